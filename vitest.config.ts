@@ -10,7 +10,7 @@ export default defineConfig({
   ],
   test: {
     include: ['{apps,packages,infra,test}/**/*.test.ts'],
-    globalSetup: ['test/support/leave-nothing.ts'],
+    globalSetup: ['test/support/acl.ts', 'test/support/leave-nothing.ts'],
     // Much of a test's time is spent waiting, so even two cores can take two files at once.
     maxWorkers: Math.max(2, availableParallelism() - 1),
     // Tests wait on events, so these only bound a hang.

@@ -2,7 +2,6 @@
 import { execTool } from 'execfleet/tools';
 import { expect, test, vi } from 'vitest';
 import { localFleet } from '../support/fleet.ts';
-import { all } from '../support/redis.ts';
 import { bearer, call } from '../support/servers.ts';
 
 async function served(tools: ('Exec' | 'exec')[] = ['Exec']) {
@@ -25,7 +24,7 @@ test('1: the tool does not exist until the operator opts in', async () => {
   for (const tools of [[], ['exec' as const]]) {
     const fleet = await served(tools);
     expect(await fleet.exec({ argv: ['/bin/true'] })).toEqual(refusal('tool_not_found'));
-    expect(await all(fleet.audit())).toEqual([]);
+    expect(await fleet.jobEvents()).toEqual([]);
   }
 });
 
@@ -45,7 +44,7 @@ test('4: without the Exec grant the answer is permission_denied', async () => {
   const fleet = await served();
   const answer = await fleet.post({ argv: ['/bin/true'] }, await fleet.issueToken({ subject: 'a', tools: ['Read'] }));
   expect([answer.status, answer.body]).toEqual([200, refusal('permission_denied')]);
-  expect((await all(fleet.audit()))[1]).toMatchObject({
+  expect((await fleet.jobEvents())[1]).toMatchObject({
     kind: 'tool.call.denied',
     payload: { tool: 'Exec', args: { argv: ['/bin/true'] } },
   });
@@ -111,7 +110,7 @@ test('9: a call goes end to end, with every argument, and leaves a dispatched ev
       timed_out: false,
     },
   });
-  expect((await all(fleet.audit()))[1]).toMatchObject({
+  expect((await fleet.jobEvents())[1]).toMatchObject({
     kind: 'tool.call.dispatched',
     payload: {
       tool: 'Exec',

@@ -111,6 +111,7 @@ test('a token that the verifier has withdrawn by the time a worker asks is denie
   await worker();
   expect((await execute({})).status).toBe(401);
   expect((await all(reader.audit())).map(({ kind }) => kind)).toEqual([
+    'worker.joined',
     'job.submitted',
     'tool.call.denied',
     'job.finished',

@@ -175,6 +175,6 @@ test('audit export prints every event, and audit tail follows with control chara
   expect(stdout).toContain('dev ["echo","\\u001b[2J\\u009b\\u202e"]');
 
   const events = parseLines((await cli(['audit', 'export'])).stdout);
-  expect(events.map(({ seq }) => seq)).toEqual([1, 2, 3, 4, 5, 6]);
-  expect(events[4].payload.args.argv).toEqual(argv);
+  expect(events.map(({ seq }) => seq)).toEqual([1, 2, 3, 4, 5, 6, 7]);
+  expect(events[5].payload.args.argv).toEqual(argv);
 });

@@ -47,8 +47,8 @@ test('a subject sees only its own jobs, events and results, and an auditor sees 
   expect(new Set(refusals.map(({ code, message }) => `${code} ${message.replace(/".*"/, '')}`)).size).toBe(1);
   expect(refusals[0].code).toBe('not_found');
   expect([await all(first.results()), await all(second.results())]).toEqual([[own], [denied]]);
-  expect((await all(second.audit())).map(({ seq }) => seq)).toEqual([4, 5, 6]);
-  expect([await auditor.result(own.id), (await all(auditor.audit())).length]).toEqual([own, 6]);
+  expect((await all(second.audit())).map(({ seq }) => seq)).toEqual([5, 6, 7]);
+  expect([await auditor.result(own.id), (await all(auditor.audit())).length]).toEqual([own, 7]);
 });
 
 test('each refusal has its status', async () => {

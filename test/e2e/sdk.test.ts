@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import canonicalize from 'canonicalize';
 import { connect, ExecfleetError } from 'execfleet';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { asUser } from '../support/acl.ts';
 import { beacon } from '../support/beacon.ts';
 import { commandLine, sharedHost } from '../support/cli.ts';
 import { localFleet } from '../support/fleet.ts';
@@ -16,7 +17,8 @@ const echo = (text: unknown) => ({ argv: ['/bin/echo', '-n', String(text)] });
 describe.each(['Redis', 'the gateway'])('over %s', (way) => {
   async function open(options = {}) {
     const fleet = await localFleet({ ...options, gateway: {} });
-    const address = way === 'Redis' ? { redisUrl: fleet.redisUrl } : { url: fleet.url, token: fleet.token };
+    const address =
+      way === 'Redis' ? { redisUrl: asUser('producer', fleet.redisUrl) } : { url: fleet.url, token: fleet.token };
     const client = await connect({ ...address, token: fleet.token });
     onTestFinished(client.close);
     return { ...fleet, ...client, address, close: () => client.close().then(fleet.close) };
@@ -62,22 +64,22 @@ describe.each(['Redis', 'the gateway'])('over %s', (way) => {
     });
     expect(await all(fleet.results())).toEqual([result]);
 
-    const events = await all(fleet.audit());
+    const events = (await all(fleet.audit())).filter(({ jobId }) => jobId !== null);
     const { tokenId, sha256: digests } = result.provenance;
     expect(events).toMatchObject([
       {
-        seq: 1,
+        seq: 2,
         v: 1,
         jobId: result.id,
         kind: 'job.submitted',
         payload: { subject: 'dev', tokenId, jobSha256: digests.job },
       },
       {
-        seq: 2,
+        seq: 3,
         kind: 'tool.call.dispatched',
         payload: { tool: 'Exec', args: { argv: job.argv, env: ['KEY'] }, policySha256: digests.policy },
       },
-      { seq: 3, kind: 'job.finished', payload: { outcome: 'exited', resultSha256: sha256(canonicalize(result)) } },
+      { seq: 4, kind: 'job.finished', payload: { outcome: 'exited', resultSha256: sha256(canonicalize(result)) } },
     ]);
     expect(JSON.stringify(events)).not.toMatch(new RegExp(`canary|${fleet.token.slice(-20)}`));
   });
@@ -228,10 +230,10 @@ describe.each(['Redis', 'the gateway'])('over %s', (way) => {
 
   test('both streams can be followed live', async () => {
     const fleet = await open();
-    const [events, results] = [fleet.audit({ follow: true, from: 3 }), fleet.results({ follow: true })];
+    const [events, results] = [fleet.audit({ follow: true, from: 4 }), fleet.results({ follow: true })];
     const next = Promise.all([events.next(), results.next()]);
     const result = await fleet.run(echo('live'));
-    expect(await next).toMatchObject([{ value: { seq: 3, kind: 'job.finished' } }, { value: result }]);
+    expect(await next).toMatchObject([{ value: { seq: 4, kind: 'job.finished' } }, { value: result }]);
   });
 });
 

@@ -21,6 +21,7 @@ async function setUp(options = {}) {
   async function plant(fields: Record<string, string>) {
     const id = randomUUID();
     await redis.hset(`${PREFIX}:job:${id}`, { v: 1, state: 'waiting', subject: 'dev', ...fields });
+    await redis.multi().zadd(`${PREFIX}:outbox`, Date.now(), id).hincrby(`${PREFIX}:state`, 'waiting', 1).exec();
     await queue.add('exec', {}, { jobId: `job-${id}` });
     return id;
   }
@@ -122,17 +123,19 @@ test('a job that is delivered again after it has run does not run again', async 
 
 test('while its start cannot be recorded a command does not run, and afterwards it runs once', async () => {
   const { host, fleet, redis, marking } = await setUp({ concurrency: 0 });
+  const worker = await commandLine(fleet.dir).worker();
+  worker.subprocess.kill('SIGSTOP');
   const { id, result } = await fleet.submit(marking('ran'));
   await redis.multi().rename(`${PREFIX}:audit`, 'aside').set(`${PREFIX}:audit`, 'broken').exec();
 
-  const worker = await commandLine(fleet.dir).worker();
-  await worker.printed(/WRONGTYPE[\s\S]*queue error[\s\S]*WRONGTYPE[\s\S]*queue error/);
+  worker.subprocess.kill('SIGCONT');
+  await worker.printed(/(WRONGTYPE[\s\S]*could not process a job[\s\S]*){2}/);
   expect(existsSync(`${host.path}/ran`)).toBe(false);
   expect(await fleet.inspect(id)).toMatchObject({ state: 'waiting' });
 
   await redis.rename('aside', `${PREFIX}:audit`);
   expect(await result()).toMatchObject({ ok: true });
-  expect((await fleet.eventsOf(id)).map(({ seq }) => seq)).toEqual([1, 2, 3]);
+  expect((await fleet.eventsOf(id)).map(({ seq }) => seq)).toEqual([2, 3, 4]);
 });
 
 test('a job whose start Redis is slow to confirm still runs', async () => {

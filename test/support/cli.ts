@@ -1,8 +1,10 @@
 // Drives the built command line, as a user would.
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { execa, type Options } from 'execa';
+import { DEFAULT_GRANTS } from 'execfleet';
 import { onTestFinished } from 'vitest';
+import { asUser } from './acl.ts';
 import { temporaryDirectory } from './temporary.ts';
 
 export const BIN = resolve('dist/cli.js');
@@ -17,7 +19,8 @@ export const parseLines = (text: string) =>
 /** Runs commands with `dir` as their state directory. What is still running when the test ends is stopped. */
 export function commandLine(dir = temporaryDirectory(), variables: Record<string, string> = {}) {
   function cli(args: string[], options: Options = {}) {
-    const env = { EXECFLEET_DIR: dir, ...variables, ...options.env };
+    const given = { EXECFLEET_DIR: dir, ...variables, ...options.env };
+    const env = { ...leastPrivilege(args, given), ...given };
     const subprocess = execa(process.execPath, [BIN, ...args], {
       reject: false,
       stripFinalNewline: false,
@@ -56,7 +59,10 @@ export function commandLine(dir = temporaryDirectory(), variables: Record<string
     cli,
     started,
     dev: (...args: string[]) => started(['dev', '--port', '0', ...args], /execfleet: ready/),
-    worker: (...args: string[]) => started(['worker', '--allow-missing', 'cgroup', ...args], /worker ready/),
+    async worker(...args: string[]) {
+      const running = await started(['worker', '--allow-missing', 'cgroup', ...args], /^.*worker ready.*$/m);
+      return { ...running, health: /http:[/\d.:]+/.exec(running.match?.[0] ?? '')?.[0] };
+    },
     async gateway(...args: string[]) {
       const running = await started(['gateway', '--port', '0', ...args], /(?=.*gateway ready).*?(https?:\/\/[\d.:]+)/);
       return { ...running, url: running.match?.[1] ?? '' };
@@ -64,6 +70,16 @@ export function commandLine(dir = temporaryDirectory(), variables: Record<string
     setting: (name: string) =>
       new RegExp(`^EXECFLEET_${name}=(.*)$`, 'm').exec(readFileSync(join(dir, 'env'), 'utf8'))?.[1] ?? '',
   };
+}
+
+/** A command that would use a local fleet's Redis signs in as the weakest user that can do its work. */
+function leastPrivilege([command = '', ...args]: string[], env: Record<string, string | undefined>) {
+  const file = join(env.EXECFLEET_DIR ?? '', 'env');
+  const local = /^EXECFLEET_REDIS_URL=(unix:.*)\n(?=[\s\S]*^EXECFLEET_WRITTEN_BY=)/m;
+  const url = existsSync(file) ? local.exec(readFileSync(file, 'utf8'))?.[1] : undefined;
+  if (!url || env.EXECFLEET_URL || args.includes('--dir')) return {};
+  const user = command === 'worker' ? 'worker' : ['audit', 'status'].includes(command) ? 'consumer' : 'producer';
+  return { EXECFLEET_REDIS_URL: asUser(user, url) };
 }
 
 /** A host directory that jobs can write to, and a policy that allows that and any program. */
@@ -78,5 +94,5 @@ export function sharedHost(more: object = {}) {
   };
   const policyFile = join(temporaryDirectory(), 'policy.yaml');
   writeFileSync(policyFile, JSON.stringify(policy));
-  return { path, policy, policyFile };
+  return { path, policy, policyFile, grants: [...DEFAULT_GRANTS, { prefix: path, mode: 'rw' as const }] };
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll } from 'vitest';
 import { startRedisServer } from '../../packages/local/src/redis-server.ts';
+import { PASSWORD } from './acl.ts';
 
 /** A real Redis for one test file, and a raw client of it. */
 export function useRedis() {
@@ -24,7 +25,11 @@ export function useRedis() {
 }
 
 export function rawClient(unixUrl: string): Redis {
-  return new Redis(unixUrl.replace('unix://', '')).on('error', () => {});
+  const path = unixUrl.replace('unix://', '');
+  return new Redis({ path, username: 'execfleet-admin', password: PASSWORD, retryStrategy: null }).on(
+    'error',
+    () => {},
+  );
 }
 
 export async function all<Item>(items: AsyncIterable<Item>): Promise<Item[]> {

@@ -10,6 +10,7 @@ file "env" in the state directory. Data goes to stdout and messages to stderr.`,
 
   run: `
 With no fleet configured, a temporary one is started, and --policy applies to that one.
+Ctrl-C cancels the job.
 
 Exits with the command's own code, or: 124 out of time, 125 a fault of the fleet or of this command
 line, 126 denied or not executable, 127 no such program, 128+N signal N (137 out of memory).
@@ -21,7 +22,7 @@ Examples:
   batch: `
 Prints one JSON result for each job. A line that is refused gives a "denied" result and stops nothing.
 Exits 0 when every job has a result, whatever the outcomes. With no fleet configured, a temporary one
-is started, and --policy applies to that one.
+is started, and --policy applies to that one. Ctrl-C cancels the jobs in hand, and prints their results.
 
 Example:
   echo '{"argv": ["/bin/echo", "hi"], "limits": {"timeoutMs": 5000}}' | execfleet batch -`,
@@ -43,13 +44,17 @@ Example:
   result: `
 Exits 0 when it prints a result, whatever the outcome; 3 if the job has not ended; 1 if there is no such job.`,
 
+  cancel: `
+A running job gets SIGTERM, and SIGKILL half a second later; what it had printed is kept. A job that
+had ended already keeps its result. Exits 0 when every job has ended, and 1 if one is not found.`,
+
   status: `
 Jobs wait for as long as no worker is listed.`,
 
   dev: `
 Starts a private Redis, a worker and a gateway, with keys and a token. It writes DIR/env once it is ready, and
 removes it on exit. Jobs, results and the audit trail last in DIR. Without --policy, any program may
-run. --concurrency 0 starts no worker.
+run. --concurrency 0 starts no worker. SIGHUP reloads the policy and the keys.
 
 Example:
   execfleet dev &
@@ -57,14 +62,14 @@ Example:
 
   worker: `
 It proves its isolation with a real sandbox, and refuses to start with less. SIGTERM lets running jobs
-finish, for as long as --drain; a second signal ends them at once.
+finish, for as long as --drain; a second signal ends them at once. SIGHUP reloads the policy and the keys.
 
 Example:
   execfleet worker --redis-url redis://localhost --policy policy.yaml --public-keys issuer.pub`,
 
   gateway: `
 Serves the native API under /v1, the executor API at /execute, and with --tools the two tools at
-/tools/call. /openapi.json describes them.
+/tools/call. /openapi.json describes them. SIGHUP reloads the policy and the keys.
 
 Example:
   curl -H "Authorization: Bearer $EXECFLEET_TOKEN" -d '{"argv": ["uname"]}' http://127.0.0.1:8003/v1/run`,
@@ -82,6 +87,13 @@ The default fs grants are read on the system directories, and write on /workspac
 
 Example:
   execfleet token issue --sub grader --cap PythonExec --ttl 8h --memory 256m`,
+
+  revoke: `
+Its waiting jobs are denied, and its running ones stopped. This cannot be undone. A token's id is its
+jti claim, which is the tokenId in results and audit events.
+
+Example:
+  echo "$LEAKED_TOKEN" | execfleet token revoke -`,
 
   tail: `
 Example:

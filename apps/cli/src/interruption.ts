@@ -1,7 +1,8 @@
+import { setMaxListeners } from 'node:events';
 import { constants } from 'node:os';
 import { EXIT } from './exit-codes.ts';
 
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+const STOP_SIGNALS: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 export class Interruption extends Error {
   readonly exitCode: number;
@@ -18,9 +19,10 @@ export class Interruption extends Error {
  * Aborts on a signal to stop, or when stdout can take no more, so that the command can clean up first.
  * Unless `onRepeat` says otherwise, a second signal ends the process at once.
  */
-export function interruptions(onRepeat = dieOf): AbortSignal {
+export function interruptions(onRepeat = dieOf, signals = STOP_SIGNALS): AbortSignal {
   const controller = new AbortController();
-  for (const signal of STOP_SIGNALS) {
+  setMaxListeners(0, controller.signal);
+  for (const signal of signals) {
     process.on(signal, () =>
       controller.signal.aborted ? onRepeat(signal) : controller.abort(new Interruption(signal)),
     );

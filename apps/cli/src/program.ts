@@ -29,7 +29,11 @@ function addJobCommands(program: Command): void {
     .option('--python', 'give the words to Python as its source')
     .option('--json', 'print the whole result as JSON')
     .option('--cwd <path>', 'the working directory in the sandbox (default: /workspace)')
-    .option('-e, --env <NAME=value>', 'set a variable; repeatable', collect);
+    .option('-e, --env <NAME=value>', 'set a variable; repeatable', collect)
+    .option('--idempotency-key <key>', 'if this job was queued under this key before, give its result')
+    .option('--priority <level>', "high, normal or low, among the subject's own jobs")
+    .option('--retries <n>', 'how often to run it again after a fault of the fleet (default: 0)')
+    .option('--expires-in <time>', 'give up if it has not started by then');
   addLimitFlags(run, 'Limits:').action(async (words, flags) => (await import('./commands/run.ts')).run(words, flags));
 
   command(program, 'batch', 'run a file of jobs, and print their results in the same order', [...READER, 'policy'])
@@ -54,6 +58,10 @@ function addJobCommands(program: Command): void {
     .argument('<id>', 'as printed by submit')
     .option('--wait', 'wait for the job to end')
     .action(async (id, flags) => (await import('./commands/result.ts')).result(id, flags));
+
+  command(program, 'cancel', 'end jobs, waiting or running, and print their results', READER)
+    .argument('<id...>', 'as printed by submit')
+    .action(async (ids, flags) => (await import('./commands/cancel.ts')).cancel(ids, flags));
 }
 
 function addFleetCommands(program: Command): void {
@@ -73,6 +81,8 @@ function addFleetCommands(program: Command): void {
     ...member,
     ...RUNNING,
     'allowMissing',
+    'healthPort',
+    'host',
     ...LOGGING,
   ]).action(async (flags) => (await import('./commands/worker.ts')).worker(flags));
 
@@ -87,18 +97,27 @@ function addAccessCommands(program: Command): void {
     .option('--name <name>', 'for NAME.key and NAME.pub (default: issuer)')
     .action(async (flags) => (await import('./commands/keys.ts')).create(flags));
 
-  const token = program.command('token').description('issue the tokens that say what jobs may do');
+  const token = program.command('token').description('issue and revoke the tokens that say what jobs may do');
   const issue = command(token, 'issue', 'print a signed token', ['dir', 'namespace', 'signingKey'])
     .option('--sub <subject>', 'who it is for', 'default')
     .option('--cap <capability>', 'grant a capability; repeatable', collect)
     .option('--fs <PATH:r|rw>', 'grant a path, in place of the default grants; repeatable', collect)
     .option('--default-fs', 'keep the default grants beside those of --fs')
     .option('--host <host>', "narrow the policy's hosts to this one; repeatable", collect)
-    .option('--role <role>', "auditor or operator: may read every subject's jobs at the gateway", collect)
+    .option(
+      '--role <role>',
+      "at the gateway, auditor reads every subject's jobs, and operator also cancels and revokes",
+      collect,
+    )
     .option('--ttl <time>', 'how long it is valid, such as 15m or 7d', '1h');
   addLimitFlags(issue, "Ceilings, which narrow the policy's:").action(async (flags) =>
     (await import('./commands/token.ts')).issue(flags),
   );
+
+  command(token, 'revoke', 'refuse a token from now on, and end its jobs', [...READER, 'verifierUrl'])
+    .argument('<token>', 'the token, or its id; - reads it from stdin')
+    .option('--id', 'take it as an id, even where there is a verifier')
+    .action(async (given, flags) => (await import('./commands/revoke.ts')).revoke(given, flags));
 }
 
 function addAuditCommands(audit: Command): void {

@@ -3,7 +3,7 @@ import { DEFAULTS } from '@execfleet/protocol/defaults';
 export const SETTING_FLAGS = {
   dir: ['--dir <directory>', `the state directory, with the settings file "env" (default: ${DEFAULTS.dir})`],
   url: ['--url <url>', 'go through this gateway, and not to Redis'],
-  redisUrl: ['--redis-url <url>', 'redis://, rediss:// or unix:///path'],
+  redisUrl: ['--redis-url <url>', 'redis://, rediss://, redis+sentinel://, redis+cluster:// or unix:///path'],
   namespace: ['--namespace <name>', 'which fleet on that Redis (default: default)'],
   token: ['--token <token>', 'prefer EXECFLEET_TOKEN: other users can see a command line'],
   policy: ['--policy <file>', "the operator's policy, in YAML"],
@@ -14,6 +14,7 @@ export const SETTING_FLAGS = {
   signingKey: ['--signing-key <file>', 'the private key (default: DIR/keys/issuer.key)'],
   verifierUrl: ['--verifier-url <url>', 'where to ask about tokens that are not JWTs'],
   concurrency: ['--concurrency <n>', `jobs at once (default: ${DEFAULTS.concurrency})`],
+  memoryBudget: ['--memory-budget <size>', "what running jobs' memory limits may add up to (default: nearly all)"],
   lease: [
     '--lease <time>',
     `how long a job outlives its worker's last word with Redis (default: ${DEFAULTS.leaseMs / 1000}s)`,
@@ -24,8 +25,9 @@ export const SETTING_FLAGS = {
   ],
   jobUid: ['--job-uid <id>', `the user and group id that jobs run as (default: ${DEFAULTS.jobUid})`],
   allowMissing: ['--allow-missing <layer>', '"cgroup": run although memory, CPU and processes cannot all be limited'],
-  host: ['--host <address>', `where the gateway listens (default: ${DEFAULTS.host})`],
+  host: ['--host <address>', `the address to listen on (default: ${DEFAULTS.host})`],
   port: ['--port <n>', `the gateway's port; 0 picks a free one (default: ${DEFAULTS.port})`],
+  healthPort: ['--health-port <n>', 'serve /health and /ready on this port'],
   tlsCert: ['--tls-cert <file>', 'serve HTTPS with this PEM certificate chain'],
   tlsKey: ['--tls-key <file>', 'and this key'],
   allowPlainHttp: ['--allow-plain-http', 'listen beyond loopback without TLS, as behind a proxy that has it'],
@@ -39,6 +41,6 @@ export type SettingFlag = keyof typeof SETTING_FLAGS;
 
 export const READER = ['dir', 'url', 'redisUrl', 'namespace', 'token'] as const;
 export const JUDGE = ['dir', 'namespace', 'policy', 'hostsFile', 'memoryLimit', 'cpuLimit', 'verifierUrl'] as const;
-export const RUNNING = ['concurrency', 'lease', 'drain', 'jobUid'] as const;
+export const RUNNING = ['concurrency', 'memoryBudget', 'lease', 'drain', 'jobUid'] as const;
 export const LISTENING = ['host', 'port', 'tlsCert', 'tlsKey', 'allowPlainHttp', 'tools', 'executeTimeout'] as const;
 export const LOGGING = ['logLevel', 'logFormat'] as const;

@@ -16,7 +16,7 @@ export async function withClient<Value>(settings: Settings, use: (client: Client
 /** Uses the configured fleet, or else a temporary one that lasts as long as `use`. */
 export async function withAnyFleet<Value>(
   flags: SettingOverrides,
-  use: (client: Client, fleetLasts: boolean) => Promise<Value>,
+  use: (client: Client) => Promise<Value>,
 ): Promise<Value> {
   const settings = settingsFrom(flags);
   // Any of these means some fleet. A temporary one would allow what that one may not, and audit nothing.
@@ -29,7 +29,7 @@ export async function withAnyFleet<Value>(
       '--policy is for a temporary fleet, but a fleet is configured, and its workers have their own',
     );
   }
-  if (meant) return withClient(settings, (client) => use(client, true));
+  if (meant) return withClient(settings, use);
 
   const { startServices } = await import('@execfleet/local/services');
   const { concurrency, logLevel = 'warn' } = settings;
@@ -42,7 +42,7 @@ export async function withAnyFleet<Value>(
     hidden: fleetFiles(settings),
   });
   try {
-    return await withClient(services.settings, (client) => use(client, false));
+    return await withClient(services.settings, use);
   } finally {
     await services.stop();
   }

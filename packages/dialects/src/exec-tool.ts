@@ -10,7 +10,15 @@ import {
   signalNumber,
 } from '@execfleet/protocol';
 import { z } from 'zod';
-import { type Answered, type CallOptions, type Runner, ranOutOfTime, type Tool, withoutNulls } from './runner.ts';
+import {
+  type Answered,
+  type CallOptions,
+  faultOf,
+  type Runner,
+  ranOutOfTime,
+  type Tool,
+  withoutNulls,
+} from './runner.ts';
 
 const isAbsolute = (path: string | undefined): boolean => path === undefined || path.startsWith('/');
 
@@ -63,18 +71,18 @@ export async function callExec(runner: Runner, args: unknown, options?: CallOpti
     // This format's defaults are the native ones, and left unsaid they give way to a lower ceiling.
     const limits = { timeoutMs: timeout_s && Math.round(timeout_s * 1000), outputBytes: max_output_bytes };
     const result = await runner.run({ ...command, limits }, options);
-    return result.error
-      ? execFailure(result.error, result.outcome !== 'denied')
-      : { answer: { ok: true, result: execResult(result) } };
+    if (result.error && result.outcome === 'denied') return execFailure(result.error);
+    const fault = faultOf(result);
+    // A job that may have run must not get a status that invites a retry, and so its error is left out.
+    if (fault) return { answer: { ok: false, error: 'tool_failed', message: fault } };
+    return { answer: { ok: true, result: execResult(result) } };
   } catch (thrown) {
     return execFailure(jobErrorFrom(thrown));
   }
 }
 
-export function execFailure(error: JobError, wasDispatched = false): Answered<ExecAnswer> {
-  const answer = { ok: false as const, error: wasDispatched ? 'tool_failed' : error.code, message: error.message };
-  // A job that may have run must not get a status that invites a retry.
-  return { answer, error: wasDispatched ? undefined : error };
+export function execFailure(error: JobError): Answered<ExecAnswer> {
+  return { answer: { ok: false, error: error.code, message: error.message }, error };
 }
 
 function execResult(result: Result): ExecResult {

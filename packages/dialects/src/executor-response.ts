@@ -1,7 +1,7 @@
 // The executor API's `POST /execute`, on the way out.
 import { httpStatusOf, type JobError, type Result, sha256 } from '@execfleet/protocol';
 import type { ExecuteRequest } from './executor-request.ts';
-import { ranOutOfTime } from './runner.ts';
+import { faultOf, ranOutOfTime } from './runner.ts';
 
 export interface ExecuteResponse {
   status: number;
@@ -28,7 +28,7 @@ export function executeResponse(request: ExecuteRequest, result: Result): Execut
 
   // 200 even for a fault of the fleet: the command may have run, and a 5xx invites a retry.
   const cause =
-    error?.message ?? (outcome === 'memory_limit' ? 'the memory limit was exceeded' : `killed by ${result.signal}`);
+    faultOf(result) ?? (outcome === 'memory_limit' ? 'the memory limit was exceeded' : `killed by ${result.signal}`);
   const body = {
     success: result.ok,
     stdout: result.stdout,

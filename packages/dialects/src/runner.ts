@@ -1,7 +1,7 @@
 import { isPlainObject, type JobError, type JobInput, type Result } from '@execfleet/protocol';
 
 export interface CallOptions {
-  /** Stops the waiting, not the job. */
+  /** Cancels the job. */
   signal?: AbortSignal;
 }
 
@@ -24,6 +24,11 @@ export interface Tool<Answer> {
 export interface Answered<Answer> {
   answer: Answer;
   error?: JobError | null;
+}
+
+/** The formats have no word for a cancel, and must not take one for the command's own ending. */
+export function faultOf({ outcome, error }: Result): string | undefined {
+  return error?.message ?? (outcome === 'cancelled' ? 'the job was cancelled' : undefined);
 }
 
 export function ranOutOfTime({ outcome }: Result): boolean {

@@ -11,7 +11,15 @@ import {
   WORKSPACE,
 } from '@execfleet/protocol';
 import { z } from 'zod';
-import { type Answered, type CallOptions, type Runner, ranOutOfTime, type Tool, withoutNulls } from './runner.ts';
+import {
+  type Answered,
+  type CallOptions,
+  faultOf,
+  type Runner,
+  ranOutOfTime,
+  type Tool,
+  withoutNulls,
+} from './runner.ts';
 import { combinedOutput, goDuration } from './shell-text.ts';
 
 const GRACE_MS = 2000;
@@ -87,7 +95,8 @@ function answerFor(result: Result): Answered<ShellAnswer> {
   const { outcome, error, exitCode, provenance } = result;
   if (error && (outcome === 'denied' || error.code === 'start_failed')) return shellFailure(error);
   const output = combinedOutput(result);
-  if (error) return { answer: { error: `Command failed: ${error.message}`, output } };
+  const fault = faultOf(result);
+  if (fault) return { answer: { error: `Command failed: ${fault}`, output } };
   if (!ranOutOfTime(result)) return { answer: { output, exit_code: exitCode ?? -1 } };
   const { timeoutMs = 0, cpuMs = 0 } = provenance.limits ?? {};
   const limit = outcome === 'timed_out' ? goDuration(timeoutMs) : `${goDuration(cpuMs)} of CPU time`;

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ServerOptions } from 'node:https';
 import { decodeText, ExecfleetError, JOB_BOUNDS, quote, readJobJson } from '@execfleet/protocol';
-import { type FastifyBaseLogger, type FastifyInstance, fastify, LogController } from 'fastify';
+import { type FastifyBaseLogger, type FastifyInstance, type FastifyRequest, fastify, LogController } from 'fastify';
 import { authenticate, type GatewayContext } from './context.ts';
 import { failIn, nativeFailure } from './failures.ts';
 import { addFormatRoutes } from './format-routes.ts';
@@ -36,7 +36,8 @@ export function buildApp(
 
   // Every body is JSON, whatever its type says: `curl -d` calls it a form.
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, async (_: unknown, bytes: Buffer) => {
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, async ({ routeOptions }: FastifyRequest, bytes: Buffer) => {
+    if (routeOptions.url?.endsWith('/cancel')) return undefined;
     const text = decodeText(bytes);
     if (text === undefined) throw new ExecfleetError('invalid_args', 'the body is not UTF-8');
     return readJobJson(text, 'the body');

@@ -43,5 +43,7 @@ export interface GatewayConfig extends Listening {
   trust: Trust;
   /** Only for the formats' defaults and for /capabilities. Workers do the enforcing, by their own copy. */
   policy: Policy | undefined;
+  /** The Redis is not meant to outlast the gateway, so there is no warning that it could lose data. */
+  temporary?: boolean;
   log: Logger;
 }

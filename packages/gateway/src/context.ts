@@ -1,16 +1,18 @@
 import type { Runner } from '@execfleet/dialects';
-import type { Policy, TokenVerifier } from '@execfleet/policy';
+import { isJwt, type Policy, type TokenVerifier } from '@execfleet/policy';
 import { type Claims, ExecfleetError, type Job, parseJob, type Result } from '@execfleet/protocol';
-import type { Store } from '@execfleet/store';
+import { type Store, tokenRevoked } from '@execfleet/store';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 
-/** What the routes of one gateway share. */
+/** What the routes of one gateway share. A reload replaces `tokens` and `policy`. */
 export interface GatewayContext {
   store: Store;
   tokens: TokenVerifier;
   policy: Policy | undefined;
   tools: readonly string[];
   executeTimeoutMs: number | undefined;
+  /** True if Redis has taken a write of late. */
+  isWriting(): boolean;
 }
 
 export interface Caller {
@@ -21,13 +23,26 @@ export interface Caller {
 const callers = new WeakMap<FastifyRequest, Caller>();
 
 /** A hook that runs before the body is read, so a stranger cannot make the gateway hold one. */
-export function authenticate({ tokens }: GatewayContext): (request: FastifyRequest) => Promise<void> {
+export function authenticate(context: GatewayContext): (request: FastifyRequest) => Promise<void> {
   return async (request) => {
     const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
     if (!token)
       throw new ExecfleetError('unauthenticated', 'send a token, as the header "Authorization: Bearer TOKEN"');
-    callers.set(request, { token, claims: await tokens.verify(token) });
+    callers.set(request, await identify(context, token));
   };
+}
+
+export async function identify({ tokens, store }: GatewayContext, token: string): Promise<Caller> {
+  const claims = await tokens.verify(token);
+  if (await store.isRevoked(claims.jti)) throw tokenRevoked();
+  return { token, claims };
+}
+
+/** For a caller that stays. The verifier of an opaque token is not asked again each time. */
+export async function checkStillGood({ tokens, store }: GatewayContext, { token, claims }: Caller): Promise<void> {
+  if (claims.exp * 1000 <= Date.now()) throw new ExecfleetError('unauthenticated', 'the token has expired');
+  if (isJwt(token)) await tokens.verify(token);
+  if (await store.isRevoked(claims.jti)) throw tokenRevoked();
 }
 
 export function callerOf(request: FastifyRequest): Caller {
@@ -39,6 +54,11 @@ export function callerOf(request: FastifyRequest): Caller {
 /** The one subject whose jobs the caller may see, or undefined for a role that sees them all. */
 export function scopeOf({ claims }: Caller): string | undefined {
   return claims.roles?.length ? undefined : claims.sub;
+}
+
+export function requireOperator({ claims }: Caller, toDo: string): void {
+  if (claims.roles?.includes('operator')) return;
+  throw new ExecfleetError('permission_denied', `it takes a token with the operator role to ${toDo}`);
 }
 
 /** Aborts when the response is done or the client has gone. */

@@ -8,7 +8,7 @@ import {
 } from '@execfleet/dialects';
 import { type Claims, EXECUTE_TIMEOUT_S, httpStatusOf, type JobError, WORKSPACE } from '@execfleet/protocol';
 import type { FastifyInstance } from 'fastify';
-import { authenticate, callerOf, type GatewayContext, runnerFor } from './context.ts';
+import { authenticate, callerOf, type GatewayContext, identify, runnerFor } from './context.ts';
 import { type Failure, failIn, respond } from './failures.ts';
 
 const executeFailure: Failure = (error) => executeRefusal(error);
@@ -20,10 +20,9 @@ const toolFailure: Failure = (error, request) => ({
 export function addFormatRoutes(app: FastifyInstance, context: GatewayContext): void {
   app.post('/execute', { errorHandler: failIn(executeFailure) }, async ({ body }, reply) => {
     const request = parseExecuteRequest(body);
-    const token = request.capability_token;
-    const claims = await context.tokens.verify(token);
-    const result = await runnerFor(context, { token, claims }, reply).run(
-      executeJob(request, executeTimeoutMs(context, claims)),
+    const caller = await identify(context, request.capability_token);
+    const result = await runnerFor(context, caller, reply).run(
+      executeJob(request, executeTimeoutMs(context, caller.claims)),
     );
     const response = executeResponse(request, result);
     return respond(reply, response.status, response.body);

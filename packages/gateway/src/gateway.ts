@@ -1,16 +1,18 @@
 import type { ServerOptions } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { createSecureContext } from 'node:tls';
-import { createTokenVerifier, readTextFile } from '@execfleet/policy';
+import { createTokenVerifier, type Reloadable, readTextFile } from '@execfleet/policy';
 import { ExecfleetError, errnoOf, formatDestination, messageOf, parseOrThrow } from '@execfleet/protocol';
-import { openStore } from '@execfleet/store';
+import { openStore, startSweeping } from '@execfleet/store';
 import { buildApp } from './app.ts';
 import { type GatewayConfig, listeningSchema } from './config.ts';
+import type { GatewayContext } from './context.ts';
 
 /** A caller is better served by a quick 503 than by a long wait. */
 const RECONNECT_MS = 1000;
+const NOT_WRITING_MS = 4000;
 
-export interface Gateway {
+export interface Gateway extends Reloadable {
   url: string;
   stop(): Promise<void>;
 }
@@ -20,11 +22,22 @@ export async function startGateway(config: GatewayConfig): Promise<Gateway> {
   const { redisUrl, namespace, policy, log } = config;
   const tls = tlsCert && tlsKey ? loadTls(tlsCert, tlsKey) : undefined;
   const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS });
-  const tokens = createTokenVerifier(config.trust, namespace);
-  const app = buildApp({ store, tokens, policy, tools, executeTimeoutMs }, log, tls);
-  const stop = (): Promise<void> => app.close().then(store.close);
+  const warnings = await store.vet().catch((error: unknown) => {
+    store.close();
+    throw error;
+  });
+  // So that jobs expire, and lost ones are reported, while there is no worker.
+  const sweeping = startSweeping(store, (error) => log.error({ err: error }, 'upkeep failed'));
+  const context: GatewayContext = {
+    ...{ store, policy, tools, executeTimeoutMs },
+    tokens: createTokenVerifier(config.trust, namespace),
+    isWriting: () => sweeping.succeededWithin(NOT_WRITING_MS),
+  };
+  const app = buildApp(context, log, tls);
+  const stop = (): Promise<void> => app.close().then(sweeping.stop).then(store.close);
 
   try {
+    await sweeping.firstPass;
     await app.listen({ host, port });
   } catch (error) {
     await stop();
@@ -35,8 +48,18 @@ export async function startGateway(config: GatewayConfig): Promise<Gateway> {
     );
   }
   const url = `${tls ? 'https' : 'http'}://${formatDestination({ host, port: (app.server.address() as AddressInfo).port })}`;
+  if (!config.temporary) for (const warning of warnings) log.warn(warning);
   log.info({ url, namespace, tools }, 'gateway ready');
-  return { url, stop };
+  return {
+    url,
+    stop,
+    usePolicy(next) {
+      context.policy = next;
+    },
+    useTrust(trust) {
+      context.tokens = createTokenVerifier(trust, namespace);
+    },
+  };
 }
 
 function loadTls(certFile: string, keyFile: string): ServerOptions {

@@ -1,9 +1,9 @@
 import { checkAgainstToken } from '@execfleet/policy';
-import { type JobStatus, parseJob, parseOrThrow } from '@execfleet/protocol';
+import { type JobStatus, parseBounded, parseJob, parseOrThrow, type Revocation } from '@execfleet/protocol';
 import { noSuchJob } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { callerOf, type GatewayContext, runAs, scopeOf, untilClosed } from './context.ts';
-import { jobQuerySchema, submitQuerySchema } from './queries.ts';
+import { type Caller, callerOf, type GatewayContext, requireOperator, runAs, scopeOf, untilClosed } from './context.ts';
+import { jobQuerySchema, revocationRequestSchema, submitQuerySchema } from './queries.ts';
 
 export function addJobRoutes(app: FastifyInstance, context: GatewayContext): void {
   const { store } = context;
@@ -26,13 +26,35 @@ export function addJobRoutes(app: FastifyInstance, context: GatewayContext): voi
 
   app.get<{ Params: { id: string } }>('/jobs/:id', async (request, reply) => {
     const { wait } = parseOrThrow(jobQuerySchema, request.query, 'the query');
-    const status = await store.inspect(request.params.id);
-    // Another subject's job looks exactly like none.
-    if ((scopeOf(callerOf(request)) ?? status.subject) !== status.subject) throw noSuchJob(status.id);
-    return status.state === 'finished' || wait === 0 ? status : waitFor(status, wait, reply);
+    return waitFor(await visibleTo(callerOf(request), request.params.id), wait, reply);
   });
 
-  async function waitFor({ id, subject }: JobStatus, seconds: number, reply: FastifyReply): Promise<JobStatus> {
+  app.post<{ Params: { id: string } }>('/jobs/:id/cancel', async (request, reply) => {
+    const caller = callerOf(request);
+    const { wait } = parseOrThrow(jobQuerySchema, request.query, 'the query');
+    const { id, subject } = await visibleTo(caller, request.params.id);
+    if (subject !== caller.claims.sub) requireOperator(caller, "cancel another subject's job");
+    const status = await waitFor(await store.cancel(id, caller.claims.sub), wait, reply);
+    return reply.code(status.state === 'finished' ? 200 : 202).send(status);
+  });
+
+  app.post('/revocations', async (request): Promise<Revocation> => {
+    const caller = callerOf(request);
+    const { tokenId } = parseBounded(revocationRequestSchema, request.body, 'the body');
+    if (tokenId !== caller.claims.jti) requireOperator(caller, 'revoke any token but itself');
+    return { tokenId, jobs: await store.revoke(tokenId, caller.claims.sub) };
+  });
+
+  async function visibleTo(caller: Caller, id: string): Promise<JobStatus> {
+    const status = await store.inspect(id);
+    // Another subject's job looks exactly like none.
+    if ((scopeOf(caller) ?? status.subject) !== status.subject) throw noSuchJob(id);
+    return status;
+  }
+
+  async function waitFor(status: JobStatus, seconds: number, reply: FastifyReply): Promise<JobStatus> {
+    if (status.state === 'finished' || seconds === 0) return status;
+    const { id, subject } = status;
     const enough = new AbortController();
     const timer = setTimeout(() => enough.abort(), seconds * 1000);
     untilClosed(reply).addEventListener('abort', () => enough.abort());

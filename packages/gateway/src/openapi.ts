@@ -1,7 +1,20 @@
 import { execCallSchema, executeRequestSchema, shellCallSchema } from '@execfleet/dialects';
-import { fleetStatusSchema, jobErrorSchema, jobSchema, jobStatusSchema, resultSchema } from '@execfleet/protocol';
+import {
+  fleetStatusSchema,
+  jobErrorSchema,
+  jobSchema,
+  jobStatusSchema,
+  resultSchema,
+  revocationSchema,
+} from '@execfleet/protocol';
 import { z } from 'zod';
-import { auditQuerySchema, jobQuerySchema, streamQuerySchema, submitQuerySchema } from './queries.ts';
+import {
+  auditQuerySchema,
+  jobQuerySchema,
+  revocationRequestSchema,
+  streamQuerySchema,
+  submitQuerySchema,
+} from './queries.ts';
 
 const SCHEMAS = {
   Job: jobSchema,
@@ -9,6 +22,8 @@ const SCHEMAS = {
   Result: resultSchema,
   JobStatus: jobStatusSchema,
   FleetStatus: fleetStatusSchema,
+  RevocationRequest: revocationRequestSchema,
+  Revocation: revocationSchema,
   Error: z.object({ error: jobErrorSchema }),
   ExecuteRequest: executeRequestSchema,
   ToolCall: z.union([execCallSchema, shellCallSchema]),
@@ -16,9 +31,10 @@ const SCHEMAS = {
 
 const FAILURES = {
   400: 'The request is malformed',
-  401: 'The token is missing, forged or expired',
-  403: 'The token does not allow the job',
+  401: 'The token is missing, forged, expired or revoked',
+  403: 'The token does not allow it',
   404: 'The caller has no such job',
+  409: 'The idempotency key belongs to a different job',
   413: 'The job is too large',
   429: 'The queue is full; see Retry-After',
   503: 'Redis is away',
@@ -29,13 +45,16 @@ interface Operation {
   query?: z.ZodObject;
   /** The status of a success, and what comes with it. */
   gives?: [status: number, content: keyof typeof SCHEMAS | 'events'];
+  /** It may give the same with 202, while the job is still being stopped. */
+  early?: boolean;
   fails?: (keyof typeof FAILURES)[];
   open?: boolean;
 }
 
 export function openApiDocument(): object {
-  const submitting: Operation = { body: 'Job', fails: [400, 401, 403, 413, 429, 503] };
+  const submitting: Operation = { body: 'Job', fails: [400, 401, 403, 409, 413, 429, 503] };
   const reading: Operation = { gives: [200, 'events'], fails: [400, 401, 429] };
+  const jobId = { name: 'id', in: 'path', required: true, schema: { type: 'string' } };
   return {
     openapi: '3.1.0',
     info: { title: 'execfleet', version: '1' },
@@ -48,8 +67,24 @@ export function openApiDocument(): object {
         post: operation('Submit a job, and wait for its result', { ...submitting, gives: [200, 'Result'] }),
       },
       '/v1/jobs/{id}': {
-        parameters: [{ name: 'id', in: 'path', required: true, schema: { type: 'string' } }],
+        parameters: [jobId],
         get: operation('Read a job', { query: jobQuerySchema, gives: [200, 'JobStatus'], fails: [400, 401, 404, 503] }),
+      },
+      '/v1/jobs/{id}/cancel': {
+        parameters: [jobId],
+        post: operation('Cancel a job', {
+          query: jobQuerySchema,
+          gives: [200, 'JobStatus'],
+          early: true,
+          fails: [400, 401, 403, 404, 503],
+        }),
+      },
+      '/v1/revocations': {
+        post: operation('Revoke a token', {
+          body: 'RevocationRequest',
+          gives: [200, 'Revocation'],
+          fails: [400, 401, 403, 503],
+        }),
       },
       '/v1/status': {
         get: operation('Read the queue and the workers', { gives: [200, 'FleetStatus'], fails: [401, 503] }),
@@ -69,7 +104,7 @@ export function openApiDocument(): object {
   };
 }
 
-function operation(summary: string, { body, query, gives, fails = [], open }: Operation): object {
+function operation(summary: string, { body, query, gives, early, fails = [], open }: Operation): object {
   const [status = 200, content] = gives ?? [];
   const success = content === 'events' ? { content: { 'text/event-stream': {} } } : content && json(content);
   const parameters = Object.entries(query?.shape ?? {}).map(([name, schema]) => ({
@@ -84,6 +119,7 @@ function operation(summary: string, { body, query, gives, fails = [], open }: Op
     ...(body && { requestBody: { required: true, ...json(body) } }),
     responses: {
       [status]: { description: 'Success', ...success },
+      ...(early && { 202: { description: 'The job is being stopped', ...success } }),
       ...Object.fromEntries(fails.map((code) => [code, { description: FAILURES[code], ...json('Error') }])),
     },
   };

@@ -1,3 +1,4 @@
+import { tokenIdSchema } from '@execfleet/policy';
 import { count } from '@execfleet/protocol';
 import { z } from 'zod';
 
@@ -14,3 +15,5 @@ export const streamQuerySchema = z.strictObject({ follow: flag.describe('Keep go
 export const auditQuerySchema = streamQuerySchema.extend({
   from: count({ min: 0, max: Number.MAX_SAFE_INTEGER }).default(1).describe('The first seq to give'),
 });
+
+export const revocationRequestSchema = z.strictObject({ tokenId: tokenIdSchema });

@@ -1,14 +1,16 @@
-import { auditEventSchema, ExecfleetError, parseOrThrow } from '@execfleet/protocol';
+import { auditEventSchema, ExecfleetError, isExecfleetError, parseOrThrow } from '@execfleet/protocol';
+import { startChore } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { type Caller, callerOf, type GatewayContext, scopeOf, untilClosed } from './context.ts';
+import { type Caller, callerOf, checkStillGood, type GatewayContext, scopeOf, untilClosed } from './context.ts';
 import { type StreamEntry, sendEvents } from './event-stream.ts';
 import { auditQuerySchema, streamQuerySchema } from './queries.ts';
 
 /** Each one that follows holds a Redis connection. */
 const MAX_STREAMS_PER_SUBJECT = 16;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const RECHECK_MS = 1000;
 
-export function addReaderRoutes(app: FastifyInstance, { store }: GatewayContext): void {
+export function addReaderRoutes(app: FastifyInstance, context: GatewayContext): void {
+  const { store } = context;
   const streams = new Map<string, number>();
 
   app.get('/status', async (request) => {
@@ -37,7 +39,7 @@ export function addReaderRoutes(app: FastifyInstance, { store }: GatewayContext)
   });
 
   async function stream(
-    { claims }: Caller,
+    { token, claims }: Caller,
     reply: FastifyReply,
     read: (signal: AbortSignal) => AsyncIterable<StreamEntry>,
   ): Promise<void> {
@@ -48,8 +50,11 @@ export function addReaderRoutes(app: FastifyInstance, { store }: GatewayContext)
 
     // A stream does not outlast its token.
     const stop = new AbortController();
-    const expire = (): void => stop.abort(new ExecfleetError('unauthenticated', 'the token has expired'));
-    const timer = setTimeout(expire, Math.min(claims.exp * 1000 - Date.now(), LONGEST_TIMER_MS));
+    const recheck = startChore(
+      RECHECK_MS,
+      () => checkStillGood(context, { token, claims }),
+      (error) => isExecfleetError(error, 'unauthenticated') && stop.abort(error),
+    );
     const closed = untilClosed(reply);
     closed.addEventListener('abort', () => stop.abort(closed.reason));
     if (closed.aborted) stop.abort(closed.reason);
@@ -59,7 +64,7 @@ export function addReaderRoutes(app: FastifyInstance, { store }: GatewayContext)
     }
     await sendEvents(reply, entries(), stop.signal);
 
-    clearTimeout(timer);
+    recheck.stop();
     const left = (streams.get(claims.sub) ?? 1) - 1;
     if (left === 0) streams.delete(claims.sub);
     else streams.set(claims.sub, left);

@@ -1,25 +1,33 @@
 // What anyone may ask, without a token.
 import { executeRequestSchema } from '@execfleet/dialects';
-import { CAPABILITIES, DEFAULT_LIMITS } from '@execfleet/protocol';
+import { CAPABILITIES, DEFAULT_LIMITS, ExecfleetError } from '@execfleet/protocol';
 import type { FastifyInstance } from 'fastify';
 import type { GatewayContext } from './context.ts';
 import { openApiDocument } from './openapi.ts';
 
-export function addServiceRoutes(app: FastifyInstance, { store, policy, tools }: GatewayContext): void {
+export function addServiceRoutes(app: FastifyInstance, context: GatewayContext): void {
   app.get('/health', async () => ({ status: 'ok' }));
 
   // Ready means that jobs can be accepted. They wait if there is no worker.
-  app.get('/ready', async () => ({ status: 'ready', workers: (await store.status()).workers.length }));
+  app.get('/ready', async () => {
+    const { workers } = await context.store.status();
+    if (!context.isWriting()) throw new ExecfleetError('unavailable', 'Redis answers, but is not taking writes');
+    return { status: 'ready', workers: workers.length };
+  });
 
-  app.get('/capabilities', async () => ({
+  app.get('/capabilities', async () => offerOf(context));
+
+  const document = openApiDocument();
+  for (const path of ['/openapi.json', '/v1/openapi.json']) app.get(path, async () => document);
+}
+
+function offerOf({ policy, tools }: GatewayContext): object {
+  return {
     capabilities: CAPABILITIES,
     action_types: executeRequestSchema.shape.action_type.options,
     tools,
     allowed_commands: policy?.commands.map(({ name }) => name) ?? null,
     defaults: policy ? { ...DEFAULT_LIMITS, ...policy.defaults } : null,
     ceilings: policy?.ceilings ?? null,
-  }));
-
-  const document = openApiDocument();
-  for (const path of ['/openapi.json', '/v1/openapi.json']) app.get(path, async () => document);
+  };
 }

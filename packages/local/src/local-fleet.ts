@@ -1,5 +1,5 @@
 import { issueToken, type PolicyInput, type TokenRequest } from '@execfleet/policy';
-import { count, type Isolation, parseOrThrow, TOOL_NAMES, WORKER_RANGES } from '@execfleet/protocol';
+import { byteSize, count, type Isolation, parseOrThrow, TOOL_NAMES, WORKER_RANGES } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
 import { connectWith } from '@execfleet/sdk/internal';
 import { logLevelSchema } from '@execfleet/sdk/settings';
@@ -13,6 +13,8 @@ export interface LocalFleetOptions {
   policy?: string | PolicyInput;
   /** Jobs at once, 10 by default. 0 starts no worker. */
   concurrency?: number;
+  /** What the memory limits of running jobs may add up to, such as `2g`. By default, nearly all that there is. */
+  memoryBudget?: number | string;
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
   gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][] };
   /** For the worker's log on stderr. `warn` by default. */
@@ -37,6 +39,7 @@ const optionsSchema = z.strictObject({
   dir: z.string().min(1).optional(),
   policy: z.unknown().optional(),
   concurrency: count(WORKER_RANGES.concurrency).optional(),
+  memoryBudget: byteSize(WORKER_RANGES.memoryBytes).optional(),
   gateway: z.strictObject({ port: z.number().default(0), tools: z.array(z.enum(TOOL_NAMES)).optional() }).optional(),
   logLevel: logLevelSchema.default('warn'),
 });

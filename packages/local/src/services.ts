@@ -11,17 +11,20 @@ import {
   type Policy,
   type PolicyInput,
   type PolicyOverrides,
+  type Reloadable,
   type TokenRequest,
 } from '@execfleet/policy';
 import { CAPABILITIES, DEFAULT_NAMESPACE, ExecfleetError, type Grant } from '@execfleet/protocol';
 import { keyDirectory, type Settings, variableFor } from '@execfleet/sdk/settings';
-import { openStore } from '@execfleet/store';
-import { createLogger, startWorker, type Worker, type WorkerConfig } from '@execfleet/worker';
+import { openStore, startSweeping } from '@execfleet/store';
+import { createLogger, type Logger, startWorker, type Worker, type WorkerConfig } from '@execfleet/worker';
 import { localPolicyFile } from './local-policy.ts';
 import { startRedisServer } from './redis-server.ts';
 import { claimStateDirectory, type Defer, publishEnvFile, socketPathFor } from './state-directory.ts';
 
-export interface ServicesConfig extends Pick<WorkerConfig, 'leaseMs' | 'drainMs' | 'jobUid'>, PolicyOverrides {
+export interface ServicesConfig
+  extends Pick<WorkerConfig, 'leaseMs' | 'drainMs' | 'jobUid' | 'memoryBudget'>,
+    PolicyOverrides {
   dir?: string;
   policy?: string | PolicyInput;
   namespace?: string;
@@ -41,6 +44,9 @@ export interface Services {
   settings: Settings & { redisUrl: string; token: string };
   worker: Worker | undefined;
   gatewayUrl: string | undefined;
+  /** The worker first, since it alone can refuse a policy that is well formed. */
+  members: Reloadable[];
+  log: Logger;
   /** Resolves if Redis ends, to the end of its log. */
   redisEnded: Promise<string>;
   stop(): Promise<void>;
@@ -69,7 +75,7 @@ export async function startServices(config: ServicesConfig): Promise<Services> {
 }
 
 async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Services, 'stop'>> {
-  const { namespace = DEFAULT_NAMESPACE, concurrency, leaseMs, drainMs = 0, jobUid } = config;
+  const { namespace = DEFAULT_NAMESPACE, concurrency, leaseMs, drainMs = 0, jobUid, memoryBudget } = config;
   const { hostsFile, memoryLimit, cpuLimit, verifierUrl } = config;
   const dir = await claimStateDirectory(config.dir, defer);
   const policyFile = localPolicyFile(dir, config.policy);
@@ -89,21 +95,18 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
 
   const store = { redisUrl: redis.url, namespace };
   const trust = { publicKeys: loadPublicKeys(publicKeys), verifierUrl };
-  const shared = { ...store, policy, trust, log: createLogger(config.logLevel, config.logFormat) };
+  const log = createLogger(config.logLevel, config.logFormat);
+  const shared = { ...store, policy, trust, log, temporary: !lasting };
   // Started first and so stopped last, to pass on the results of the jobs that finish while the worker drains.
   const gateway =
     config.gateway && (await (await import('@execfleet/gateway')).startGateway({ ...config.gateway, ...shared }));
   if (gateway) defer(gateway.stop);
 
-  let worker: Worker | undefined;
-  if (concurrency === 0) {
-    const { setBounds, close } = await openStore(store);
-    await setBounds(policy.queue).finally(close);
-  } else {
-    const hidden = [dir, policyFile, ...(config.hidden ?? [])];
-    worker = await startWorker({ ...shared, concurrency, leaseMs, drainMs, jobUid, hidden, allowMissingCgroup: true });
-    defer(worker.stop);
-  }
+  const hidden = [dir, policyFile, ...(config.hidden ?? [])];
+  const tuning = { concurrency, leaseMs, drainMs, jobUid, memoryBudget, hidden, allowMissingCgroup: true };
+  const worker = concurrency === 0 ? undefined : await startWorker({ ...shared, ...tuning });
+  if (worker) defer(worker.stop);
+  const members = [worker ?? (await standInForWorker(shared, defer)), ...(gateway ? [gateway] : [])];
 
   const token = await issueToken(signingKey, ownersToken(policy, namespace));
   const settings = {
@@ -119,7 +122,20 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   };
   const published = Object.entries({ ...settings, url: gateway?.url }).filter(([, value]) => value !== undefined);
   publishEnvFile(dir, Object.fromEntries(published.map(([name, value]) => [variableFor(name), String(value)])), defer);
-  return { settings: { dir, ...settings }, worker, gatewayUrl: gateway?.url, redisEnded: redis.ended };
+  return { settings: { dir, ...settings }, worker, gatewayUrl: gateway?.url, members, log, redisEnded: redis.ended };
+}
+
+/** With no worker, the policy's bounds must still be set, and jobs must still expire. */
+async function standInForWorker(
+  { redisUrl, namespace, policy, log }: Pick<WorkerConfig, 'redisUrl' | 'namespace' | 'policy' | 'log'>,
+  defer: Defer,
+): Promise<Reloadable> {
+  const store = await openStore({ redisUrl, namespace });
+  defer(store.close);
+  await store.setBounds(policy.queue);
+  const onError = (error: unknown): void => log.error({ err: error }, 'upkeep failed');
+  defer(startSweeping(store, onError).stop);
+  return { usePolicy: ({ queue }) => void store.setBounds(queue).catch(onError), useTrust() {} };
 }
 
 /** Everything that the policy offers, short of the two capabilities that reach beyond it. */

@@ -5,6 +5,9 @@ export const EXEC_TOOL = 'Exec';
 
 const MAX_TOKEN_LENGTH = 16 * KIB;
 
+/** An id goes into the audit trail, where a token must never be. */
+export const tokenIdSchema = claimsSchema.shape.jti.refine((id) => !isJwt(id), "must be a token's jti, not the token");
+
 /** What a token says about itself. Anyone can write that, so only a verifier's answer is to be trusted. */
 export function readUnverifiedClaims(token: string): Claims {
   checkTokenLength(token);
@@ -24,8 +27,12 @@ export function isJwt(token: string): boolean {
   return /^eyJ[\w-]*\.[\w-]+\.[\w-]*$/.test(token);
 }
 
+export function checkNamespace({ aud }: Claims, namespace: string): void {
+  if (aud !== namespace) throw badToken(`is for the namespace ${quote(aud)}, not ${quote(namespace)}`);
+}
+
 export function checkCurrent(claims: Claims, namespace: string, nowMs: number): void {
-  if (claims.aud !== namespace) throw badToken(`is for the namespace ${quote(claims.aud)}, not ${quote(namespace)}`);
+  checkNamespace(claims, namespace);
   if (claims.exp * 1000 <= nowMs) throw badToken(`expired at ${new Date(claims.exp * 1000).toISOString()}`);
 }
 

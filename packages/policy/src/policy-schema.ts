@@ -2,12 +2,15 @@ import {
   absolutePathSchema,
   accessModeSchema,
   BUILT_IN_DIRECTORIES,
+  byteSize,
   capabilitySchema,
   contains,
   count,
   DEFAULT_QUEUE_BOUNDS,
   duration,
+  GIB,
   hostEntrySchema,
+  KIB,
   LIMIT_RANGES,
   limitsSchema,
   messageOf,
@@ -44,9 +47,17 @@ const sandboxSchema = z.strictObject({
 
 const depthSchema = count({ min: 1, max: 100_000_000 });
 
+const storageSchema = byteSize({ min: 64 * KIB, max: 1024 * 1024 * GIB });
+
 const queueSchema = z.strictObject({
   max_waiting: depthSchema.default(DEFAULT_QUEUE_BOUNDS.perNamespace),
   max_waiting_per_subject: depthSchema.default(DEFAULT_QUEUE_BOUNDS.perSubject),
+  max_running: depthSchema.optional(),
+  max_running_per_subject: depthSchema.optional(),
+  max_bytes: storageSchema.optional(),
+  max_result_bytes: storageSchema.optional(),
+  // Longer than a submission is resent for, or its job could be forgotten in between and run twice.
+  retention: duration({ min: 60_000, max: 365 * 86_400_000 }, 's').optional(),
 });
 
 const patternSchema = z
@@ -99,7 +110,10 @@ export type PolicyDocument = z.output<typeof documentSchema>;
 
 type Conflict = [path: (string | number)[], problem: string];
 
-function* conflictsIn({ commands, mounts, sandbox, tools }: PolicyDocument): Generator<Conflict> {
+function* conflictsIn({ commands, mounts, sandbox, queue, tools }: PolicyDocument): Generator<Conflict> {
+  if ((queue.max_result_bytes ?? 0) >= (queue.max_bytes ?? DEFAULT_QUEUE_BOUNDS.bytes)) {
+    yield [['queue', 'max_result_bytes'], 'must be less than max_bytes, of which it is a part'];
+  }
   const places = [WORKSPACE, ...sandbox.writable_paths, ...mounts.map(({ path }) => path)];
   if (!places.some((place) => contains(place, tools.exec.workspace))) {
     yield [['tools', 'exec', 'workspace'], 'must be in one of the mounts, or in a scratch directory'];

@@ -1,12 +1,14 @@
 import {
   type Capability,
   DEFAULT_CEILINGS,
+  DEFAULT_QUEUE_BOUNDS,
   digestOf,
   type HostRule,
   hostRuleOf,
   type Limits,
   parseOrThrow,
   type QueueBounds,
+  RESULTS_SHARE,
   TMP,
 } from '@execfleet/protocol';
 import { type GuardSettings, guardSettings } from './guard/settings.ts';
@@ -49,8 +51,21 @@ export function policyFrom(document: PolicyDocument): Policy {
     python: document.python,
     defaults,
     ceilings: { ...DEFAULT_CEILINGS, ...defined(fixed), ...defined(document.ceilings) },
-    queue: { perSubject: queue.max_waiting_per_subject, perNamespace: queue.max_waiting },
+    queue: boundsFrom(queue),
     sha256: digestOf(document),
+  };
+}
+
+function boundsFrom(queue: PolicyDocument['queue']): QueueBounds {
+  const { max_bytes: bytes = DEFAULT_QUEUE_BOUNDS.bytes } = queue;
+  return {
+    perSubject: queue.max_waiting_per_subject,
+    perNamespace: queue.max_waiting,
+    runningPerSubject: queue.max_running_per_subject,
+    runningPerNamespace: queue.max_running,
+    bytes,
+    resultBytes: queue.max_result_bytes ?? Math.floor(bytes * RESULTS_SHARE),
+    retentionMs: queue.retention ?? DEFAULT_QUEUE_BOUNDS.retentionMs,
   };
 }
 

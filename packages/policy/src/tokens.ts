@@ -1,5 +1,5 @@
 // What a producer needs, without the YAML parser.
-export { checkCurrent, EXEC_TOOL, isJwt, readUnverifiedClaims } from './claims.ts';
+export { checkCurrent, checkNamespace, EXEC_TOOL, isJwt, readUnverifiedClaims, tokenIdSchema } from './claims.ts';
 export { DEFAULT_GRANTS, issueToken, type TokenRequest } from './issue-token.ts';
 export { createKeys, type KeyFiles, keyFiles } from './keys.ts';
 export { exchangeToken } from './opaque-token.ts';

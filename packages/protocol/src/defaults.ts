@@ -10,7 +10,7 @@ export const DEFAULTS = {
   host: '127.0.0.1',
   port: 8003,
   /** How long a wait for a result lasts through an outage. */
-  outagePatienceMs: 30_000,
+  outagePatienceMs: 300_000,
   /** How many jobs `runMany` and `batch` have in hand. */
   window: 256,
 };
@@ -19,6 +19,7 @@ export const WORKER_RANGES = {
   concurrency: { min: 0, max: 4096 },
   leaseMs: { min: 1000, max: 3_600_000 },
   drainMs: { min: 0, max: 86_400_000 },
+  memoryBytes: { min: 4 * 2 ** 20, max: 2 ** 50 },
   jobUid: { min: 1, max: 2 ** 31 - 1 },
 };
 

@@ -34,6 +34,8 @@ const errorDetailsSchema = z.object({
   allowedCommands: z.array(z.string()).optional(),
   /** The input was past a limit on size. */
   tooLarge: z.boolean().optional(),
+  /** Waiting will not mend it: storage is full of finished work, or Redis refuses the command. */
+  lasting: z.boolean().optional(),
 });
 
 export const jobErrorSchema = errorDetailsSchema.extend({ code: z.enum(ERROR_CODES), message: z.string() });

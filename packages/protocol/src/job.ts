@@ -5,7 +5,7 @@ import { errorFromIssues, parseOrThrow, sizeBound } from './issues.ts';
 import { findJsonFault, isPlainObject, type JsonBounds } from './json-bounds.ts';
 import { askedLimitsSchema } from './limits.ts';
 import { absolutePathSchema, kernelText, pathSchema, programSchema } from './paths.ts';
-import { formatBytes, KIB, MIB } from './quantities.ts';
+import { count, duration, formatBytes, KIB, MIB } from './quantities.ts';
 import { printable } from './text.ts';
 
 /** Together these stay under the 2 MiB that Linux gives a new program for arguments and environment. */
@@ -24,6 +24,11 @@ export const JOB_BOUNDS = {
 };
 
 const JSON_BOUNDS: JsonBounds = { depth: 16, values: 20_000, characters: 2 * MIB };
+
+export const PRIORITIES = ['high', 'normal', 'low'] as const;
+
+const MAX_RETRIES = 10;
+export const WAIT_RANGE = { min: 1, max: 365 * 86_400_000 };
 
 const KINDS = ['argv', 'shell', 'python', 'http'] as const;
 
@@ -91,6 +96,14 @@ export const jobSchema = z
     /** Added to a fixed safe list. Nothing is inherited from the worker. */
     env: envSchema.optional(),
     limits: askedLimitsSchema.optional(),
+    /** The same job again, from the same subject and under the same key, is not queued a second time. */
+    idempotencyKey: kernelText(KIB).min(1).optional(),
+    /** Among its subject's own jobs. */
+    priority: z.enum(PRIORITIES).optional(),
+    /** How often to run it again after a fault of the fleet. The command's own failures are never retried. */
+    retries: count({ min: 0, max: MAX_RETRIES }).optional(),
+    /** If it has not started this long after it was accepted, it never will. */
+    expiresInMs: duration(WAIT_RANGE).optional(),
     /** Any JSON. It comes back in the result. */
     metadata: metadataSchema.optional(),
   })

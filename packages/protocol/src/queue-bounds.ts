@@ -1,7 +1,27 @@
-/** How many jobs may wait, that is, be accepted and not yet started. */
+import { GIB } from './quantities.ts';
+
+/** What a namespace may hold. Its workers set these from their policy. */
 export interface QueueBounds {
+  /** How many jobs may wait, that is, be accepted and not yet started. */
   perSubject: number;
   perNamespace: number;
+  /** How many may run at once. Without these, only the workers' slots count. */
+  runningPerSubject?: number;
+  runningPerNamespace?: number;
+  /** For inputs, results and audit events together. */
+  bytes: number;
+  /** The part of that for results, past which the oldest lose their output. */
+  resultBytes: number;
+  /** How long a finished job is remembered. */
+  retentionMs: number;
 }
 
-export const DEFAULT_QUEUE_BOUNDS: QueueBounds = { perSubject: 100, perNamespace: 10_000 };
+export const RESULTS_SHARE = 1 / 4;
+
+export const DEFAULT_QUEUE_BOUNDS: QueueBounds = {
+  perSubject: 100,
+  perNamespace: 10_000,
+  bytes: GIB,
+  resultBytes: GIB * RESULTS_SHARE,
+  retentionMs: 24 * 60 * 60 * 1000,
+};

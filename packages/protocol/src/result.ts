@@ -58,7 +58,7 @@ export const provenanceSchema = z.object({
 
 export const resultSchema = z.object({
   id: z.string(),
-  /** 0 if the job never started. */
+  /** How often the job was started: 0 if never, and more than 1 only if it asked for retries. */
   attempt: z.number(),
   outcome: z.enum(OUTCOMES),
   /** The command exited with 0. */
@@ -83,6 +83,8 @@ export const resultSchema = z.object({
   usage: z.object({ queueMs: z.number(), wallMs: z.number(), cpuMs: z.number(), peakMemoryBytes: z.number() }),
   provenance: provenanceSchema,
   metadata: z.record(z.string(), z.unknown()),
+  /** The output, metadata and provenance were dropped to make room. How the job ended is still right. */
+  evicted: z.literal(true).optional(),
 });
 
 export type Outcome = (typeof OUTCOMES)[number];

@@ -12,6 +12,10 @@ export const workerStatusSchema = z.object({
   /** How many jobs it takes at once. */
   slots: z.number(),
   running: z.number(),
+  /** What its jobs' memory limits may add up to. */
+  memoryBytes: z.number().optional(),
+  /** False while it drains, or if it has room and is not getting through to the queue. */
+  ready: z.boolean().optional(),
   isolation: isolationSchema,
 });
 
@@ -19,13 +23,27 @@ export const fleetStatusSchema = z.object({
   waiting: z.number(),
   running: z.number(),
   waitingBySubject: z.record(z.string(), z.number()),
-  bounds: z.object({ perSubject: z.number(), perNamespace: z.number() }),
+  bounds: z.object({
+    perSubject: z.number(),
+    perNamespace: z.number(),
+    runningPerSubject: z.number().optional(),
+    runningPerNamespace: z.number().optional(),
+    bytes: z.number(),
+    resultBytes: z.number(),
+    retentionMs: z.number(),
+  }),
+  /** What counts against `bounds.bytes`. */
+  storedBytes: z.object({ inputs: z.number(), results: z.number(), records: z.number(), audit: z.number() }),
   /** How many jobs have ended in each way, ever. */
   outcomes: z.record(z.string(), z.number()),
   auditEvents: z.number(),
   workers: z.array(workerStatusSchema),
 });
 
+/** `jobs` counts those of the token that were waiting or running. */
+export const revocationSchema = z.object({ tokenId: z.string(), jobs: z.number() });
+
+export type Revocation = z.infer<typeof revocationSchema>;
 export type JobStatus = z.infer<typeof jobStatusSchema>;
 export type WorkerStatus = z.infer<typeof workerStatusSchema>;
 export type FleetStatus = z.infer<typeof fleetStatusSchema>;

@@ -14,6 +14,9 @@
 /* A cgroup has no alarm for CPU time, and v1 kills one process where v2 kills all. So init looks. */
 enum { METER_INTERVAL_US = 20 * 1000 };
 
+/* Whatever grace a job asked for, a cancel must have ended it within two seconds. */
+enum { LONGEST_STOP_GRACE_US = 500 * 1000 };
+
 enum { SLOT_CHILDREN, SLOT_CONTROL, SLOT_LIFELINE, SLOT_RELAY, SLOT_COUNT = SLOT_RELAY + RELAY_POLL_SLOTS };
 
 /* Times are microseconds on CLOCK_MONOTONIC, the clock that the worker writes leases in. */
@@ -78,7 +81,7 @@ static void obey_worker(void) {
   if (!message_receive(CONTROL_FD, &message)) _exit(EXIT_SUCCESS);
   struct plan plan = plan_parse(&message);
   if (message.type == CONTROL_LEASE) read_lease(&plan);
-  else if (message.type == CONTROL_STOP) stop("stopped", watch.grace_us);
+  else if (message.type == CONTROL_STOP) stop("stopped", earlier(watch.grace_us, LONGEST_STOP_GRACE_US));
   else refuse("message %u arrived while a job was running", message.type);
   plan_free(&plan);
   message_free(&message);

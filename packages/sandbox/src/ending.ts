@@ -59,7 +59,7 @@ export function endingOf(report: Report, plan: CommandPlan): Ending {
       return ended('failed', {
         code: 'sandbox_unavailable',
         message:
-          "the worker's host ran out of memory before the job reached its own limit; lower the worker's concurrency",
+          "the worker's host ran out of memory before the job reached its own limit; lower the worker's --memory-budget",
       });
   }
 }

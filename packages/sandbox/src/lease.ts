@@ -9,9 +9,10 @@ export function monotonicUs(): number {
  * How long a job may go on without word from its worker. It counts from before Redis was asked, so it
  * always runs out here first, and a sandbox is gone before anyone can declare its job lost.
  */
-export class Lease extends EventEmitter<{ renewed: [] }> {
+export class Lease extends EventEmitter<{ moved: [] }> {
   endsAtUs: number;
   readonly #lengthUs: number;
+  #forfeited = false;
 
   constructor(lengthMs: number) {
     super();
@@ -24,7 +25,15 @@ export class Lease extends EventEmitter<{ renewed: [] }> {
   }
 
   renew(askedAtUs: number): void {
+    if (this.#forfeited) return;
     this.endsAtUs = Math.max(this.endsAtUs, askedAtUs + this.#lengthUs);
-    this.emit('renewed');
+    this.emit('moved');
+  }
+
+  /** Ends it now and for good, since the job is no longer this worker's. */
+  forfeit(): void {
+    this.#forfeited = true;
+    this.endsAtUs = monotonicUs();
+    this.emit('moved');
   }
 }

@@ -1,5 +1,13 @@
-import { DEFAULTS, type EgressRules, ExecfleetError, type Isolation, type Surveyor } from '@execfleet/protocol';
-import { CONTROLLERS } from './cgroup/home.ts';
+import {
+  DEFAULTS,
+  type EgressRules,
+  ExecfleetError,
+  type Isolation,
+  type Plan,
+  type Surveyor,
+} from '@execfleet/protocol';
+import { CONTROLLERS, NO_CGROUP } from './cgroup/home.ts';
+import { sweepAbandoned } from './cgroup/ownership.ts';
 import { choosePlacement } from './cgroup/placement.ts';
 import { Gate } from './egress/gate.ts';
 import { runHttpJob } from './egress/http-job.ts';
@@ -11,8 +19,8 @@ import { type Identity, processSteps } from './process-steps.ts';
 import { programDigester } from './program-digest.ts';
 import { resolveIn } from './resolve.ts';
 import { rootSteps } from './root-steps.ts';
-import { runInPool } from './run-in-pool.ts';
-import type { Run, Sandbox } from './sandbox.ts';
+import { type Runway, runInPool } from './run-in-pool.ts';
+import type { Run, RunHooks, Sandbox } from './sandbox.ts';
 import { type Confinement, Slot } from './slot.ts';
 import { SlotPool } from './slot-pool.ts';
 
@@ -34,14 +42,10 @@ export async function openNativeSandbox(config: NativeSandboxConfig): Promise<Sa
   const map = mapHost(config);
   const identity = identityFor(config.jobUid ?? DEFAULTS.jobUid);
   const placement = await choosePlacement(config.launcherPath ?? LAUNCHER_PATH);
-  const confinement: Confinement = (plan, controllers) => [
-    ...rootSteps(plan, map, identity.id),
-    ...processSteps(plan, identity, controllers),
-  ];
 
   let first: Slot | undefined;
   const pool = new SlotPool(async () => {
-    const slot = await Slot.open(placement, confinement);
+    const slot = await Slot.open(placement);
     first ??= slot;
     if (slot.home.controllers.length >= first.home.controllers.length) return slot;
     await slot.close();
@@ -50,30 +54,44 @@ export async function openNativeSandbox(config: NativeSandboxConfig): Promise<Sa
 
   try {
     const plan = probePlan(map.links);
-    const probe = await runInPool(pool, identity, plan, new Lease(plan.limits.timeoutMs), undefined);
+    const probe = await runInPool(runwayFor(pool, identity, map), plan, new Lease(plan.limits.timeoutMs), undefined);
     checkProbe(probe);
     const isolation = probe.isolation as Isolation;
+    const warnings = cgroupWarnings(isolation, config);
+    await sweepAbandoned(first?.home ?? NO_CGROUP);
     const digest = programDigester(isolation.uid);
-    return {
-      ...surveyorOf(map, first?.landlock === true),
+    const viewOf = (mapped: HostMap): Sandbox => ({
+      ...surveyorOf(mapped, first?.landlock === true),
       isolation,
-      warnings: cgroupWarnings(isolation, config),
+      warnings,
       digestProgram: (plan) => digest(plan.kind === 'http' ? undefined : plan.program.file),
-      run(plan, lease, { audit, signal }) {
-        const gated = async (rules: EgressRules, use: (gate: Gate) => Promise<Run>): Promise<Run> => {
-          const gate = new Gate(rules, audit);
-          return use(gate).finally(() => gate.close());
-        };
-        if (plan.kind === 'http') return gated(plan.egress, (gate) => runHttpJob(plan, gate, lease, signal));
-        const inSandbox = (gate?: Gate): Promise<Run> => runInPool(pool, identity, plan, lease, gate, signal);
-        return plan.egress ? gated(plan.egress, inSandbox) : inSandbox();
-      },
+      run: run.bind(null, runwayFor(pool, identity, mapped)),
+      withMounts: (next) => viewOf(mapHost(next)),
       close: () => pool.close(),
-    };
+    });
+    return viewOf(map);
   } catch (error) {
     await pool.close();
     throw error;
   }
+}
+
+function runwayFor(pool: SlotPool, identity: Identity, map: HostMap): Runway {
+  const confinement: Confinement = (plan, controllers) => [
+    ...rootSteps(plan, map, identity.id),
+    ...processSteps(plan, identity, controllers),
+  ];
+  return { pool, identity, confinement };
+}
+
+function run(runway: Runway, plan: Plan, lease: Lease, { audit, signal }: RunHooks): Promise<Run> {
+  const gated = async (rules: EgressRules, use: (gate: Gate) => Promise<Run>): Promise<Run> => {
+    const gate = new Gate(rules, audit);
+    return use(gate).finally(() => gate.close());
+  };
+  if (plan.kind === 'http') return gated(plan.egress, (gate) => runHttpJob(plan, gate, lease, signal));
+  const inSandbox = (gate?: Gate): Promise<Run> => runInPool(runway, plan, lease, gate, signal);
+  return plan.egress ? gated(plan.egress, inSandbox) : inSandbox();
 }
 
 /** Answers as the native back end would, for judging jobs without running any. It assumes Landlock. */

@@ -6,15 +6,20 @@ import type { Lease } from './lease.ts';
 import { OutputCapture } from './output.ts';
 import type { Identity } from './process-steps.ts';
 import type { Run } from './sandbox.ts';
-import type { Slot } from './slot.ts';
+import type { Confinement, Slot } from './slot.ts';
 import type { SlotPool } from './slot-pool.ts';
 
 const NAMESPACES = ['pid', 'mount', 'ipc', 'uts', 'network', 'cgroup'];
 
+export interface Runway {
+  pool: SlotPool;
+  identity: Identity;
+  confinement: Confinement;
+}
+
 /** Runs one command in a slot. A fault of the sandbox is a run that `failed`. */
 export async function runInPool(
-  pool: SlotPool,
-  identity: Identity,
+  { pool, identity, confinement }: Runway,
   plan: CommandPlan,
   lease: Lease,
   gate: Gate | undefined,
@@ -28,9 +33,9 @@ export async function runInPool(
   try {
     slot = await pool.take(plan);
     const output = { stdout: (piece: Buffer) => stdout.write(piece), stderr: (piece: Buffer) => stderr.write(piece) };
-    const report = await slot.run(plan, lease, { ...output, doors, signal });
+    const report = await slot.run(plan, lease, { ...output, confinement, doors, signal });
     run = { ...endingOf(report, plan), usage: usageOf(report), isolation: isolationOf(slot, identity, plan) };
-    slot.prepareAhead(plan);
+    slot.prepareAhead(plan, confinement);
     pool.giveBack(slot);
   } catch (error) {
     await slot?.close();

@@ -1,5 +1,6 @@
 import type { Isolation, Plan, Result, Surveyor } from '@execfleet/protocol';
 import type { AuditEgress } from './egress/gate.ts';
+import type { HostMapConfig } from './host-map.ts';
 import type { Lease } from './lease.ts';
 
 export type Ending = Pick<Result, 'outcome' | 'exitCode' | 'signal' | 'error'>;
@@ -40,6 +41,8 @@ export interface Sandbox extends Surveyor {
   digestProgram(plan: Plan): Promise<string | null>;
   /** Never rejects: a fault of the sandbox is a run that `failed`. */
   run(plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run>;
+  /** The same back end under another policy. Throws if this host cannot offer its mounts. */
+  withMounts(config: HostMapConfig): Sandbox;
   /** Ends whatever still runs, and resolves once nothing is left on the host. */
   close(): Promise<void>;
 }

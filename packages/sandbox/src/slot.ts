@@ -1,6 +1,6 @@
-import { randomBytes } from 'node:crypto';
 import type { CommandPlan } from '@execfleet/protocol';
 import type { CgroupHome } from './cgroup/home.ts';
+import { newCgroupName } from './cgroup/ownership.ts';
 import type { Placement } from './cgroup/placement.ts';
 import { removeCgroup } from './cgroup/remove.ts';
 import { commandSteps } from './command-steps.ts';
@@ -21,6 +21,7 @@ const SECOND_CHANCE_MS = 5000;
 export type Confinement = (plan: CommandPlan, controllers: readonly string[]) => Step[];
 
 export interface SlotJob extends Pick<JobListener, 'stdout' | 'stderr'> {
+  confinement: Confinement;
   doors: Doors;
   signal: AbortSignal | undefined;
 }
@@ -33,20 +34,18 @@ export class Slot {
   alive = true;
 
   readonly #launcher: Launcher;
-  readonly #confinement: Confinement;
-  readonly #cgroupName = `execfleet-${process.pid}-${randomBytes(4).toString('hex')}`;
-  #prepared: { shape: string; expiry: NodeJS.Timeout } | undefined;
+  readonly #cgroupName = newCgroupName();
+  #prepared: { shape: string; confinement: Confinement; expiry: NodeJS.Timeout } | undefined;
   #failRun: ((error: Error) => void) | undefined;
 
-  static async open(placement: Placement, confinement: Confinement): Promise<Slot> {
+  static async open(placement: Placement): Promise<Slot> {
     const launcher = await startLauncher(placement.command);
-    return new Slot(launcher, placement.homeOf(launcher.pid), confinement);
+    return new Slot(launcher, placement.homeOf(launcher.pid));
   }
 
-  private constructor(launcher: Launcher, home: CgroupHome, confinement: Confinement) {
+  private constructor(launcher: Launcher, home: CgroupHome) {
     this.#launcher = launcher;
     this.home = home;
-    this.#confinement = confinement;
     this.ended = launcher.ended.then(async (reason) => {
       this.alive = false;
       clearTimeout(this.#prepared?.expiry);
@@ -65,25 +64,26 @@ export class Slot {
   }
 
   /** Builds a sandbox for another job like this one, while the worker is busy with Redis. */
-  prepareAhead(plan: CommandPlan): void {
+  prepareAhead(plan: CommandPlan, confinement: Confinement): void {
     // Jobs change host directories, so those are looked at when the job that mounts them starts.
     if (!this.alive || plan.mounts.some(({ kind }) => kind === 'host')) return;
     // Its doors are served for one job, by that job's rules.
     if (plan.egress || plan.dockerSocket) return;
-    this.#prepare(plan, []);
+    this.#prepare(plan, confinement, []);
     this.#prepared = {
       shape: shapeOf(plan),
+      confinement,
       expiry: setTimeout(() => this.#discardPrepared(), PREPARED_FOR_MS).unref(),
     };
   }
 
   /** Rejects if the launcher fails or ends before it has reported. */
-  async run(plan: CommandPlan, lease: Lease, { doors, signal, ...output }: SlotJob): Promise<Report> {
+  async run(plan: CommandPlan, lease: Lease, { confinement, doors, signal, ...output }: SlotJob): Promise<Report> {
     const launcher = this.#launcher;
     if (!this.alive) throw new Error(await this.ended);
-    if (!this.isPreparedFor(plan)) {
+    if (!this.isPreparedFor(plan) || this.#prepared?.confinement !== confinement) {
       this.#discardPrepared();
-      this.#prepare(plan, doors.steps);
+      this.#prepare(plan, confinement, doors.steps);
     }
     // A lease that has run out keeps the command from starting at all.
     launcher.send(CONTROL.run, [...commandSteps(plan), ['lease', lease.endsAtUs]]);
@@ -98,7 +98,7 @@ export class Slot {
       },
       plan.limits.timeoutMs + plan.limits.graceMs + OVERDUE_MS,
     );
-    lease.on('renewed', renew);
+    lease.on('moved', renew);
     if (signal?.aborted) stop();
     signal?.addEventListener('abort', stop);
     try {
@@ -109,7 +109,7 @@ export class Slot {
       return reportSchema.parse(JSON.parse(json));
     } finally {
       clearTimeout(watchdog);
-      lease.off('renewed', renew);
+      lease.off('moved', renew);
       signal?.removeEventListener('abort', stop);
       launcher.listen(undefined);
       this.#failRun = undefined;
@@ -122,9 +122,9 @@ export class Slot {
     return this.ended;
   }
 
-  #prepare(plan: CommandPlan, doors: Step[]): void {
+  #prepare(plan: CommandPlan, confinement: Confinement, doors: Step[]): void {
     const cgroup = this.home.steps(this.#cgroupName, plan.limits);
-    this.#launcher.send(CONTROL.prepare, [...cgroup, ...this.#confinement(plan, this.home.controllers), ...doors]);
+    this.#launcher.send(CONTROL.prepare, [...cgroup, ...confinement(plan, this.home.controllers), ...doors]);
   }
 
   #discardPrepared(): void {

@@ -1,4 +1,5 @@
 // Strict, because a misspelt or null `token` would otherwise run the job with the client's own.
+import { tokenIdSchema } from '@execfleet/policy/tokens';
 import { count, DEFAULTS } from '@execfleet/protocol';
 import { z } from 'zod';
 
@@ -15,3 +16,6 @@ export const runManyOptionsSchema = runOptionsSchema.extend({
 });
 export const readOptionsSchema = waitOptionsSchema.extend({ follow: flag });
 export const auditOptionsSchema = readOptionsSchema.extend({ from: z.int().min(0).optional() });
+export const revokeOptionsSchema = z
+  .strictObject({ token: runOptionsSchema.shape.token, tokenId: tokenIdSchema.optional() })
+  .refine(({ token, tokenId }) => (token === undefined) !== (tokenId === undefined), 'must have token or tokenId');

@@ -3,21 +3,24 @@ import { z } from 'zod';
 import {
   auditOptionsSchema,
   readOptionsSchema,
+  revokeOptionsSchema,
   runManyOptionsSchema,
   runOptionsSchema,
   submitOptionsSchema,
   waitOptionsSchema,
 } from './call-options.ts';
+import { createCanceller } from './cancelling.ts';
 import type { Client, JobHandle } from './client.ts';
 import { runMany } from './run-many.ts';
 import { loadSettings, requireToken, type Settings } from './settings.ts';
-import type { Submitting, Transport } from './transport.ts';
+import { tokenIdOf } from './token-id.ts';
+import type { Accepted, Submitting, Transport } from './transport.ts';
 
 /** What is left out comes from `EXECFLEET_*` variables, and then from the file `env` in `dir`. */
 export interface ConnectOptions {
   /** A gateway, `https://…`. Give this or `redisUrl`. */
   url?: string;
-  /** `redis://`, `rediss://` or `unix:///path`. */
+  /** `redis://`, `rediss://`, `redis+sentinel://`, `redis+cluster://` or `unix:///path`. */
   redisUrl?: string;
   namespace?: string;
   /** Needed to submit, and through a gateway also to read. */
@@ -44,29 +47,40 @@ export async function openTransport(settings: Settings): Promise<Transport> {
 
 export async function connectWith(settings: Settings): Promise<Client> {
   const transport = await openTransport(settings);
-  const close = async (): Promise<void> => transport.close();
+  const { handleFor, flushed } = createCanceller();
+  const close = (): Promise<void> => flushed().then(transport.close);
+  const existing = (id: unknown): JobHandle => handleFor(transport.job(readId(id)), undefined);
 
-  async function submit(
+  async function send(
     written: unknown,
     { token = settings.token, ...options }: Partial<Submitting>,
-  ): Promise<JobHandle> {
+  ): Promise<Accepted> {
     // Stands for a job that could not even be read, so that it is refused in its place among the others.
     if (isExecfleetError(written)) throw written;
     options.signal?.throwIfAborted();
     return transport.submit(parseJob(written), { ...options, token: requireToken({ token }) });
   }
 
+  async function submit(job: unknown, options: Partial<Submitting>): Promise<JobHandle> {
+    return handleFor(await send(job, options), options.signal);
+  }
+
   return {
     submit: async (job, options) => submit(job, read(submitOptionsSchema, options)),
-    async run(job, options) {
-      const { token, signal } = read(runOptionsSchema, options);
-      return (await submit(job, { token, signal })).result({ signal });
-    },
+    run: async (job, options) => (await submit(job, read(runOptionsSchema, options))).result(),
     async *runMany(jobs, options) {
       const { token, ...pacing } = read(runManyOptionsSchema, options);
-      yield* runMany((job, signal) => submit(job, { token, signal, waitForRoom: true }), jobs, pacing);
+      // Leaving the loop ends a wait for room, but only the caller's own signal cancels.
+      const submitOne = async (job: unknown, giveUp: AbortSignal): Promise<JobHandle> =>
+        handleFor(await send(job, { token, signal: giveUp, waitForRoom: true }), pacing.signal);
+      yield* runMany(submitOne, jobs, pacing);
     },
-    result: async (id, options) => transport.result(readId(id), read(waitOptionsSchema, options).signal),
+    result: async (id, options) => existing(id).result(read(waitOptionsSchema, options)),
+    cancel: async (id, options) => existing(id).cancel(read(waitOptionsSchema, options)),
+    async revoke(which) {
+      const { token = '', tokenId } = read(revokeOptionsSchema, which);
+      return transport.revoke(tokenId ?? (await tokenIdOf(token, settings)));
+    },
     inspect: async (id) => transport.inspect(readId(id)),
     status: transport.status,
     async *audit(options) {

@@ -21,6 +21,7 @@ export {
   type Provenance,
   type ReadOptions,
   type Result,
+  type Revocation,
   type Role,
   type WorkerStatus,
 } from '@execfleet/protocol';

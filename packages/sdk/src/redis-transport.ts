@@ -2,7 +2,7 @@ import { checkAgainstToken, checkCurrent, exchangeToken, isJwt, readUnverifiedCl
 import type { Claims } from '@execfleet/protocol';
 import { openStore } from '@execfleet/store';
 import { requireRedisUrl, type Settings } from './settings.ts';
-import type { Transport } from './transport.ts';
+import type { Accepted, Transport } from './transport.ts';
 
 export async function openRedisTransport(settings: Settings): Promise<Transport> {
   const { namespace, verifierUrl } = settings;
@@ -17,14 +17,29 @@ export async function openRedisTransport(settings: Settings): Promise<Transport>
     return latest.claims;
   }
 
+  function accepted(id: string, subject?: string): Accepted {
+    return {
+      id,
+      result: (signal) => store.awaitResult(id, { subject, signal }),
+      requestCancel: async () => store.cancel(id, subject ?? (await ownSubject())),
+    };
+  }
+
+  // For the audit trail only: whoever can write to Redis needs no token to stop a job.
+  async function ownSubject(): Promise<string | null> {
+    const claims = settings.token === undefined ? undefined : await claimsOf(settings.token).catch(() => undefined);
+    return claims?.sub ?? null;
+  }
+
   return {
     async submit(job, { token, waitForRoom, signal }) {
       const claims = await claimsOf(token);
       checkAgainstToken(job, claims);
       const id = await store.admit({ job, token, claims }, { waitForRoomMs: waitForRoom ? Infinity : 0, signal });
-      return { id, result: (options) => store.awaitResult(id, { subject: claims.sub, signal: options?.signal }) };
+      return accepted(id, claims.sub);
     },
-    result: (id, signal) => store.awaitResult(id, { signal }),
+    job: accepted,
+    revoke: async (tokenId) => ({ tokenId, jobs: await store.revoke(tokenId, await ownSubject()) }),
     inspect: store.inspect,
     status: store.status,
     audit: store.readAudit,

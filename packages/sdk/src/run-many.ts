@@ -4,11 +4,11 @@ import type { JobHandle } from './client.ts';
 import { refusalResult } from './refusal.ts';
 
 /**
- * Jobs are submitted one after another, in order, while their results are awaited side by side. If the
- * iterable or Redis fails, the results of the jobs before that point are still yielded, and then it throws.
+ * Jobs are submitted one after another, in order, while their results are awaited side by side. If the iterable or
+ * Redis fails, or `signal` aborts, the results of the jobs before that point are still yielded, and then it throws.
  */
 export async function* runMany(
-  submit: (job: unknown, signal: AbortSignal) => Promise<JobHandle>,
+  submit: (job: unknown, giveUp: AbortSignal) => Promise<JobHandle>,
   jobs: Iterable<unknown> | AsyncIterable<unknown>,
   { ordered, window, signal }: { ordered: boolean; window: number; signal?: AbortSignal },
 ): AsyncGenerator<Result, void> {
@@ -16,16 +16,20 @@ export async function* runMany(
     throw new ExecfleetError('invalid_args', 'runMany takes a list or another iterable of jobs');
   }
   signal?.throwIfAborted();
-  const leaving = new AbortController();
+  const [noMoreJobs, leaving] = [new AbortController(), new AbortController()];
   setMaxListeners(0, leaving.signal);
   const changes = new EventEmitter();
-  const changed = (): Promise<unknown> => once(changes, 'change', { signal: leaving.signal });
-  const leave = (): void => leaving.abort(signal?.reason);
-  signal?.addEventListener('abort', leave);
+  const changed = (): Promise<unknown> => once(changes, 'change');
+  function stopFeeding(): void {
+    noMoreJobs.abort(signal?.reason);
+    changes.emit('change');
+  }
+  signal?.addEventListener('abort', stopFeeding);
 
   const toYield: Promise<Result>[] = [];
   let outstanding = 0;
   let feeding = true;
+  let submitting = false;
 
   function offer(result: Promise<Result>): void {
     toYield.push(result);
@@ -34,21 +38,25 @@ export async function* runMany(
 
   async function feed(): Promise<void> {
     for await (const job of jobs) {
+      noMoreJobs.signal.throwIfAborted();
+      submitting = true;
       const { result } = await begin(job);
+      submitting = false;
       outstanding++;
       const settled = result.catch(() => {});
       if (ordered) offer(result);
       else void settled.then(() => offer(result));
-      while (outstanding >= window) await changed();
-      leaving.signal.throwIfAborted();
+      while (outstanding >= window && !noMoreJobs.signal.aborted) await changed();
+      noMoreJobs.signal.throwIfAborted();
     }
   }
 
   async function begin(job: unknown): Promise<{ result: Promise<Result> }> {
     try {
-      const handle = await submit(job, leaving.signal);
+      const handle = await submit(job, noMoreJobs.signal);
       return { result: handle.result({ signal: leaving.signal }) };
     } catch (error) {
+      noMoreJobs.signal.throwIfAborted();
       return { result: Promise.resolve(refusalResult(error, job)) };
     }
   }
@@ -60,20 +68,22 @@ export async function* runMany(
   fed.catch(() => {});
 
   try {
-    while (feeding || outstanding > 0) {
-      leaving.signal.throwIfAborted();
+    // After an abort, a job on its way in is still waited for, but an iterable that has stalled is not.
+    while (outstanding > 0 || (feeding && (submitting || !noMoreJobs.signal.aborted))) {
       const next = toYield.shift();
       if (!next) {
-        await changed().catch(() => {});
+        await changed();
         continue;
       }
       yield await next;
       outstanding--;
       changes.emit('change');
     }
+    signal?.throwIfAborted();
     await fed;
   } finally {
-    signal?.removeEventListener('abort', leave);
+    signal?.removeEventListener('abort', stopFeeding);
+    stopFeeding();
     leaving.abort();
   }
 }

@@ -2,17 +2,21 @@ import { randomUUID } from 'node:crypto';
 import {
   type Claims,
   canonicalJson,
-  DEFAULT_QUEUE_BOUNDS,
+  digestOf,
   ExecfleetError,
+  formatBytes,
   type Job,
   quote,
   sha256,
 } from '@execfleet/protocol';
 import { z } from 'zod';
-import type { Connection } from './connection.ts';
-import type { Courier } from './delivery.ts';
-import type { Notices } from './notices.ts';
-import { awaitRoom } from './results.ts';
+import type { StoreContext } from './context.ts';
+import { finishedChannel } from './notices.ts';
+import { tokenRevoked } from './overdue.ts';
+
+const TRY_AGAIN_MS = 250;
+
+const RANKS = { high: -1, normal: 0, low: 1 };
 
 export interface Submission {
   job: Job;
@@ -29,37 +33,75 @@ export interface AdmitOptions {
   signal?: AbortSignal;
 }
 
+const scopeSchema = z.enum(['perSubject', 'perNamespace', 'bytes', 'maxmemory']);
+
 const replySchema = z.union([
-  z.tuple([z.literal('accepted'), z.array(z.string())]),
-  z.tuple([z.enum(['subject', 'namespace']), z.number()]),
+  z.tuple([z.literal('accepted'), z.string(), z.array(z.string())]),
+  z.tuple([z.literal('conflict'), z.string()]),
+  z.tuple([z.literal('revoked')]),
+  z.tuple([z.literal('full'), scopeSchema, z.number(), z.coerce.boolean()]),
 ]);
 
-/** Resolves to the job's id once it is stored, or throws `queue_full`. */
+/** Resolves to the job's id once it is stored, which is an earlier job's if the idempotency key is. */
 export async function admit(
-  connection: Connection,
-  courier: Courier,
-  notices: Notices,
+  context: StoreContext,
   { job, token, claims: { sub: subject, jti: tokenId }, id = randomUUID() }: Submission,
   { waitForRoomMs = 0, signal }: AdmitOptions = {},
 ): Promise<string> {
+  const { idempotencyKey: key, priority = 'normal', retries = 0, expiresInMs } = job;
   const json = canonicalJson(job);
-  const payload = canonicalJson({ jobSha256: sha256(json), subject, tokenId });
-  const { perSubject, perNamespace } = DEFAULT_QUEUE_BOUNDS;
-  const args = [id, subject, json, token, payload, Number(waitForRoomMs > 0), perSubject, perNamespace];
+  const jobSha256 = sha256(json);
+  const payload = canonicalJson({ jobSha256, subject, tokenId });
+  const keyDigest = key === undefined ? undefined : digestOf([subject, key]);
+  const terms = JSON.stringify({ keyDigest, rank: RANKS[priority], retries, expiresInMs, willWait: waitForRoomMs > 0 });
+  const args = [id, subject, tokenId, json, jobSha256, token, payload, terms];
 
-  for (const deadline = performance.now() + waitForRoomMs; ; await awaitRoom(notices, subject, signal)) {
+  for (const deadline = performance.now() + waitForRoomMs; ; await awaitRoom(context, subject, signal)) {
     signal?.throwIfAborted();
-    const reply = replySchema.parse(await connection.script('admit', ...args));
-    if (reply[0] === 'accepted') return courier.deliver(reply[1]).then(() => id);
-    if (performance.now() >= deadline) throw queueFull(reply[0], reply[1], subject);
+    const reply = replySchema.parse(await context.replicated('admit', ...args));
+    switch (reply[0]) {
+      case 'accepted':
+        return context.courier.deliver(reply[2]).then(() => reply[1]);
+      case 'conflict':
+        throw conflict(key, reply[1]);
+      case 'revoked':
+        throw tokenRevoked();
+      case 'full': {
+        const [, scope, bound, lasting] = reply;
+        if (lasting || performance.now() >= deadline) throw queueFull(scope, bound, subject, lasting);
+      }
+    }
   }
 }
 
-function queueFull(scope: 'subject' | 'namespace', bound: number, subject: string): ExecfleetError {
-  const [who, setting] =
-    scope === 'subject' ? [quote(subject), 'max_waiting_per_subject'] : ['the namespace', 'max_waiting'];
+/** Resolves when one of the subject's jobs ends, or after a moment. */
+async function awaitRoom({ notices }: StoreContext, subject: string, signal?: AbortSignal): Promise<void> {
+  const notice = notices.next(finishedChannel(subject), signal);
+  try {
+    await notices.subscribe(finishedChannel(subject));
+    await notice.within(TRY_AGAIN_MS);
+  } finally {
+    notice.stop();
+  }
+}
+
+function conflict(key: string | undefined, earlier: string): ExecfleetError {
   return new ExecfleetError(
-    'queue_full',
-    `${who} may have ${bound} jobs waiting, and has no room; try again later, add workers, or raise queue.${setting} in the policy`,
+    'idempotency_conflict',
+    `the key ${quote(key)} belongs to job ${earlier}, which differs from this one; send the very same job, or use a new key`,
+    { field: 'idempotencyKey' },
   );
+}
+
+function queueFull(scope: z.infer<typeof scopeSchema>, bound: number, subject: string, lasting: boolean) {
+  const depth = (who: string, setting: string): string =>
+    `${who} may have ${bound} jobs waiting, and has no room; try again later, add workers, or raise queue.${setting} in the policy`;
+  const remedy = lasting ? 'raise' : 'try again later, or raise';
+  const messages = {
+    perSubject: depth(quote(subject), 'max_waiting_per_subject'),
+    perNamespace: depth('the namespace', 'max_waiting'),
+    bytes: `the job does not fit in the ${formatBytes(bound)} that the namespace has for inputs, results and audit events; ${remedy} queue.max_bytes in the policy`,
+    maxmemory: `Redis is too near its maxmemory of ${formatBytes(bound)} to take the job; ${remedy} maxmemory`,
+  };
+  return new ExecfleetError('queue_full', messages[scope], lasting ? { lasting } : {});
 }

@@ -1,11 +1,7 @@
-import { canonicalJson, ExecfleetError, type JobError, type Result, sha256 } from '@execfleet/protocol';
+import { randomUUID } from 'node:crypto';
+import { type Claims, canonicalJson, ExecfleetError } from '@execfleet/protocol';
 import { z } from 'zod';
-import type { Connection } from './connection.ts';
-import type { Courier } from './delivery.ts';
-import { isJobId } from './record.ts';
-
-/** How long a finished job's record and result are kept. */
-export const RETENTION_MS = 24 * 60 * 60 * 1000;
+import type { StoreContext } from './context.ts';
 
 /** One worker's claim on one job. Only the holder of `attemptId` can renew or finish it. */
 export interface Attempt {
@@ -13,86 +9,46 @@ export interface Attempt {
   attemptId: string;
 }
 
-/** `subject` is whom the job was queued for. */
-export type Settlement = { subject: string } & (
-  | { how: 'denied'; audit: object }
-  | { how: 'ran'; attemptId: string }
-  /** Takes effect only if the lease has run out. */
-  | { how: 'lost'; attemptId: string }
-);
+export interface StartTerms {
+  /** Counted from 1. If another worker has made this attempt meanwhile, the job does not start. */
+  number: number;
+  worker: string;
+  leaseMs: number;
+  /** As verified. */
+  claims: Pick<Claims, 'jti' | 'exp'>;
+  audit: object;
+}
 
-const idsSchema = z.array(z.string());
+const standingSchema = z.enum(['held', 'lost', 'cancelled', 'revoked']).catch('cancelled');
+
+export type Standing = z.infer<typeof standingSchema>;
 
 /** Resolves to the time of the start on Redis's clock, or to undefined if the job must not run. */
 export async function start(
-  connection: Connection,
+  { replicated }: StoreContext,
   { jobId, attemptId }: Attempt,
-  { worker, leaseMs, audit }: { worker: string; leaseMs: number; audit: object },
+  { number, worker, leaseMs, claims, audit }: StartTerms,
 ): Promise<number | undefined> {
-  const reply = await connection.script('start', jobId, attemptId, worker, leaseMs, canonicalJson(audit));
+  const token = [claims.jti, claims.exp * 1000];
+  const reply = await replicated('start', jobId, attemptId, number, worker, leaseMs, ...token, canonicalJson(audit));
   return z.number().nullable().parse(reply) ?? undefined;
 }
 
-/** Resolves to the ids of the jobs whose lease was extended. */
-export async function renew(connection: Connection, attempts: Attempt[], leaseMs: number): Promise<string[]> {
+/** Extends each lease that is not lost, and resolves to where each attempt stands. */
+export async function renew(context: StoreContext, attempts: Attempt[], leaseMs: number): Promise<Standing[]> {
   const pairs = attempts.flatMap(({ jobId, attemptId }) => [jobId, attemptId]);
-  return idsSchema.parse(await connection.script('renew', leaseMs, ...pairs));
+  // Losing a replica is worth stopping running jobs for only where the operator has insisted on one.
+  const run = context.address.replicas ? context.replicated : context.script;
+  return z.array(standingSchema).parse(await run('renew', leaseMs, ...pairs));
 }
 
 /** Audits something that a running job does. Throws if that cannot be stored. */
 export async function note(
-  connection: Connection,
+  { replicated }: StoreContext,
   { jobId, attemptId }: Attempt,
   kind: string,
   payload: object,
 ): Promise<void> {
-  if (await connection.script('note', jobId, attemptId, kind, canonicalJson(payload))) return;
+  if (await replicated('note', randomUUID(), kind, canonicalJson(payload), jobId, attemptId)) return;
   throw new ExecfleetError('unavailable', 'the job has been settled already');
-}
-
-/** Resolves to false if the job had been settled already, in which case nothing changes. */
-export async function finish(
-  connection: Connection,
-  courier: Courier,
-  result: Result,
-  settlement: Settlement,
-): Promise<boolean> {
-  const { id, attempt, outcome, exitCode, signal, error, usage, provenance } = result;
-  const json = canonicalJson(result);
-  const [{ worker }, { subject }] = [provenance, settlement];
-  const errorCode = error?.code ?? null;
-  const finished = {
-    attempt,
-    outcome,
-    exitCode,
-    signal,
-    errorCode,
-    usage,
-    worker,
-    subject,
-    resultSha256: sha256(json),
-  };
-  const [attemptId, denial] =
-    settlement.how === 'denied' ? ['', canonicalJson(settlement.audit)] : [settlement.attemptId, ''];
-
-  const reply = await connection.script(
-    'finish',
-    id,
-    settlement.how,
-    attemptId,
-    outcome,
-    json,
-    RETENTION_MS,
-    canonicalJson(finished),
-    denial,
-  );
-  const released = idsSchema.nullable().parse(reply);
-  await courier.deliver(released ?? []);
-  return released !== null;
-}
-
-/** Audits a delivery that has no record, and so can have no result. */
-export async function discard(connection: Connection, id: string, worker: string): Promise<void> {
-  const error: JobError = { code: 'invalid_args', message: 'the queue delivered an entry that has no job record' };
-  await connection.script('discard', isJobId(id) ? id : '', canonicalJson({ tool: 'Exec', error, worker }));
 }

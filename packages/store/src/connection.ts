@@ -1,10 +1,26 @@
-import { ExecfleetError, isExecfleetError, messageOf, namespaceSchema, parseOrThrow } from '@execfleet/protocol';
-import { Redis, type RedisOptions } from 'ioredis';
-import { parseRedisUrl } from './redis-url.ts';
-import { SCRIPTS, type ScriptName } from './scripts.ts';
+import { setTimeout as delay } from 'node:timers/promises';
+import {
+  type ErrorDetails,
+  ExecfleetError,
+  isExecfleetError,
+  messageOf,
+  namespaceSchema,
+  parseOrThrow,
+} from '@execfleet/protocol';
+import type { Redis } from 'ioredis';
+import { parseRedisUrl, type RedisAddress } from './redis-url.ts';
+import type { ScriptArgs, ScriptName } from './scripts.ts';
+import { checkUsable } from './server-info.ts';
+import { type Client, createClient, masterOf, runScript } from './topology.ts';
+import { withDeadline } from './with-deadline.ts';
 
 const DEADLINE_MS = 10_000;
-const OLDEST_REDIS = 7;
+const RETRY_MS = 50;
+/** A call that takes this long has met an outage. */
+const OUTAGE_MS = 2000;
+
+/** Redis's ways of saying "not now" or "not here". */
+const PASSING = /^(LOADING|BUSY |READONLY|MASTERDOWN|NOREPLICAS|UNBLOCKED|CLUSTERDOWN|TRYAGAIN|MOVED|ASK )/;
 
 export interface StoreConfig {
   redisUrl: string;
@@ -13,110 +29,169 @@ export interface StoreConfig {
   patient?: boolean;
   /** How long a call waits for a lost connection to come back. */
   reconnectMs?: number;
+  /** How long a replica that has gone is still waited for. */
+  replicaPatienceMs?: number;
 }
-
-type Scripted = Record<`execfleet:${ScriptName}`, (...args: (string | number)[]) => Promise<unknown>>;
 
 /** One namespace of one Redis. */
 export interface Connection {
-  redis: Redis;
+  client: Client;
+  address: RedisAddress;
   /** What every key and channel of the namespace starts with. */
   prefix: string;
-  /** Runs `use` once Redis is there, and turns whatever goes wrong into `unavailable`. */
-  call<Reply>(use: (redis: Redis) => Promise<Reply>): Promise<Reply>;
-  script(name: ScriptName, ...args: (string | number)[]): Promise<unknown>;
-  /** A second connection, for blocking or subscribing. It is closed with this one. */
-  duplicate(options?: RedisOptions): Redis;
+  /**
+   * Runs `use` once Redis is there, and again if the answer is lost, so it must be safe to repeat.
+   * Whatever goes wrong for good is `unavailable`. `abandoned` turns true once nobody waits for that try.
+   */
+  call<Reply>(use: (client: Client, abandoned: () => boolean) => Promise<Reply>): Promise<Reply>;
+  script(name: ScriptName, ...args: ScriptArgs): Promise<unknown>;
+  /** For commands that name no key. */
+  master(): Redis;
+  /** A connection of one's own, for blocking or subscribing. It is made anew when it has ended. */
+  dedicated(prepare?: (redis: Redis) => void): { get(): Redis; drop(): void };
+  /** How long ago this process last met an outage. */
+  steadyMs(): number;
   closed: AbortSignal;
   close(): void;
 }
 
 export async function openConnection({ redisUrl, namespace, patient, reconnectMs }: StoreConfig): Promise<Connection> {
   const prefix = `execfleet:{${parseOrThrow(namespaceSchema, namespace, 'the namespace')}}:`;
-  const { options, label } = parseRedisUrl(redisUrl);
-  const redis = new Redis({
-    ...options,
-    lazyConnect: true,
-    connectTimeout: DEADLINE_MS,
-    disconnectTimeout: 0,
-    retryStrategy: (attempt) => Math.min(attempt * 50, 1000),
-    maxRetriesPerRequest: null,
-    commandTimeout: patient ? undefined : DEADLINE_MS,
-  });
-  let lastError: unknown;
-  redis.on('error', (error) => {
-    lastError = error;
-  });
-  for (const [name, lua] of Object.entries(SCRIPTS)) redis.defineCommand(`execfleet:${name}`, { lua, numberOfKeys: 1 });
+  const address = parseRedisUrl(redisUrl);
+  const client = createClient(address);
+  const master = (): Redis => masterOf(client, prefix);
+  const unavailable = (cause: unknown, details?: ErrorDetails) =>
+    new ExecfleetError('unavailable', `Redis at ${address.label}: ${messageOf(cause)}`, details);
 
-  const open = new Set([redis]);
   const closing = new AbortController();
-  const abandoned = new Set<(error: Error) => void>();
-  const unavailable = (error: unknown) => new ExecfleetError('unavailable', `Redis at ${label}: ${messageOf(error)}`);
+  const others = new Set<Redis>();
+  /** ioredis leaves a command unsettled for as long as its connection is down. */
+  const unanswered = new Set<(error: unknown) => void>();
+  let lastError: unknown;
+  let lastOutageAt = -Infinity;
   let reconnected: Promise<void> | undefined;
 
-  // A command is held back here and not in ioredis's queue, from where it would be sent after its caller gave up.
-  async function whenReady(): Promise<void> {
-    reconnected ??= new Promise<void>((resolve) => redis.once('ready', resolve)).then(() => {
-      reconnected = undefined;
+  function interrupt(error: unknown): void {
+    for (const reject of unanswered) reject(error);
+    // They may lead to a server that is no longer the master.
+    for (const other of others) other.disconnect();
+  }
+  client.on('error', (error: unknown) => {
+    lastError = error;
+  });
+  client.on('node error', (error: unknown) => {
+    lastError = error;
+  });
+  client.on('ready', () => {
+    lastError = undefined;
+  });
+  for (const event of ['close', '-node']) client.on(event, () => interrupt(new Error('the connection was lost')));
+
+  function interruptible<Value>(work: Promise<Value>, deadline: number): Promise<Value> {
+    let forget = (): void => {};
+    const interrupted = new Promise<Value>((resolve, reject) => {
+      forget = () => unanswered.delete(reject);
+      unanswered.add(reject);
+      work.then(resolve, reject);
     });
-    await withDeadline(reconnected, () => lastError, reconnectMs);
+    return withDeadline(interrupted, deadline - performance.now()).finally(forget);
   }
 
-  function call<Reply>(use: (redis: Redis) => Promise<Reply>): Promise<Reply> {
-    // ioredis never settles a command that is queued when it is told to disconnect.
-    return new Promise<Reply>((resolve, reject) => {
-      if (closing.signal.aborted) throw unavailable('this client has been closed');
-      abandoned.add(reject);
-      (patient || redis.status === 'ready' ? use(redis) : whenReady().then(() => use(redis)))
-        .then(resolve, (error: unknown) => reject(isExecfleetError(error) ? error : unavailable(error)))
-        .finally(() => abandoned.delete(reject));
+  function whenReady(): Promise<void> {
+    reconnected ??= new Promise<void>((resolve) => client.once('ready', resolve)).then(() => {
+      reconnected = undefined;
     });
+    return reconnected;
+  }
+
+  async function call<Reply>(use: (client: Client, abandoned: () => boolean) => Promise<Reply>): Promise<Reply> {
+    const began = performance.now();
+    const deadline = patient ? Infinity : began + DEADLINE_MS;
+    let reconnectBy: number | undefined;
+    for (let cause: unknown; ; await delay(RETRY_MS)) {
+      closing.signal.throwIfAborted();
+      let over = false;
+      try {
+        // A command is held back here and not in ioredis's queue, from where it would be sent after its caller gave up.
+        if (client.status !== 'ready') {
+          reconnectBy ??= Math.min(deadline, performance.now() + (reconnectMs ?? Infinity));
+          await interruptible(whenReady(), reconnectBy);
+          reconnectBy = undefined;
+        }
+        return await interruptible(
+          use(client, () => over),
+          deadline,
+        );
+      } catch (error) {
+        if (isExecfleetError(error)) throw error;
+        if (isRefusal(error)) throw unavailable(error, { lasting: true });
+        const late = performance.now() + RETRY_MS >= (reconnectBy ?? deadline);
+        if (late) throw unavailable((client.status === 'ready' ? cause : lastError) ?? error);
+        cause = error;
+      } finally {
+        over = true;
+        if (performance.now() - began > OUTAGE_MS) lastOutageAt = performance.now();
+      }
+    }
+  }
+
+  function dedicated(prepare?: (redis: Redis) => void): { get(): Redis; drop(): void } {
+    let current: Redis | undefined;
+    function open(): Redis {
+      closing.signal.throwIfAborted();
+      const redis = master().duplicate({
+        retryStrategy: null,
+        sentinelRetryStrategy: () => null,
+        failoverDetector: false,
+      });
+      others.add(redis.on('error', () => {}).once('end', () => others.delete(redis)));
+      prepare?.(redis);
+      return redis;
+    }
+    return {
+      get() {
+        if (!current || current.status === 'end') current = open();
+        return current;
+      },
+      drop() {
+        current?.disconnect();
+        current = undefined;
+      },
+    };
   }
 
   function close(): void {
     closing.abort(unavailable('this client has been closed'));
-    for (const reject of abandoned) reject(closing.signal.reason);
-    for (const client of open) client.disconnect();
+    interrupt(closing.signal.reason);
+    client.disconnect();
   }
 
   try {
-    await withDeadline(
-      redis.connect().then(() => checkServer(redis)),
-      () => lastError,
-    );
+    await withDeadline(client.connect(), DEADLINE_MS).catch((error: unknown) => {
+      throw new Error(`${messageOf(lastError ?? error)}; check that it is running, and the URL`);
+    });
+    // ioredis carries on in database 0 if the one that it was told to use does not exist.
+    if (address.db) await withDeadline(master().select(address.db), DEADLINE_MS);
+    checkUsable(await withDeadline(master().info('server'), DEADLINE_MS), address);
   } catch (error) {
     close();
-    throw unavailable(`${messageOf(lastError ?? error)}; check that it is running, and the URL`);
+    throw unavailable(error);
   }
 
   return {
-    redis,
+    client,
+    address,
     prefix,
     call,
-    script: (name, ...args) => call(() => (redis as unknown as Scripted)[`execfleet:${name}`](prefix, ...args)),
-    duplicate(overrides) {
-      closing.signal.throwIfAborted();
-      const copy = redis.duplicate(overrides).on('error', () => {});
-      open.add(copy);
-      return copy.once('end', () => open.delete(copy));
-    },
+    script: (name, ...args) => call(() => runScript(client, prefix, name, args)),
+    master,
+    dedicated,
+    steadyMs: () => performance.now() - lastOutageAt,
     closed: closing.signal,
     close,
   };
 }
 
-async function checkServer(redis: Redis): Promise<void> {
-  // ioredis carries on in database 0 if the one that it was told to use does not exist.
-  if (redis.options.db) await redis.select(redis.options.db);
-  const version = /^redis_version:(\S+)/m.exec(await redis.info('server'))?.[1] ?? 'unknown';
-  if (!(Number.parseInt(version, 10) >= OLDEST_REDIS))
-    throw new Error(`it is version ${version}, not ${OLDEST_REDIS} or newer`);
-}
-
-function withDeadline<Value>(work: Promise<Value>, cause: () => unknown, ms = DEADLINE_MS): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(cause() ?? new Error(`no answer in ${ms} ms`)), ms).unref();
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
+function isRefusal(error: unknown): boolean {
+  return error instanceof Error && error.name === 'ReplyError' && !PASSING.test(error.message);
 }

@@ -1,4 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import {
+  canonicalJson,
   DEFAULT_QUEUE_BOUNDS,
   type FleetStatus,
   type QueueBounds,
@@ -6,58 +8,69 @@ import {
   workerStatusSchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
-import type { Connection } from './connection.ts';
-import type { Courier } from './delivery.ts';
+import type { StoreContext } from './context.ts';
+import { RECORD_BYTES } from './scripts.ts';
 
-const REDELIVER_AFTER_MS = 2000;
+export interface Tended {
+  /** Released some time ago, and started by nobody. */
+  undelivered: string[];
+  /** The most memory that any worker can give a job. */
+  largestBudget: number;
+}
 
-/** Counts the worker in for `presentMs`, keeps jobs flowing, and resolves to the ids of jobs whose lease ran out. */
-export async function tend(
-  connection: Connection,
-  courier: Courier,
-  worker: WorkerStatus,
-  presentMs: number,
-): Promise<string[]> {
+const tendReplySchema = z.tuple([z.array(z.string()), z.array(z.string()), z.number()]);
+
+/** Counts the worker in for `presentMs`, or out with 0, and keeps jobs flowing. */
+export async function tend(context: StoreContext, worker: WorkerStatus, presentMs: number): Promise<Tended> {
   const description = JSON.stringify({ v: 1, ...worker });
-  const reply = await connection.script('tend', worker.id, description, presentMs, REDELIVER_AFTER_MS);
-  const [undelivered, expired] = z.tuple([z.array(z.string()), z.array(z.string())]).parse(reply);
-  await courier.deliver(undelivered);
-  return expired;
+  const free = Math.max(worker.slots - worker.running, 0);
+  const reply = await context.script('tend', worker.id, description, presentMs, free);
+  const [toDeliver, undelivered, largestBudget] = tendReplySchema.parse(reply);
+  await context.courier.deliver(toDeliver);
+  return { undelivered, largestBudget };
 }
 
 export async function setBounds(
-  { call, prefix }: Connection,
-  { perSubject, perNamespace }: QueueBounds,
+  { script }: StoreContext,
+  bounds: Partial<QueueBounds>,
+  { ifMissing = false } = {},
 ): Promise<void> {
-  await call((redis) => redis.hset(`${prefix}state`, { maxWaitingPerSubject: perSubject, maxWaiting: perNamespace }));
+  const fields = Object.entries(bounds).flatMap(([name, value]) => (value === undefined ? [] : [name, value]));
+  await script('bounds', Number(ifMissing), ...fields);
 }
 
-export function readStatus({ call, prefix }: Connection): Promise<FleetStatus> {
-  return call(async (redis) => {
-    const [seconds = 0] = await redis.time();
-    const [state, waiting, outcomes, workers, present, running] = await Promise.all([
-      redis.hgetall(`${prefix}state`).then(toNumbers),
-      redis.hgetall(`${prefix}waiting`).then(toNumbers),
-      redis.hgetall(`${prefix}outcomes`).then(toNumbers),
-      redis.hvals(`${prefix}workers`),
-      redis.zrangebyscore(`${prefix}presence`, Number(seconds) * 1000, '+inf'),
-      redis.zcard(`${prefix}leases`),
+/** Audits something that concerns no job. */
+export async function announce({ script }: StoreContext, kind: string, payload: object): Promise<void> {
+  await script('note', randomUUID(), kind, canonicalJson(payload), '', '');
+}
+
+export async function readStatus({ call, master, prefix }: StoreContext): Promise<FleetStatus> {
+  const [state, bounds, waiting, outcomes, workers, present, running] = await call(async (client) => {
+    const [seconds = 0, microseconds = 0] = await master().time();
+    const numbersIn = (name: string) => client.hgetall(prefix + name).then(toNumbers);
+    return Promise.all([
+      numbersIn('state'),
+      numbersIn('bounds'),
+      numbersIn('waiting'),
+      numbersIn('outcomes'),
+      client.hgetall(`${prefix}workers`),
+      client.zrangebyscore(`${prefix}presence`, Number(seconds) * 1000 + Number(microseconds) / 1000, '+inf'),
+      client.zcard(`${prefix}leases`),
     ]);
-    return {
-      waiting: state.waiting ?? 0,
-      running,
-      waitingBySubject: waiting,
-      bounds: {
-        perSubject: state.maxWaitingPerSubject ?? DEFAULT_QUEUE_BOUNDS.perSubject,
-        perNamespace: state.maxWaiting ?? DEFAULT_QUEUE_BOUNDS.perNamespace,
-      },
-      outcomes,
-      auditEvents: state.auditSeq ?? 0,
-      workers: workers
-        .map((json) => workerStatusSchema.parse(JSON.parse(json)))
-        .filter(({ id }) => present.includes(id)),
-    };
   });
+  const { inputBytes = 0, resultBytes = 0, records = 0, auditBytes = 0 } = state;
+  return {
+    waiting: state.waiting ?? 0,
+    running,
+    waitingBySubject: waiting,
+    bounds: { ...DEFAULT_QUEUE_BOUNDS, ...bounds },
+    storedBytes: { inputs: inputBytes, results: resultBytes, records: records * RECORD_BYTES, audit: auditBytes },
+    outcomes,
+    auditEvents: state.auditSeq ?? 0,
+    workers: Object.entries(workers)
+      .filter(([id]) => present.includes(id))
+      .map(([, json]) => workerStatusSchema.parse(JSON.parse(json))),
+  };
 }
 
 function toNumbers(hash: Record<string, string>): Record<string, number> {

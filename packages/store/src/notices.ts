@@ -1,58 +1,81 @@
-import type { Redis } from 'ioredis';
 import type { Connection } from './connection.ts';
 
-/** Wakes waiters when a job ends. A notice can be missed, so it is only a reason to look, never the answer. */
-export interface Notices {
-  /** Resolves once notices about this subject's jobs are coming in. */
-  subscribe(subject: string): Promise<unknown>;
-  /** Calls `wake` when the job with this id ends, or, with no id, when any does. Returns how to stop. */
-  listen(id: string | undefined, wake: () => void): () => void;
+/** Carries the id of each running job that is to be stopped. */
+export const STOP_CHANNEL = 'stop';
+
+/** Carries the id of each of the subject's jobs that ends. */
+export function finishedChannel(subject: string): string {
+  return `finished:${subject}`;
 }
 
-export function createNotices(connection: Connection): Notices {
-  const listeners = new Map<string | undefined, Set<() => void>>();
-  const subscriptions = new Map<string, Promise<unknown>>();
-  let subscriber: Redis | undefined;
+/** A notice can be missed, so it is only a reason to look, never the answer. A topic is a channel or a job's id. */
+export interface Notices {
+  /** Resolves once the channel's notices are coming in. */
+  subscribe(channel: string): Promise<unknown>;
+  /** Returns how to stop. Every listener is also woken, with no id, when notices may have been missed. */
+  listen(topic: string, wake: (id?: string) => void): () => void;
+  /** Listens from now, so that a notice that comes while the caller is still looking is not lost. */
+  next(topic: string, signal?: AbortSignal): { within(ms: number): Promise<void>; stop(): void };
+}
 
-  function wake(id: string | undefined): void {
-    for (const listener of listeners.get(id) ?? []) listener();
+export function createNotices({ call, dedicated, prefix, closed }: Connection): Notices {
+  const listeners = new Map<string, Set<(id?: string) => void>>();
+  const subscriptions = new Map<string, Promise<unknown>>();
+  const subscriber = dedicated((redis) =>
+    redis.on('end', startOver).on('message', (channel: string, id: string) => {
+      wake(id, id);
+      wake(channel.slice(prefix.length), id);
+    }),
+  );
+
+  function wake(topic: string, id?: string): void {
+    for (const listener of listeners.get(topic) ?? []) listener(id);
   }
 
   // Woken waiters subscribe again before they look, so nothing falls between two connections.
   function startOver(): void {
     subscriptions.clear();
-    for (const id of listeners.keys()) wake(id);
+    for (const topic of listeners.keys()) wake(topic);
   }
+  closed.addEventListener('abort', startOver);
 
-  function openSubscriber(): Redis {
-    const redis = connection.duplicate({ autoResubscribe: false });
-    return redis.on('close', startOver).on('message', (_, id: string) => {
-      wake(id);
-      wake(undefined);
+  function subscribe(channel: string): Promise<unknown> {
+    const subscription = subscriptions.get(channel) ?? call(() => subscriber.get().subscribe(prefix + channel));
+    subscriptions.set(channel, subscription);
+    return subscription.catch((error: unknown) => {
+      subscriptions.delete(channel);
+      throw error;
     });
   }
 
-  connection.closed.addEventListener('abort', startOver);
-  return {
-    subscribe(subject) {
-      const subscription =
-        subscriptions.get(subject) ??
-        connection.call(() => {
-          subscriber ??= openSubscriber();
-          return subscriber.subscribe(`${connection.prefix}finished:${subject}`);
-        });
-      subscriptions.set(subject, subscription);
-      return subscription.catch((error: unknown) => {
-        subscriptions.delete(subject);
-        throw error;
-      });
-    },
-    listen(id, listener) {
-      const group = listeners.get(id) ?? new Set();
-      listeners.set(id, group.add(listener));
-      return () => {
-        if (group.delete(listener) && group.size === 0) listeners.delete(id);
-      };
-    },
-  };
+  function listen(topic: string, listener: (id?: string) => void): () => void {
+    const group = listeners.get(topic) ?? new Set();
+    listeners.set(topic, group.add(listener));
+    return () => {
+      if (group.delete(listener) && group.size === 0) listeners.delete(topic);
+    };
+  }
+
+  function next(topic: string, signal?: AbortSignal): ReturnType<Notices['next']> {
+    let notify = (): void => {};
+    const woken = new Promise<void>((resolve) => {
+      notify = () => resolve();
+    });
+    const stopListening = listen(topic, notify);
+    signal?.addEventListener('abort', notify);
+    let timer: NodeJS.Timeout | undefined;
+    return {
+      within(ms) {
+        timer = setTimeout(notify, ms);
+        return woken;
+      },
+      stop() {
+        clearTimeout(timer);
+        stopListening();
+        signal?.removeEventListener('abort', notify);
+      },
+    };
+  }
+
+  return { subscribe, listen, next };
 }

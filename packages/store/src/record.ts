@@ -1,36 +1,59 @@
 import { z } from 'zod';
 import type { Connection } from './connection.ts';
 
-const FORMAT_VERSION = 1;
-
 const timeSchema = z.coerce.number().int().min(0).max(8e15).nullable().catch(null);
+const countSchema = z.coerce.number().int().min(0).catch(0);
 
 // Anyone who can write to Redis can write a record. What is missing reads as empty, and is then refused.
-const recordSchema = z.object({
-  v: z.coerce.number().catch(FORMAT_VERSION),
-  state: z.enum(['waiting', 'running', 'finished']),
-  subject: z.string().default(''),
+const fieldsSchema = z.object({
   /** The job as JSON. It and the token are dropped when the job ends. */
   job: z.string().default(''),
   token: z.string().default(''),
   submittedAt: timeSchema,
-  startedAt: timeSchema,
+  retries: countSchema,
+  /** How often it has been started. The next four are of the latest attempt. */
+  attempts: countSchema,
   attemptId: z.string().default(''),
   worker: z.string().nullable().default(null),
+  startedAt: timeSchema,
+  leaseMs: countSchema,
+  stop: z.enum(['cancelled', 'revoked']).optional().catch('cancelled'),
 });
 
-export type JobRecord = z.infer<typeof recordSchema> & { id: string };
+const replySchema = z
+  .tuple([
+    z.enum(['waiting', 'running', 'finished', 'corrupt', 'newer']),
+    z.string(),
+    z.coerce.boolean(),
+    z.coerce.boolean(),
+    z.array(z.string()),
+  ])
+  .nullable();
+
+export interface JobRecord extends z.infer<typeof fieldsSchema> {
+  id: string;
+  state: 'waiting' | 'running' | 'finished' | 'corrupt';
+  subject: string;
+  /** It has had its turn, and any worker may start it. */
+  released: boolean;
+  /** It is not to run, or its lease has run out, and anyone may end it. */
+  overdue: boolean;
+}
 
 export function isJobId(id: unknown): id is string {
   return typeof id === 'string' && /^[\w-]{1,64}$/.test(id);
 }
 
-/** Undefined if there is no usable record. Throws on one that a newer version wrote, which is left for it. */
-export async function loadRecord({ call, prefix }: Connection, id: string): Promise<JobRecord | undefined> {
-  if (!isJobId(id)) return undefined;
-  const fields = await call((redis) => redis.hgetall(`${prefix}job:${id}`));
-  if (Number(fields.v) > FORMAT_VERSION)
-    throw new Error(`job ${id} is stored in a newer format than this version reads`);
-  const record = recordSchema.safeParse(fields).data;
-  return record && { ...record, id };
+/** Undefined if there is no such job. Throws on a record that a newer version wrote, which is left for it. */
+export async function loadRecord({ script }: Connection, id: string): Promise<JobRecord | undefined> {
+  const reply = replySchema.parse(await script('load', id));
+  if (!reply) return undefined;
+  const [state, subject, released, overdue, fields] = reply;
+  if (state === 'newer') throw new Error(`job ${id} is stored in a newer format than this version reads`);
+  return { ...fieldsSchema.parse(fromPairs(fields)), id, state, subject, released, overdue };
+}
+
+/** Redis gives a hash or a stream's entry as one list of names and values. */
+export function fromPairs(list: string[]): Record<string, string | undefined> {
+  return Object.fromEntries(list.flatMap((name, index) => (index % 2 === 0 ? [[name, list[index + 1]]] : [])));
 }

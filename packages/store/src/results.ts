@@ -1,36 +1,34 @@
-import {
-  DEFAULTS,
-  ExecfleetError,
-  isExecfleetError,
-  type JobStatus,
-  quote,
-  type Result,
-  resultSchema,
-} from '@execfleet/protocol';
+import { ExecfleetError, type JobStatus, quote, type Result, resultSchema } from '@execfleet/protocol';
 import { z } from 'zod';
-import { RETENTION_MS } from './attempts.ts';
-import type { Connection } from './connection.ts';
-import type { Notices } from './notices.ts';
-import { isJobId } from './record.ts';
+import type { StoreContext } from './context.ts';
+import { finishedChannel } from './notices.ts';
+import { throughOutages } from './outages.ts';
+import { settleIfOverdue } from './overdue.ts';
+import { fromPairs, isJobId } from './record.ts';
+import { evictedResult } from './summary.ts';
 
 const LOOK_ANYWAY_MS = 10_000;
-const RETRY_MS = 250;
+const STILL_OVERDUE_MS = 1000;
 
-const replySchema = z.tuple([z.string().nullable(), z.string().nullable(), z.string().nullable()]);
+const replySchema = z.union([
+  z.tuple([z.enum(['waiting', 'running']), z.string(), z.number().nullable()]),
+  z.tuple([z.literal('finished'), z.string(), z.string()]),
+  z.tuple([z.literal('evicted'), z.string(), z.array(z.string())]),
+  z.null(),
+]);
 
-export async function inspect(connection: Connection, id: string): Promise<JobStatus> {
-  const [state, subject, json] = isJobId(id) ? replySchema.parse(await connection.script('inspect', id)) : [];
-  if (state === 'waiting' || state === 'running') return { id, state, subject: subject ?? '' };
-  if (json) return { id, state: 'finished', subject: subject ?? '', result: parseResult(json) };
-  throw noSuchJob(id);
+interface Sighting {
+  status: JobStatus;
+  /** Until the job expires or its lease runs out. */
+  overdueInMs: number;
+}
+
+export async function inspect(context: StoreContext, id: string): Promise<JobStatus> {
+  return (await lookAndSettle(context, id)).status;
 }
 
 export function noSuchJob(id: string): ExecfleetError {
-  const hours = RETENTION_MS / 3_600_000;
-  return new ExecfleetError(
-    'not_found',
-    `there is no job ${quote(id)} in this namespace; results are kept for ${hours} hours`,
-  );
+  return new ExecfleetError('not_found', `there is no job ${quote(id)} in this namespace, or its retention has ended`);
 }
 
 export function parseResult(json: string): Result {
@@ -44,66 +42,48 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
-/** Waits for as long as the job takes, and through a short outage. */
-export async function awaitResult(
-  connection: Connection,
-  notices: Notices,
-  id: string,
-  options: WaitOptions = {},
-): Promise<Result> {
-  let { subject } = options;
-  let lastHeard = performance.now();
-  for (;;) {
-    options.signal?.throwIfAborted();
-    const notice = nextNotice(notices, id, options.signal);
+/** Waits for as long as the job takes, and through outages. */
+export async function awaitResult(context: StoreContext, id: string, options: WaitOptions = {}): Promise<Result> {
+  const { notices } = context;
+  let { subject, signal } = options;
+
+  async function lookOnce(): Promise<Result | undefined> {
+    signal?.throwIfAborted();
+    const notice = notices.next(id, signal);
     try {
-      if (subject !== undefined) await notices.subscribe(subject);
-      const status = await inspect(connection, id);
+      if (subject !== undefined) await notices.subscribe(finishedChannel(subject));
+      const { status, overdueInMs } = await lookAndSettle(context, id);
       if (status.state === 'finished') return status.result;
-      if (subject === status.subject) await notice.within(LOOK_ANYWAY_MS);
+      const pauseMs = overdueInMs > 0 ? Math.min(overdueInMs, LOOK_ANYWAY_MS) : STILL_OVERDUE_MS;
+      if (subject === status.subject) await notice.within(pauseMs);
       subject = status.subject;
-      lastHeard = performance.now();
-    } catch (error) {
-      if (!isExecfleetError(error, 'unavailable') || connection.closed.aborted) throw error;
-      if (performance.now() - lastHeard > DEFAULTS.outagePatienceMs) {
-        throw new ExecfleetError('unavailable', `${error.message}; ask for the result of job ${id} when it is back`);
-      }
-      await notice.within(RETRY_MS);
+      return undefined;
     } finally {
       notice.stop();
     }
   }
-}
 
-/** Resolves when one of the subject's jobs ends, or after a moment, when it is worth trying a full queue again. */
-export async function awaitRoom(notices: Notices, subject: string, signal?: AbortSignal): Promise<void> {
-  const notice = nextNotice(notices, undefined, signal);
-  try {
-    await notices.subscribe(subject);
-    await notice.within(RETRY_MS);
-  } finally {
-    notice.stop();
+  for (;;) {
+    const result = await throughOutages(context, lookOnce, `ask for the result of job ${id} when it is back`);
+    if (result) return result;
   }
 }
 
-// Listens from now, so that a notice that comes while the caller is still looking is not lost.
-function nextNotice(notices: Notices, id: string | undefined, signal: AbortSignal | undefined) {
-  let wake = (): void => {};
-  const woken = new Promise<void>((resolve) => {
-    wake = resolve;
-  });
-  const stopListening = notices.listen(id, wake);
-  signal?.addEventListener('abort', wake);
-  let timer: NodeJS.Timeout | undefined;
-  return {
-    within(ms: number): Promise<void> {
-      timer = setTimeout(wake, ms);
-      return woken;
-    },
-    stop(): void {
-      clearTimeout(timer);
-      stopListening();
-      signal?.removeEventListener('abort', wake);
-    },
-  };
+// Whoever asks about an overdue job ends it, so that needs no worker. A reader without the right to write cannot.
+async function lookAndSettle(context: StoreContext, id: string): Promise<Sighting> {
+  const sighting = await look(context, id);
+  if (sighting.overdueInMs > 0) return sighting;
+  await settleIfOverdue(context, id).catch(() => {});
+  return look(context, id);
+}
+
+async function look({ script }: StoreContext, id: string): Promise<Sighting> {
+  const reply = isJobId(id) ? replySchema.parse(await script('inspect', id)) : null;
+  if (!reply) throw noSuchJob(id);
+  const subject = reply[1];
+  if (reply[0] !== 'finished' && reply[0] !== 'evicted') {
+    return { status: { id, state: reply[0], subject }, overdueInMs: reply[2] ?? Infinity };
+  }
+  const result = reply[0] === 'finished' ? parseResult(reply[2]) : evictedResult(id, fromPairs(reply[2]));
+  return { status: { id, state: 'finished', subject, result }, overdueInMs: Infinity };
 }

@@ -1,25 +1,49 @@
 /// <reference path="./lua/lua.d.ts" />
+import { DEFAULT_QUEUE_BOUNDS, RESULTS_SHARE } from '@execfleet/protocol';
 import admit from './lua/admit.lua';
 import audit from './lua/audit.lua';
-import discard from './lua/discard.lua';
+import bounds from './lua/bounds.lua';
 import finish from './lua/finish.lua';
 import inspect from './lua/inspect.lua';
 import lanes from './lua/lanes.lua';
+import ledger from './lua/ledger.lua';
+import load from './lua/load.lua';
+import mark from './lua/mark.lua';
 import note from './lua/note.lua';
 import prelude from './lua/prelude.lua';
 import renew from './lua/renew.lua';
+import revoke from './lua/revoke.lua';
 import start from './lua/start.lua';
+import stop from './lua/stop.lua';
+import storage from './lua/storage.lua';
+import sweep from './lua/sweep.lua';
 import tend from './lua/tend.lua';
 
+/** What a record is taken to cost beyond its job and token, with its idempotency key and its places in the indexes. */
+export const RECORD_BYTES = 640;
+
+const defaultBounds = Object.entries(DEFAULT_QUEUE_BOUNDS).map(([name, value]) => `${name} = ${value}`);
+const constants = `local DEFAULT_BOUNDS, RECORD_BYTES, RESULTS_SHARE = {${defaultBounds}}, ${RECORD_BYTES}, ${RESULTS_SHARE}\n`;
+
+// A full Redis must still drain. Only admit adds much, and it looks at the memory itself.
+const writing = `#!lua flags=allow-oom\n${constants}${prelude}${audit}`;
+const reading = `#!lua flags=no-writes\n${constants}${prelude}${ledger}`;
+
 export const SCRIPTS = {
-  admit: prelude + audit + lanes + admit,
-  start: prelude + audit + lanes + start,
-  finish: prelude + audit + lanes + finish,
-  discard: prelude + audit + lanes + discard,
-  note: prelude + audit + note,
-  renew: prelude + renew,
-  tend: prelude + lanes + tend,
-  inspect: prelude + inspect,
+  admit: writing + lanes + storage + admit,
+  start: writing + ledger + lanes + start,
+  finish: writing + ledger + lanes + storage + finish,
+  sweep: writing + ledger + lanes + storage + sweep,
+  tend: writing + ledger + lanes + tend,
+  bounds: writing + lanes + bounds,
+  renew: writing + renew,
+  note: writing + note,
+  mark: writing + mark,
+  stop: writing + stop,
+  revoke: writing + revoke,
+  load: reading + load,
+  inspect: reading + inspect,
 };
 
 export type ScriptName = keyof typeof SCRIPTS;
+export type ScriptArgs = (string | number)[];

@@ -1,55 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { canonicalJson, emptyResult, type Isolation } from '@execfleet/protocol';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { canonicalJson, emptyResult } from '@execfleet/protocol';
+import { describe, expect, test } from 'vitest';
 import { all, useRedis } from '../../../test/support/redis.ts';
-import { openStore, type Store } from './index.ts';
+import { finish, freshNamespace, offerSlots, start, submission } from '../../../test/support/store.ts';
 import auditScript from './lua/audit.lua';
 
 const redis = useRedis();
-const isolation: Isolation = {
-  backend: 'none',
-  namespaces: [],
-  cgroup: null,
-  controllers: [],
-  seccomp: false,
-  landlock: false,
-  uid: 1,
-};
-
-async function freshNamespace() {
-  const namespace = randomUUID();
-  const open = async () => {
-    const store = await openStore({ redisUrl: redis.url, namespace });
-    onTestFinished(store.close);
-    return store;
-  };
-  const store = await open();
-  const key = (name: string) => `execfleet:{${namespace}}:${name}`;
-  return {
-    ...{ store, open, key },
-    kinds: async () => (await all(store.readAudit())).map((event) => JSON.parse(event).kind),
-    released: () => redis.client.zrange(key('outbox'), 0, -1),
-  };
-}
-
-const submission = (subject = 'a', id: string = randomUUID()) => ({
-  id,
-  job: { argv: ['true'] },
-  token: 'secret-token',
-  claims: { sub: subject, jti: 't' },
-});
-const offerSlots = (store: Store, slots: number) => store.tend({ id: 'w', slots, running: 0, isolation }, 60_000);
-const start = (store: Store, jobId: string, attemptId = 'one', leaseMs = 60_000) =>
-  store.start({ jobId, attemptId }, { worker: 'w', leaseMs, audit: {} });
-const finish = (store: Store, id: string, attemptId = 'one', how: 'ran' | 'lost' = 'ran') =>
-  store.finish(emptyResult(id, how === 'ran' ? 'exited' : 'worker_lost', null, {}), { how, attemptId, subject: 'a' });
 
 describe('depth bounds', () => {
   test.each([
     ['a subject', { perSubject: 10, perNamespace: 1000 }, () => 'a', /max_waiting_per_subject/],
     ['a namespace', { perSubject: 1000, perNamespace: 10 }, () => randomUUID(), /queue.max_waiting in/],
   ])('200 racing submissions against a bound of 10 for %s admit exactly 10', async (_, bounds, subject, remedy) => {
-    const { store, open, kinds } = await freshNamespace();
+    const { store, open, kinds } = await freshNamespace(redis);
     await store.setBounds(bounds);
     // Jobs that have been handed to BullMQ but not started are still waiting.
     await offerSlots(store, 4);
@@ -67,10 +30,11 @@ describe('depth bounds', () => {
   });
 
   test("the default is 100 a subject; one subject's full lane leaves room for another, and a start frees a place", async () => {
-    const { store } = await freshNamespace();
+    const { store } = await freshNamespace(redis);
     await Promise.all(Array.from({ length: 100 }, (_, index) => store.admit(submission('a', `j${index}`))));
     await expect(store.admit(submission('a'))).rejects.toMatchObject({ code: 'queue_full' });
     await store.admit(submission('b'));
+    await offerSlots(store, 1);
     await start(store, 'j0');
     await store.admit(submission('a'));
     expect(await store.status()).toMatchObject({
@@ -81,7 +45,7 @@ describe('depth bounds', () => {
   });
 
   test('a producer that will wait leaves room for others, and its retries are not audited', async () => {
-    const { store, kinds } = await freshNamespace();
+    const { store, kinds } = await freshNamespace(redis);
     await store.setBounds({ perSubject: 10, perNamespace: 100 });
     await Promise.allSettled(Array.from({ length: 20 }, () => store.admit(submission(), { waitForRoomMs: 1 })));
     expect(await kinds()).toEqual(Array(9).fill('job.submitted'));
@@ -91,7 +55,7 @@ describe('depth bounds', () => {
 
 describe('lanes', () => {
   test('nothing is released without a worker, and only a few more than it has slots', async () => {
-    const { store, released } = await freshNamespace();
+    const { store, released } = await freshNamespace(redis);
     for (let count = 0; count < 30; count++) await store.admit(submission());
     expect(await released()).toHaveLength(0);
     await offerSlots(store, 8);
@@ -99,16 +63,10 @@ describe('lanes', () => {
   });
 
   test("subjects take turns, each in its own order, and a newcomer does not wait behind another's batch", async () => {
-    const { store, released } = await freshNamespace();
+    const { store, runAll } = await freshNamespace(redis);
     await offerSlots(store, 1);
     for (const id of ['a1', 'a2', 'a3', 'a4', 'b1', 'b2', 'c1']) await store.admit(submission(id[0], id));
-    const order = [];
-    for (let [id] = await released(); id; [id] = await released()) {
-      order.push(id);
-      await start(store, id);
-      await finish(store, id);
-    }
-    expect(order).toEqual(['a1', 'a2', 'b1', 'c1', 'a3', 'b2', 'a4']);
+    expect(await runAll()).toEqual(['a1', 'a2', 'b1', 'c1', 'a3', 'b2', 'a4']);
     expect(await store.status()).toMatchObject({
       waiting: 0,
       running: 0,
@@ -118,7 +76,7 @@ describe('lanes', () => {
   });
 
   test('a subject is only ever text', async () => {
-    const { store } = await freshNamespace();
+    const { store } = await freshNamespace(redis);
     const subjects = ['{other}', 'a:b *', '__proto__', '"\\', '日本'];
     for (const subject of subjects) await store.admit(submission(subject));
     expect(Object.keys((await store.status()).waitingBySubject).sort()).toEqual([...subjects].sort());
@@ -126,56 +84,57 @@ describe('lanes', () => {
   });
 
   test('an id that never reached BullMQ is delivered again', async () => {
-    const { store, key } = await freshNamespace();
+    const { store, key } = await freshNamespace(redis);
     await offerSlots(store, 1);
     await store.admit(submission('a', 'j'));
     await redis.client.del(key('delivery:wait'), key('delivery:job-j'));
     await redis.client.zadd(key('outbox'), 0, 'j');
-    await offerSlots(store, 1);
-    expect(await redis.client.lrange(key('delivery:wait'), 0, -1)).toEqual(['job-j']);
+    expect((await offerSlots(store, 1)).undelivered).toEqual(['j']);
+    const queued = () => offerSlots(store, 1).then(() => redis.client.lrange(key('delivery:wait'), 0, -1));
+    await expect.poll(queued).toEqual(['job-j']);
   });
 });
 
 describe('the four steps', () => {
   test('a resent command doubles nothing', async () => {
-    const { store, kinds } = await freshNamespace();
+    const { store, kinds } = await freshNamespace(redis);
+    await offerSlots(store, 1);
     await store.admit(submission('a', 'j'));
     await store.admit(submission('a', 'j'));
     expect(await start(store, 'j')).toBe(await start(store, 'j'));
-    expect([await finish(store, 'j'), await finish(store, 'j')]).toEqual([true, false]);
+    expect([await finish(store, 'j'), await finish(store, 'j')]).toEqual(['finished', 'refused']);
     expect(await kinds()).toEqual(['job.submitted', 'tool.call.dispatched', 'job.finished']);
     expect(await all(store.readResults())).toHaveLength(1);
   });
 
   test('only one attempt can start a job, and only that one can renew or settle it', async () => {
-    const { store } = await freshNamespace();
+    const { store } = await freshNamespace(redis);
+    await offerSlots(store, 1);
     await store.admit(submission('a', 'j'));
     await start(store, 'j');
-    expect(await start(store, 'j', 'two')).toBeUndefined();
-    expect(await store.renew([{ jobId: 'j', attemptId: 'two' }], 1000)).toEqual([]);
-    expect(await finish(store, 'j', 'two')).toBe(false);
-    expect(await store.finish(emptyResult('j', 'denied', null, {}), { how: 'denied', audit: {}, subject: 'a' })).toBe(
-      false,
-    );
-    expect(await finish(store, 'j')).toBe(true);
-    expect(await start(store, 'j', 'three')).toBeUndefined();
+    const other = { jobId: 'j', attemptId: 'two' };
+    expect(await start(store, 'j', other)).toBeUndefined();
+    expect(await store.renew([other, { jobId: 'j', attemptId: 'one' }], 60_000)).toEqual(['lost', 'held']);
+    expect(await finish(store, 'j', other)).toBe('refused');
+    await expect(store.note(other, 'egress.allowed', {})).rejects.toMatchObject({ code: 'unavailable' });
+    const denial = emptyResult('j', 'denied', null, {});
+    expect(await store.finish({ subject: 'a', retries: 0 }, denial, { how: 'unstarted' })).toBe('refused');
+    expect(await finish(store, 'j')).toBe('finished');
+    expect(await start(store, 'j', { attemptId: 'three', number: 2 })).toBeUndefined();
   });
 
-  test('a job can be declared lost only once its lease has run out', async () => {
-    const { store } = await freshNamespace();
-    for (const id of ['held', 'lapsed']) await store.admit(submission('a', id));
-    await start(store, 'held', 'one', 0);
-    await start(store, 'lapsed', 'one', 0);
-    await store.renew([{ jobId: 'held', attemptId: 'one' }], 60_000);
-    expect(await offerSlots(store, 1)).toEqual(['lapsed']);
-    expect([await finish(store, 'held', 'one', 'lost'), await finish(store, 'lapsed', 'one', 'lost')]).toEqual([
-      false,
-      true,
-    ]);
+  test('a job does not start before its turn, or with a token that has expired since it was judged', async () => {
+    const { store } = await freshNamespace(redis);
+    await offerSlots(store, 1);
+    for (const id of ['first', 'second']) await store.admit(submission('a', id));
+    expect(await start(store, 'second')).toBeUndefined();
+    expect(await start(store, 'first', { claims: { jti: 't', exp: Date.now() / 1000 - 1 } })).toBeUndefined();
+    expect(await start(store, 'first')).toBeTypeOf('number');
   });
 
   test('a finished record keeps neither the job nor the token, and expires', async () => {
-    const { store, key } = await freshNamespace();
+    const { store, key } = await freshNamespace(redis);
+    await offerSlots(store, 1);
     await store.admit(submission('a', 'j'));
     await start(store, 'j');
     await finish(store, 'j');
@@ -186,7 +145,8 @@ describe('the four steps', () => {
   });
 
   test('a step whose event cannot be stored changes nothing, and leaves no gap', async () => {
-    const { store, key } = await freshNamespace();
+    const { store, key } = await freshNamespace(redis);
+    await offerSlots(store, 1);
     await store.admit(submission('a', 'j'));
     await redis.client.multi().rename(key('audit'), key('aside')).set(key('audit'), 'broken').exec();
     await expect(start(store, 'j')).rejects.toMatchObject({ code: 'unavailable' });
@@ -195,13 +155,14 @@ describe('the four steps', () => {
 
     await redis.client.rename(key('aside'), key('audit'));
     await start(store, 'j');
-    expect((await all(store.readAudit())).map((event) => JSON.parse(event).seq)).toEqual([1, 2]);
+    expect((await all(store.readAudit())).map((event) => JSON.parse(event).seq)).toEqual([1, 2, 3]);
   });
 });
 
 describe('audit events', () => {
   test('are canonical JSON, and can be read from any seq', async () => {
-    const { store } = await freshNamespace();
+    const { store } = await freshNamespace(redis);
+    await offerSlots(store, 1);
     await store.setBounds({ perSubject: 1, perNamespace: 1 });
     await store.admit(submission('é/\u2028', 'j'));
     await store.admit(submission()).catch(() => {});
@@ -210,7 +171,7 @@ describe('audit events', () => {
     await store.discard('not an id', 'w');
     const events = await all(store.readAudit());
     expect(events.map((event) => canonicalJson(JSON.parse(event)))).toEqual(events);
-    expect(events).toHaveLength(5);
+    expect(events).toHaveLength(6);
     expect(await all(store.readAudit({ from: 4 }))).toEqual(events.slice(3));
   });
 

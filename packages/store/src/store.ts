@@ -1,39 +1,70 @@
 import { admit } from './admit.ts';
-import { discard, finish, note, renew, start } from './attempts.ts';
+import { note, renew, start } from './attempts.ts';
+import { type Chore, startChore } from './chore.ts';
 import { openConnection, type StoreConfig } from './connection.ts';
-import { createCourier, receive } from './delivery.ts';
-import { readStatus, setBounds, tend } from './fleet.ts';
-import { createNotices } from './notices.ts';
+import type { StoreContext } from './context.ts';
+import { createCourier } from './courier.ts';
+import { finish } from './finish.ts';
+import { announce, readStatus, setBounds, tend } from './fleet.ts';
+import { createNotices, STOP_CHANNEL } from './notices.ts';
+import { discard, settleOverdue, sweep } from './overdue.ts';
+import { createReceiver } from './receiver.ts';
 import { loadRecord } from './record.ts';
+import { createReplicated } from './replication.ts';
 import { awaitResult, inspect } from './results.ts';
+import { vetServer } from './server-info.ts';
+import { cancel, isRevoked, revoke } from './stopping.ts';
 import { readAudit, readResults } from './streams.ts';
 
+const SWEEP_EVERY_MS = 500;
+
 export type Store = Awaited<ReturnType<typeof openStore>>;
+
+/** Keeps ending the jobs that have expired or been lost. Any number of processes may do so at once. */
+export function startSweeping({ sweep }: Store, onError: (error: unknown) => void): Chore {
+  return startChore(SWEEP_EVERY_MS, sweep, onError);
+}
 
 /** Connects to one namespace, or throws `unavailable`. */
 export async function openStore(config: StoreConfig) {
   const connection = await openConnection(config);
-  const courier = createCourier(connection);
-  const notices = createNotices(connection);
+  const context: StoreContext = {
+    ...connection,
+    replicated: createReplicated(connection, config.replicaPatienceMs),
+    courier: createCourier(connection),
+    notices: createNotices(connection),
+  };
   return {
     // For producers and readers.
-    admit: admit.bind(null, connection, courier, notices),
-    inspect: inspect.bind(null, connection),
-    awaitResult: awaitResult.bind(null, connection, notices),
-    readAudit: readAudit.bind(null, connection),
-    readResults: readResults.bind(null, connection),
-    status: readStatus.bind(null, connection),
+    admit: admit.bind(null, context),
+    inspect: inspect.bind(null, context),
+    awaitResult: awaitResult.bind(null, context),
+    cancel: cancel.bind(null, context),
+    revoke: revoke.bind(null, context),
+    readAudit: readAudit.bind(null, context),
+    readResults: readResults.bind(null, context),
+    status: readStatus.bind(null, context),
+
+    // For any of a fleet's own processes.
+    vet: vetServer.bind(null, context),
+    sweep: sweep.bind(null, context),
+    isRevoked: isRevoked.bind(null, context),
 
     // For workers.
-    setBounds: setBounds.bind(null, connection),
-    receive: receive.bind(null, connection),
-    tend: tend.bind(null, connection, courier),
-    load: loadRecord.bind(null, connection),
-    start: start.bind(null, connection),
-    renew: renew.bind(null, connection),
-    note: note.bind(null, connection),
-    finish: finish.bind(null, connection, courier),
-    discard: discard.bind(null, connection),
+    setBounds: setBounds.bind(null, context),
+    announce: announce.bind(null, context),
+    tend: tend.bind(null, context),
+    receiver: createReceiver.bind(null, context),
+    offer: context.courier.deliver,
+    subscribeToStops: () => context.notices.subscribe(STOP_CHANNEL),
+    onStop: context.notices.listen.bind(null, STOP_CHANNEL),
+    load: loadRecord.bind(null, context),
+    start: start.bind(null, context),
+    renew: renew.bind(null, context),
+    note: note.bind(null, context),
+    finish: finish.bind(null, context),
+    settleOverdue: settleOverdue.bind(null, context),
+    discard: discard.bind(null, context),
 
     close: connection.close,
   };

@@ -1,6 +1,7 @@
 import type { AuditOptions, ReadOptions, Result } from '@execfleet/protocol';
-import type { Redis } from 'ioredis';
 import type { Connection } from './connection.ts';
+import { throughOutages } from './outages.ts';
+import { fromPairs } from './record.ts';
 import { parseResult } from './results.ts';
 
 const BLOCK_MS = 1000;
@@ -36,25 +37,30 @@ async function* readStream(
 ): AsyncGenerator<Record<string, string | undefined>> {
   const stream = connection.prefix + key;
   let cursor = after;
-  let blocking: Redis | undefined;
+  const blocking = connection.dedicated();
+  let caughtUp = false;
+  const readPage = async () => {
+    if (signal?.aborted) return null;
+    return connection.call((client) =>
+      caughtUp
+        ? blocking.get().xread('COUNT', page, 'BLOCK', BLOCK_MS, 'STREAMS', stream, cursor)
+        : client.xread('COUNT', page, 'STREAMS', stream, cursor),
+    );
+  };
   try {
     while (!signal?.aborted) {
-      const reply = await connection.call((redis) =>
-        blocking
-          ? blocking.xread('COUNT', page, 'BLOCK', BLOCK_MS, 'STREAMS', stream, cursor)
-          : redis.xread('COUNT', page, 'STREAMS', stream, cursor),
-      );
+      const reply = await (follow ? throughOutages(connection, readPage, 'follow again when it is back') : readPage());
       const entries = reply?.[0]?.[1] ?? [];
       for (const [id, fields] of entries) {
         if (signal?.aborted) return;
         cursor = id;
-        yield Object.fromEntries(fields.flatMap((name, index) => (index % 2 === 0 ? [[name, fields[index + 1]]] : [])));
+        yield fromPairs(fields);
       }
       if (entries.length === page) continue;
       if (!follow) return;
-      blocking ??= connection.duplicate();
+      caughtUp = true;
     }
   } finally {
-    blocking?.disconnect();
+    blocking.drop();
   }
 }

@@ -1,16 +1,21 @@
 import type { Policy, Trust } from '@execfleet/policy';
-import { count, DEFAULTS, duration, WORKER_RANGES } from '@execfleet/protocol';
+import { byteSize, count, DEFAULTS, duration, PORT_RANGE, WORKER_RANGES } from '@execfleet/protocol';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 
 export const workerTuningSchema = z.object({
   /** How many jobs run at once. */
   concurrency: count({ ...WORKER_RANGES.concurrency, min: 1 }).default(DEFAULTS.concurrency),
+  /** What their memory limits may add up to. By default, nearly all that the worker can have. */
+  memoryBudget: byteSize(WORKER_RANGES.memoryBytes).optional(),
   /** How long a job outlives its worker's last word with Redis. */
   leaseMs: duration(WORKER_RANGES.leaseMs).default(DEFAULTS.leaseMs),
   /** How long running jobs get to finish when the worker stops. */
   drainMs: duration(WORKER_RANGES.drainMs).default(DEFAULTS.drainMs),
   jobUid: count(WORKER_RANGES.jobUid).optional(),
+  /** Where to serve /health and /ready. Nowhere by default. */
+  healthPort: count(PORT_RANGE).optional(),
+  host: z.string().min(1).default(DEFAULTS.host),
 });
 
 export interface WorkerConfig extends z.input<typeof workerTuningSchema> {
@@ -21,5 +26,7 @@ export interface WorkerConfig extends z.input<typeof workerTuningSchema> {
   /** The fleet's own files and directories, which jobs must not see. */
   hidden: readonly string[];
   allowMissingCgroup?: boolean;
+  /** The Redis is not meant to outlast the worker, so there is no warning that it could lose data. */
+  temporary?: boolean;
   log: Logger;
 }

@@ -1,19 +1,39 @@
 import type { Policy, TokenVerifier } from '@execfleet/policy';
 import type { Lease, Sandbox } from '@execfleet/sandbox';
 import type { Attempt, Store } from '@execfleet/store';
+import type { Capacity } from './capacity.ts';
 import type { Logger } from './log.ts';
+
+/** A reload replaces these whole, and a job keeps those that it was judged by. */
+export interface Rules {
+  policy: Policy;
+  tokens: TokenVerifier;
+  sandbox: Sandbox;
+}
+
+export type StopReason = 'cancelled' | 'revoked' | 'shutdown';
+
+/** A job that this worker has started and not yet settled. */
+export interface Holding {
+  attempt: Attempt;
+  lease: Lease;
+  /** Aborted with a `StopReason`. */
+  stop: AbortController;
+}
 
 /** What the parts of one worker share. */
 export interface WorkerContext {
   id: string;
   store: Store;
-  sandbox: Sandbox;
-  policy: Policy;
-  tokens: TokenVerifier;
   log: Logger;
   leaseMs: number;
-  /** The jobs that this worker has started and not yet settled. */
-  held: Map<Attempt, Lease>;
-  /** Aborted when the worker will wait for its jobs no longer. */
+  rules: Rules;
+  capacity: Capacity;
+  held: Map<string, Holding>;
+  /** The most memory that any worker of the fleet can give a job. */
+  largestBudget: number;
+  /** Aborted when the worker will start no more jobs. */
+  draining: AbortSignal;
+  /** Aborted when it will wait for its jobs no longer. */
   givingUp: AbortSignal;
 }

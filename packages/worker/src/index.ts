@@ -1,3 +1,3 @@
 export type { WorkerConfig } from './config.ts';
-export { createLogger } from './log.ts';
+export { createLogger, type Logger } from './log.ts';
 export { startWorker, type Worker } from './worker.ts';

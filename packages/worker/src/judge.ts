@@ -14,7 +14,7 @@ import {
   salvageMetadata,
 } from '@execfleet/protocol';
 import type { JobRecord } from '@execfleet/store';
-import type { WorkerContext } from './context.ts';
+import type { Rules, WorkerContext } from './context.ts';
 
 /** As much as could be established about a job, whatever the verdict. */
 export interface Findings {
@@ -24,10 +24,15 @@ export interface Findings {
   metadata: Metadata;
 }
 
-export type Judgement = Findings & ({ allowed: true; plan: Plan } | { allowed: false; error: JobError });
+export type Judgement = Findings &
+  ({ allowed: true; plan: Plan; claims: Claims } | { allowed: false; error: JobError });
 
 /** Trusts nothing that the producer checked. Whatever goes wrong, expected or not, is a denial. */
-export async function judge({ tokens, policy, sandbox, log }: WorkerContext, record: JobRecord): Promise<Judgement> {
+export async function judge(
+  { log }: WorkerContext,
+  { tokens, policy, sandbox }: Rules,
+  record: JobRecord,
+): Promise<Judgement> {
   const findings: Findings = { metadata: {} };
   try {
     const written = readJobJson(record.job);
@@ -41,7 +46,7 @@ export async function judge({ tokens, policy, sandbox, log }: WorkerContext, rec
         `the job was queued for ${quote(record.subject)}, who is not its token's subject`,
       );
     }
-    return { ...findings, ...authorize(findings.job, findings.claims, policy, sandbox) };
+    return { ...findings, claims: findings.claims, ...authorize(findings.job, findings.claims, policy, sandbox) };
   } catch (error) {
     if (isExecfleetError(error)) return { ...findings, allowed: false, error: error.toJSON() };
     log.error({ jobId: record.id, err: error }, 'could not judge a job');

@@ -7,20 +7,19 @@ import {
   type Job,
   type JobError,
   kindOf,
-  type Metadata,
   type Plan,
   type Provenance,
   type Result,
 } from '@execfleet/protocol';
 import type { Run } from '@execfleet/sandbox';
-import type { JobRecord } from '@execfleet/store';
+import { deniedResult, isoTime, type JobRecord, waitedMs } from '@execfleet/store';
 import type { Findings } from './judge.ts';
-
-const FIRST_ATTEMPT = 1;
 
 /** What is known of a job once it has been judged. */
 export interface Dossier extends Findings {
   record: JobRecord;
+  /** The number of the attempt that would start now. */
+  attempt: number;
   worker: string;
   policy: Policy;
   jobSha256: string | null;
@@ -35,7 +34,16 @@ export interface Started {
 
 export function openDossier(record: JobRecord, findings: Findings, worker: string, policy: Policy): Dossier {
   const { job, claims, metadata } = findings;
-  return { record, job, claims, metadata, worker, policy, jobSha256: job ? digestOf(job) : null };
+  return {
+    record,
+    attempt: record.attempts + 1,
+    job,
+    claims,
+    metadata,
+    worker,
+    policy,
+    jobSha256: job ? digestOf(job) : null,
+  };
 }
 
 export function denialAudit(dossier: Dossier, error: JobError): object {
@@ -46,7 +54,7 @@ export function dispatchAudit(dossier: Dossier, plan: Plan, programSha256: strin
   const { limits, capabilities } = plan;
   return {
     ...callAudit(dossier),
-    attempt: FIRST_ATTEMPT,
+    attempt: dossier.attempt,
     capabilities,
     limits,
     program: programOf(plan),
@@ -55,8 +63,7 @@ export function dispatchAudit(dossier: Dossier, plan: Plan, programSha256: strin
 }
 
 export function denialResult(dossier: Dossier, error: JobError): Result {
-  const result = emptyResult(dossier.record.id, 'denied', error, dossier.metadata);
-  result.usage.queueMs = waitedMs(dossier.record, Date.now());
+  const result = deniedResult(dossier.record, error);
   return { ...result, provenance: provenanceOf(dossier, result.provenance) };
 }
 
@@ -66,7 +73,7 @@ export function runResult(dossier: Dossier, { plan, programSha256, startedAt }: 
   const provenance = provenanceOf(dossier, base.provenance);
   return {
     ...base,
-    attempt: FIRST_ATTEMPT,
+    attempt: dossier.attempt,
     ok: exitCode === 0,
     exitCode,
     signal,
@@ -90,20 +97,6 @@ export function runResult(dossier: Dossier, { plan, programSha256, startedAt }: 
       isolation: run.isolation,
       sha256: { ...provenance.sha256, program: programSha256, stdout: stdout.sha256, stderr: stderr.sha256 },
     },
-  };
-}
-
-/** For a job whose worker vanished, written by another. */
-export function lostResult(record: JobRecord, metadata: Metadata): Result {
-  const message =
-    'the worker stopped renewing its lease; the command may have run in part or in full, and was not run again';
-  const base = emptyResult(record.id, 'worker_lost', { code: 'unavailable', message }, metadata);
-  const { worker, submittedAt, startedAt } = record;
-  return {
-    ...base,
-    attempt: FIRST_ATTEMPT,
-    usage: { ...base.usage, queueMs: waitedMs(record, startedAt ?? 0) },
-    provenance: { ...base.provenance, worker, submittedAt: isoTime(submittedAt), startedAt: isoTime(startedAt) },
   };
 }
 
@@ -144,12 +137,4 @@ function provenanceOf({ record, claims, worker, policy, jobSha256 }: Dossier, em
     tokenId: claims?.jti ?? null,
     sha256: { ...empty.sha256, job: jobSha256, policy: policy.sha256 },
   };
-}
-
-function waitedMs({ submittedAt }: JobRecord, until: number): number {
-  return Math.max(0, until - (submittedAt ?? until));
-}
-
-function isoTime(ms: number | null): string | null {
-  return ms === null ? null : new Date(ms).toISOString();
 }

@@ -1,41 +1,70 @@
-import { type Metadata, readJobJson, salvageMetadata } from '@execfleet/protocol';
-import { monotonicUs } from '@execfleet/sandbox';
+import type { WorkerStatus } from '@execfleet/protocol';
+import { startChore, startSweeping } from '@execfleet/store';
 import type { WorkerContext } from './context.ts';
-import { lostResult } from './reports.ts';
+import type { Intake } from './intake.ts';
+import { renewLeases } from './leases.ts';
 
-/** One pass of a worker's background work. `presentMs` is how long the fleet should count on its slots. */
-export async function upkeep(context: WorkerContext, slots: number, presentMs: number): Promise<void> {
-  const { id, store, sandbox, held } = context;
-  await renewLeases(context);
-  const expired = await store.tend({ id, slots, running: held.size, isolation: sandbox.isolation }, presentMs);
-  await Promise.all(expired.map((jobId) => reportLost(context, jobId)));
+const EVERY_MS = 1000;
+const OUT_OF_TOUCH_MS = 4 * EVERY_MS;
+
+export interface Upkeep {
+  /** True while the worker is getting through to Redis, and to the queue if it has room. */
+  isReady(): boolean;
+  /** Stops, and takes the worker off the fleet's list. */
+  leave(): Promise<unknown>;
 }
 
-export async function renewLeases({ store, held, leaseMs }: WorkerContext): Promise<void> {
-  if (held.size === 0) return;
-  const leases = [...held];
-  const askedAtUs = monotonicUs();
-  const renewed = new Set(await store.renew([...held.keys()], leaseMs));
-  for (const [{ jobId }, lease] of leases) {
-    if (renewed.has(jobId)) lease.renew(askedAtUs);
+/** A worker's background work, in chores of their own so that nothing holds up the renewal of leases. */
+export function startUpkeep(context: WorkerContext, intake: Intake): Upkeep {
+  const { store, log, leaseMs, held, capacity, draining } = context;
+  const everyMs = Math.min(EVERY_MS, leaseMs / 5);
+  const onError = (error: unknown): void => log.error({ err: error }, 'upkeep failed');
+  let offeredSlots = 0;
+
+  async function renew(): Promise<boolean> {
+    const began = performance.now();
+    await renewLeases(context, [...held.values()]);
+    // A renewal counts from when it was asked for, so one that sat out an outage has bought little time.
+    return performance.now() - began > everyMs;
   }
-}
 
-async function reportLost({ id, store, log }: WorkerContext, jobId: string): Promise<void> {
-  const record = await store.load(jobId);
-  if (!record) return store.discard(jobId, id);
-  const reported = await store.finish(lostResult(record, metadataIn(record.job)), {
-    how: 'lost',
-    subject: record.subject,
-    attemptId: record.attemptId,
-  });
-  if (reported) log.warn({ jobId, lostWorker: record.worker }, 'job lost with its worker');
-}
-
-function metadataIn(json: string): Metadata {
-  try {
-    return salvageMetadata(readJobJson(json));
-  } catch {
-    return {};
+  async function tend(): Promise<void> {
+    const status = statusOf(context, intake.isFlowing());
+    offeredSlots = status.slots;
+    const { undelivered, largestBudget } = await store.tend(status, leaseMs);
+    context.largestBudget = largestBudget;
+    for (const id of undelivered) intake.pickUp(id);
+    await Promise.all([store.subscribeToStops(), store.setBounds(context.rules.policy.queue, { ifMissing: true })]);
   }
+
+  const renewing = startChore(everyMs, renew, onError);
+  const tending = startChore(everyMs, tend, onError);
+  const sweeping = startSweeping(store, onError);
+  store.onStop((id) => (id === undefined || held.has(id)) && renewing.hurry());
+  capacity.on('change', () => slotsOf(context) !== offeredSlots && tending.hurry());
+  draining.addEventListener('abort', tending.hurry);
+
+  return {
+    isReady: () => !draining.aborted && intake.isFlowing() && tending.succeededWithin(OUT_OF_TOUCH_MS),
+    leave() {
+      for (const chore of [renewing, tending, sweeping]) chore.stop();
+      return store.tend(statusOf(context, false), 0);
+    },
+  };
+}
+
+export function statusOf(context: WorkerContext, isFlowing: boolean): WorkerStatus {
+  const { id, held, capacity, rules, draining } = context;
+  return {
+    id,
+    slots: slotsOf(context),
+    running: held.size,
+    memoryBytes: capacity.budgetBytes,
+    ready: isFlowing && !draining.aborted,
+    isolation: rules.sandbox.isolation,
+  };
+}
+
+function slotsOf({ draining, held, capacity }: WorkerContext): number {
+  return draining.aborted ? held.size : capacity.slots;
 }

@@ -1,15 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
-import { createTokenVerifier } from '@execfleet/policy';
+import { createTokenVerifier, type Policy, type Reloadable } from '@execfleet/policy';
 import { type Isolation, parseOrThrow } from '@execfleet/protocol';
 import { openNativeSandbox } from '@execfleet/sandbox';
 import { openStore, parseRedisUrl } from '@execfleet/store';
+import { Capacity } from './capacity.ts';
 import { type WorkerConfig, workerTuningSchema } from './config.ts';
 import type { WorkerContext } from './context.ts';
-import { serve } from './serve.ts';
+import { serveHealth } from './health.ts';
+import { defaultBudget, defaultMemoryOf, withinBudget } from './memory-budget.ts';
+import { type Serving, serve } from './serve.ts';
 
-export interface Worker {
+export interface Worker extends Reloadable {
   isolation: Isolation;
   /** Takes no more jobs, gives running ones `drainMs` to finish, and ends the rest as `worker_lost`. */
   stop(): Promise<void>;
@@ -19,60 +21,79 @@ export interface Worker {
 
 /** Resolves once the sandbox has been proved and the worker is taking jobs. */
 export async function startWorker(config: WorkerConfig): Promise<Worker> {
-  const { concurrency, leaseMs, drainMs, jobUid } = parseOrThrow(
-    workerTuningSchema,
-    config,
-    'the worker configuration',
-  );
+  const tuning = parseOrThrow(workerTuningSchema, config, 'the worker configuration');
+  const { concurrency, leaseMs, drainMs, jobUid, host, healthPort } = tuning;
   const { redisUrl, namespace, policy, allowMissingCgroup } = config;
-  const socket = parseRedisUrl(redisUrl).options.path;
-  const hidden = [...config.hidden, socket, policy.dockerSocket].filter((path) => path !== undefined);
-
-  const sandbox = await openNativeSandbox({ mounts: policy.mounts, hidden, allowMissingCgroup, jobUid });
-  const store = await openStore({ redisUrl, namespace, patient: true }).catch(async (error: unknown) => {
-    await sandbox.close();
-    throw error;
-  });
-
-  const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
-  const log = config.log.child({ worker: id });
-  const givingUp = new AbortController();
-  setMaxListeners(0, givingUp.signal);
-  const tokens = createTokenVerifier(config.trust, namespace);
-  const context: WorkerContext = {
-    id,
-    store,
-    sandbox,
-    policy,
-    tokens,
-    log,
-    leaseMs,
-    held: new Map(),
-    givingUp: givingUp.signal,
-  };
+  const [draining, givingUp] = [new AbortController(), new AbortController()];
+  const opened: { close(): unknown }[] = [];
+  const closeAll = async (): Promise<void> => void (await Promise.all(opened.map((each) => each.close())));
 
   try {
-    const stop = await serve(context, concurrency, drainMs, givingUp);
-    for (const warning of sandbox.warnings) log.warn(warning);
-    log.info({ concurrency, namespace, isolation: sandbox.isolation }, 'worker ready');
+    const sandbox = await openNativeSandbox({ ...mountsFor(config, policy), allowMissingCgroup, jobUid });
+    opened.push(sandbox);
+    const store = await openStore({ redisUrl, namespace, patient: true, replicaPatienceMs: leaseMs });
+    opened.push(store);
+    const redisWarnings = await store.vet();
 
+    const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
+    const log = config.log.child({ worker: id });
+    const { memoryBudget = defaultBudget() } = tuning;
+    const fitted = withinBudget(policy, memoryBudget);
+    const context: WorkerContext = {
+      ...{ id, store, log, leaseMs, draining: draining.signal, givingUp: givingUp.signal },
+      rules: { policy: fitted, tokens: createTokenVerifier(config.trust, namespace), sandbox },
+      capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
+      held: new Map(),
+      largestBudget: memoryBudget,
+    };
+
+    let serving: Serving | undefined;
+    const isReady = (): boolean => serving?.isReady() === true;
+    const health = healthPort === undefined ? undefined : await serveHealth(host, healthPort, isReady);
+    if (health) opened.push(health);
+    serving = await serve(context);
+    const { isolation, warnings } = sandbox;
+    for (const warning of [...warnings, ...(config.temporary ? [] : redisWarnings)]) log.warn(warning);
+    log.info({ concurrency, memoryBudget, namespace, isolation, health: health?.url }, 'worker ready');
+
+    const { windDown } = serving;
     let stopped: Promise<void> | undefined;
-    const stopOnce = (): Promise<void> => {
-      stopped ??= stop().finally(() => release(context));
+    function stop(): Promise<void> {
+      draining.abort();
+      stopped ??= windDown(drainMs, () => givingUp.abort()).finally(closeAll);
       return stopped;
-    };
-    const stopNow = (): Promise<void> => {
+    }
+    function stopNow(): Promise<void> {
       givingUp.abort();
-      return stopOnce();
-    };
-    return { isolation: sandbox.isolation, stop: stopOnce, stopNow };
+      return stop();
+    }
+    return { isolation, stop, stopNow, ...reloading(context, config) };
   } catch (error) {
-    await release(context);
+    await closeAll();
     throw error;
   }
 }
 
-async function release({ store, sandbox }: WorkerContext): Promise<void> {
-  store.close();
-  await sandbox.close();
+function reloading(context: WorkerContext, config: WorkerConfig): Reloadable {
+  const { id: worker, store, log, capacity } = context;
+  // Not awaited: the new rules hold at once, even while Redis is away.
+  const tell = (told: Promise<unknown>): void =>
+    void told.catch((error: unknown) => log.error({ err: error }, 'could not tell Redis of a reload'));
+  return {
+    usePolicy(policy) {
+      const sandbox = context.rules.sandbox.withMounts(mountsFor(config, policy));
+      context.rules = { ...context.rules, sandbox, policy: withinBudget(policy, capacity.budgetBytes) };
+      tell(store.setBounds(policy.queue));
+      tell(store.announce('policy.reloaded', { worker, policySha256: policy.sha256 }));
+    },
+    useTrust(trust) {
+      context.rules = { ...context.rules, tokens: createTokenVerifier(trust, config.namespace) };
+      tell(store.announce('keys.reloaded', { worker, keys: trust.publicKeys.length }));
+    },
+  };
+}
+
+function mountsFor({ hidden, redisUrl }: WorkerConfig, { mounts, dockerSocket }: Policy) {
+  const { socket, tls } = parseRedisUrl(redisUrl);
+  return { mounts, hidden: [...hidden, socket, tls?.key, dockerSocket].filter((path) => path !== undefined) };
 }

@@ -1,9 +1,9 @@
 import type { Job, Result } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { countFlag } from '../flags.ts';
-import { Interruption, interruptions } from '../interruption.ts';
+import { interruptions } from '../interruption.ts';
 import { locate, openJobFile } from '../job-file.ts';
-import { printJson, tell } from '../terminal.ts';
+import { printJson } from '../terminal.ts';
 import { withAnyFleet } from '../with-fleet.ts';
 
 const REDRAW_MS = 100;
@@ -23,12 +23,7 @@ export async function batch(file: string, flags: SettingOverrides & { window?: s
 
   const progress = showProgress();
   try {
-    await withAnyFleet(flags, async (client, fleetLasts) => {
-      signal.addEventListener('abort', () => {
-        const readerLeft = signal.reason instanceof Interruption && signal.reason.signal === 'SIGPIPE';
-        if (fleetLasts && origins.length > 0 && !readerLeft)
-          tell(`the jobs from ${origins[0]} to ${origins.at(-1)} may still run`);
-      });
+    await withAnyFleet(flags, async (client) => {
       for await (const result of client.runMany(jobs(), { window, signal })) {
         const origin = origins.shift() ?? file;
         // A worker's result is left as it is, since the audit trail holds its digest.

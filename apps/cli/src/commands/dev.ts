@@ -3,8 +3,8 @@ import { ExecfleetError } from '@execfleet/protocol';
 import { envFileIn, type SettingOverrides } from '@execfleet/sdk/settings';
 import { fleetFiles, fleetSettingsFrom } from '../flags.ts';
 import { configuredListening } from '../fleet-config.ts';
-import { interruptions, whenAborted } from '../interruption.ts';
 import { describeIsolation } from '../isolation.ts';
+import { serviceSignals } from '../service-signals.ts';
 import { tell } from '../terminal.ts';
 
 // Long enough for quick jobs to finish, and short enough that Ctrl-C feels obeyed.
@@ -14,13 +14,13 @@ export async function dev(flags: SettingOverrides): Promise<void> {
   const settings = fleetSettingsFrom(flags, false);
   const { dir, lease: leaseMs, drain: drainMs = DEV_DRAIN_MS, logLevel = 'info' } = settings;
   let services: Services | undefined;
-  const signal = interruptions(() => void services?.worker?.stopNow());
+  const { serve } = serviceSignals(() => void services?.worker?.stopNow());
   const gateway = configuredListening(settings);
   services = await startServices({ ...settings, leaseMs, drainMs, logLevel, gateway, hidden: fleetFiles(settings) });
 
   const worker = services.worker ? `a ${describeIsolation(services.worker.isolation)}` : 'no worker';
   tell(`ready at ${services.gatewayUrl} with ${worker}; settings are in ${envFileIn(dir)}; Ctrl-C stops it`);
-  const redisLog = await Promise.race([whenAborted(signal), services.redisEnded]);
+  const redisLog = await Promise.race([serve(services), services.redisEnded]);
   await services.stop();
   if (redisLog !== undefined) throw new ExecfleetError('unavailable', `the private Redis has ended:\n${redisLog}`);
 }

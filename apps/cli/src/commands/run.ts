@@ -5,10 +5,11 @@ import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { EXIT } from '../exit-codes.ts';
 import { interruptions } from '../interruption.ts';
 import { type LimitFlags, limitsFrom } from '../limit-flags.ts';
+import { type QueueingFlags, queueingFrom } from '../queueing-flags.ts';
 import { passOn, printJson, tell } from '../terminal.ts';
 import { withAnyFleet } from '../with-fleet.ts';
 
-interface RunFlags extends SettingOverrides, LimitFlags {
+interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags {
   shell?: boolean;
   python?: boolean;
   json?: boolean;
@@ -23,9 +24,10 @@ export async function run(words: string[], flags: RunFlags): Promise<void> {
     cwd: flags.cwd,
     env: flags.env && Object.fromEntries(flags.env.map(splitAssignment)),
     limits: limitsFrom(flags),
+    ...queueingFrom(flags),
   };
   const signal = interruptions();
-  const result = await withAnyFleet(flags, (client, fleetLasts) => resultOf(client, job, signal, fleetLasts));
+  const result = await withAnyFleet(flags, (client) => resultOf(client, job, signal));
 
   if (flags.json) await printJson(result);
   else {
@@ -37,17 +39,17 @@ export async function run(words: string[], flags: RunFlags): Promise<void> {
   process.exitCode = exitCodeOf(result);
 }
 
-async function resultOf(client: Client, job: Job, signal: AbortSignal, fleetLasts: boolean): Promise<Result> {
-  signal.throwIfAborted();
+async function resultOf(client: Client, job: Job, signal: AbortSignal): Promise<Result> {
   let id: string | undefined;
   try {
-    const handle = await client.submit(job);
+    const handle = await client.submit(job, { signal });
     id = handle.id;
     const hint = setTimeout(() => void hintIfNoWorker(client), 2000);
-    return await handle.result({ signal }).finally(() => clearTimeout(hint));
+    return await handle.result().finally(() => clearTimeout(hint));
   } catch (error) {
-    if (signal.aborted && id && fleetLasts) tell(`the job goes on; see \`execfleet result ${id}\``);
-    return refusalResult(error, job);
+    if (!id) return refusalResult(error, job);
+    tell(`job ${id} may still be running; see \`execfleet result\` and \`execfleet cancel\``);
+    throw error;
   }
 }
 
@@ -65,13 +67,16 @@ function splitAssignment(assignment: string): [string, string] {
 function* remarksOn(result: Result): Generator<string> {
   const { limits } = result.provenance;
   for (const stream of ['stdout', 'stderr'] as const) {
-    if (result[`${stream}Truncated`]) {
+    if (result[`${stream}Truncated`] && !result.evicted) {
       yield `${stream} was cut from ${result[`${stream}Bytes`]} bytes; --output keeps more`;
     } else if (result[stream].includes('\ufffd') && sha256(result[stream]) !== result.provenance.sha256[stream]) {
       yield `${stream} was not UTF-8, and some bytes were replaced; have the command encode it, as with base64`;
     }
   }
   if (result.error) yield `${result.outcome} (${result.error.code}): ${result.error.message}`;
+  else if (result.outcome === 'cancelled') yield 'cancelled';
+  if (result.outcome === 'expired') yield 'expired before any worker started it';
+  if (result.evicted) yield 'its output has been dropped to make room';
   if (result.outcome === 'timed_out') yield `timed out after ${limits?.timeoutMs} ms`;
   if (result.outcome === 'cpu_limit') yield `stopped at its limit of ${limits?.cpuMs} ms of CPU time`;
   if (result.outcome === 'memory_limit')

@@ -1,4 +1,4 @@
-import { printable } from '@execfleet/protocol';
+import { formatBytes, KIB, MIB, printable } from '@execfleet/protocol';
 import type { FleetStatus } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { settingsFrom } from '../flags.ts';
@@ -19,23 +19,35 @@ function describe({
   running,
   waitingBySubject,
   bounds,
+  storedBytes,
   outcomes,
   auditEvents,
   workers,
 }: FleetStatus): string[] {
   const busiest = largestFirst(waitingBySubject).slice(0, LISTED_SUBJECTS);
+  const caps = [
+    ...(bounds.runningPerSubject === undefined ? [] : [`${bounds.runningPerSubject} a subject`]),
+    ...(bounds.runningPerNamespace === undefined ? [] : [`${bounds.runningPerNamespace} in all`]),
+  ];
+  const stored = Object.values(storedBytes).reduce((sum, bytes) => sum + bytes);
+  const parts = Object.entries(storedBytes).map(([name, bytes]) => `${name} ${roughly(bytes)}`);
   return [
     `waiting   ${waiting} (at most ${bounds.perSubject} a subject, ${bounds.perNamespace} in all)`,
     ...busiest.map((entry) => `            ${entry}`),
-    `running   ${running}`,
+    `running   ${running}${caps.length > 0 ? ` (at most ${caps.join(', ')})` : ''}`,
     `finished  ${largestFirst(outcomes).join(', ') || 0}`,
     `audit     ${auditEvents} events`,
+    `stored    ${roughly(stored)} of ${formatBytes(bounds.bytes)} (${parts.join(', ')})`,
     `workers   ${workers.length}`,
     ...workers.map(
-      ({ id, running: busy, slots, isolation }) =>
-        `            ${id}  ${busy}/${slots} busy  ${describeIsolation(isolation)}`,
+      ({ id, running: busy, slots, ready, isolation }) =>
+        `            ${id}  ${busy}/${slots} busy${ready === false ? ', not ready' : ''}  ${describeIsolation(isolation)}`,
     ),
   ];
+}
+
+function roughly(bytes: number): string {
+  return bytes < MIB ? `${Math.ceil(bytes / KIB)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
 }
 
 function largestFirst(counts: Record<string, number>): string[] {

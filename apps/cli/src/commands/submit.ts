@@ -14,7 +14,9 @@ export async function submit(file: string, flags: SettingOverrides & { waitForRo
     requireToken(settings);
     for await (const { origin, job } of await openJobFile(file, signal)) {
       try {
-        const { id } = await client.submit(job as Job, { waitForRoom: flags.waitForRoom, signal });
+        const { id } = await whileLinked(signal, (linked) =>
+          client.submit(job as Job, { waitForRoom: flags.waitForRoom, signal: linked }),
+        );
         await printLine(id);
       } catch (error) {
         if (!isExecfleetError(error)) throw error;
@@ -25,4 +27,12 @@ export async function submit(file: string, flags: SettingOverrides & { waitForRo
       signal.throwIfAborted();
     }
   });
+}
+
+/** An interruption ends a wait for room, but must not cancel the jobs whose ids have been printed. */
+async function whileLinked<Value>(signal: AbortSignal, use: (linked: AbortSignal) => Promise<Value>): Promise<Value> {
+  const linked = new AbortController();
+  const follow = (): void => linked.abort(signal.reason);
+  signal.addEventListener('abort', follow);
+  return use(linked.signal).finally(() => signal.removeEventListener('abort', follow));
 }

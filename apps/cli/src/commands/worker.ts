@@ -2,12 +2,15 @@ import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings'
 import { createLogger, startWorker, type Worker } from '@execfleet/worker';
 import { fleetFiles, fleetSettingsFrom } from '../flags.ts';
 import { configuredPolicy, configuredTrust } from '../fleet-config.ts';
-import { interruptions, whenAborted } from '../interruption.ts';
+import { serviceSignals } from '../service-signals.ts';
 
 export async function worker(flags: SettingOverrides): Promise<void> {
   const settings = fleetSettingsFrom(flags);
   let running: Worker | undefined;
-  const signal = interruptions(() => void running?.stopNow());
+  const { stopping, serve } = serviceSignals(() => void running?.stopNow());
+  // It holds no job yet, and may be waiting for a Redis that has gone.
+  stopping.addEventListener('abort', () => running ?? process.exit());
+  const log = createLogger(settings.logLevel ?? 'info', settings.logFormat);
   running = await startWorker({
     policy: configuredPolicy(settings),
     trust: configuredTrust(settings),
@@ -16,12 +19,15 @@ export async function worker(flags: SettingOverrides): Promise<void> {
     hidden: fleetFiles(settings),
     allowMissingCgroup: settings.allowMissing === 'cgroup',
     concurrency: settings.concurrency,
+    memoryBudget: settings.memoryBudget,
     leaseMs: settings.lease,
     drainMs: settings.drain,
     jobUid: settings.jobUid,
-    log: createLogger(settings.logLevel ?? 'info', settings.logFormat),
+    host: settings.host,
+    healthPort: settings.healthPort,
+    log,
   });
-  await whenAborted(signal);
+  await serve({ settings, members: [running], log });
   await running.stop();
   // With Redis away, BullMQ can be left holding a timer or a socket that it never gives up.
   process.exit();

@@ -134,6 +134,7 @@ function watchDeadlines(timeoutMs: number, lease: Lease, outer: AbortSignal | un
 
   let leaseTimer: NodeJS.Timeout | undefined;
   function checkLease(): void {
+    clearTimeout(leaseTimer);
     const leftMs = (lease.endsAtUs - monotonicUs()) / 1000;
     if (leftMs > 0) leaseTimer = setTimeout(checkLease, leftMs);
     else stop('worker_lost', LEASE_LAPSED);
@@ -141,12 +142,14 @@ function watchDeadlines(timeoutMs: number, lease: Lease, outer: AbortSignal | un
   const cancel = (): void => stop('cancelled');
   const timer = setTimeout(stop, timeoutMs, 'timed_out');
   checkLease();
+  lease.on('moved', checkLease);
   if (outer?.aborted) cancel();
   outer?.addEventListener('abort', cancel);
 
   function release(): void {
     clearTimeout(timer);
     clearTimeout(leaseTimer);
+    lease.off('moved', checkLease);
     outer?.removeEventListener('abort', cancel);
     controller.abort();
   }

@@ -1,28 +1,62 @@
--- Accepts a job, if there is room for it.
--- In:  id, subject, job, token, audit payload, '1' if the producer will wait for room, and the two default bounds
--- Out: {'accepted', released ids} or {'subject' | 'namespace', the bound that was reached}
-local id, subject, job, token, payload, will_wait = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6] == '1'
+-- Accepts a job, if it is new and there is room for it.
+-- In:  id, subject, token id, job, its digest, token, audit payload, and JSON with
+--      keyDigest, rank, retries, expiresInMs and willWait (the producer will wait for room)
+-- Out: {'accepted', the job's id, released ids}, {'conflict', the other job's id}, {'revoked'},
+--      or {'full', what is full, its bound, 1 if no unfinished job is left to free any of it}
+local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
+local terms = cjson.decode(ARGV[8])
+local REFUSAL_REMEMBERED_MS, RANK_SPAN = 60000, 2 ^ 48
+-- The rest of maxmemory is for the results of the jobs that have been accepted.
+local MAXMEMORY_SHARE = 0.7
 
 -- A resent command.
-if redis.call('EXISTS', job_key(id)) == 1 then return {'accepted', {}} end
+if redis.call('EXISTS', job_key(id)) == 1 then return {'accepted', id, {}} end
+if redis.call('SISMEMBER', REVOKED, token_id) == 1 then return {'revoked'} end
 
-local depths = {
-  {'subject', number_in(WAITING, subject) or 0, number_in(STATE, 'maxWaitingPerSubject') or tonumber(ARGV[7])},
-  {'namespace', number_in(STATE, 'waiting') or 0, number_in(STATE, 'maxWaiting') or tonumber(ARGV[8])},
-}
-for _, entry in ipairs(depths) do
-  local scope, depth, bound = unpack(entry)
+local claim = terms.keyDigest and prefix .. 'key:' .. terms.keyDigest
+local earlier, earlier_digest = string.match(claim and redis.call('GET', claim) or '', '^(%S+) (%S+)$')
+if earlier then return earlier_digest == job_digest and {'accepted', earlier, {}} or {'conflict', earlier} end
+
+local bytes = #job + #token + RECORD_BYTES
+local refusal = '{"code":"queue_full",' .. string.sub(payload, 2)
+
+local function out_of_storage()
+  if stored_bytes() + bytes > bound('bytes') then return 'bytes', bound('bytes') end
+  local memory = redis.call('INFO', 'memory')
+  local function figure(name) return tonumber(string.match(memory, '\n' .. name .. ':(%d+)')) or 0 end
+  local maxmemory = figure('maxmemory')
+  if maxmemory ~= counter('maxmemory') then redis.call('HSET', STATE, 'maxmemory', digits(maxmemory)) end
+  local used = figure('used_memory') - figure('mem_not_counted_for_evict')
+  if maxmemory > 0 and used + bytes > maxmemory * MAXMEMORY_SHARE then return 'maxmemory', maxmemory end
+end
+
+local scope, limit = out_of_storage()
+if scope then
+  local lasting = redis.call('EXISTS', LEDGER) == 0
+  -- One event a minute stands for them all, since events take the very room that is lacking.
+  if lasting or not terms.willWait then audit_once('storage', REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal) end
+  return {'full', scope, limit, lasting and 1 or 0}
+end
+
+for _, depth in ipairs({{'perSubject', number_in(WAITING, subject) or 0}, {'perNamespace', counter('waiting')}}) do
+  local name, waiting = unpack(depth)
   -- A producer that can wait leaves a tenth of the room to those that cannot.
-  if will_wait and depth >= math.ceil(bound * 0.9) then return {scope, bound} end
-  if depth >= bound then
-    audit('job.refused', id, '{"code":"queue_full",' .. string.sub(payload, 2))
-    return {scope, bound}
+  if terms.willWait and waiting >= math.ceil(bound(name) * 0.9) then return {'full', name, bound(name), 0} end
+  if waiting >= bound(name) then
+    audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
+    return {'full', name, bound(name), 0}
   end
 end
 
 local seq = audit('job.submitted', id, payload)
-local lane = 'subject:' .. subject
-redis.call('HSET', job_key(id), 'v', 1, 'state', 'waiting', 'subject', subject, 'lane', lane,
-  'job', job, 'token', token, 'submittedAt', digits(now))
-enqueue(id, subject, lane, seq)
-return {'accepted', release()}
+local entry = {subject = subject, tokenId = token_id, keyDigest = terms.keyDigest, bytes = bytes,
+  position = digits(terms.rank * RANK_SPAN + seq)}
+redis.call('HSET', job_key(id), 'v', 1, 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
+  'submittedAt', digits(now), 'retries', terms.retries)
+redis.call('HSET', LEDGER, id, cjson.encode(entry))
+redis.call('HINCRBY', STATE, 'inputBytes', bytes)
+if claim then redis.call('SET', claim, id .. ' ' .. job_digest) end
+if terms.expiresInMs then redis.call('ZADD', DUE, now + terms.expiresInMs, id) end
+count_waiting(subject, 1)
+join_lane(id, entry)
+return {'accepted', id, release()}

@@ -16,10 +16,19 @@ end
 -- `payload` is canonical JSON and the keys here are in order, so the event is canonical too.
 -- The counter moves only after the event is stored, so a failed write leaves no gap.
 local function audit(kind, id, payload)
-  local seq = digits((number_in(STATE, 'auditSeq') or 0) + 1)
+  local seq = digits(counter('auditSeq') + 1)
   local event = '{"jobId":' .. (id and cjson.encode(id) or 'null') .. ',"kind":"' .. kind .. '","payload":' .. payload
     .. ',"seq":' .. seq .. ',"time":"' .. iso_time(now) .. '","v":1}'
   redis.call('XADD', AUDIT, seq .. '-0', 'event', event)
   redis.call('HSET', STATE, 'auditSeq', seq)
+  redis.call('HINCRBY', STATE, 'auditBytes', #event)
   return seq
+end
+
+-- For an event that goes with no change of state, by which a resent command could be known.
+local function audit_once(nonce, remembered_ms, kind, id, payload)
+  local marker = prefix .. 'once:' .. nonce
+  if redis.call('EXISTS', marker) == 1 then return end
+  audit(kind, id, payload)
+  redis.call('SET', marker, 1, 'PX', remembered_ms)
 end

@@ -1,30 +1,61 @@
--- Stores a job's one result.
--- In:  id; how it ends: 'denied', 'ran' or 'lost'; attempt id; outcome; result; retention in ms;
---      audit payloads for the finish and for a denial
--- Out: released ids, or nil if the job is settled already or is not the caller's to settle
-local id, how, attempt_id, outcome, result, retention_ms = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], tonumber(ARGV[6])
-local state, holder, subject, lane = unpack(redis.call('HMGET', job_key(id), 'state', 'attemptId', 'subject', 'lane'))
+-- Ends an attempt, or a job that is not running: with the job's one result, or by queueing it again.
+-- In:  id, result, audit payload, and JSON with
+--      how       'ran'; 'lost', once its lease has run out; 'unstarted'; or 'corrupt'
+--      attemptId for the first two, and attempt: how many starts the result knows of
+--      outcome   and summary: more fields for the record, which can outlast the result
+--      cause     optional: the kind and payload of an event to go before the result's
+--      retry     optional: delayMs and an audit payload, to be used in place of the result
+-- Out: {'finished' or 'retrying', released ids}, or nil if the job is not the caller's to settle
+local id, result, payload = ARGV[1], ARGV[2], ARGV[3]
+local terms = cjson.decode(ARGV[4])
+local holder, attempts, stop = fields_of(id, 'attemptId', 'attempts', 'stop')
+local condition = condition_of(id)
 
-if how == 'denied' then
-  if state ~= 'waiting' then return nil end
-elseif state ~= 'running' or holder ~= attempt_id then
-  return nil
-elseif how == 'lost' and (tonumber(redis.call('ZSCORE', LEASES, id)) or 0) > now then
-  return nil
+local function is_callers()
+  if terms.how == 'unstarted' then return condition == 'waiting' and (tonumber(attempts) or 0) == terms.attempt end
+  local matches = terms.how == 'corrupt' and condition == 'corrupt' or condition == 'running' and holder == terms.attemptId
+  if terms.how == 'ran' or not matches then return matches end
+  notice_new_server()
+  return due_at(id, condition) <= now
 end
+if not is_callers() then return nil end
+
+local entry = entry_of(id)
+local function vacate()
+  redis.call('ZREM', LEASES, id)
+  stop_waiting(id, entry.subject)
+  deactivate(id, entry.subject)
+end
+
+if terms.retry and not stop then
+  audit('job.retrying', id, terms.retry.payload)
+  vacate()
+  redis.call('HSET', job_key(id), 'state', 'waiting')
+  redis.call('ZADD', BACKOFF, now + terms.retry.delayMs, id)
+  count_waiting(entry.subject, 1)
+  return {'retrying', release()}
+end
+
 -- Fails here, before anything is written, if the key is not a stream.
 redis.call('XLEN', RESULTS)
+if terms.cause then audit(terms.cause.kind, id, terms.cause.payload) end
+audit('job.finished', id, payload)
+local result_entry = keep_result(entry.subject, result)
 
-if how == 'denied' then audit('tool.call.denied', id, ARGV[8]) end
-audit('job.finished', id, ARGV[7])
-local entry = redis.call('XADD', RESULTS, 'MINID', '~', digits(now - retention_ms), '*', 'v', 1,
-  'seq', redis.call('HINCRBY', STATE, 'resultSeq', 1), 'subject', subject or '', 'result', result)
-
-redis.call('HSET', job_key(id), 'state', 'finished', 'outcome', outcome, 'resultEntry', entry)
-redis.call('HDEL', job_key(id), 'job', 'token')
-redis.call('PEXPIRE', job_key(id), retention_ms)
-redis.call('HINCRBY', prefix .. 'outcomes', outcome, 1)
-redis.call('ZREM', LEASES, id)
-dequeue(id, subject, lane)
-redis.call('PUBLISH', prefix .. 'finished:' .. (subject or ''), id)
-return release()
+if condition == 'corrupt' and redis.call('EXISTS', job_key(id)) == 1 then
+  local aside = prefix .. 'corrupt:' .. id
+  redis.pcall('HDEL', job_key(id), 'token')
+  redis.call('RENAME', job_key(id), aside)
+  redis.call('PEXPIRE', aside, bound('retentionMs'))
+end
+-- Written anew, which drops the job and its token, and lets Redis store it in its compact form.
+redis.call('DEL', job_key(id))
+redis.call('HSET', job_key(id), 'v', 1, 'state', 'finished', 'subject', entry.subject, 'resultEntry', result_entry,
+  'outcome', terms.outcome, unpack(terms.summary))
+keep_record(id, entry.keyDigest)
+redis.call('HDEL', LEDGER, id)
+redis.call('HINCRBY', STATE, 'inputBytes', digits(0 - entry.bytes))
+redis.call('HINCRBY', prefix .. 'outcomes', terms.outcome, 1)
+vacate()
+redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
+return {'finished', release()}

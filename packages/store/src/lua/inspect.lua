@@ -1,10 +1,19 @@
 -- Reads where a job stands.
 -- In:  id
--- Out: {state, subject, result}, each nil if there is none
-local state, subject, entry = unpack(redis.call('HMGET', job_key(ARGV[1]), 'state', 'subject', 'resultEntry'))
-local stored = entry and redis.call('XRANGE', RESULTS, entry, entry)[1]
+-- Out: nil for no job; {'waiting' or 'running', subject, ms until it is overdue or nil};
+--      {'finished', subject, result}; or {'evicted', subject, the record's fields}
+local id = ARGV[1]
+local condition = condition_of(id)
+if not condition then return nil end
+local state, subject, entry = fields_of(id, 'state', 'subject', 'resultEntry')
+
+if condition == 'corrupt' or state ~= 'finished' then
+  local due = due_at(id, condition)
+  return {score_in(LEASES, id) and 'running' or 'waiting', entry_of(id).subject, due and math.ceil(due - now) or false}
+end
+local stored = entry and redis.pcall('XRANGE', RESULTS, entry, entry)[1]
 local fields = stored and stored[2] or {}
 for i = 1, #fields, 2 do
-  if fields[i] == 'result' then return {state, subject, fields[i + 1]} end
+  if fields[i] == 'result' then return {'finished', subject or '', fields[i + 1]} end
 end
-return {state, subject, false}
+return {'evicted', subject or '', redis.call('HGETALL', job_key(id))}

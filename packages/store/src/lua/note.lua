@@ -1,7 +1,11 @@
--- Appends an event about a job that is running.
--- In:  id, attempt id, kind, audit payload
+-- Appends an event that goes with no change of state.
+-- In:  nonce, kind, audit payload, the job's id or '', and the attempt that must still hold the job or ''
 -- Out: 1, or nil if that attempt no longer holds the job
-local state, holder = unpack(redis.call('HMGET', job_key(ARGV[1]), 'state', 'attemptId'))
-if state ~= 'running' or holder ~= ARGV[2] then return nil end
-audit(ARGV[3], ARGV[1], ARGV[4])
+local nonce, kind, payload, id, attempt_id = unpack(ARGV)
+local LONGEST_OUTAGE_MS = 3600000
+if attempt_id ~= '' then
+  local state, holder = fields_of(id, 'state', 'attemptId')
+  if state ~= 'running' or holder ~= attempt_id then return nil end
+end
+audit_once(nonce, LONGEST_OUTAGE_MS, kind, id ~= '' and id or nil, payload)
 return 1

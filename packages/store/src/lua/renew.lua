@@ -1,12 +1,14 @@
 -- Extends the leases that a worker still holds.
 -- In:  lease in ms, then an id and an attempt id for each job
--- Out: the ids that were renewed
-local renewed = {}
+-- Out: for each, 'held', 'lost', or why it is to be stopped: 'cancelled' or 'revoked'
+local standings = {}
 for i = 2, #ARGV, 2 do
-  local state, holder = unpack(redis.call('HMGET', job_key(ARGV[i]), 'state', 'attemptId'))
+  local state, holder, stop, token_id = fields_of(ARGV[i], 'state', 'attemptId', 'stop', 'tokenId')
+  local standing = 'lost'
   if state == 'running' and holder == ARGV[i + 1] then
-    redis.call('ZADD', LEASES, now + tonumber(ARGV[1]), ARGV[i])
-    table.insert(renewed, ARGV[i])
+    redis.call('ZADD', LEASES, now + ARGV[1], ARGV[i])
+    standing = stop or (redis.call('SISMEMBER', REVOKED, token_id or '') == 1 and 'revoked' or 'held')
   end
+  table.insert(standings, standing)
 end
-return renewed
+return standings

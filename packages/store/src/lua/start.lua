@@ -1,16 +1,28 @@
 -- Records that a job is about to run, and gives its worker the lease.
--- In:  id, attempt id, worker, lease in ms, audit payload
+-- In:  id, attempt id, the attempt's number, worker, lease in ms, the verified token's id and expiry, audit payload
 -- Out: the time of the start, or nil if the job is not this worker's to run
-local id, attempt_id, worker, lease_ms, payload = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
-local state, holder, started_at, subject, lane =
-  unpack(redis.call('HMGET', job_key(id), 'state', 'attemptId', 'startedAt', 'subject', 'lane'))
+local id, attempt_id, number, worker, lease_ms, token_id, token_expires_at, payload = unpack(ARGV)
+local state, holder, started_at, attempts = fields_of(id, 'state', 'attemptId', 'startedAt', 'attempts')
 
 -- A resent command.
-if state == 'running' and holder == attempt_id then return tonumber(started_at) end
-if state ~= 'waiting' then return nil end
+if state == 'running' and holder == attempt_id then
+  redis.call('ZADD', LEASES, now + lease_ms, id)
+  return tonumber(started_at)
+end
+if state ~= 'waiting' or (tonumber(attempts) or 0) + 1 ~= tonumber(number) then return nil end
+-- Only what is in the outbox has been counted against the caps.
+if not score_in(OUTBOX, id) or (score_in(DUE, id) or math.huge) <= now then return nil end
+-- The worker may have judged the job before an outage. It comes round again, and is then denied.
+if tonumber(token_expires_at) <= now then return nil end
+if redis.call('SISMEMBER', REVOKED, token_id) == 1 then
+  redis.call('HSET', job_key(id), 'stop', 'revoked')
+  redis.call('ZADD', DUE, 0, id)
+  return nil
+end
 
 audit('tool.call.dispatched', id, payload)
-redis.call('HSET', job_key(id), 'state', 'running', 'attemptId', attempt_id, 'worker', worker, 'startedAt', digits(now))
+redis.call('HSET', job_key(id), 'state', 'running', 'attempts', number, 'attemptId', attempt_id, 'worker', worker,
+  'startedAt', digits(now), 'leaseMs', lease_ms, 'tokenId', token_id)
 redis.call('ZADD', LEASES, now + lease_ms, id)
-dequeue(id, subject, lane)
+stop_waiting(id, entry_of(id).subject)
 return now

@@ -1,21 +1,57 @@
--- A worker's regular visit: it says what it can take, and learns what others have left undone.
--- In:  worker, its description as JSON, ms until it counts as gone (0 to leave), ms before a delivery is repeated
--- Out: {ids to hand to BullMQ, ids whose lease has run out}
+-- A worker's regular visit: it says what it can take, and learns what has not reached anyone.
+-- In:  worker, its description as JSON, ms until it counts as gone (0 to leave), the most ids that it could pick up
+-- Out: {ids to hand to BullMQ, ids to pick up without BullMQ, the largest memory budget in the fleet}
+local worker, description, present_ms, wanted = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local WORKERS, PRESENCE = prefix .. 'workers', prefix .. 'presence'
-redis.call('HSET', WORKERS, ARGV[1], ARGV[2])
-redis.call('ZADD', PRESENCE, now + tonumber(ARGV[3]), ARGV[1])
-for _, gone in ipairs(redis.call('ZRANGE', PRESENCE, '-inf', now, 'BYSCORE')) do
-  redis.call('HDEL', WORKERS, gone)
-  redis.call('ZREM', PRESENCE, gone)
+local UNDELIVERED_AFTER_MS, REDELIVER_EVERY_MS, SILENCE_MS = 2000, 1000, 3000
+
+local function audit_worker(kind, name)
+  audit(kind, nil, '{"worker":' .. string.gsub(cjson.encode(name), '\\/', '/') .. '}')
+end
+local function remove(kind, name)
+  audit_worker(kind, name)
+  redis.call('HDEL', WORKERS, name)
+  redis.call('ZREM', PRESENCE, name)
 end
 
-local slots = 0
-for _, description in ipairs(redis.call('HVALS', WORKERS)) do slots = slots + cjson.decode(description).slots end
-redis.call('HSET', STATE, 'slots', slots)
+if present_ms > 0 then
+  if not score_in(PRESENCE, worker) then audit_worker('worker.joined', worker) end
+  redis.call('HSET', WORKERS, worker, description)
+  redis.call('ZADD', PRESENCE, now + present_ms, worker)
+elseif score_in(PRESENCE, worker) then
+  remove('worker.left', worker)
+end
 
--- Whoever released these may have died before telling BullMQ. Telling it twice is harmless.
-local undelivered = redis.call('ZRANGE', OUTBOX, '-inf', now - tonumber(ARGV[4]), 'BYSCORE')
-for _, id in ipairs(undelivered) do redis.call('ZADD', OUTBOX, now, id) end
-for _, id in ipairs(release()) do table.insert(undelivered, id) end
+-- If all were silent, it may be Redis that was away. The others get time to come back.
+if now - counter('tendedAt') > SILENCE_MS then redis.call('HSET', STATE, 'tendedSince', digits(now)) end
+if present_ms > 0 and now - counter('tendedSince') > present_ms then
+  for _, gone in ipairs(redis.call('ZRANGE', PRESENCE, '-inf', now, 'BYSCORE')) do remove('worker.lost', gone) end
+end
 
-return {undelivered, redis.call('ZRANGE', LEASES, '-inf', now, 'BYSCORE', 'LIMIT', 0, 100)}
+local slots, largest_budget = 0, 0
+for _, present in ipairs(redis.call('ZRANGE', PRESENCE, now, '+inf', 'BYSCORE')) do
+  local status = cjson.decode(redis.call('HGET', WORKERS, present) or '{}')
+  slots, largest_budget = slots + (status.slots or 0), math.max(largest_budget, status.memoryBytes or 0)
+end
+redis.call('HSET', STATE, 'slots', slots, 'tendedAt', digits(now))
+
+-- What the fleet can no longer run soon goes back, or it would stand in front of every newcomer.
+for _ = 1, -room() do
+  local id = redis.call('ZPOPMAX', OUTBOX)[1]
+  if not id then break end
+  local entry = entry_of(id)
+  deactivate(id, entry.subject)
+  join_lane(id, entry)
+end
+
+-- Whoever released or fetched these may have died. Telling BullMQ twice is harmless.
+local function undelivered(most)
+  return redis.call('ZRANGE', OUTBOX, '-inf', now - UNDELIVERED_AFTER_MS, 'BYSCORE', 'LIMIT', 0, most)
+end
+local to_deliver = {}
+if math.abs(now - counter('redeliveredAt')) >= REDELIVER_EVERY_MS then
+  to_deliver = undelivered(-1)
+  redis.call('HSET', STATE, 'redeliveredAt', digits(now))
+end
+for _, id in ipairs(release()) do table.insert(to_deliver, id) end
+return {to_deliver, undelivered(wanted), largest_budget}

@@ -1,0 +1,19 @@
+import { duration, jobSchema, parseOrThrow, WAIT_RANGE } from '@execfleet/protocol';
+import type { Job } from '@execfleet/sdk';
+
+export interface QueueingFlags {
+  idempotencyKey?: string;
+  priority?: string;
+  retries?: string;
+  expiresIn?: string;
+}
+
+export function queueingFrom({ idempotencyKey, priority, retries, expiresIn }: QueueingFlags): Partial<Job> {
+  const { shape } = jobSchema;
+  return {
+    idempotencyKey: parseOrThrow(shape.idempotencyKey, idempotencyKey, '--idempotency-key'),
+    priority: parseOrThrow(shape.priority, priority, '--priority'),
+    retries: parseOrThrow(shape.retries, retries, '--retries'),
+    expiresInMs: parseOrThrow(duration(WAIT_RANGE, 's').optional(), expiresIn, '--expires-in'),
+  };
+}

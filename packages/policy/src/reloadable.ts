@@ -1,0 +1,8 @@
+import type { Policy } from './policy.ts';
+import type { Trust } from './verify-token.ts';
+
+/** A service that takes new rules while it runs. Each method either throws and changes nothing, or holds at once. */
+export interface Reloadable {
+  usePolicy(policy: Policy): void;
+  useTrust(trust: Trust): void;
+}

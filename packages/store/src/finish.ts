@@ -1,0 +1,55 @@
+import { canonicalJson, type Result, sha256 } from '@execfleet/protocol';
+import { z } from 'zod';
+import type { StoreContext } from './context.ts';
+import type { JobRecord } from './record.ts';
+import { summaryOf } from './summary.ts';
+
+const FIRST_BACKOFF_MS = 1000;
+const LONGEST_BACKOFF_MS = 30_000;
+
+export type Settlement = {
+  /** An event to go just before the result's own. */
+  cause?: { kind: string; payload: object };
+} & (
+  | { how: 'unstarted' | 'corrupt' }
+  /** `lost` takes effect only if the lease has run out. */
+  | { how: 'ran' | 'lost'; attemptId: string }
+);
+
+const replySchema = z.tuple([z.enum(['finished', 'retrying']), z.array(z.string())]).nullable();
+
+/** Stores the result, unless the job has a retry left for it. Nothing changes if it is `refused`. */
+export async function finish(
+  { replicated, courier }: StoreContext,
+  { subject, retries }: Pick<JobRecord, 'subject' | 'retries'>,
+  result: Result,
+  { cause, ...settlement }: Settlement,
+): Promise<'finished' | 'retrying' | 'refused'> {
+  const { id, attempt, outcome, exitCode, signal, error, usage, provenance } = result;
+  const json = canonicalJson(result);
+  const ending = { attempt, outcome, errorCode: error?.code ?? null, worker: provenance.worker, subject };
+  const delayMs = 'attemptId' in settlement && attempt <= retries && isFleetFault(result) && backoffAfter(attempt);
+  const terms = {
+    ...settlement,
+    attempt,
+    outcome,
+    summary: summaryOf(result),
+    cause: cause && { kind: cause.kind, payload: canonicalJson(cause.payload) },
+    retry: delayMs && { delayMs, payload: canonicalJson({ ...ending, delayMs }) },
+  };
+  const finished = canonicalJson({ ...ending, exitCode, signal, usage, resultSha256: sha256(json) });
+
+  const reply = replySchema.parse(await replicated('finish', id, json, finished, JSON.stringify(terms)));
+  await courier.deliver(reply?.[1] ?? []);
+  return reply?.[0] ?? 'refused';
+}
+
+function isFleetFault({ outcome, error }: Result): boolean {
+  if (outcome === 'failed') return error?.code === 'sandbox_unavailable' || error?.code === 'unavailable';
+  return outcome === 'worker_lost';
+}
+
+// The random part keeps one dead worker's jobs from all coming back at once.
+function backoffAfter(attempt: number): number {
+  return Math.round(Math.min(FIRST_BACKOFF_MS * 2 ** (attempt - 1), LONGEST_BACKOFF_MS) * (1 + Math.random() / 4));
+}

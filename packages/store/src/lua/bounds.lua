@@ -1,0 +1,8 @@
+-- Replaces the namespace's bounds.
+-- In:  '1' to do so only if it has none, as after Redis has lost its data; then names and values
+if ARGV[1] == '1' and redis.call('EXISTS', BOUNDS) == 1 then return end
+redis.call('DEL', BOUNDS)
+redis.call('HSET', BOUNDS, unpack(ARGV, 2))
+-- A cap may have been raised.
+for _, lane in ipairs(redis.call('SMEMBERS', PARKED)) do give_turn(lane) end
+redis.call('DEL', PARKED)

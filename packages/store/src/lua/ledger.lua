@@ -1,0 +1,36 @@
+-- The ledger lists every unfinished job apart from its record, so its place is freed even if the record is ruined.
+
+-- A sandbox is killed when its lease ends. This is for the kernel to get that done.
+local KILL_MARGIN_MS = 1000
+
+local function entry_of(id)
+  local json = redis.call('HGET', LEDGER, id)
+  return json and cjson.decode(json) or {subject = fields_of(id, 'subject') or '', bytes = 0, position = '0'}
+end
+
+-- The record's state if the indexes agree with it, or else 'corrupt', 'newer', or false for no job at all.
+local function condition_of(id)
+  local version, state = fields_of(id, 'v', 'state')
+  if (tonumber(version) or 1) > 1 then return 'newer' end
+  local leased = score_in(LEASES, id)
+  if (state == 'waiting' and not leased) or (state == 'running' and leased) then return state end
+  if leased or redis.call('HEXISTS', LEDGER, id) == 1 or score_in(OUTBOX, id) or score_in(DUE, id) then return 'corrupt' end
+  if state == 'finished' then return state end
+  return redis.call('EXISTS', job_key(id)) == 1 and 'corrupt'
+end
+
+-- From when anyone may end the job without running it, or nil.
+local function due_at(id, condition)
+  if condition == 'waiting' then return score_in(DUE, id) end
+  if condition ~= 'running' and condition ~= 'corrupt' then return nil end
+  local lease_end = score_in(LEASES, id)
+  if not lease_end then return 0 end
+  -- After a restart or a failover, workers get a whole lease to bring the results that they could not store.
+  local lease_ms = tonumber(fields_of(id, 'leaseMs') or 0) or 0
+  return math.max(lease_end, counter('serverSince') + lease_ms) + KILL_MARGIN_MS
+end
+
+local function notice_new_server()
+  local run_id, known = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)'), redis.call('HGET', STATE, 'server')
+  if run_id and run_id ~= known then redis.call('HSET', STATE, 'server', run_id, 'serverSince', known and digits(now) or 0) end
+end

@@ -1,0 +1,68 @@
+// Ends the jobs that no worker will: cancelled, revoked or expired while waiting, lost, or corrupt.
+import { EXEC_TOOL } from '@execfleet/policy/tokens';
+import { canonicalJson, ExecfleetError, type JobError, sha256 } from '@execfleet/protocol';
+import { z } from 'zod';
+import type { StoreContext } from './context.ts';
+import { finish } from './finish.ts';
+import { isJobId, type JobRecord, loadRecord } from './record.ts';
+import { deniedResult, unrunResult } from './unrun-result.ts';
+
+const SWEPT_AT_ONCE = 100;
+
+const LOST: JobError = {
+  code: 'unavailable',
+  message: 'the worker stopped renewing its lease; the command may have run in part or in full',
+};
+
+const CORRUPT: JobError = {
+  code: 'invalid_args',
+  message: "the job's record in Redis was corrupt, and has been set aside; the command may or may not have run",
+};
+
+const sweepReplySchema = z.tuple([z.array(z.string()), z.array(z.string())]);
+
+export function tokenRevoked(): ExecfleetError {
+  return new ExecfleetError(
+    'unauthenticated',
+    'the token has been revoked; get a new one with `execfleet token issue`',
+  );
+}
+
+/** One pass over whatever has fallen due. Resolves to true if more may be waiting. */
+export async function sweep(context: StoreContext): Promise<boolean> {
+  const [released, overdue] = sweepReplySchema.parse(await context.script('sweep', SWEPT_AT_ONCE));
+  const [, settled] = await Promise.all([
+    context.courier.deliver(released),
+    Promise.all(overdue.map((id) => settleIfOverdue(context, id))),
+  ]);
+  return settled.filter(Boolean).length >= SWEPT_AT_ONCE;
+}
+
+export async function settleIfOverdue(context: StoreContext, id: string): Promise<boolean> {
+  const record = await loadRecord(context, id);
+  return record?.overdue === true && (await settleOverdue(context, record)) !== 'refused';
+}
+
+export async function settleOverdue(context: StoreContext, record: JobRecord): ReturnType<typeof finish> {
+  const { state, stop, subject, attemptId, leaseMs } = record;
+  if (state === 'corrupt') {
+    const cause = { kind: 'job.corrupt', payload: { subject } };
+    return finish(context, record, unrunResult(record, 'failed', CORRUPT), { how: 'corrupt', cause });
+  }
+  if (state === 'running') {
+    // The outage that this process has just met may have kept the job's worker from Redis too.
+    if (context.steadyMs() < leaseMs) return 'refused';
+    return finish(context, record, unrunResult(record, 'worker_lost', LOST), { how: 'lost', attemptId });
+  }
+  if (stop !== 'revoked') return finish(context, record, unrunResult(record, stop ?? 'expired'), { how: 'unstarted' });
+  const error = tokenRevoked().toJSON();
+  const cause = { kind: 'tool.call.denied', payload: { tool: EXEC_TOOL, error, subject, worker: null } };
+  return finish(context, record, deniedResult(record, error), { how: 'unstarted', cause });
+}
+
+/** Audits a delivery that has no record, and so can have no result. */
+export async function discard({ script }: StoreContext, id: string, worker: string): Promise<void> {
+  const error: JobError = { code: 'invalid_args', message: 'the queue delivered an entry that has no job record' };
+  const payload = canonicalJson({ tool: EXEC_TOOL, error, worker });
+  await script('note', sha256(id), 'tool.call.denied', payload, isJobId(id) ? id : '', '');
+}

@@ -1,0 +1,35 @@
+import { ExecfleetError } from '@execfleet/protocol';
+import type { Connection } from './connection.ts';
+import type { RedisAddress } from './redis-url.ts';
+
+const OLDEST_REDIS = 7;
+
+/** What INFO says. It is used because managed services and the ACL files withhold CONFIG. */
+export function parseInfo(text: string): Record<string, string | undefined> {
+  return Object.fromEntries(Array.from(text.matchAll(/^(\w+):(.*)$/gm), ([, name, value]) => [name, value]));
+}
+
+/** Throws if execfleet cannot work on this server at all. */
+export function checkUsable(info: string, { topology }: RedisAddress): void {
+  const { redis_version: version = 'unknown', redis_mode: mode = 'standalone' } = parseInfo(info);
+  if (!(Number.parseInt(version, 10) >= OLDEST_REDIS)) {
+    throw new Error(`it is version ${version}, not ${OLDEST_REDIS} or newer`);
+  }
+  if (topology === 'server' && mode !== 'standalone') throw new Error(`it is a ${mode}, so use redis+${mode}://`);
+}
+
+/** For a fleet's own processes. Throws if the server could lose jobs while it runs, and resolves to warnings. */
+export async function vetServer({ call, master, address }: Connection): Promise<string[]> {
+  const { maxmemory_policy: eviction, aof_enabled: aof, role } = parseInfo(await call(() => master().info()));
+  const refuse = (problem: string): never => {
+    throw new ExecfleetError('unavailable', `Redis at ${address.label} ${problem}`);
+  };
+  if (role === 'slave') refuse('is a replica; give the address of its master');
+  if (eviction !== undefined && eviction !== 'noeviction') {
+    refuse(`has maxmemory-policy ${eviction}, and could drop jobs; set it to noeviction`);
+  }
+  if (aof === '1') return [];
+  return [
+    `Redis at ${address.label} has no append-only file, so a restart can lose jobs, results and audit events, and run a job again; set appendonly yes`,
+  ];
+}

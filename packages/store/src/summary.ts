@@ -1,0 +1,50 @@
+// What a job's record keeps of its result, for when the result itself has been evicted.
+import { ERROR_CODES, emptyResult, OUTCOMES, type Result } from '@execfleet/protocol';
+import { z } from 'zod';
+
+const amount = z.coerce.number().catch(0);
+
+const summarySchema = z.object({
+  outcome: z.enum(OUTCOMES).catch('failed'),
+  attempts: amount,
+  exitCode: z.coerce.number().nullable().catch(null),
+  signal: z.string().nullable().default(null),
+  errorCode: z.enum(ERROR_CODES).optional().catch('unavailable'),
+  finishedAt: z.string().default(''),
+  stdoutBytes: amount,
+  stderrBytes: amount,
+  queueMs: amount,
+  wallMs: amount,
+  cpuMs: amount,
+  peakMemoryBytes: amount,
+});
+
+/** Names and values in turn. Each is short, since a long one would double what the record costs Redis. */
+export function summaryOf(result: Result): string[] {
+  const { attempt: attempts, exitCode, signal, error, provenance, stdoutBytes, stderrBytes, usage } = result;
+  const ending = { attempts, exitCode, signal, errorCode: error?.code ?? null, finishedAt: provenance.finishedAt };
+  return Object.entries({ ...ending, stdoutBytes, stderrBytes, ...usage }).flatMap(([name, value]) =>
+    value === null ? [] : [name, String(value)],
+  );
+}
+
+export function evictedResult(id: string, fields: unknown): Result {
+  const { outcome, attempts, exitCode, signal, errorCode, finishedAt, stdoutBytes, stderrBytes, ...usage } =
+    summarySchema.parse(fields);
+  const error = errorCode ? { code: errorCode, message: 'the details were dropped to make room' } : null;
+  const empty = emptyResult(id, outcome, error, {});
+  return {
+    ...empty,
+    evicted: true,
+    attempt: attempts,
+    ok: exitCode === 0,
+    exitCode,
+    signal,
+    stdoutBytes,
+    stderrBytes,
+    stdoutTruncated: stdoutBytes > 0,
+    stderrTruncated: stderrBytes > 0,
+    usage,
+    provenance: { ...empty.provenance, finishedAt },
+  };
+}

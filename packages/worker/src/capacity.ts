@@ -1,0 +1,61 @@
+import { EventEmitter } from 'node:events';
+
+/** A worker's slots and memory. Memory goes to jobs in the order that they asked, so a large one is not starved. */
+export class Capacity extends EventEmitter<{ change: [] }> {
+  readonly budgetBytes: number;
+  readonly #concurrency: number;
+  readonly #reserved = new Map<string, number>();
+  readonly #waiting = new Set<string>();
+  #freeBytes: number;
+  #typicalBytes: number;
+
+  constructor(concurrency: number, budgetBytes: number, typicalBytes: number) {
+    super();
+    this.setMaxListeners(0);
+    this.budgetBytes = budgetBytes;
+    this.#concurrency = concurrency;
+    this.#freeBytes = budgetBytes;
+    this.#typicalBytes = typicalBytes;
+  }
+
+  /** How many jobs to have in hand. A job's size is known only once it is, hence one more than would fit. */
+  get slots(): number {
+    const wouldFit = this.#waiting.size > 0 ? 0 : Math.floor(this.#freeBytes / this.#typicalBytes);
+    return Math.min(this.#concurrency, this.#reserved.size + wouldFit + 1);
+  }
+
+  /** If the job cannot have its memory yet, it keeps its place in line until it is released. */
+  reserve(id: string, bytes: number): boolean {
+    const [first = id] = this.#waiting;
+    if (first !== id || bytes > this.#freeBytes) {
+      this.#waiting.add(id);
+      return false;
+    }
+    this.#waiting.delete(id);
+    this.#reserved.set(id, bytes);
+    this.#freeBytes -= bytes;
+    this.#typicalBytes = bytes;
+    this.emit('change');
+    return true;
+  }
+
+  release(id: string): void {
+    this.#freeBytes += this.#reserved.get(id) ?? 0;
+    this.#reserved.delete(id);
+    this.#waiting.delete(id);
+    this.emit('change');
+  }
+
+  /** Listens from the call on, and resolves after `ms` at the latest. */
+  nextChange(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer);
+        this.off('change', wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, ms).unref();
+      this.on('change', wake);
+    });
+  }
+}

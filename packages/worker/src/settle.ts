@@ -1,0 +1,27 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { DEFAULTS, type Result } from '@execfleet/protocol';
+import type { JobRecord, Settlement } from '@execfleet/store';
+import type { WorkerContext } from './context.ts';
+
+const RETRY_MS = 500;
+
+const LOGGED = { finished: 'job finished', retrying: 'job will be retried', refused: 'job was settled already' };
+
+/** A true result is worth retrying for. If it still cannot be stored, the lease runs out and the job is reported lost. */
+export async function settle(
+  { store, log, givingUp }: WorkerContext,
+  record: JobRecord,
+  result: Result,
+  settlement: Settlement,
+): Promise<void> {
+  const { id: jobId, attempt, outcome, exitCode, error, usage } = result;
+  for (const deadline = performance.now() + DEFAULTS.outagePatienceMs; ; await delay(RETRY_MS)) {
+    try {
+      const effect = await store.finish(record, result, settlement);
+      return log.info({ jobId, attempt, outcome, exitCode, code: error?.code, wallMs: usage.wallMs }, LOGGED[effect]);
+    } catch (failure) {
+      if (givingUp.aborted || performance.now() > deadline) throw failure;
+      log.warn({ jobId, err: failure }, 'could not store a result; trying again');
+    }
+  }
+}

@@ -1,0 +1,80 @@
+// Redis servers that a test can kill, freeze and restart, on loopback only.
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { Redis, type RedisOptions } from 'ioredis';
+import { onTestFinished } from 'vitest';
+import { aclFileText, asUser, PASSWORD, type RedisUser } from './acl.ts';
+import { temporaryDirectory } from './temporary.ts';
+
+export const DURABLE = ['appendonly yes', 'appendfsync always'];
+
+/** Below the range that the kernel hands out, so that it stays free while its server is down. */
+export async function freePort(): Promise<number> {
+  for (;;) {
+    const port = randomInt(10_000, 32_000);
+    const server = createServer().listen(port, '127.0.0.1');
+    const taken = await once(server, 'listening').then(() => false, Boolean);
+    if (!taken) return once(server.close(), 'close').then(() => port);
+  }
+}
+
+interface Options {
+  tls?: { cert: string; key: string };
+  sentinel?: boolean;
+}
+
+/** Nobody gets in without a password, and each user has the rights of a shipped ACL file. */
+export async function redisProcess(settings: string[] = [], { tls, sentinel }: Options = {}) {
+  const [dir, port] = [temporaryDirectory(), await freePort()];
+  const file = join(dir, 'redis.conf');
+  writeFileSync(join(dir, 'users.acl'), aclFileText() + readFileSync('infra/redis/default.acl', 'utf8'));
+  const secure = tls && [`tls-cert-file ${tls.cert}`, `tls-key-file ${tls.key}`, `tls-ca-cert-file ${tls.cert}`];
+  const lines = [
+    ...['bind 127.0.0.1', `dir ${dir}`, `aclfile ${dir}/users.acl`],
+    ...(secure
+      ? ['port 0', `tls-port ${port}`, 'tls-replication yes', 'tls-cluster yes', ...secure]
+      : [`port ${port}`]),
+    ...(sentinel
+      ? []
+      : ['save ""', 'masteruser execfleet-admin', `masterauth ${PASSWORD}`, 'repl-diskless-sync-delay 0']),
+    ...settings,
+  ];
+  writeFileSync(file, `${lines.join('\n')}\n`);
+
+  let subprocess: ReturnType<typeof execa>;
+  async function start() {
+    subprocess = execa(process.env.PLAIN_REDIS_SERVER ?? '', [file, ...(sentinel ? ['--sentinel'] : [])], {
+      reject: false,
+    });
+    await new Promise((resolve, reject) => {
+      subprocess.stdout?.on('data', (text) => /Ready to accept|Sentinel ID is/.test(text) && resolve(undefined));
+      void subprocess.then(({ stdout, stderr }) => reject(new Error(`Redis has ended: ${stdout}${stderr}`)));
+    });
+  }
+  async function kill() {
+    subprocess.kill('SIGKILL');
+    await subprocess;
+  }
+  onTestFinished(kill);
+  await start();
+
+  const options: RedisOptions = {
+    ...{ host: '127.0.0.1', port, username: 'execfleet-admin', password: PASSWORD, maxRetriesPerRequest: null },
+    retryStrategy: () => 50,
+    tls: tls && { ca: readFileSync(tls.cert), cert: readFileSync(tls.cert), key: readFileSync(tls.key) },
+  };
+  const admin = new Redis(options).on('error', () => {});
+  onTestFinished(() => admin.disconnect());
+  return {
+    ...{ port, admin, start, kill },
+    url: (user: RedisUser, through = port) => asUser(user, `redis://127.0.0.1:${through}`),
+    freeze: () => subprocess.kill('SIGSTOP'),
+    thaw: () => subprocess.kill('SIGCONT'),
+  };
+}
+
+export type RedisProcess = Awaited<ReturnType<typeof redisProcess>>;

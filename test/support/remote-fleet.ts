@@ -1,0 +1,22 @@
+import { connect, createKeys, issueToken } from 'execfleet';
+import { onTestFinished } from 'vitest';
+import type { RedisUser } from './acl.ts';
+import { commandLine, sharedHost } from './cli.ts';
+import { HOST_CAPABILITIES } from './fleet.ts';
+import { all } from './redis.ts';
+import { temporaryDirectory } from './temporary.ts';
+
+/** Keys, a policy and a producer for a Redis that the test runs itself. */
+export async function remoteFleet(url: (user: RedisUser) => string, policy: object = {}) {
+  const [dir, host] = [temporaryDirectory(), sharedHost(policy)];
+  const { signingKey } = createKeys(`${dir}/keys`);
+  const tokenFor = (subject: string) =>
+    issueToken(signingKey, { subject, capabilities: HOST_CAPABILITIES, fs: host.grants });
+  const token = await tokenFor('tester');
+  const client = await connect({ redisUrl: url('producer'), token });
+  onTestFinished(client.close);
+  const settings = { EXECFLEET_REDIS_URL: url('worker'), EXECFLEET_POLICY: host.policyFile, EXECFLEET_TOKEN: token };
+  const kindsOf = async (id: string) =>
+    (await all(client.audit())).flatMap(({ jobId, kind }) => (jobId === id ? [kind] : []));
+  return { host, client, token, tokenFor, kindsOf, ...commandLine(dir, settings) };
+}
