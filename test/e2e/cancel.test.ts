@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { connect } from 'execfleet';
 import { execTool, shellTool } from 'execfleet/tools';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -65,8 +66,8 @@ describe.each(['Redis', 'the gateway'])('over %s', (way) => {
     const { fleet, client } = await open({ concurrency: 0 });
     const stop = new AbortController();
     await fleet.redis.client('PAUSE', 60_000, 'WRITE');
-    const submitting = client.submit({ argv: ['true'], metadata: { n: 1 } }, { signal: stop.signal });
-    await expect.poll(() => fleet.redis.client('LIST')).toMatch(/flags=b .*argv-mem=\d{3}.*cmd=eval/);
+    const submitting = client.submit({ argv: ['true'] }, { signal: stop.signal });
+    await nextTurn();
     stop.abort();
     await fleet.redis.client('UNPAUSE');
     const { id } = await submitting;

@@ -10,8 +10,8 @@ export const PASSWORD = 'p@ss:w/rd';
 
 const rulesOf = (role: string) => readFileSync(`infra/redis/${role}.acl`, 'utf8').trim();
 
-export function aclFileText(): string {
-  const users = ['worker', 'producer', 'consumer'].map((role) => `${rulesOf(role)} >${PASSWORD}\n`);
+export function aclFileText(roles = ['worker', 'producer', 'consumer']): string {
+  const users = roles.map((role) => `${rulesOf(role)} >${PASSWORD}\n`);
   return `${users.join('')}user execfleet-admin on >${PASSWORD} ~* &* +@all\n`;
 }
 

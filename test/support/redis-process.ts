@@ -31,7 +31,10 @@ interface Options {
 export async function redisProcess(settings: string[] = [], { tls, sentinel }: Options = {}) {
   const [dir, port] = [temporaryDirectory(), await freePort()];
   const file = join(dir, 'redis.conf');
-  writeFileSync(join(dir, 'users.acl'), aclFileText() + readFileSync('infra/redis/default.acl', 'utf8'));
+  writeFileSync(
+    join(dir, 'users.acl'),
+    aclFileText(sentinel ? [] : undefined) + readFileSync('infra/redis/default.acl', 'utf8'),
+  );
   const secure = tls && [`tls-cert-file ${tls.cert}`, `tls-key-file ${tls.key}`, `tls-ca-cert-file ${tls.cert}`];
   const lines = [
     ...['bind 127.0.0.1', `dir ${dir}`, `aclfile ${dir}/users.acl`],

@@ -26,10 +26,13 @@ export function useRedis() {
 
 export function rawClient(unixUrl: string): Redis {
   const path = unixUrl.replace('unix://', '');
-  return new Redis({ path, username: 'execfleet-admin', password: PASSWORD, retryStrategy: null }).on(
-    'error',
-    () => {},
-  );
+  return new Redis({
+    path,
+    username: 'execfleet-admin',
+    password: PASSWORD,
+    retryStrategy: null,
+    maxRetriesPerRequest: null,
+  }).on('error', () => {});
 }
 
 export async function all<Item>(items: AsyncIterable<Item>): Promise<Item[]> {

@@ -11,23 +11,21 @@ import { z } from 'zod';
 import type { StoreContext } from './context.ts';
 import { RECORD_BYTES } from './scripts.ts';
 
-export interface Tended {
-  /** Released some time ago, and started by nobody. */
-  undelivered: string[];
-  /** The most memory that any worker can give a job. */
-  largestBudget: number;
-}
+const tendReplySchema = z.tuple([z.array(z.string()), z.array(z.string())]);
 
-const tendReplySchema = z.tuple([z.array(z.string()), z.array(z.string()), z.number()]);
-
-/** Counts the worker in for `presentMs`, or out with 0, and keeps jobs flowing. */
-export async function tend(context: StoreContext, worker: WorkerStatus, presentMs: number): Promise<Tended> {
+/** Counts the worker in for `presentMs`, or out with 0. Resolves to jobs released some time ago and still not started. */
+export async function tend(context: StoreContext, worker: WorkerStatus, presentMs: number): Promise<string[]> {
   const description = JSON.stringify({ v: 1, ...worker });
   const free = Math.max(worker.slots - worker.running, 0);
   const reply = await context.script('tend', worker.id, description, presentMs, free);
-  const [toDeliver, undelivered, largestBudget] = tendReplySchema.parse(reply);
+  const [toDeliver, undelivered] = tendReplySchema.parse(reply);
   await context.courier.deliver(toDeliver);
-  return { undelivered, largestBudget };
+  return undelivered;
+}
+
+/** The most memory that any worker has of late been able to give a job. */
+export async function largestBudget({ call, prefix }: StoreContext): Promise<number> {
+  return Number(await call((client) => client.hget(`${prefix}state`, 'largestBudget')));
 }
 
 export async function setBounds(

@@ -1,6 +1,7 @@
 // Writes that a failover must not undo.
 import type { Connection } from './connection.ts';
 import type { ScriptArgs, ScriptName } from './scripts.ts';
+import { parseInfo } from './server-info.ts';
 import { runScript } from './topology.ts';
 
 const WAIT_MS = 500;
@@ -68,13 +69,17 @@ export function createReplicated(connection: Connection, patienceMs = DEFAULT_PA
 /** One, while the master has a replica and for a while after: the two may have been cut off from each other. */
 function detectReplicas({ master }: Connection, patienceMs: number): () => Promise<number> {
   let counted: { at: number; done: Promise<void> } | undefined;
+  let history: string | undefined;
   let present = false;
   let missedAt = -Infinity;
 
   async function count(): Promise<void> {
-    const online = /^slave\d+:.*state=online/m.test(await master().info('replication'));
-    if (present && !online) missedAt = performance.now();
-    present = online;
+    const info = await master().info('replication');
+    const [online, { master_replid: replid }] = [/^slave\d+:.*state=online/m.test(info), parseInfo(info)];
+    // A master that has just been promoted may well have been the only replica.
+    if (replid !== history) missedAt = -Infinity;
+    else if (present && !online) missedAt = performance.now();
+    [present, history] = [online, replid];
   }
 
   return async () => {

@@ -89,7 +89,7 @@ describe('lanes', () => {
     await store.admit(submission('a', 'j'));
     await redis.client.del(key('delivery:wait'), key('delivery:job-j'));
     await redis.client.zadd(key('outbox'), 0, 'j');
-    expect((await offerSlots(store, 1)).undelivered).toEqual(['j']);
+    expect(await offerSlots(store, 1)).toEqual(['j']);
     const queued = () => offerSlots(store, 1).then(() => redis.client.lrange(key('delivery:wait'), 0, -1));
     await expect.poll(queued).toEqual(['job-j']);
   });

@@ -5,7 +5,7 @@ import { openConnection, type StoreConfig } from './connection.ts';
 import type { StoreContext } from './context.ts';
 import { createCourier } from './courier.ts';
 import { finish } from './finish.ts';
-import { announce, readStatus, setBounds, tend } from './fleet.ts';
+import { announce, largestBudget, readStatus, setBounds, tend } from './fleet.ts';
 import { createNotices, STOP_CHANNEL } from './notices.ts';
 import { discard, settleOverdue, sweep } from './overdue.ts';
 import { createReceiver } from './receiver.ts';
@@ -54,6 +54,7 @@ export async function openStore(config: StoreConfig) {
     setBounds: setBounds.bind(null, context),
     announce: announce.bind(null, context),
     tend: tend.bind(null, context),
+    largestBudget: largestBudget.bind(null, context),
     receiver: createReceiver.bind(null, context),
     offer: context.courier.deliver,
     subscribeToStops: () => context.notices.subscribe(STOP_CHANNEL),

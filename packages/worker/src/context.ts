@@ -30,8 +30,6 @@ export interface WorkerContext {
   rules: Rules;
   capacity: Capacity;
   held: Map<string, Holding>;
-  /** The most memory that any worker of the fleet can give a job. */
-  largestBudget: number;
   /** Aborted when the worker will start no more jobs. */
   draining: AbortSignal;
   /** Aborted when it will wait for its jobs no longer. */

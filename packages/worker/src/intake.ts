@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { WorkerContext } from './context.ts';
+import { sparingly } from './log.ts';
 import { processJob } from './process-job.ts';
 
 const PAUSE_AFTER_ERROR_MS = 500;
@@ -20,7 +21,8 @@ export interface Intake {
 export function startIntake(context: WorkerContext): Intake {
   const { store, capacity, log, draining } = context;
   const inHand = new Map<string, Promise<void>>();
-  const receiver = store.receiver((error) => draining.aborted || log.warn({ err: error }, 'queue error'));
+  const complain = sparingly(log, 'warn', 'queue error');
+  const receiver = store.receiver((error) => draining.aborted || complain(error));
   const hasRoom = (): boolean => inHand.size < capacity.slots;
   let progressAt = performance.now();
 
@@ -45,7 +47,7 @@ export function startIntake(context: WorkerContext): Intake {
         if (id) take(id);
       } catch (error) {
         if (draining.aborted) return;
-        log.warn({ err: error }, 'could not fetch a job');
+        complain(error);
         await delay(PAUSE_AFTER_ERROR_MS);
       }
     }

@@ -20,10 +20,7 @@ export async function processJob(context: WorkerContext, id: string): Promise<vo
     if (!judgement.allowed) return deny(context, dossier, judgement.error);
 
     const { memoryBytes } = judgement.plan.limits;
-    if (memoryBytes > context.largestBudget)
-      return deny(context, dossier, tooLarge(memoryBytes, context.largestBudget));
-    // Left for a larger worker, which picks it up from the outbox.
-    if (memoryBytes > capacity.budgetBytes) return;
+    if (memoryBytes > capacity.budgetBytes) return denyUnlessAnyoneCan(context, dossier, memoryBytes);
     if (draining.aborted) return store.offer([id]);
     if (capacity.reserve(id, memoryBytes)) return runAttempt(context, rules.sandbox, dossier, judgement);
     // It waits for memory here, but another worker may have some sooner.
@@ -44,10 +41,13 @@ function deny(context: WorkerContext, dossier: Dossier, error: JobError): Promis
   return settle(context, dossier.record, denialResult(dossier, error), { how: 'unstarted', cause });
 }
 
-function tooLarge(bytes: number, largestBudget: number): JobError {
-  return {
+/** A worker that has the memory picks the job up from the outbox. */
+async function denyUnlessAnyoneCan(context: WorkerContext, dossier: Dossier, bytes: number): Promise<void> {
+  const largest = Math.max(await context.store.largestBudget(), context.capacity.budgetBytes);
+  if (bytes <= largest) return;
+  await deny(context, dossier, {
     code: 'permission_denied',
-    message: `limits.memoryBytes is ${formatBytes(bytes)}, and no worker has more than ${formatBytes(largestBudget)} for its jobs; ask for less, or raise a worker's --memory-budget`,
+    message: `limits.memoryBytes is ${formatBytes(bytes)}, and no worker has more than ${formatBytes(largest)} for its jobs; ask for less, or raise a worker's --memory-budget`,
     field: 'limits.memoryBytes',
-  };
+  });
 }

@@ -16,7 +16,7 @@ export interface Serving {
 export async function serve(context: WorkerContext): Promise<Serving> {
   const { store, log, leaseMs, held, givingUp } = context;
   await store.setBounds(context.rules.policy.queue);
-  context.largestBudget = (await store.tend(statusOf(context, true), leaseMs)).largestBudget;
+  await store.tend(statusOf(context, true), leaseMs);
   const intake = startIntake(context);
   const upkeep = startUpkeep(context, intake);
 

@@ -3,6 +3,7 @@ import { startChore, startSweeping } from '@execfleet/store';
 import type { WorkerContext } from './context.ts';
 import type { Intake } from './intake.ts';
 import { renewLeases } from './leases.ts';
+import { sparingly } from './log.ts';
 
 const EVERY_MS = 1000;
 const OUT_OF_TOUCH_MS = 4 * EVERY_MS;
@@ -18,7 +19,7 @@ export interface Upkeep {
 export function startUpkeep(context: WorkerContext, intake: Intake): Upkeep {
   const { store, log, leaseMs, held, capacity, draining } = context;
   const everyMs = Math.min(EVERY_MS, leaseMs / 5);
-  const onError = (error: unknown): void => log.error({ err: error }, 'upkeep failed');
+  const onError = sparingly(log, 'error', 'upkeep failed');
   let offeredSlots = 0;
 
   async function renew(): Promise<boolean> {
@@ -31,9 +32,7 @@ export function startUpkeep(context: WorkerContext, intake: Intake): Upkeep {
   async function tend(): Promise<void> {
     const status = statusOf(context, intake.isFlowing());
     offeredSlots = status.slots;
-    const { undelivered, largestBudget } = await store.tend(status, leaseMs);
-    context.largestBudget = largestBudget;
-    for (const id of undelivered) intake.pickUp(id);
+    for (const id of await store.tend(status, leaseMs)) intake.pickUp(id);
     await Promise.all([store.subscribeToStops(), store.setBounds(context.rules.policy.queue, { ifMissing: true })]);
   }
 

@@ -44,7 +44,6 @@ export async function startWorker(config: WorkerConfig): Promise<Worker> {
       rules: { policy: fitted, tokens: createTokenVerifier(config.trust, namespace), sandbox },
       capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
       held: new Map(),
-      largestBudget: memoryBudget,
     };
 
     let serving: Serving | undefined;

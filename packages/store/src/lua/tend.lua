@@ -1,9 +1,9 @@
 -- A worker's regular visit: it says what it can take, and learns what has not reached anyone.
 -- In:  worker, its description as JSON, ms until it counts as gone (0 to leave), the most ids that it could pick up
--- Out: {ids to hand to BullMQ, ids to pick up without BullMQ, the largest memory budget in the fleet}
+-- Out: {ids to hand to BullMQ, ids to pick up without BullMQ}
 local worker, description, present_ms, wanted = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local WORKERS, PRESENCE = prefix .. 'workers', prefix .. 'presence'
-local UNDELIVERED_AFTER_MS, REDELIVER_EVERY_MS, SILENCE_MS = 2000, 1000, 3000
+local UNDELIVERED_AFTER_MS, REDELIVER_EVERY_MS, SILENCE_MS, RESTART_MS = 2000, 1000, 3000, 60000
 
 local function audit_worker(kind, name)
   audit(kind, nil, '{"worker":' .. string.gsub(cjson.encode(name), '\\/', '/') .. '}')
@@ -34,6 +34,10 @@ for _, present in ipairs(redis.call('ZRANGE', PRESENCE, now, '+inf', 'BYSCORE'))
   slots, largest_budget = slots + (status.slots or 0), math.max(largest_budget, status.memoryBytes or 0)
 end
 redis.call('HSET', STATE, 'slots', slots, 'tendedAt', digits(now))
+-- The largest worker may only be restarting, so its budget is remembered for a while.
+if largest_budget >= counter('largestBudget') or now - counter('largestBudgetAt') > RESTART_MS then
+  redis.call('HSET', STATE, 'largestBudget', digits(largest_budget), 'largestBudgetAt', digits(now))
+end
 
 -- What the fleet can no longer run soon goes back, or it would stand in front of every newcomer.
 for _ = 1, -room() do
@@ -54,4 +58,4 @@ if math.abs(now - counter('redeliveredAt')) >= REDELIVER_EVERY_MS then
   redis.call('HSET', STATE, 'redeliveredAt', digits(now))
 end
 for _, id in ipairs(release()) do table.insert(to_deliver, id) end
-return {to_deliver, undelivered(wanted), largest_budget}
+return {to_deliver, undelivered(wanted)}

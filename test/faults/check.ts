@@ -1,0 +1,55 @@
+import { CAPS } from './fleet.ts';
+import type { Evidence } from './run.ts';
+
+/** Every way in which the evidence breaks a promise, each starting with the name of that promise. */
+export function violationsIn(evidence: Evidence): string[] {
+  return [...ofResults(evidence), ...ofRuns(evidence), ...evidence.leftovers.map((each) => `left behind: ${each}`)];
+}
+
+function* ofResults({ accepted, results, events, marks }: Evidence) {
+  const byId = groupBy(results, ({ id }) => id);
+  const finishes = groupBy(events, ({ kind, jobId }) => (kind === 'job.finished' ? jobId : null));
+  const submitted = events.flatMap(({ kind, jobId }) => (kind === 'job.submitted' ? [jobId] : []));
+  for (const id of new Set([...accepted.map(({ id }) => id), ...submitted, ...byId.keys()])) {
+    const counts = [byId.get(id)?.length ?? 0, finishes.get(id)?.length ?? 0];
+    if (counts.some((count) => count !== 1)) yield `one result: ${id} has ${counts[0]}, and ${counts[1]} events for it`;
+  }
+  for (const [number, same] of groupBy(results, ({ metadata }) => metadata.number)) {
+    if (new Set(same.map(({ id }) => id)).size > 1) yield `one job: number ${number} was queued ${same.length} times`;
+  }
+  const marked = new Set(marks.map(({ number }) => number));
+  for (const { id, ok, outcome, stdout, metadata } of results) {
+    const isTrue = ok ? marked.has(metadata.number) && stdout === String(metadata.number) : outcome === 'worker_lost';
+    if (!isTrue) yield `truthful: ${id} is reported as ${outcome}, with the output "${stdout}"`;
+  }
+}
+
+function* ofRuns({ results, events, marks }: Evidence) {
+  const resultsOf = groupBy(results, ({ metadata }) => metadata.number);
+  const starts = groupBy(events, ({ kind, jobId }) => (kind === 'tool.call.dispatched' ? jobId : null));
+  for (const [number, runs] of groupBy(marks, ({ number }) => number)) {
+    const [result] = resultsOf.get(number) ?? [];
+    const allowed = 1 + (result?.metadata.retries ?? 0);
+    if (runs.length > allowed)
+      yield `no second run: number ${number} ran ${runs.length} times, with leave for ${allowed}`;
+    for (const [index, run] of runs.entries()) {
+      const recordedAt = Date.parse(starts.get(result?.id)?.[index]?.time);
+      if (!(recordedAt <= run.time)) yield `recorded: run ${index + 1} of number ${number} had no event before it`;
+      if (!run.alone) yield `no overlap: two attempts of number ${number} were alive at once`;
+      for (const [name, cap] of Object.entries(CAPS)) {
+        if (run[name] > cap) yield `caps: ${run[name]} were running against the ${name} cap of ${cap}`;
+      }
+    }
+  }
+  if (events.some(({ seq }, index) => seq !== index + 1)) yield 'recorded: the audit stream has a gap';
+}
+
+export function groupBy<Item>(items: Item[], keyOf: (item: Item) => unknown): Map<unknown, Item[]> {
+  const groups = new Map<unknown, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)?.push(item);
+  }
+  return groups;
+}

@@ -1,0 +1,47 @@
+// `npm test` runs this small. `npm run test:faults` runs it with 5,000 jobs.
+import { expect, test } from 'vitest';
+import { groupBy, violationsIn } from './check.ts';
+import { CAPS } from './fleet.ts';
+import { type Evidence, runFaults } from './run.ts';
+
+const jobs = Number(process.env.FAULT_JOBS ?? 400);
+const seed = Number(process.env.FAULT_SEED ?? 1);
+const rounds = Math.max(2, Math.round(jobs / 300));
+const promisesBrokenBy = (evidence: Evidence) => [...new Set(violationsIn(evidence).map((each) => each.split(':')[0]))];
+
+test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
+  timeout: 60_000 * (rounds + 1),
+}, async () => {
+  const evidence = await runFaults({ jobs, rounds, seed });
+  const { done, marks, results, events } = evidence;
+  const outcomes = [...groupBy(results, ({ outcome }) => outcome)].map(([outcome, some]) => [outcome, some.length]);
+  const retried = results.filter(({ attempt }) => attempt > 1).length;
+  const peaks = Object.fromEntries(Object.keys(CAPS).map((cap) => [cap, Math.max(...marks.map((mark) => mark[cap]))]));
+  console.info(JSON.stringify({ ...done, ...Object.fromEntries(outcomes), retried, runs: marks.length, peaks }));
+  expect([violationsIn(evidence), evidence.refusedByAcl]).toEqual([[], []]);
+
+  // The faults did bite, and the fleet did its work all the same.
+  expect(Math.min(...Object.values(done), retried)).toBeGreaterThan(0);
+  expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.85);
+
+  // Each rule of the checker can fail.
+  const once = results.find(({ ok, metadata }) => ok && metadata.retries === 0);
+  const itsMark = marks.find(({ number }) => number === once.metadata.number);
+  const withMark = (change: object) => marks.map((mark) => (mark === itsMark ? { ...mark, ...change } : mark));
+  const forgeries: [string, Partial<Evidence>][] = [
+    ['one result', { results: [...results, once] }],
+    ['one result', { accepted: [{ id: 'forgotten' }] }],
+    ['one job', { results: [...results, { ...once, id: 'twin' }] }],
+    ['truthful', { marks: marks.filter((mark) => mark !== itsMark) }],
+    ['no second run', { marks: [...marks, itsMark] }],
+    ['recorded', { marks: withMark({ time: 0 }) }],
+    ['recorded', { events: events.slice(1) }],
+    ['caps', { marks: withMark({ subject: CAPS.subject + 1 }) }],
+    ['left behind', { leftovers: ['a cgroup'] }],
+  ];
+  for (const [promise, forgery] of forgeries) expect(promisesBrokenBy({ ...evidence, ...forgery })).toContain(promise);
+});
+
+test('with fencing switched off, the checker finds two attempts of one job alive at once', async () => {
+  expect(promisesBrokenBy(await runFaults({ jobs: 90, rounds: 1, seed, fencing: false }))).toContain('no overlap');
+});

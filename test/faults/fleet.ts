@@ -1,0 +1,98 @@
+// The processes of a fault run, and the ways to hurt them.
+import { execFileSync } from 'node:child_process';
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
+import { execa } from 'execa';
+import { onTestFinished } from 'vitest';
+import { commandLine, parseLines } from '../support/cli.ts';
+import { cgroupsOf, descendantsOf, type HostProcess, stillAlive } from '../support/host-traces.ts';
+import { faultyProxy } from '../support/proxy.ts';
+import { DURABLE, redisProcess } from '../support/redis-process.ts';
+import { remoteFleet } from '../support/remote-fleet.ts';
+
+export const CAPS = { fleet: 8, subject: 3, slots: 4 };
+export const SUBJECTS = 3;
+const WORKERS = 3;
+
+/** A sandbox is told when its lease ends by the worker's clock, so with that set ahead it never does. */
+const NO_FENCING = `--import=data:text/javascript,${encodeURIComponent(
+  'const real = process.hrtime.bigint; process.hrtime.bigint = () => real() + 3600n * 10n ** 9n;',
+)}`;
+
+export async function startFleet(fencing: boolean) {
+  const redis = await redisProcess(DURABLE);
+  const proxy = await faultyProxy(redis.port);
+  const queue = { max_running: CAPS.fleet, max_running_per_subject: CAPS.subject };
+  const { host, client, tokenFor, dir } = await remoteFleet(redis.url, { queue });
+  const directory = host.path;
+  execFileSync('cc', ['-O1', '-o', `${directory}/mark`, 'test/faults/mark.c']);
+  for (const name of ['locks', 'marks', 'seen']) {
+    writeFileSync(`${directory}/${name}`, '');
+    chmodSync(`${directory}/${name}`, 0o666);
+  }
+  const linesOf = (file: string) => parseLines(readFileSync(file, 'utf8').replace(/[^\n]*$/, ''));
+
+  const { worker } = commandLine(dir, {
+    EXECFLEET_REDIS_URL: redis.url('worker', proxy.port),
+    EXECFLEET_POLICY: host.policyFile,
+    ...(!fencing && { NODE_OPTIONS: NO_FENCING }),
+  });
+  // Each gets a job uid of its own, by which a job can tell whose it is.
+  const workers: ReturnType<typeof worker>[] = [];
+  const everSeen: HostProcess[] = [];
+  function addWorker() {
+    const flags = ['--lease', '2s', '--drain', '0', '--concurrency', CAPS.slots, '--job-uid', 60_000 + workers.length];
+    workers.push(worker(...flags.map(String)));
+    return workers.at(-1);
+  }
+  async function signalWorker(index: number, signal: NodeJS.Signals) {
+    const { subprocess } = await workers[index];
+    if (subprocess.exitCode === null && subprocess.signalCode === null) everSeen.push(...descendantsOf(subprocess.pid));
+    subprocess.kill(signal);
+    if (signal === 'SIGKILL' || signal === 'SIGTERM') await subprocess;
+  }
+  await Promise.all(Array.from({ length: WORKERS }, addWorker));
+
+  let allowance = 0;
+  const logs = Array.from({ length: SUBJECTS }, (_, subject) => `${dir}/producer-${subject}.log`);
+  const tokens = await Promise.all(logs.map((_, subject) => tokenFor(`subject-${subject}`)));
+  function startProducer(subject: number) {
+    writeFileSync(logs[subject], '', { flag: 'a' });
+    const orders = JSON.stringify({ directory, log: logs[subject], subject, subjects: SUBJECTS });
+    const env = { EXECFLEET_REDIS_URL: redis.url('producer', proxy.port), EXECFLEET_TOKEN: tokens[subject] };
+    const subprocess = execa(process.execPath, ['test/faults/producer.mjs', orders], { env, reject: false });
+    onTestFinished(() => void subprocess.kill('SIGKILL'));
+    subprocess.stdin.write(`${allowance}\n`);
+    return subprocess;
+  }
+  const producers = logs.map((_, subject) => startProducer(subject));
+
+  return {
+    ...{ directory, client, redis, proxy, addWorker, signalWorker },
+    marks: () => linesOf(`${directory}/marks`),
+    accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),
+    allow(jobs: number) {
+      allowance = jobs;
+      for (const { stdin } of producers) stdin.write(`${jobs}\n`);
+    },
+    async restartProducer(subject: number) {
+      producers[subject].kill('SIGKILL');
+      await producers[subject];
+      producers[subject] = startProducer(subject);
+    },
+    async restartRedis(downMs: number) {
+      await redis.kill();
+      await delay(downMs);
+      await redis.start();
+    },
+    async finishProducers() {
+      for (const { stdin } of producers) stdin.end();
+      for (const { exitCode, stderr } of await Promise.all(producers)) if (exitCode !== 0) throw new Error(stderr);
+    },
+    stopWorkers: () => Promise.all(workers.map((_, index) => signalWorker(index, 'SIGTERM'))),
+    async traces() {
+      const cgroups = (await Promise.all(workers)).flatMap(({ subprocess }) => cgroupsOf(subprocess.pid));
+      return [...stillAlive(everSeen).map(({ pid, name }) => `process ${pid} ${name}`), ...cgroups];
+    },
+  };
+}

@@ -1,0 +1,26 @@
+import { setTimeout as delay } from 'node:timers/promises';
+
+export function jobFor(
+  directory,
+  number,
+  subject,
+  { ms = (number * 7) % 60, retries = number % 4 === 0 ? 2 : 0 } = {},
+) {
+  return {
+    argv: [`${directory}/mark`, directory, number, subject, ms].map(String),
+    retries,
+    idempotencyKey: number % 5 === 0 && ms < 1000 ? undefined : `job-${number}`,
+    limits: { memoryBytes: '32m', timeoutMs: '10m' },
+    metadata: { number, retries },
+  };
+}
+
+export async function persistently(call) {
+  for (; ; await delay(100)) {
+    try {
+      return await call();
+    } catch (error) {
+      if (error.code !== 'unavailable') throw error;
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import fc from 'fast-check';
+import { expect } from 'vitest';
+import { eventually } from '../support/host-traces.ts';
+import { all } from '../support/redis.ts';
+import { SUBJECTS, startFleet } from './fleet.ts';
+import { jobFor, persistently } from './jobs.mjs';
+
+const PATIENCE = { timeout: 90_000 };
+const KEPT_KEYS =
+  /:(state|bounds|audit|results|result-sizes|kept|outcomes|workers|presence|(job|key|once):.*|delivery:(id|meta|events|marker|stalled(-check)?))$/;
+
+/** Requests whose reply may be lost: an admit, a start, a finish, a fetch, or any script. */
+const REQUESTS = [/willWait/, /programSha256/, /resultSha256/, /delivery:limiter/, /evalsha/i];
+
+const roundSchema = fc.record({
+  producer: fc.nat(SUBJECTS - 1),
+  redisDownMs: fc.constantFrom(0, 500, 3000),
+  cuts: fc.array(fc.constantFrom(...REQUESTS), { minLength: 6, maxLength: 6 }),
+  startAfter: fc.integer({ min: 5, max: 40 }),
+  retries: fc.nat(1),
+});
+
+/**
+ * Each round lets a share of the jobs in, and meanwhile hurts one worker, hurts Redis or a producer, and loses some
+ * replies. The seed fixes what is done; when it lands is up to the machine.
+ */
+export async function runFaults({ jobs, rounds, seed, fencing = true }) {
+  const fleet = await startFleet(fencing);
+  const { client, directory } = fleet;
+  const done = { workersKilled: 0, workersFrozen: 0, producersKilled: 0, redisRestarts: 0, repliesLost: 0 };
+  const victims = [];
+
+  /** Whichever worker starts a long job is the one to hurt, so that no fault falls on an idle one. */
+  async function hurtWorker(freeze: boolean, retries: number, redisIsBack: Promise<void>) {
+    const number = jobs + victims.length;
+    const { id, result } = await persistently(() =>
+      client.submit(jobFor(directory, number, SUBJECTS, { ms: 300_000, retries })),
+    );
+    victims.push({ number, id });
+    let ended = false;
+    const ending = result().then(() => {
+      ended = true;
+    });
+    const mark = () => fleet.marks().find((each) => each.number === number);
+    await expect.poll(() => ended || mark(), PATIENCE).toBeTruthy();
+    // Another fault got to it first.
+    if (!mark()) return hurtWorker(freeze, retries, redisIsBack);
+
+    const { worker } = mark();
+    await fleet.signalWorker(worker, freeze ? 'SIGSTOP' : 'SIGKILL');
+    done[freeze ? 'workersFrozen' : 'workersKilled']++;
+    await Promise.all([ending, redisIsBack]);
+    await (freeze ? fleet.signalWorker(worker, 'SIGCONT') : fleet.addWorker());
+  }
+
+  async function hurtTheRest(redis: boolean, { producer, redisDownMs }) {
+    await (redis ? fleet.restartRedis(redisDownMs) : fleet.restartProducer(producer));
+    done[redis ? 'redisRestarts' : 'producersKilled']++;
+  }
+
+  for (const [index, round] of fc.sample(fc.noBias(roundSchema), { seed, numRuns: rounds }).entries()) {
+    const before = fleet.marks().length;
+    fleet.allow(Math.ceil((jobs * (index + 1)) / rounds));
+    for (const request of round.cuts) void fleet.proxy.loseReplyTo(request).then(() => done.repliesLost++);
+    await expect.poll(() => fleet.marks().length, PATIENCE).toBeGreaterThan(before + round.startAfter);
+    // In four rounds, each of the two meets each of the other two.
+    const [freeze, redis] = [index % 2 === 0, index % 4 === 1 || index % 4 === 2];
+    const rest = hurtTheRest(redis, round);
+    await Promise.all([hurtWorker(freeze, freeze ? 1 : round.retries, rest), rest]);
+  }
+
+  await fleet.finishProducers();
+  // What does not go by itself is for the checker to report.
+  const keysLeft = async () => (await fleet.redis.admin.keys('*')).filter((key) => !KEPT_KEYS.test(key));
+  await eventually(async () => expect(await keysLeft()).toEqual([]), PATIENCE.timeout).catch(() => {});
+  await fleet.stopWorkers();
+  await eventually(async () => expect(await fleet.traces()).toEqual([])).catch(() => {});
+
+  const { waiting, running, storedBytes } = await client.status();
+  const counted = Object.entries({ waiting, running, inputs: storedBytes.inputs }).filter(([, count]) => count !== 0);
+  return {
+    done,
+    refusedByAcl: await fleet.redis.admin.acl('LOG'),
+    accepted: [...fleet.accepted(), ...victims],
+    marks: fleet.marks(),
+    results: await all(client.results()),
+    events: await all(client.audit()),
+    leftovers: [...(await fleet.traces()), ...(await keysLeft()), ...counted.map((entry) => entry.join(' '))],
+  };
+}
+
+export type Evidence = Awaited<ReturnType<typeof runFaults>>;
