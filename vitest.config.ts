@@ -11,8 +11,8 @@ export default defineConfig({
   test: {
     include: ['{apps,packages,infra,test}/**/*.test.ts'],
     globalSetup: ['test/support/acl.ts', 'test/support/leave-nothing.ts'],
-    // Much of a test's time is spent waiting, so even two cores can take two files at once.
-    maxWorkers: Math.max(2, availableParallelism() - 1),
+    // Much of a test's time is spent waiting, so even two cores can take three files at once.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     // Tests wait on events, so these only bound a hang.
     testTimeout: 120_000,
     hookTimeout: 60_000,

@@ -1,6 +1,10 @@
-import { expect, test } from 'vitest';
+import { existsSync, mkdirSync, rmdirSync, writeFileSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { locateCgroups } from '../../packages/sandbox/src/cgroup/locate.ts';
 import { beacon } from '../support/beacon.ts';
+import { commandLine } from '../support/cli.ts';
 import { fleetOnHost } from '../support/fleet.ts';
+import { eventually } from '../support/host-traces.ts';
 import { all } from '../support/redis.ts';
 
 const MIB = 2 ** 20;
@@ -74,4 +78,30 @@ test("the policy's caps hold across workers", async () => {
   await Promise.all([batchOf('a', 16), batchOf('b', 4)]);
   const events = await fleet.jobEvents();
   expect([peak(events, () => 1), peak(events, ({ subject }) => Number(subject === 'a'))]).toEqual([3, 2]);
+});
+
+test("under a cgroup's limit the budget fits it, and if the operator overrides that, the kill is not the job's limit", async ({
+  skip,
+}) => {
+  const own = locateCgroups('self').get('memory');
+  if (!own || process.getuid?.() !== 0) skip('it takes root and cgroup v1 to put a worker under a limit here');
+  const small = `${own}/execfleet-test-${process.pid}-small`;
+  mkdirSync(small);
+  onTestFinished(() => eventually(() => rmdirSync(small)));
+  for (const file of ['limit_in_bytes', 'memsw.limit_in_bytes'].map((name) => `${small}/memory.${name}`)) {
+    if (existsSync(file)) writeFileSync(file, String(400 * MIB));
+  }
+  const { fleet } = await fleetOnHost({ concurrency: 0 });
+  const join = `import { writeFileSync } from 'node:fs'; writeFileSync('${small}/cgroup.procs', '0');`;
+  const { worker } = commandLine(fleet.dir, {
+    NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(join).replaceAll("'", '%27')}`,
+  });
+
+  await worker();
+  expect((await fleet.status()).workers).toMatchObject([{ memoryBytes: 200 * MIB }]);
+  await worker('--memory-budget', '2g');
+  expect(await fleet.run(sized(1024, 'head -c 600M /dev/zero | tail'))).toMatchObject({
+    outcome: 'failed',
+    error: { code: 'sandbox_unavailable', message: expect.stringContaining('--memory-budget') },
+  });
 });
