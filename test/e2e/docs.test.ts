@@ -34,11 +34,11 @@ test.each(PAGES)('the links in %s lead somewhere', (page) => {
   for (const [link, path, anchor] of readFileSync(page, 'utf8').matchAll(/\]\(([^)#]*)(?:#([^)]*))?\)/g)) {
     const target = path ? join(dirname(page), path) : page;
     expect(existsSync(target), link).toBe(true);
+    if (!anchor) continue;
     const headings = readFileSync(target, 'utf8').match(/(?<=^#+ ).*/gm) ?? [];
-    if (anchor)
-      expect(
-        headings.map((text) => text.toLowerCase().replaceAll(' ', '-')),
-        link,
-      ).toContain(anchor);
+    expect(
+      headings.map((text) => text.toLowerCase().replaceAll(' ', '-')),
+      link,
+    ).toContain(anchor);
   }
 });
