@@ -5,12 +5,26 @@ import { dirname, join, relative, resolve } from 'node:path';
 import ts from 'typescript';
 
 /** A workspace may import those before it and no others, so there can be no cycle and no package imports an app. */
-const LAYERS = ['protocol', 'policy', 'store', 'sandbox', 'sdk', 'dialects', 'worker', 'gateway', 'local', 'cli'];
+const LAYERS = [
+  'protocol',
+  'policy',
+  'audit',
+  'store',
+  'sandbox',
+  'sdk',
+  'dialects',
+  'worker',
+  'gateway',
+  'notary',
+  'local',
+  'cli',
+];
 
 /** @type {{ in: RegExp, forbidden: RegExp, because: string }[]} */
 const RULES = [
   { in: /^(?!store$)/, forbidden: /^(ioredis|bullmq)/, because: 'only the store talks to Redis' },
   { in: /^protocol$/, forbidden: /^(node:(?!crypto$|path$)|execa)/, because: 'the protocol does no I/O' },
+  { in: /^audit$/, forbidden: /^@execfleet\/policy/, because: 'a verifier needs no token or policy' },
   { in: /^sandbox$/, forbidden: /^@execfleet\/(store|policy)/, because: 'a sandbox only carries out a plan' },
   { in: /^sdk$/, forbidden: /^(@execfleet\/sandbox|execa)/, because: 'producers need no Linux, compiler or sandbox' },
 ];

@@ -33,6 +33,7 @@ test("token revoke stops the token's running jobs, denies its waiting ones and r
 
   expect(await cli(['token', 'revoke', idOf(token)])).toMatchObject({ exitCode: 0 });
   expect(await cli(['token', 'revoke', token.slice(0, 50)])).toMatchObject({ exitCode: 1 });
+  expect(await cli(['token', 'revoke', 'grader.token'])).toMatchObject({ exitCode: 2 });
   expect(await cli(['token', 'revoke', '--id', sibling])).toMatchObject({ exitCode: 2 });
   expect((await all(fleet.audit())).filter(({ kind }) => kind === 'token.revoked')).toMatchObject([
     { payload: { tokenId: idOf(token), by: 'dev' } },

@@ -1,10 +1,15 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { execa } from 'execa';
+import { connect } from 'execfleet';
+import { expect, onTestFinished, test } from 'vitest';
 import { beacon } from '../support/beacon.ts';
-import { fleetOnHost } from '../support/fleet.ts';
+import { BIN, sharedHost } from '../support/cli.ts';
+import { fleetOnHost, localFleet } from '../support/fleet.ts';
+import { eventually } from '../support/host-traces.ts';
 import { redisProcess } from '../support/redis-process.ts';
 import { remoteFleet } from '../support/remote-fleet.ts';
-import { call } from '../support/servers.ts';
+import { bearer, call } from '../support/servers.ts';
+import { temporaryDirectory } from '../support/temporary.ts';
 
 const CUT_SHORT = { outcome: 'worker_lost', exitCode: null, stdout: 'partial\n' };
 
@@ -83,4 +88,42 @@ test('a rolling restart under load loses nothing, and runs nothing twice', async
   expect(outcomes).toEqual(outcomes.map(() => [true, 1]));
   const marks = readFileSync(`${host.path}/marks`, 'utf8').trim().split('\n').map(Number);
   expect(marks.sort((one, other) => one - other)).toEqual([...outcomes.keys()]);
+});
+
+test('a gateway that is stopping answers the calls in flight, or names their job, and sends waiters elsewhere', async () => {
+  const { host, fleet, gateway } = await fleetOnHost();
+  const { subprocess, url } = await gateway();
+  const [finishing, endless] = [beacon(host.path), beacon(host.path)];
+  const answers = [finishing, endless].map(({ wait }) => call(`${url}/v1/run`, { shell: wait }, bearer(fleet.token)));
+  await Promise.all([finishing.started, endless.started]);
+
+  subprocess.kill('SIGTERM');
+  await expect.poll(async () => (await call(`${url}/ready`)).status).toBe(503);
+  finishing.release();
+  expect(await answers[0]).toMatchObject({ status: 200, body: { ok: true } });
+  subprocess.kill('SIGTERM');
+  const { status, headers } = await answers[1];
+  expect([status, (await subprocess).exitCode]).toEqual([503, 0]);
+  expect(await fleet.inspect(headers['x-job-id'])).toMatchObject({ state: 'running' });
+});
+
+test('when its terminal is closed, dev stops in order, and a running job keeps its output', async () => {
+  const [host, dir] = [sharedHost(), temporaryDirectory()];
+  const terminal = `import os, pty, sys
+pid, master = pty.fork()
+if pid == 0: os.execv(sys.argv[1], sys.argv[1:])
+sys.stdin.read()
+os.close(master)
+print(os.waitpid(pid, 0)[1])`;
+  const dev = [BIN, 'dev', '--dir', dir, '--port', '0', '--drain', '100ms', '--policy', host.policyFile];
+  const running = execa('python3', ['-c', terminal, process.execPath, ...dev]);
+  onTestFinished(() => void running.stdin.end());
+  const client = await eventually(() => connect({ dir }));
+  const { wait, started } = beacon(host.path);
+  const { id } = await client.submit({ shell: `echo partial; ${wait}` }).finally(client.close);
+  await started;
+
+  running.stdin.end();
+  expect((await running).stdout).toBe('0');
+  expect(await (await localFleet({ dir })).inspect(id)).toMatchObject({ result: CUT_SHORT });
 });

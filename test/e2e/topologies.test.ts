@@ -5,6 +5,7 @@ import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { asUser, PASSWORD, type RedisUser } from '../support/acl.ts';
 import { beacon } from '../support/beacon.ts';
+import { eventually } from '../support/host-traces.ts';
 import { all } from '../support/redis.ts';
 import { freePort, type RedisProcess, redisProcess } from '../support/redis-process.ts';
 import { remoteFleet } from '../support/remote-fleet.ts';
@@ -25,8 +26,8 @@ async function masterAndReplica() {
 
 /** One job is running and one is waiting when `fail` takes the master away. */
 async function expectFailoverToLoseNothing(url: (user: RedisUser) => string, fail: () => Promise<unknown>) {
-  const { host, client, worker, kindsOf } = await remoteFleet(url);
-  await worker('--lease', '60s', '--concurrency', '1');
+  const { host, client, worker, notary, kindsOf, cli } = await remoteFleet(url);
+  await Promise.all([worker('--lease', '60s', '--concurrency', '1'), notary('--redis-url', url('notary'))]);
   const { wait, started, release } = beacon(host.path);
   const before = await client.run(TRUE);
   const handles = [await client.submit({ shell: wait }), await client.submit(TRUE)];
@@ -40,6 +41,8 @@ async function expectFailoverToLoseNothing(url: (user: RedisUser) => string, fai
   expect(await all(client.results())).toEqual(results);
   for (const { id } of results)
     expect(await kindsOf(id)).toEqual(['job.submitted', 'tool.call.dispatched', 'job.finished']);
+  await eventually(client.checkpoint);
+  expect(await cli(['audit', 'verify'])).toMatchObject({ exitCode: 0 });
 }
 
 test('over TLS with a client certificate, jobs run; a server that is not trusted is refused', async () => {

@@ -3,7 +3,12 @@ import type { Evidence } from './run.ts';
 
 /** Every way in which the evidence breaks a promise, each starting with the name of that promise. */
 export function violationsIn(evidence: Evidence): string[] {
-  return [...ofResults(evidence), ...ofRuns(evidence), ...evidence.leftovers.map((each) => `left behind: ${each}`)];
+  return [
+    ...ofResults(evidence),
+    ...ofRuns(evidence),
+    ...ofTheLog(evidence),
+    ...evidence.leftovers.map((each) => `left behind: ${each}`),
+  ];
 }
 
 function* ofResults({ accepted, results, events, marks }: Evidence) {
@@ -42,6 +47,16 @@ function* ofRuns({ results, events, marks }: Evidence) {
     }
   }
   if (events.some(({ seq }, index) => seq !== index + 1)) yield 'recorded: the audit stream has a gap';
+}
+
+function* ofTheLog({ verdicts, events, provenance, results }: Evidence) {
+  for (const { problems, sealed } of verdicts) {
+    yield* problems.map((problem: string) => `sealed: ${problem}`);
+    if (sealed !== events.length) yield `sealed: ${sealed} of ${events.length} events were`;
+  }
+  const [logged, ended] = [provenance.map(({ jobId }) => jobId), results.map(({ id }) => id)];
+  if (logged.join() !== ended.join())
+    yield `sealed: the provenance log's ${logged.length} lines are not those of the ${ended.length} results`;
 }
 
 export function groupBy<Item>(items: Item[], keyOf: (item: Item) => unknown): Map<unknown, Item[]> {

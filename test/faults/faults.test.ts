@@ -37,6 +37,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['recorded', { marks: withMark({ time: 0 }) }],
     ['recorded', { events: events.slice(1) }],
     ['caps', { marks: withMark({ subject: CAPS.subject + 1 }) }],
+    ['sealed', { provenance: evidence.provenance.slice(1) }],
     ['left behind', { leftovers: ['a cgroup'] }],
   ];
   for (const [promise, forgery] of forgeries) expect(promisesBrokenBy({ ...evidence, ...forgery })).toContain(promise);

@@ -4,6 +4,7 @@ import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { execa } from 'execa';
 import { onTestFinished } from 'vitest';
+import type { RedisUser } from '../support/acl.ts';
 import { commandLine, parseLines } from '../support/cli.ts';
 import { cgroupsOf, descendantsOf, type HostProcess, stillAlive } from '../support/host-traces.ts';
 import { faultyProxy } from '../support/proxy.ts';
@@ -32,7 +33,7 @@ export async function startFleet(fencing: boolean) {
   }
   const linesOf = (file: string) => parseLines(readFileSync(file, 'utf8').replace(/[^\n]*$/, ''));
 
-  const { worker } = commandLine(dir, {
+  const { worker, cli, gateway, notary } = commandLine(dir, {
     EXECFLEET_REDIS_URL: redis.url('worker', proxy.port),
     EXECFLEET_POLICY: host.policyFile,
     ...(!fencing && { NODE_OPTIONS: NO_FENCING }),
@@ -51,7 +52,14 @@ export async function startFleet(fencing: boolean) {
     subprocess.kill(signal);
     if (signal === 'SIGKILL' || signal === 'SIGTERM') await subprocess;
   }
-  await Promise.all(Array.from({ length: WORKERS }, addWorker));
+  const signedInAs = (user: RedisUser) => ['--redis-url', redis.url(user, proxy.port)];
+  const startNotary = () =>
+    notary(...signedInAs('notary'), '--audit-tail', '64k', '--provenance-log', `${dir}/provenance`);
+  let [sealing, { url }] = await Promise.all([
+    startNotary(),
+    gateway(...signedInAs('producer')),
+    ...Array.from({ length: WORKERS }, addWorker),
+  ]);
 
   let allowance = 0;
   const logs = Array.from({ length: SUBJECTS }, (_, subject) => `${dir}/producer-${subject}.log`);
@@ -59,7 +67,8 @@ export async function startFleet(fencing: boolean) {
   function startProducer(subject: number) {
     writeFileSync(logs[subject], '', { flag: 'a' });
     const orders = JSON.stringify({ directory, log: logs[subject], subject, subjects: SUBJECTS });
-    const env = { EXECFLEET_REDIS_URL: redis.url('producer', proxy.port), EXECFLEET_TOKEN: tokens[subject] };
+    const way = subject === 0 ? { EXECFLEET_URL: url } : { EXECFLEET_REDIS_URL: redis.url('producer', proxy.port) };
+    const env = { ...way, EXECFLEET_TOKEN: tokens[subject] };
     const subprocess = execa(process.execPath, ['test/faults/producer.mjs', orders], { env, reject: false });
     onTestFinished(() => void subprocess.kill('SIGKILL'));
     subprocess.stdin.write(`${allowance}\n`);
@@ -84,6 +93,21 @@ export async function startFleet(fencing: boolean) {
       await redis.kill();
       await delay(downMs);
       await redis.start();
+    },
+    async restartNotary() {
+      sealing.subprocess.kill('SIGKILL');
+      await sealing.subprocess;
+      sealing = await startNotary();
+    },
+    /** Each checkpoint that any of the notaries signed is checked against the whole log. */
+    async verifyLog() {
+      await client.checkpoint();
+      const verify = async (...flags: string[]) =>
+        JSON.parse((await cli(['audit', 'verify', '--json', ...flags])).stdout);
+      const verdicts = [await verify(), await verify('--archive', '--checkpoint', `${dir}/notary/checkpoints`)];
+      sealing.subprocess.kill('SIGTERM');
+      await sealing.subprocess;
+      return { verdicts, provenance: linesOf(`${dir}/provenance`) };
     },
     async finishProducers() {
       for (const { stdin } of producers) stdin.end();

@@ -7,10 +7,10 @@ import { jobFor, persistently } from './jobs.mjs';
 
 const PATIENCE = { timeout: 90_000 };
 const KEPT_KEYS =
-  /:(state|bounds|audit|results|result-sizes|kept|outcomes|workers|presence|(job|key|once):.*|delivery:(id|meta|events|marker|stalled(-check)?))$/;
+  /:(state|notary|bounds|audit|results|result-sizes|kept|outcomes|workers|presence|(job|key|once):.*|delivery:(id|meta|events|marker|stalled(-check)?))$/;
 
-/** Requests whose reply may be lost: an admit, a start, a finish, a fetch, or any script. */
-const REQUESTS = [/willWait/, /programSha256/, /resultSha256/, /delivery:limiter/, /evalsha/i];
+/** Requests whose reply may be lost: an admit, a start, a finish, a fetch, a trim, or any script. */
+const REQUESTS = [/willWait/, /programSha256/, /resultSha256/, /delivery:limiter/, /trimThrough/, /evalsha/i];
 
 const roundSchema = fc.record({
   producer: fc.nat(SUBJECTS - 1),
@@ -21,13 +21,20 @@ const roundSchema = fc.record({
 });
 
 /**
- * Each round lets a share of the jobs in, and meanwhile hurts one worker, hurts Redis or a producer, and loses some
+ * Each round lets a share of the jobs in, and meanwhile hurts one worker, kills the notary, hurts Redis or a producer, and loses some
  * replies. The seed fixes what is done; when it lands is up to the machine.
  */
 export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const fleet = await startFleet(fencing);
   const { client, directory } = fleet;
-  const done = { workersKilled: 0, workersFrozen: 0, producersKilled: 0, redisRestarts: 0, repliesLost: 0 };
+  const done = {
+    workersKilled: 0,
+    workersFrozen: 0,
+    producersKilled: 0,
+    notariesKilled: 0,
+    redisRestarts: 0,
+    repliesLost: 0,
+  };
   const victims = [];
 
   /** Whichever worker starts a long job is the one to hurt, so that no fault falls on an idle one. */
@@ -65,7 +72,8 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     await expect.poll(() => fleet.marks().length, PATIENCE).toBeGreaterThan(before + round.startAfter);
     // In four rounds, each of the two meets each of the other two.
     const [freeze, redis] = [index % 2 === 0, index % 4 === 1 || index % 4 === 2];
-    const rest = hurtTheRest(redis, round);
+    const rest = fleet.restartNotary().then(() => hurtTheRest(redis, round));
+    done.notariesKilled++;
     await Promise.all([hurtWorker(freeze, freeze ? 1 : round.retries, rest), rest]);
   }
 
@@ -80,6 +88,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const counted = Object.entries({ waiting, running, inputs: storedBytes.inputs }).filter(([, count]) => count !== 0);
   return {
     done,
+    ...(await fleet.verifyLog()),
     refusedByAcl: await fleet.redis.admin.acl('LOG'),
     accepted: [...fleet.accepted(), ...victims],
     marks: fleet.marks(),

@@ -4,13 +4,13 @@ import { chmodSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-export type RedisUser = 'worker' | 'producer' | 'consumer' | 'admin';
+export type RedisUser = 'worker' | 'producer' | 'consumer' | 'notary' | 'admin';
 
 export const PASSWORD = 'p@ss:w/rd';
 
 const rulesOf = (role: string) => readFileSync(`infra/redis/${role}.acl`, 'utf8').trim();
 
-export function aclFileText(roles = ['worker', 'producer', 'consumer']): string {
+export function aclFileText(roles = ['worker', 'producer', 'consumer', 'notary']): string {
   const users = roles.map((role) => `${rulesOf(role)} >${PASSWORD}\n`);
   return `${users.join('')}user execfleet-admin on >${PASSWORD} ~* &* +@all\n`;
 }
@@ -23,8 +23,8 @@ export default function wrapRedisServer() {
   const directory = mkdtempSync(join(tmpdir(), 'ef-acl-'));
   chmodSync(directory, 0o755);
   const real = execFileSync('/bin/sh', ['-c', 'command -v redis-server'], { encoding: 'utf8' }).trim();
-  // A local fleet's own processes do not sign in, and so get no more than a worker does.
-  const anonymous = `${rulesOf('worker').replace('execfleet-worker', 'default')} nopass\n`;
+  // A local fleet's own processes do not sign in, and so get no more than a worker and a notary do.
+  const anonymous = `${rulesOf('worker').replace('execfleet-worker', 'default')} (${rulesOf('notary').replace(/^.* on /, '')}) nopass\n`;
   writeFileSync(join(directory, 'users.acl'), aclFileText() + anonymous);
   const wrapper = `#!/bin/sh\nexec '${real}' "$@" --aclfile '${directory}/users.acl'\n`;
   writeFileSync(join(directory, 'redis-server'), wrapper, { mode: 0o755 });

@@ -67,6 +67,10 @@ export function commandLine(dir = temporaryDirectory(), variables: Record<string
       const running = await started(['gateway', '--port', '0', ...args], /(?=.*gateway ready).*?(https?:\/\/[\d.:]+)/);
       return { ...running, url: running.match?.[1] ?? '' };
     },
+    async notary(...args: string[]) {
+      const running = await started(['notary', '--port', '0', ...args], /(?=.*notary ready).*?(https?:\/\/[\d.:]+)/);
+      return { ...running, url: running.match?.[1] ?? '' };
+    },
     setting: (name: string) =>
       new RegExp(`^EXECFLEET_${name}=(.*)$`, 'm').exec(readFileSync(join(dir, 'env'), 'utf8'))?.[1] ?? '',
   };
@@ -78,7 +82,12 @@ function leastPrivilege([command = '', ...args]: string[], env: Record<string, s
   const local = /^EXECFLEET_REDIS_URL=(unix:.*)\n(?=[\s\S]*^EXECFLEET_WRITTEN_BY=)/m;
   const url = existsSync(file) ? local.exec(readFileSync(file, 'utf8'))?.[1] : undefined;
   if (!url || env.EXECFLEET_URL || args.includes('--dir')) return {};
-  const user = command === 'worker' ? 'worker' : ['audit', 'status'].includes(command) ? 'consumer' : 'producer';
+  const user =
+    command === 'worker' || command === 'notary'
+      ? command
+      : ['audit', 'status'].includes(command)
+        ? 'consumer'
+        : 'producer';
   return { EXECFLEET_REDIS_URL: asUser(user, url) };
 }
 

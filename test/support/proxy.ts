@@ -6,8 +6,10 @@ export async function faultyProxy(target: number) {
   const cuts: { matches: RegExp; done(): void }[] = [];
   const clients = new Set<Socket>();
   let silent = false;
+  let refusing = false;
 
   const server = createServer({ noDelay: true }, (client) => {
+    if (refusing) return void client.destroy();
     const upstream = connect({ port: target, host: '127.0.0.1', noDelay: true }).on('error', () => {});
     let cut: (typeof cuts)[number] | undefined;
     clients.add(client);
@@ -34,8 +36,12 @@ export async function faultyProxy(target: number) {
     partition() {
       silent = true;
     },
+    refuse() {
+      refusing = true;
+      for (const client of clients) client.destroy();
+    },
     heal() {
-      silent = false;
+      [silent, refusing] = [false, false];
       for (const client of clients) client.destroy();
     },
   };

@@ -13,7 +13,7 @@ export async function remoteFleet(url: (user: RedisUser) => string, policy: obje
   const tokenFor = (subject: string) =>
     issueToken(signingKey, { subject, capabilities: HOST_CAPABILITIES, fs: host.grants });
   const token = await tokenFor('tester');
-  const client = await connect({ redisUrl: url('producer'), token });
+  const client = await connect({ redisUrl: url('producer'), token, dir });
   onTestFinished(client.close);
   const settings = { EXECFLEET_REDIS_URL: url('worker'), EXECFLEET_POLICY: host.policyFile, EXECFLEET_TOKEN: token };
   const kindsOf = async (id: string) =>

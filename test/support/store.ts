@@ -4,7 +4,6 @@ import { emptyResult, type Job, type Result } from '@execfleet/protocol';
 import { openStore, type Store } from '@execfleet/store';
 import type { Redis } from 'ioredis';
 import { onTestFinished } from 'vitest';
-import { all } from './redis.ts';
 
 const isolation = {
   ...{ backend: 'none', namespaces: [], cgroup: null, controllers: [] },
@@ -20,7 +19,7 @@ export async function freshNamespace(redis: { url: string; client: Redis }, name
   const store = await open();
   const key = (name: string) => `execfleet:{${namespace}}:${name}`;
   const events = async () =>
-    (await all(store.readAudit())).map((json) => JSON.parse(json)).filter(({ kind }) => !kind.startsWith('worker.'));
+    (await auditOf(store)).map((json) => JSON.parse(json)).filter(({ kind }) => !kind.startsWith('worker.'));
   const released = () => redis.client.zrange(key('outbox'), 0, -1);
   return {
     ...{ store, open, key, events, released },
@@ -38,6 +37,15 @@ export async function freshNamespace(redis: { url: string; client: Redis }, name
   };
 }
 
+async function entriesOf(store: Store, stream: 'audit' | 'results', from = 0): Promise<string[]> {
+  const { entries } = await store.reader(stream).read(from);
+  const last = entries.at(-1)?.seq;
+  return last ? [...entries.map(({ json }) => json), ...(await entriesOf(store, stream, last + 1))] : [];
+}
+
+export const auditOf = (store: Store, from?: number) => entriesOf(store, 'audit', from);
+export const resultsOf = async (store: Store) => (await entriesOf(store, 'results')).map((json) => JSON.parse(json));
+
 export const submission = (subject = 'a', id: string = randomUUID(), more: Partial<Job> = {}) => ({
   id,
   job: { argv: ['true'], ...more },
@@ -45,8 +53,8 @@ export const submission = (subject = 'a', id: string = randomUUID(), more: Parti
   claims: { sub: subject, jti: `token-of-${subject}` },
 });
 
-export const offerSlots = (store: Store, slots: number, id = 'w', presentMs = 60_000) =>
-  store.tend({ id, slots, running: 0, isolation }, presentMs);
+export const offerSlots = (store: Store, slots: number, id = 'w', presentMs = 60_000, memoryBytes = 2 ** 30) =>
+  store.tend({ id, slots, running: 0, memoryBytes, isolation }, presentMs);
 
 export function start(store: Store, jobId: string, { attemptId = 'one', leaseMs = 60_000, ...more } = {}) {
   const claims = { jti: 'token-of-a', exp: 4e9 };

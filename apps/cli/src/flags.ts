@@ -1,3 +1,4 @@
+import { keyFiles, NOTARY_KEY_NAME } from '@execfleet/policy/tokens';
 import { count, parseOrThrow } from '@execfleet/protocol';
 import { loadSettings, type SettingOverrides, type Settings } from '@execfleet/sdk/settings';
 
@@ -16,8 +17,15 @@ export function fleetSettingsFrom(flags: SettingOverrides, useFile = true): Sett
 }
 
 /** The fleet's own files, which no job may see. */
-export function fleetFiles({ dir, policy, hostsFile, publicKeys, signingKey, tlsKey }: Settings): string[] {
-  return [dir, policy, hostsFile, publicKeys, signingKey, tlsKey].filter((path) => path !== undefined);
+export function fleetFiles(settings: Settings): string[] {
+  const { dir, policy, hostsFile, publicKeys, signingKey, tlsKey, notaryDir, notaryKey, provenanceLog } = settings;
+  return [dir, policy, hostsFile, publicKeys, signingKey, tlsKey, notaryDir, notaryKey, provenanceLog].filter(
+    (path) => path !== undefined,
+  );
+}
+
+export function notaryPublicKeyOf({ notaryPublicKey, notaryDir }: Settings): string {
+  return notaryPublicKey ?? keyFiles(notaryDir, NOTARY_KEY_NAME).publicKey;
 }
 
 export function countFlag(flag: string, written: string, min: number, max = Number.MAX_SAFE_INTEGER): number {

@@ -52,8 +52,8 @@ had ended already keeps its result. Exits 0 when every job has ended, and 1 if o
 Jobs wait for as long as no worker is listed.`,
 
   dev: `
-Starts a private Redis, a worker and a gateway, with keys and a token. It writes DIR/env once it is ready, and
-removes it on exit. Jobs, results and the audit trail last in DIR. Without --policy, any program may
+Starts a private Redis, a worker, a notary and a gateway, with keys and a token. It writes DIR/env once
+it is ready, and removes it on exit. Jobs, results and the audit trail last in DIR. Without --policy, any program may
 run. --concurrency 0 starts no worker. SIGHUP reloads the policy and the keys.
 
 Example:
@@ -74,8 +74,15 @@ Serves the native API under /v1, the executor API at /execute, and with --tools 
 Example:
   curl -H "Authorization: Bearer $EXECFLEET_TOKEN" -d '{"argv": ["uname"]}' http://127.0.0.1:8003/v1/run`,
 
+  notary: `
+Signs a checkpoint over new events within a second, moves them to its archive, and trims Redis. Run one
+for each namespace, and keep its directory safe. Verifiers need the file notary.pub from there.
+
+Example:
+  execfleet notary --redis-url redis://localhost --public-keys issuer.pub --notary-dir /var/lib/notary`,
+
   create: `
-Prints the two paths. Give workers the .pub file, and keep the .key file where tokens are issued.
+Prints the two paths. The .key file signs, and the .pub file is for whoever verifies.
 An existing key is never replaced.`,
 
   issue: `
@@ -101,5 +108,24 @@ Example:
 
   export: `
 Example:
-  execfleet audit export | grep tool.call.denied`,
+  execfleet audit export --since 2h --kind tool.call.denied --text`,
+
+  checkpoint: `
+Keep one where the fleet's operator cannot reach it: every later log must be consistent with it.`,
+
+  receipt: `
+Example:
+  execfleet audit receipt "$id" > receipt.json && execfleet audit verify --receipt receipt.json`,
+
+  verify: `
+Exits 0 if all is as it was signed, and 1 if not. A file, a receipt or a result needs no fleet.
+
+Examples:
+  execfleet audit verify --earlier last-week.checkpoint
+  execfleet audit verify --notary-public-key notary.pub --checkpoint log.checkpoint log.jsonl
+  execfleet audit verify --notary-public-key notary.pub --receipt receipt.json --result result.json`,
+
+  'accept-break': `
+Run it on the notary's host, once you know why Redis lost or changed events. The break stays in the log
+for good, and \`audit verify\` reports it.`,
 };

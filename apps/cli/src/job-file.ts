@@ -1,9 +1,7 @@
-import { open } from 'node:fs/promises';
 import { addAbortSignal, type Readable } from 'node:stream';
 import {
   decodeText,
   ExecfleetError,
-  errnoOf,
   isPlainObject,
   JOB_BOUNDS,
   type JobError,
@@ -11,6 +9,7 @@ import {
   messageOf,
   readJobJson,
 } from '@execfleet/protocol';
+import { openInput } from './input-file.ts';
 import { type Line, splitLines } from './lines.ts';
 
 export interface JobEntry {
@@ -22,7 +21,7 @@ export interface JobEntry {
 
 /** Opens at once, so that a wrong name is reported before anything starts. `-` is stdin. */
 export async function openJobFile(file: string, signal: AbortSignal): Promise<AsyncGenerator<JobEntry>> {
-  const input = addAbortSignal(signal, file === '-' ? process.stdin : await openFile(file));
+  const input = addAbortSignal(signal, await openInput(file, 'jobs'));
   // The iteration reports errors; this is for one that comes before it has begun.
   input.on('error', () => {});
   return readJobs(input, file === '-' ? 'stdin' : file, signal);
@@ -30,18 +29,6 @@ export async function openJobFile(file: string, signal: AbortSignal): Promise<As
 
 export function locate(origin: string, error: JobError): JobError {
   return { ...error, message: `${origin}: ${error.message}` };
-}
-
-async function openFile(file: string): Promise<Readable> {
-  try {
-    const handle = await open(file);
-    if (!(await handle.stat()).isDirectory()) return handle.createReadStream();
-    await handle.close();
-    throw new Error('it is a directory');
-  } catch (error) {
-    const reason = errnoOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error);
-    throw new ExecfleetError('invalid_args', `cannot read jobs from ${file}: ${reason}`);
-  }
 }
 
 async function* readJobs(input: Readable, name: string, signal: AbortSignal): AsyncGenerator<JobEntry> {

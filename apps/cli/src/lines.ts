@@ -12,6 +12,15 @@ export interface Line {
 
 /** Splits at LF, CRLF or CR, in memory that `maxBytes` bounds. The last line needs no ending. */
 export async function* splitLines(input: AsyncIterable<Buffer>, maxBytes: number): AsyncGenerator<Line> {
+  for await (const lines of splitLineBatches(input, maxBytes)) yield* lines;
+}
+
+/** In a file that is being written, a last line with no ending is not whole yet, and is left out. */
+export async function* splitLineBatches(
+  input: AsyncIterable<Buffer>,
+  maxBytes: number,
+  isBeingWritten = false,
+): AsyncGenerator<Line[]> {
   let pieces: Buffer[] = [];
   let length = 0;
   let number = 0;
@@ -22,23 +31,28 @@ export async function* splitLines(input: AsyncIterable<Buffer>, maxBytes: number
     if (length <= maxBytes) pieces.push(piece);
   }
   function take(): Line {
-    const bytes = length <= maxBytes ? Buffer.concat(pieces) : undefined;
+    const bytes = length > maxBytes ? undefined : pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
     pieces = [];
     length = 0;
     return { number: ++number, bytes };
   }
 
   for await (const chunk of asUtf8(input)) {
-    let start = 0;
-    for (let index = 0; index < chunk.length; previous = chunk[index++] ?? 0) {
-      if (chunk[index] !== LF && chunk[index] !== CR) continue;
-      add(chunk.subarray(start, index));
-      start = index + 1;
-      if (chunk[index] === CR || previous !== CR) yield take();
+    const lines: Line[] = [];
+    let start = previous === CR && chunk[0] === LF ? 1 : 0;
+    for (let [lf, cr] = [chunk.indexOf(LF, start), chunk.indexOf(CR)]; lf >= 0 || cr >= 0; ) {
+      const end = cr < 0 || (lf >= 0 && lf < cr) ? lf : cr;
+      add(chunk.subarray(start, end));
+      lines.push(take());
+      start = end === cr && lf === cr + 1 ? end + 2 : end + 1;
+      if (lf >= 0 && lf < start) lf = chunk.indexOf(LF, start);
+      if (cr >= 0 && cr < start) cr = chunk.indexOf(CR, start);
     }
-    add(chunk.subarray(start));
+    if (start < chunk.length) add(chunk.subarray(start));
+    previous = chunk.at(-1) ?? previous;
+    yield lines;
   }
-  if (length > 0) yield take();
+  if (length > 0 && !isBeingWritten) yield [take()];
 }
 
 async function* asUtf8(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {

@@ -13,6 +13,9 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   process.exitCode = EXIT.failure;
 });
 
+// There is nowhere left to say so.
+process.stderr.on('error', () => {});
+
 try {
   await buildProgram().parseAsync();
 } catch (error) {

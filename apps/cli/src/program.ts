@@ -2,8 +2,10 @@
 import { DEFAULTS } from '@execfleet/protocol/defaults';
 import { Command, Option } from 'commander';
 import manifest from '../../../package.json' with { type: 'json' };
+import { addAuditCommands } from './audit-program.ts';
+import { collect, command } from './command-builder.ts';
 import { HELP } from './help.ts';
-import { JUDGE, LISTENING, LOGGING, READER, RUNNING, SETTING_FLAGS, type SettingFlag } from './setting-flags.ts';
+import { JUDGE, LISTENING, LOGGING, READER, RUNNING, SEALING, SERVING } from './setting-flags.ts';
 
 const JOB_FILE = ['<file>', 'JSON Lines, one job a line; - is stdin'] as const;
 
@@ -17,7 +19,7 @@ export function buildProgram(): Command {
   addJobCommands(program);
   addFleetCommands(program);
   addAccessCommands(program);
-  addAuditCommands(program.command('audit').description('read the audit trail'));
+  addAuditCommands(program.command('audit').description('read and verify the audit trail'));
   return program;
 }
 
@@ -73,6 +75,7 @@ function addFleetCommands(program: Command): void {
     ...JUDGE,
     ...RUNNING,
     ...LISTENING,
+    ...SEALING,
     ...LOGGING,
   ]).action(async (flags) => (await import('./commands/dev.ts')).dev(flags));
 
@@ -81,20 +84,45 @@ function addFleetCommands(program: Command): void {
     ...member,
     ...RUNNING,
     'allowMissing',
+    'workerKey',
     'healthPort',
     'host',
     ...LOGGING,
   ]).action(async (flags) => (await import('./commands/worker.ts')).worker(flags));
 
-  command(program, 'gateway', 'serve a fleet over HTTP', [...member, ...LISTENING, ...LOGGING]).action(async (flags) =>
-    (await import('./commands/gateway.ts')).gateway(flags),
-  );
+  command(program, 'gateway', 'serve a fleet over HTTP', [
+    ...member,
+    ...LISTENING,
+    'drain',
+    'notaryUrl',
+    'notaryDir',
+    ...LOGGING,
+  ]).action(async (flags) => (await import('./commands/gateway.ts')).gateway(flags));
+
+  const sealing = [
+    'dir',
+    'redisUrl',
+    'namespace',
+    'notaryDir',
+    'notaryKey',
+    ...SEALING,
+    'publicKeys',
+    'verifierUrl',
+  ] as const;
+  command(program, 'notary', 'seal the audit trail, archive it and serve it', [...sealing, ...SERVING, ...LOGGING])
+    .option('--port <n>', `the port of its API; 0 picks a free one (default: ${DEFAULTS.notaryPort})`)
+    .action(async (flags) => (await import('./commands/notary.ts')).notary(flags));
 }
 
 function addAccessCommands(program: Command): void {
-  const keys = program.command('keys').description('make the keys that sign and verify tokens');
-  command(keys, 'create', 'write a new Ed25519 key pair to DIR/keys', ['dir'])
-    .option('--name <name>', 'for NAME.key and NAME.pub (default: issuer)')
+  const keys = program.command('keys').description('make signing keys');
+  command(keys, 'create', 'write a new Ed25519 key pair', ['dir'])
+    .addOption(
+      new Option('--for <whom>', 'to DIR/keys, DIR/workers or DIR/notary')
+        .choices(['issuer', 'worker', 'notary'])
+        .default('issuer'),
+    )
+    .option('--name <name>', 'for NAME.key and NAME.pub (default: issuer, worker-1 or notary)')
     .action(async (flags) => (await import('./commands/keys.ts')).create(flags));
 
   const token = program.command('token').description('issue and revoke the tokens that say what jobs may do');
@@ -116,29 +144,8 @@ function addAccessCommands(program: Command): void {
 
   command(token, 'revoke', 'refuse a token from now on, and end its jobs', [...READER, 'verifierUrl'])
     .argument('<token>', 'the token, or its id; - reads it from stdin')
-    .option('--id', 'take it as an id, even where there is a verifier')
+    .option('--id', 'take it as an id, whatever it looks like')
     .action(async (given, flags) => (await import('./commands/revoke.ts')).revoke(given, flags));
-}
-
-function addAuditCommands(audit: Command): void {
-  command(audit, 'tail', 'show the latest events, then follow new ones', READER)
-    .option('-n, --lines <n>', 'how many earlier events to show', '10')
-    .option('-f, --follow', 'keep going until interrupted', true)
-    .option('--no-follow', 'stop at the end')
-    .option('--json', 'print events as they are stored')
-    .action(async (flags) => (await import('./commands/audit.ts')).tail(flags));
-
-  command(audit, 'export', 'print every event as it is stored, one a line', READER)
-    .option('--from <seq>', 'the first event to print', '1')
-    .action(async (flags) => (await import('./commands/audit.ts')).exportAll(flags));
-}
-
-function command(parent: Command, name: keyof typeof HELP, summary: string, settings: readonly SettingFlag[]): Command {
-  const added = parent.command(name).description(summary).addHelpText('after', HELP[name]);
-  for (const [flags, description] of settings.map((setting) => SETTING_FLAGS[setting])) {
-    added.addOption(new Option(flags, description).helpGroup('Settings:'));
-  }
-  return added;
 }
 
 function addLimitFlags(target: Command, heading: string): Command {
@@ -157,8 +164,4 @@ function addLimitFlags(target: Command, heading: string): Command {
   for (const [flag, description] of Object.entries(flags))
     target.addOption(new Option(flag, description).helpGroup(heading));
   return target;
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }

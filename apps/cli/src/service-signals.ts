@@ -1,3 +1,4 @@
+import { closeSync, openSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import type { Reloadable } from '@execfleet/policy';
 import { messageOf } from '@execfleet/protocol';
@@ -20,8 +21,11 @@ export function serviceSignals(onRepeat?: () => void) {
   let missedOne = false;
   process.on('SIGHUP', () => {
     // The signal also means that the terminal has been closed.
-    if (!terminals.every(isatty)) return void (stopping.aborted || process.kill(process.pid, 'SIGTERM'));
-    if (running) reload(running);
+    const closed = terminals.filter((fd) => !isatty(fd));
+    if (closed.length > 0) {
+      leaveTerminal(closed);
+      if (!stopping.aborted) process.kill(process.pid, 'SIGTERM');
+    } else if (running) reload(running);
     else missedOne = true;
   });
   return {
@@ -33,6 +37,14 @@ export function serviceSignals(onRepeat?: () => void) {
       return whenAborted(stopping);
     },
   };
+}
+
+/** Writing to it would fail, and so would Node's own attempt to restore its modes on exit, which aborts the process. */
+function leaveTerminal(descriptors: number[]): void {
+  for (const fd of descriptors) {
+    closeSync(fd);
+    openSync('/dev/null', 'r+');
+  }
 }
 
 /** Each on its own, so that a bad policy does not keep a leaked key in force. */

@@ -13,6 +13,20 @@ export const SETTING_FLAGS = {
   publicKeys: ['--public-keys <path>', 'a PEM file, or a directory of *.pub (default: DIR/keys)'],
   signingKey: ['--signing-key <file>', 'the private key (default: DIR/keys/issuer.key)'],
   verifierUrl: ['--verifier-url <url>', 'where to ask about tokens that are not JWTs'],
+  workerKey: ['--worker-key <file>', 'the private key that signs results (default: one that it makes in DIR/workers)'],
+  workerPublicKeys: ['--worker-public-keys <path>', 'a PEM file, or a directory of *.pub (default: DIR/workers)'],
+  notaryUrl: ['--notary-url <url>', 'read the archive from this notary'],
+  notaryDir: ['--notary-dir <directory>', "the notary's archive and key (default: DIR/notary)"],
+  notaryKey: ['--notary-key <file>', 'the private key that signs checkpoints (default: one that it makes there)'],
+  notaryPublicKey: [
+    '--notary-public-key <file>',
+    "the key to verify with (default: notary.pub in the notary's directory)",
+  ],
+  auditTail: [
+    '--audit-tail <size>',
+    `how much of what is archived stays in Redis too (default: ${DEFAULTS.auditTailBytes / 2 ** 20}m)`,
+  ],
+  provenanceLog: ['--provenance-log <file>', 'add a JSON line to this file for each job that ends'],
   concurrency: ['--concurrency <n>', `jobs at once (default: ${DEFAULTS.concurrency})`],
   memoryBudget: ['--memory-budget <size>', "what running jobs' memory limits may add up to (default: nearly all)"],
   lease: [
@@ -21,7 +35,7 @@ export const SETTING_FLAGS = {
   ],
   drain: [
     '--drain <time>',
-    `how long running jobs get to finish on SIGTERM (default: ${DEFAULTS.drainMs / 1000}s; less for dev)`,
+    `how long running jobs or requests get on SIGTERM (default: ${DEFAULTS.drainMs / 1000}s; less for dev)`,
   ],
   jobUid: ['--job-uid <id>', `the user and group id that jobs run as (default: ${DEFAULTS.jobUid})`],
   allowMissing: ['--allow-missing <layer>', '"cgroup": run although memory, CPU and processes cannot all be limited'],
@@ -42,5 +56,8 @@ export type SettingFlag = keyof typeof SETTING_FLAGS;
 export const READER = ['dir', 'url', 'redisUrl', 'namespace', 'token'] as const;
 export const JUDGE = ['dir', 'namespace', 'policy', 'hostsFile', 'memoryLimit', 'cpuLimit', 'verifierUrl'] as const;
 export const RUNNING = ['concurrency', 'memoryBudget', 'lease', 'drain', 'jobUid'] as const;
-export const LISTENING = ['host', 'port', 'tlsCert', 'tlsKey', 'allowPlainHttp', 'tools', 'executeTimeout'] as const;
+export const AUDITOR = [...READER, 'notaryUrl', 'notaryDir'] as const;
+export const SEALING = ['auditTail', 'provenanceLog'] as const;
+export const SERVING = ['host', 'tlsCert', 'tlsKey', 'allowPlainHttp'] as const;
+export const LISTENING = [...SERVING, 'port', 'tools', 'executeTimeout'] as const;
 export const LOGGING = ['logLevel', 'logFormat'] as const;

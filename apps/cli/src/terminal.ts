@@ -11,7 +11,15 @@ export function tell(message: string): void {
 
 /** A line of data on stdout. It waits for a slow reader, so that memory stays flat. */
 export function printLine(line: string): Promise<void> {
-  return write(process.stdout, `${process.stdout.isTTY ? printable(line) : line}\n`);
+  return printLines([line]);
+}
+
+/** Text for a person is disarmed even in a pipe, which may well lead to a pager. */
+export function printLines(lines: string[], forAPerson = false): Promise<void> {
+  return write(
+    process.stdout,
+    lines.map((line) => `${forAPerson || process.stdout.isTTY ? printable(line) : line}\n`).join(''),
+  );
 }
 
 export function printJson(value: object): Promise<void> {

@@ -17,6 +17,7 @@ export async function withClient<Value>(settings: Settings, use: (client: Client
 export async function withAnyFleet<Value>(
   flags: SettingOverrides,
   use: (client: Client) => Promise<Value>,
+  isOneJob = false,
 ): Promise<Value> {
   const settings = settingsFrom(flags);
   // Any of these means some fleet. A temporary one would allow what that one may not, and audit nothing.
@@ -39,6 +40,7 @@ export async function withAnyFleet<Value>(
     dir: undefined,
     concurrency: concurrency || undefined,
     logLevel,
+    withoutNotary: isOneJob && settings.provenanceLog === undefined,
     hidden: fleetFiles(settings),
   });
   try {

@@ -7,11 +7,12 @@ import {
   isLoopback,
   PORT_RANGE,
   TOOL_NAMES,
+  WORKER_RANGES,
 } from '@execfleet/protocol';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 
-export const listeningSchema = z
+export const endpointSchema = z
   .object({
     host: z.string().min(1).default(DEFAULTS.host),
     /** 0 picks a free one. */
@@ -20,10 +21,6 @@ export const listeningSchema = z
     tlsCert: z.string().optional(),
     tlsKey: z.string().optional(),
     allowPlainHttp: z.boolean().default(false),
-    /** Those served at /tools/call. None by default. */
-    tools: z.array(z.enum(TOOL_NAMES)).default([]),
-    /** For /execute, in place of the policy's default. */
-    executeTimeoutMs: count({ min: 1, max: EXECUTE_TIMEOUT_S.max * 1000 }).optional(),
   })
   .refine(
     ({ tlsCert, tlsKey }) => (tlsCert === undefined) === (tlsKey === undefined),
@@ -35,12 +32,24 @@ export const listeningSchema = z
     'would take tokens in the clear beyond loopback; give it --tls-cert and --tls-key, or accept that with --allow-plain-http',
   );
 
-export type Listening = z.input<typeof listeningSchema>;
+export const gatewayTuningSchema = z.object({
+  /** Those served at /tools/call. None by default. */
+  tools: z.array(z.enum(TOOL_NAMES)).default([]),
+  /** For /execute, in place of the policy's default. */
+  executeTimeoutMs: count({ min: 1, max: EXECUTE_TIMEOUT_S.max * 1000 }).optional(),
+  /** How long requests that wait for a job get to be answered when the gateway stops. */
+  drainMs: count(WORKER_RANGES.drainMs).default(DEFAULTS.drainMs),
+});
+
+export type Listening = z.input<typeof endpointSchema> & z.input<typeof gatewayTuningSchema>;
 
 export interface GatewayConfig extends Listening {
   redisUrl: string;
   namespace: string;
   trust: Trust;
+  /** Where to read the audit events that Redis no longer has. The notary is asked with the caller's own token. */
+  notaryUrl?: string;
+  notaryDir?: string;
   /** Only for the formats' defaults and for /capabilities. Workers do the enforcing, by their own copy. */
   policy: Policy | undefined;
   /** The Redis is not meant to outlast the gateway, so there is no warning that it could lose data. */

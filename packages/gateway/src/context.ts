@@ -1,13 +1,22 @@
 import type { Runner } from '@execfleet/dialects';
 import { isJwt, type Policy, type TokenVerifier } from '@execfleet/policy';
 import { type Claims, ExecfleetError, type Job, parseJob, type Result } from '@execfleet/protocol';
+import { archiveOf, type FeedSources } from '@execfleet/sdk/streams';
 import { type Store, tokenRevoked } from '@execfleet/store';
 import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { Drain } from './drain.ts';
 
-/** What the routes of one gateway share. A reload replaces `tokens` and `policy`. */
-export interface GatewayContext {
+/** What it takes to tell who is calling. */
+export interface Access {
   store: Store;
   tokens: TokenVerifier;
+}
+
+/** What the routes of one gateway share. A reload replaces `tokens` and `policy`. */
+export interface GatewayContext extends Access {
+  drain: Drain;
+  notaryUrl: string | undefined;
+  notaryDir: string | undefined;
   policy: Policy | undefined;
   tools: readonly string[];
   executeTimeoutMs: number | undefined;
@@ -23,7 +32,7 @@ export interface Caller {
 const callers = new WeakMap<FastifyRequest, Caller>();
 
 /** A hook that runs before the body is read, so a stranger cannot make the gateway hold one. */
-export function authenticate(context: GatewayContext): (request: FastifyRequest) => Promise<void> {
+export function authenticate(context: Access): (request: FastifyRequest) => Promise<void> {
   return async (request) => {
     const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
     if (!token)
@@ -32,7 +41,7 @@ export function authenticate(context: GatewayContext): (request: FastifyRequest)
   };
 }
 
-export async function identify({ tokens, store }: GatewayContext, token: string): Promise<Caller> {
+export async function identify({ tokens, store }: Access, token: string): Promise<Caller> {
   const claims = await tokens.verify(token);
   if (await store.isRevoked(claims.jti)) throw tokenRevoked();
   return { token, claims };
@@ -56,32 +65,51 @@ export function scopeOf({ claims }: Caller): string | undefined {
   return claims.roles?.length ? undefined : claims.sub;
 }
 
+export function sourcesFor({ store, notaryUrl, notaryDir }: GatewayContext, caller: Caller): FeedSources {
+  const access = { notaryUrl, notaryDir, token: caller.token, scoped: scopeOf(caller) !== undefined };
+  return { store, archive: () => archiveOf(store, access) };
+}
+
 export function requireOperator({ claims }: Caller, toDo: string): void {
   if (claims.roles?.includes('operator')) return;
   throw new ExecfleetError('permission_denied', `it takes a token with the operator role to ${toDo}`);
 }
 
-/** Aborts when the response is done or the client has gone. */
-export function untilClosed(reply: FastifyReply): AbortSignal {
+/** Aborts when the response is done, when the client has gone, or with `sooner`. */
+export function untilClosed(reply: FastifyReply, sooner: AbortSignal): AbortController {
   const controller = new AbortController();
   // A response that waits behind another on its connection hears nothing when that closes.
   const { socket } = reply.request.raw;
   function abort(): void {
     socket.off('close', abort);
-    controller.abort(new ExecfleetError('unavailable', 'the connection was closed'));
+    sooner.removeEventListener('abort', abort);
+    controller.abort(sooner.reason ?? new ExecfleetError('unavailable', 'the connection was closed'));
   }
   socket.setMaxListeners(0).once('close', abort);
   reply.raw.once('close', abort);
-  if (socket.destroyed) abort();
-  return controller.signal;
+  sooner.addEventListener('abort', abort);
+  if (socket.destroyed || sooner.aborted) abort();
+  return controller;
 }
 
 /** Submits a job as the caller, and waits for as long as the caller does. */
-export async function runAs({ store }: GatewayContext, caller: Caller, reply: FastifyReply, job: Job): Promise<Result> {
+export async function runAs(
+  { store, drain }: GatewayContext,
+  caller: Caller,
+  reply: FastifyReply,
+  job: Job,
+): Promise<Result> {
   const id = await store.admit({ job, ...caller });
   reply.header('x-job-id', id);
   reply.log.info({ jobId: id, subject: caller.claims.sub }, 'job accepted');
-  return store.awaitResult(id, { subject: caller.claims.sub, signal: untilClosed(reply) });
+  const { signal } = untilClosed(reply, drain.givingUp);
+  return store.awaitResult(id, { subject: caller.claims.sub, signal }).catch((error: unknown) => {
+    if (!drain.givingUp.aborted) throw error;
+    throw new ExecfleetError(
+      'unavailable',
+      `the gateway has stopped, but job ${id} goes on; ask another for its result`,
+    );
+  });
 }
 
 /** For the other formats. Judging their jobs is left to the worker, so that every refusal is audited. */

@@ -1,12 +1,11 @@
-import type { ServerOptions } from 'node:https';
-import type { AddressInfo } from 'node:net';
-import { createSecureContext } from 'node:tls';
-import { createTokenVerifier, type Reloadable, readTextFile } from '@execfleet/policy';
-import { ExecfleetError, errnoOf, formatDestination, messageOf, parseOrThrow } from '@execfleet/protocol';
+import { createTokenVerifier, type Reloadable } from '@execfleet/policy';
+import { type Defer, parseOrThrow, sparingly, startOrUndo } from '@execfleet/protocol';
 import { openStore, startSweeping } from '@execfleet/store';
-import { buildApp } from './app.ts';
-import { type GatewayConfig, listeningSchema } from './config.ts';
+import { addRoutes } from './app.ts';
+import { type GatewayConfig, gatewayTuningSchema } from './config.ts';
 import type { GatewayContext } from './context.ts';
+import { Drain } from './drain.ts';
+import { createApp, listen } from './server.ts';
 
 /** A caller is better served by a quick 503 than by a long wait. */
 const RECONNECT_MS = 1000;
@@ -14,45 +13,43 @@ const NOT_WRITING_MS = 4000;
 
 export interface Gateway extends Reloadable {
   url: string;
+  /** Takes no more requests, and gives those that wait for a job `drainMs` to be answered. */
   stop(): Promise<void>;
+  cutDrainShort(): void;
 }
 
-export async function startGateway(config: GatewayConfig): Promise<Gateway> {
-  const { host, port, tlsCert, tlsKey, tools, executeTimeoutMs } = parseOrThrow(listeningSchema, config, 'the gateway');
-  const { redisUrl, namespace, policy, log } = config;
-  const tls = tlsCert && tlsKey ? loadTls(tlsCert, tlsKey) : undefined;
+export function startGateway(config: GatewayConfig): Promise<Gateway> {
+  return startOrUndo((defer) => start(config, defer));
+}
+
+async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway, 'stop'>> {
+  const { tools, executeTimeoutMs, drainMs } = parseOrThrow(gatewayTuningSchema, config, 'the gateway');
+  const { redisUrl, namespace, policy, notaryUrl, notaryDir, log } = config;
+  const app = createApp('the gateway', config, log);
   const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS });
-  const warnings = await store.vet().catch((error: unknown) => {
-    store.close();
-    throw error;
-  });
+  defer(store.close);
+  for (const warning of await store.vet()) if (!config.temporary) log.warn(warning);
   // So that jobs expire, and lost ones are reported, while there is no worker.
-  const sweeping = startSweeping(store, (error) => log.error({ err: error }, 'upkeep failed'));
+  const sweeping = startSweeping(
+    store,
+    sparingly((reason) => log.error({ reason }, 'upkeep failed')),
+  );
+  defer(() => void sweeping.stop());
+  await sweeping.firstPass;
+
+  const drain = new Drain(app);
   const context: GatewayContext = {
-    ...{ store, policy, tools, executeTimeoutMs },
+    ...{ store, policy, tools, executeTimeoutMs, notaryUrl, notaryDir, drain },
     tokens: createTokenVerifier(config.trust, namespace),
     isWriting: () => sweeping.succeededWithin(NOT_WRITING_MS),
   };
-  const app = buildApp(context, log, tls);
-  const stop = (): Promise<void> => app.close().then(sweeping.stop).then(store.close);
-
-  try {
-    await sweeping.firstPass;
-    await app.listen({ host, port });
-  } catch (error) {
-    await stop();
-    const reason = errnoOf(error) === 'EADDRINUSE' ? 'it is in use; choose another with --port' : messageOf(error);
-    throw new ExecfleetError(
-      'unavailable',
-      `the gateway cannot listen on ${formatDestination({ host, port })}: ${reason}`,
-    );
-  }
-  const url = `${tls ? 'https' : 'http'}://${formatDestination({ host, port: (app.server.address() as AddressInfo).port })}`;
-  if (!config.temporary) for (const warning of warnings) log.warn(warning);
+  addRoutes(app, context);
+  const url = await listen(app, 'the gateway', config);
+  defer(() => drain.finish(drainMs).then(() => app.close()));
   log.info({ url, namespace, tools }, 'gateway ready');
   return {
     url,
-    stop,
+    cutDrainShort: () => drain.giveUp(),
     usePolicy(next) {
       context.policy = next;
     },
@@ -60,18 +57,4 @@ export async function startGateway(config: GatewayConfig): Promise<Gateway> {
       context.tokens = createTokenVerifier(trust, namespace);
     },
   };
-}
-
-function loadTls(certFile: string, keyFile: string): ServerOptions {
-  const cert = readTextFile(certFile, 'the TLS certificate', 'name it with --tls-cert');
-  const key = readTextFile(keyFile, 'the TLS key', 'name it with --tls-key');
-  try {
-    createSecureContext({ cert, key });
-    return { cert, key };
-  } catch (error) {
-    throw new ExecfleetError(
-      'invalid_args',
-      `${certFile} and ${keyFile} are not a PEM certificate and its key: ${messageOf(error)}`,
-    );
-  }
 }

@@ -6,14 +6,15 @@ import { type Caller, callerOf, type GatewayContext, requireOperator, runAs, sco
 import { jobQuerySchema, revocationRequestSchema, submitQuerySchema } from './queries.ts';
 
 export function addJobRoutes(app: FastifyInstance, context: GatewayContext): void {
-  const { store } = context;
+  const { store, drain } = context;
 
   app.post('/jobs', async (request, reply) => {
     const caller = callerOf(request);
     const { waitForRoom } = parseOrThrow(submitQuerySchema, request.query, 'the query');
     const job = parseJob(request.body);
     checkAgainstToken(job, caller.claims);
-    const id = await store.admit({ job, ...caller }, { waitForRoomMs: waitForRoom * 1000, signal: untilClosed(reply) });
+    const { signal } = untilClosed(reply, drain.draining);
+    const id = await store.admit({ job, ...caller }, { waitForRoomMs: waitForRoom * 1000, signal });
     return reply.code(202).header('location', `/v1/jobs/${id}`).send({ id });
   });
 
@@ -55,9 +56,8 @@ export function addJobRoutes(app: FastifyInstance, context: GatewayContext): voi
   async function waitFor(status: JobStatus, seconds: number, reply: FastifyReply): Promise<JobStatus> {
     if (status.state === 'finished' || seconds === 0) return status;
     const { id, subject } = status;
-    const enough = new AbortController();
+    const enough = untilClosed(reply, drain.draining);
     const timer = setTimeout(() => enough.abort(), seconds * 1000);
-    untilClosed(reply).addEventListener('abort', () => enough.abort());
     try {
       return {
         id,

@@ -1,18 +1,23 @@
 import { execCallSchema, executeRequestSchema, shellCallSchema } from '@execfleet/dialects';
 import {
   fleetStatusSchema,
+  groupSchema,
+  groupStepSchema,
   jobErrorSchema,
   jobSchema,
   jobStatusSchema,
+  pageSchema,
+  receiptSchema,
   resultSchema,
   revocationSchema,
+  takenSchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
 import {
-  auditQuerySchema,
+  ARCHIVE_QUERIES,
   jobQuerySchema,
   revocationRequestSchema,
-  streamQuerySchema,
+  STREAM_QUERIES,
   submitQuerySchema,
 } from './queries.ts';
 
@@ -24,6 +29,13 @@ const SCHEMAS = {
   FleetStatus: fleetStatusSchema,
   RevocationRequest: revocationRequestSchema,
   Revocation: revocationSchema,
+  GroupStep: groupStepSchema,
+  Taken: takenSchema,
+  Page: pageSchema,
+  Receipt: receiptSchema,
+  Checkpoint: z.object({ checkpoint: z.string() }),
+  Seq: z.object({ seq: z.number() }),
+  Hashes: z.object({ hashes: z.array(z.base64()) }),
   Error: z.object({ error: jobErrorSchema }),
   ExecuteRequest: executeRequestSchema,
   ToolCall: z.union([execCallSchema, shellCallSchema]),
@@ -33,8 +45,9 @@ const FAILURES = {
   400: 'The request is malformed',
   401: 'The token is missing, forged, expired or revoked',
   403: 'The token does not allow it',
-  404: 'The caller has no such job',
+  404: 'The caller has no such thing',
   409: 'The idempotency key belongs to a different job',
+  410: 'The stream no longer has the entry',
   413: 'The job is too large',
   429: 'The queue is full; see Retry-After',
   503: 'Redis is away',
@@ -55,6 +68,11 @@ export function openApiDocument(): object {
   const submitting: Operation = { body: 'Job', fails: [400, 401, 403, 409, 413, 429, 503] };
   const reading: Operation = { gives: [200, 'events'], fails: [400, 401, 429] };
   const jobId = { name: 'id', in: 'path', required: true, schema: { type: 'string' } };
+  const archived = (summary: string, name: keyof typeof ARCHIVE_QUERIES, content: keyof typeof SCHEMAS) => ({
+    [`/v1/archive/${name}`]: {
+      get: operation(summary, { query: ARCHIVE_QUERIES[name], gives: [200, content], fails: [400, 401, 404, 503] }),
+    },
+  });
   return {
     openapi: '3.1.0',
     info: { title: 'execfleet', version: '1' },
@@ -89,8 +107,31 @@ export function openApiDocument(): object {
       '/v1/status': {
         get: operation('Read the queue and the workers', { gives: [200, 'FleetStatus'], fails: [401, 503] }),
       },
-      '/v1/audit': { get: operation("Read the caller's audit events", { ...reading, query: auditQuerySchema }) },
-      '/v1/results': { get: operation("Read the caller's results", { ...reading, query: streamQuerySchema }) },
+      '/v1/audit': { get: operation("Read the caller's audit events", { ...reading, query: STREAM_QUERIES.audit }) },
+      '/v1/results': { get: operation("Read the caller's results", { ...reading, query: STREAM_QUERIES.results }) },
+      '/v1/groups/{stream}/{group}': {
+        parameters: Object.entries(groupSchema.shape).map(([name, schema]) => ({
+          ...jobId,
+          name,
+          schema: jsonSchema(schema),
+        })),
+        post: operation('Acknowledge and take entries', {
+          body: 'GroupStep',
+          gives: [200, 'Taken'],
+          fails: [400, 401, 410, 429, 503],
+        }),
+        delete: operation('Delete a consumer group', { fails: [401, 404, 503] }),
+      },
+      ...archived('Read the latest checkpoint', 'checkpoint', 'Checkpoint'),
+      ...archived('Read sealed events', 'events', 'Page'),
+      ...archived('Find the first sealed event since a time', 'seq', 'Seq'),
+      ...archived('Read leaf hashes', 'leaves', 'Hashes'),
+      ...archived('Prove that an event is in the log', 'inclusion', 'Hashes'),
+      ...archived('Prove that the log has only grown', 'consistency', 'Hashes'),
+      '/v1/archive/receipts/{id}': {
+        parameters: [jobId],
+        get: operation("Read a job's receipt", { gives: [200, 'Receipt'], fails: [401, 404, 503] }),
+      },
       '/execute': { post: operation('The executor API', { body: 'ExecuteRequest', open: true }) },
       '/tools/call': { post: operation('Call the Exec tool or the shell tool', { body: 'ToolCall' }) },
       '/health': { get: operation('Whether the gateway is running', { open: true }) },

@@ -1,5 +1,5 @@
 import { tokenIdSchema } from '@execfleet/policy';
-import { count } from '@execfleet/protocol';
+import { auditSelectionSchema, count, selectionSchema, timeSchema } from '@execfleet/protocol';
 import { z } from 'zod';
 
 const MAX_WAIT_S = 60;
@@ -11,9 +11,26 @@ export const submitQuerySchema = z.strictObject({
   waitForRoom: seconds.describe('Seconds to wait if the queue is full'),
 });
 export const jobQuerySchema = z.strictObject({ wait: seconds.describe('Seconds to wait for the job to end') });
-export const streamQuerySchema = z.strictObject({ follow: flag.describe('Keep going as new entries arrive') });
-export const auditQuerySchema = streamQuerySchema.extend({
-  from: count({ min: 0, max: Number.MAX_SAFE_INTEGER }).default(1).describe('The first seq to give'),
-});
+
+const follow = flag.describe('Keep going as new entries arrive');
+const seq = count({ min: 1, max: Number.MAX_SAFE_INTEGER });
+
+export const STREAM_QUERIES = {
+  audit: auditSelectionSchema.extend({ follow }),
+  results: selectionSchema.extend({ follow }),
+};
+export const lastEventIdSchema = selectionSchema.shape.from;
+
+export const ARCHIVE_QUERIES = {
+  checkpoint: z.strictObject({}),
+  events: z.strictObject({
+    from: seq.default(1),
+    whole: flag.describe("Refuse, rather than leave out other subjects' events"),
+  }),
+  seq: z.strictObject({ time: timeSchema }),
+  leaves: z.strictObject({ from: seq.default(1) }),
+  inclusion: z.strictObject({ seq, size: seq }),
+  consistency: z.strictObject({ earlier: seq, later: seq }),
+};
 
 export const revocationRequestSchema = z.strictObject({ tokenId: tokenIdSchema });

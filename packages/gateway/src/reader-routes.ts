@@ -1,16 +1,33 @@
-import { auditEventSchema, ExecfleetError, isExecfleetError, parseOrThrow } from '@execfleet/protocol';
-import { startChore } from '@execfleet/store';
-import type { FastifyInstance, FastifyReply } from 'fastify';
-import { type Caller, callerOf, checkStillGood, type GatewayContext, scopeOf, untilClosed } from './context.ts';
-import { type StreamEntry, sendEvents } from './event-stream.ts';
-import { auditQuerySchema, streamQuerySchema } from './queries.ts';
+import {
+  ExecfleetError,
+  groupSchema,
+  groupStepSchema,
+  isExecfleetError,
+  type Page,
+  parseOrThrow,
+  STREAMS,
+} from '@execfleet/protocol';
+import { deleteGroup, replay, stepGroup } from '@execfleet/sdk/streams';
+import { type OwnedGroup, startChore } from '@execfleet/store';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import {
+  type Caller,
+  callerOf,
+  checkStillGood,
+  type GatewayContext,
+  scopeOf,
+  sourcesFor,
+  untilClosed,
+} from './context.ts';
+import { sendEvents } from './event-stream.ts';
+import { lastEventIdSchema, STREAM_QUERIES } from './queries.ts';
 
 /** Each one that follows holds a Redis connection. */
 const MAX_STREAMS_PER_SUBJECT = 16;
 const RECHECK_MS = 1000;
 
 export function addReaderRoutes(app: FastifyInstance, context: GatewayContext): void {
-  const { store } = context;
+  const { store, drain } = context;
   const streams = new Map<string, number>();
 
   app.get('/status', async (request) => {
@@ -19,54 +36,53 @@ export function addReaderRoutes(app: FastifyInstance, context: GatewayContext): 
     return { ...status, waitingBySubject: Object.fromEntries(visible) };
   });
 
-  app.get('/audit', (request, reply) => {
-    const { from, follow } = parseOrThrow(auditQuerySchema, request.query, 'the query');
-    const scope = scopeOf(callerOf(request));
-    return stream(callerOf(request), reply, async function* (signal) {
-      for await (const json of store.readAudit({ from, follow, signal })) {
-        const { seq, payload } = auditEventSchema.parse(JSON.parse(json));
-        if (scope === undefined || payload.subject === scope) yield { id: seq, json };
-      }
+  for (const name of STREAMS) {
+    app.get(`/${name}`, (request, reply) => {
+      const caller = callerOf(request);
+      const query = parseOrThrow(STREAM_QUERIES[name], request.query, 'the query');
+      const last = parseOrThrow(lastEventIdSchema, request.headers['last-event-id'] || undefined, 'Last-Event-ID');
+      const reading = { ...query, from: last === undefined ? query.from : last + 1, scope: scopeOf(caller) };
+      return stream(caller, reply, (signal) => replay(sourcesFor(context, caller), name, { ...reading, signal }));
     });
+  }
+
+  app.post('/groups/:stream/:group', (request) => {
+    const step = parseOrThrow(groupStepSchema, request.body, 'the body');
+    return stepGroup(sourcesFor(context, callerOf(request)), groupIn(request), step);
   });
 
-  app.get('/results', (request, reply) => {
-    const { follow } = parseOrThrow(streamQuerySchema, request.query, 'the query');
-    const subject = scopeOf(callerOf(request));
-    return stream(callerOf(request), reply, async function* (signal) {
-      for await (const result of store.readResults({ subject, follow, signal })) yield { json: JSON.stringify(result) };
-    });
-  });
+  app.delete('/groups/:stream/:group', (request) => deleteGroup(store, groupIn(request)).then(() => ({})));
 
   async function stream(
-    { token, claims }: Caller,
+    caller: Caller,
     reply: FastifyReply,
-    read: (signal: AbortSignal) => AsyncIterable<StreamEntry>,
+    read: (signal: AbortSignal) => AsyncIterable<Page>,
   ): Promise<void> {
-    const open = streams.get(claims.sub) ?? 0;
+    const { sub } = caller.claims;
+    const open = streams.get(sub) ?? 0;
     if (open >= MAX_STREAMS_PER_SUBJECT)
       throw new ExecfleetError('queue_full', `a subject may have ${open} streams open at most`);
-    streams.set(claims.sub, open + 1);
+    streams.set(sub, open + 1);
 
     // A stream does not outlast its token.
-    const stop = new AbortController();
+    const stop = untilClosed(reply, drain.draining);
     const recheck = startChore(
       RECHECK_MS,
-      () => checkStillGood(context, { token, claims }),
+      () => checkStillGood(context, caller),
       (error) => isExecfleetError(error, 'unauthenticated') && stop.abort(error),
     );
-    const closed = untilClosed(reply);
-    closed.addEventListener('abort', () => stop.abort(closed.reason));
-    if (closed.aborted) stop.abort(closed.reason);
-    async function* entries(): AsyncGenerator<StreamEntry> {
-      yield* read(stop.signal);
-      stop.signal.throwIfAborted();
-    }
-    await sendEvents(reply, entries(), stop.signal);
+    await sendEvents(reply, read(stop.signal), stop.signal);
 
-    recheck.stop();
-    const left = (streams.get(claims.sub) ?? 1) - 1;
-    if (left === 0) streams.delete(claims.sub);
-    else streams.set(claims.sub, left);
+    void recheck.stop();
+    const left = (streams.get(sub) ?? 1) - 1;
+    if (left === 0) streams.delete(sub);
+    else streams.set(sub, left);
   }
+}
+
+function groupIn(request: FastifyRequest): OwnedGroup {
+  return {
+    ...parseOrThrow(groupSchema, { ...Object(request.params) }, 'the path'),
+    subject: scopeOf(callerOf(request)),
+  };
 }

@@ -6,8 +6,6 @@ import type { GatewayContext } from './context.ts';
 import { openApiDocument } from './openapi.ts';
 
 export function addServiceRoutes(app: FastifyInstance, context: GatewayContext): void {
-  app.get('/health', async () => ({ status: 'ok' }));
-
   // Ready means that jobs can be accepted. They wait if there is no worker.
   app.get('/ready', async () => {
     const { workers } = await context.store.status();

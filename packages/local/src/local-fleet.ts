@@ -2,7 +2,7 @@ import { issueToken, type PolicyInput, type TokenRequest } from '@execfleet/poli
 import { byteSize, count, type Isolation, parseOrThrow, TOOL_NAMES, WORKER_RANGES } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
 import { connectWith } from '@execfleet/sdk/internal';
-import { logLevelSchema } from '@execfleet/sdk/settings';
+import { logLevelSchema, SETTINGS } from '@execfleet/sdk/settings';
 import { z } from 'zod';
 import { startServices } from './services.ts';
 
@@ -17,6 +17,8 @@ export interface LocalFleetOptions {
   memoryBudget?: number | string;
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
   gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][] };
+  /** How much of the sealed audit trail stays in Redis as well as in the archive. 4 MiB by default. */
+  auditTail?: number | string;
   /** For the worker's log on stderr. `warn` by default. */
   logLevel?: z.infer<typeof logLevelSchema>;
 }
@@ -41,10 +43,11 @@ const optionsSchema = z.strictObject({
   concurrency: count(WORKER_RANGES.concurrency).optional(),
   memoryBudget: byteSize(WORKER_RANGES.memoryBytes).optional(),
   gateway: z.strictObject({ port: z.number().default(0), tools: z.array(z.enum(TOOL_NAMES)).optional() }).optional(),
+  auditTail: SETTINGS.auditTail.optional(),
   logLevel: logLevelSchema.default('warn'),
 });
 
-/** Starts a private Redis and a sandboxed worker. Needs Linux and `redis-server` 7 or newer. */
+/** Starts a private Redis, a notary and a sandboxed worker. Needs Linux and `redis-server` 7 or newer. */
 export async function startLocalFleet(options: LocalFleetOptions = {}): Promise<LocalFleet> {
   const config = parseOrThrow(optionsSchema, options, "the local fleet's options");
   const { settings, worker, gatewayUrl, stop } = await startServices({ ...config, policy: options.policy });

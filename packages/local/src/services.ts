@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Listening } from '@execfleet/gateway';
+import { startNotary } from '@execfleet/notary';
 import {
   createKeys,
   DEFAULT_GRANTS,
@@ -14,13 +15,21 @@ import {
   type Reloadable,
   type TokenRequest,
 } from '@execfleet/policy';
-import { CAPABILITIES, DEFAULT_NAMESPACE, ExecfleetError, type Grant } from '@execfleet/protocol';
-import { keyDirectory, type Settings, variableFor } from '@execfleet/sdk/settings';
+import {
+  CAPABILITIES,
+  DEFAULT_NAMESPACE,
+  type Defer,
+  ExecfleetError,
+  type Grant,
+  sparingly,
+  startOrUndo,
+} from '@execfleet/protocol';
+import { keyDirectory, notaryDirectory, type Settings, variableFor, workerKeyDirectory } from '@execfleet/sdk/settings';
 import { openStore, startSweeping } from '@execfleet/store';
 import { createLogger, type Logger, startWorker, type Worker, type WorkerConfig } from '@execfleet/worker';
 import { localPolicyFile } from './local-policy.ts';
 import { startRedisServer } from './redis-server.ts';
-import { claimStateDirectory, type Defer, publishEnvFile, socketPathFor } from './state-directory.ts';
+import { claimStateDirectory, publishEnvFile, socketPathFor } from './state-directory.ts';
 
 export interface ServicesConfig
   extends Pick<WorkerConfig, 'leaseMs' | 'drainMs' | 'jobUid' | 'memoryBudget'>,
@@ -32,6 +41,10 @@ export interface ServicesConfig
   concurrency?: number;
   /** Without this, no gateway is started. */
   gateway?: Listening;
+  /** For a fleet that will run one job, and be thrown away. */
+  withoutNotary?: boolean;
+  auditTail?: number;
+  provenanceLog?: string;
   verifierUrl?: string;
   logLevel: string;
   logFormat?: 'json' | 'text';
@@ -52,7 +65,7 @@ export interface Services {
   stop(): Promise<void>;
 }
 
-/** A private Redis, keys, a token, a worker and a gateway. If any fails to start, the others are stopped. */
+/** A private Redis, keys, a token, a notary, a worker and a gateway. If any fails to start, the others are stopped. */
 export async function startServices(config: ServicesConfig): Promise<Services> {
   if (process.platform !== 'linux') {
     throw new ExecfleetError(
@@ -60,18 +73,7 @@ export async function startServices(config: ServicesConfig): Promise<Services> {
       `a local fleet needs Linux, not ${process.platform}; connect to one elsewhere`,
     );
   }
-  const undoing: (() => unknown)[] = [];
-  let stopped: Promise<void> | undefined;
-  const stop = (): Promise<void> => {
-    stopped ??= undoing.reduceRight<Promise<void>>((earlier, undo) => earlier.finally(undo), Promise.resolve());
-    return stopped;
-  };
-  try {
-    return { ...(await start(config, (undo) => undoing.push(undo))), stop };
-  } catch (error) {
-    await stop();
-    throw error;
-  }
+  return startOrUndo((defer) => start(config, defer));
 }
 
 async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Services, 'stop'>> {
@@ -97,14 +99,19 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   const trust = { publicKeys: loadPublicKeys(publicKeys), verifierUrl };
   const log = createLogger(config.logLevel, config.logFormat);
   const shared = { ...store, policy, trust, log, temporary: !lasting };
-  // Started first and so stopped last, to pass on the results of the jobs that finish while the worker drains.
+  // These two are started first and so stopped last, to seal and pass on what happens while the worker drains.
+  const notaryDir = notaryDirectory(dir);
+  const sealing = { directory: notaryDir, tailBytes: config.auditTail, provenanceLog: config.provenanceLog };
+  if (!config.withoutNotary) defer((await startNotary({ ...shared, ...sealing })).stop);
   const gateway =
-    config.gateway && (await (await import('@execfleet/gateway')).startGateway({ ...config.gateway, ...shared }));
+    config.gateway &&
+    (await (await import('@execfleet/gateway')).startGateway({ ...config.gateway, ...shared, notaryDir, drainMs: 0 }));
   if (gateway) defer(gateway.stop);
 
   const hidden = [dir, policyFile, ...(config.hidden ?? [])];
   const tuning = { concurrency, leaseMs, drainMs, jobUid, memoryBudget, hidden, allowMissingCgroup: true };
-  const worker = concurrency === 0 ? undefined : await startWorker({ ...shared, ...tuning });
+  const worker =
+    concurrency === 0 ? undefined : await startWorker({ ...shared, ...tuning, keyDirectory: workerKeyDirectory(dir) });
   if (worker) defer(worker.stop);
   const members = [worker ?? (await standInForWorker(shared, defer)), ...(gateway ? [gateway] : [])];
 
@@ -122,7 +129,14 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   };
   const published = Object.entries({ ...settings, url: gateway?.url }).filter(([, value]) => value !== undefined);
   publishEnvFile(dir, Object.fromEntries(published.map(([name, value]) => [variableFor(name), String(value)])), defer);
-  return { settings: { dir, ...settings }, worker, gatewayUrl: gateway?.url, members, log, redisEnded: redis.ended };
+  return {
+    settings: { dir, notaryDir, ...settings },
+    worker,
+    gatewayUrl: gateway?.url,
+    members,
+    log,
+    redisEnded: redis.ended,
+  };
 }
 
 /** With no worker, the policy's bounds must still be set, and jobs must still expire. */
@@ -133,8 +147,9 @@ async function standInForWorker(
   const store = await openStore({ redisUrl, namespace });
   defer(store.close);
   await store.setBounds(policy.queue);
-  const onError = (error: unknown): void => log.error({ err: error }, 'upkeep failed');
-  defer(startSweeping(store, onError).stop);
+  const onError = sparingly((reason) => log.error({ reason }, 'upkeep failed'));
+  const sweeping = startSweeping(store, onError);
+  defer(() => void sweeping.stop());
   return { usePolicy: ({ queue }) => void store.setBounds(queue).catch(onError), useTrust() {} };
 }
 

@@ -3,14 +3,11 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, s
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { ExecfleetError, errnoOf, sha256 } from '@execfleet/protocol';
+import { type Defer, ExecfleetError, errnoOf, sha256 } from '@execfleet/protocol';
 import { envFileIn, formatEnvFile, readEnvFile, WRITTEN_BY } from '@execfleet/sdk/settings';
 
 const SOCKET_NAME = 'redis.sock';
 const MAX_SOCKET_PATH_BYTES = 107;
-
-/** Registers something to undo when the fleet stops. The last one registered is undone first. */
-export type Defer = (undo: () => unknown) => void;
 
 /** Makes or takes over the directory that holds a fleet's keys, policy and data. A temporary one if none is given. */
 export async function claimStateDirectory(given: string | undefined, defer: Defer): Promise<string> {

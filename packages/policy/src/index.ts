@@ -1,6 +1,5 @@
 export { authorize, type Verdict } from './authorize.ts';
 export { argvOf } from './command-plan.ts';
-export { loadPublicKeys } from './keys.ts';
 export { type Policy, parsePolicy } from './policy.ts';
 export { loadPolicy, type PolicyOverrides, readPolicy } from './policy-file.ts';
 export type { PolicyInput } from './policy-schema.ts';

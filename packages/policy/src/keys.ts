@@ -5,6 +5,7 @@ import { ExecfleetError, quote } from '@execfleet/protocol';
 import { readTextFile } from './text-file.ts';
 
 const DEFAULT_KEY_NAME = 'issuer';
+export const NOTARY_KEY_NAME = 'notary';
 
 export interface KeyFiles {
   signingKey: string;
@@ -25,34 +26,43 @@ export function createKeys(directory: string, name = DEFAULT_KEY_NAME): KeyFiles
   if (existing) throw new ExecfleetError('invalid_args', `${existing} already exists; give the new key another name`);
 
   const { privateKey, publicKey } = generateKeyPairSync('ed25519');
-  if (mkdirSync(directory, { recursive: true, mode: 0o700 })) writeFileSync(join(directory, '.gitignore'), '*.key\n');
-  writeFileSync(files.signingKey, privateKey.export({ type: 'pkcs8', format: 'pem' }), { flag: 'wx', mode: 0o600 });
-  writeFileSync(files.publicKey, publicKey.export({ type: 'spki', format: 'pem' }), { flag: 'wx' });
+  makeKeyDirectory(directory);
+  const once = { flag: 'wx', flush: true };
+  writeFileSync(files.signingKey, privateKey.export({ type: 'pkcs8', format: 'pem' }), { ...once, mode: 0o600 });
+  writeFileSync(files.publicKey, publicKey.export({ type: 'spki', format: 'pem' }), once);
   return files;
 }
 
-export function loadSigningKey(file: string): KeyObject {
-  const pem = readTextFile(file, 'the signing key', 'make one with `execfleet keys create`');
+export function makeKeyDirectory(directory: string): void {
+  if (mkdirSync(directory, { recursive: true, mode: 0o700 })) writeFileSync(join(directory, '.gitignore'), '*.key\n');
+}
+
+export function loadSigningKey(
+  file: string,
+  what = 'the signing key',
+  remedy = 'make one with `execfleet keys create`',
+): KeyObject {
+  const pem = readTextFile(file, what, remedy);
   return ed25519Key(() => createPrivateKey(pem.trim()), file, 'private');
 }
 
 /** Reads one PEM file, which may hold several keys, or every `*.pub` in a directory. */
-export function loadPublicKeys(path: string): KeyObject[] {
+export function loadPublicKeys(path: string, remedy = PUBLIC_KEY_REMEDY): KeyObject[] {
   const files = statSync(path, { throwIfNoEntry: false })?.isDirectory()
     ? readdirSync(path)
         .filter((name) => name.endsWith('.pub'))
         .map((name) => join(path, name))
     : [path];
-  if (files.length === 0) throw new ExecfleetError('invalid_args', `${path} has no *.pub file; ${PUBLIC_KEY_REMEDY}`);
-  return files.flatMap(publicKeysIn);
+  if (files.length === 0) throw new ExecfleetError('invalid_args', `${path} has no *.pub file; ${remedy}`);
+  return files.flatMap((file) => publicKeysIn(file, remedy));
 }
 
 const PUBLIC_KEY_REMEDY = "point EXECFLEET_PUBLIC_KEYS at the issuer's, or run `execfleet keys create`";
 
-function publicKeysIn(file: string): KeyObject[] {
-  const text = readTextFile(file, 'the public keys', PUBLIC_KEY_REMEDY);
+function publicKeysIn(file: string, remedy: string): KeyObject[] {
+  const text = readTextFile(file, 'the public keys', remedy);
   if (text.includes('PRIVATE KEY')) {
-    throw new ExecfleetError('invalid_args', `${file} holds a private key; workers are given the .pub file only`);
+    throw new ExecfleetError('invalid_args', `${file} holds a private key; give the .pub file only`);
   }
   const blocks = text.match(/-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----/g) ?? [text];
   return blocks.map((pem) => ed25519Key(() => createPublicKey(pem), file, 'public'));

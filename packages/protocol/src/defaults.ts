@@ -9,6 +9,11 @@ export const DEFAULTS = {
   jobUid: 65_532,
   host: '127.0.0.1',
   port: 8003,
+  notaryPort: 8004,
+  /** How much of what has been sealed stays in Redis too, for readers that are not far behind. */
+  auditTailBytes: 4 * 2 ** 20,
+  /** How long a consumer may be silent before its group takes over its entries. */
+  claimAfterMs: 15_000,
   /** How long a wait for a result lasts through an outage. */
   outagePatienceMs: 300_000,
   /** How many jobs `runMany` and `batch` have in hand. */

@@ -15,6 +15,8 @@ export const ERROR_CODES = [
   'start_failed',
   'sandbox_unavailable',
   'unavailable',
+  'behind_retention',
+  'not_verified',
 ] as const;
 
 export type ErrorCode = (typeof ERROR_CODES)[number];
@@ -34,8 +36,10 @@ const errorDetailsSchema = z.object({
   allowedCommands: z.array(z.string()).optional(),
   /** The input was past a limit on size. */
   tooLarge: z.boolean().optional(),
-  /** Waiting will not mend it: storage is full of finished work, or Redis refuses the command. */
+  /** Waiting will not mend it: storage is full of finished work, Redis refuses the command, or the client is closed. */
   lasting: z.boolean().optional(),
+  /** The seq at which a stream goes on, for a reader that has fallen behind. */
+  oldest: z.number().optional(),
 });
 
 export const jobErrorSchema = errorDetailsSchema.extend({ code: z.enum(ERROR_CODES), message: z.string() });
@@ -90,8 +94,10 @@ const HTTP_STATUSES: Record<ErrorCode, number> = {
   not_found: 404,
   idempotency_conflict: 409,
   workspace_lost: 410,
+  behind_retention: 410,
   start_failed: 422,
   queue_full: 429,
+  not_verified: 500,
   sandbox_unavailable: 503,
   unavailable: 503,
 };

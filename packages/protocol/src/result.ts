@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { capabilitySchema } from './claims.ts';
-import { type JobError, jobErrorSchema } from './errors.ts';
+import { ExecfleetError, type JobError, jobErrorSchema } from './errors.ts';
 import type { Metadata } from './job.ts';
 import { limitsSchema } from './limits.ts';
 
@@ -54,6 +54,8 @@ export const provenanceSchema = z.object({
     stdout: digestSchema,
     stderr: digestSchema,
   }),
+  /** Of the whole result, by the worker that gave it. `key` is the fingerprint of that worker's key. */
+  signature: z.object({ key: z.string(), value: z.string() }).nullable(),
 });
 
 export const resultSchema = z.object({
@@ -92,6 +94,21 @@ export type Isolation = z.infer<typeof isolationSchema>;
 export type Provenance = z.infer<typeof provenanceSchema>;
 export type Result = z.infer<typeof resultSchema>;
 
+export function readResult(json: string, what: string): Result {
+  return readVerbatim(resultSchema, json, what);
+}
+
+/** Checks the shape but keeps every field, since one that a later version adds is under the signature too. */
+export function readVerbatim<Schema extends z.ZodType>(schema: Schema, json: string, what: string): z.output<Schema> {
+  try {
+    const value = JSON.parse(json);
+    schema.parse(value);
+    return value;
+  } catch {
+    throw new ExecfleetError('not_verified', `${what} is malformed`);
+  }
+}
+
 /** The result of a job about whose run there is nothing to tell. Fuller results are built on it. */
 export function emptyResult(id: string, outcome: Outcome, error: JobError | null, metadata: Metadata): Result {
   return {
@@ -125,6 +142,7 @@ export function emptyResult(id: string, outcome: Outcome, error: JobError | null
       limits: null,
       isolation: null,
       sha256: { job: null, policy: null, program: null, stdout: null, stderr: null },
+      signature: null,
     },
     metadata,
   };

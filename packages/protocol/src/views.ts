@@ -37,6 +37,10 @@ export const fleetStatusSchema = z.object({
   /** How many jobs have ended in each way, ever. */
   outcomes: z.record(z.string(), z.number()),
   auditEvents: z.number(),
+  /** Null if none has ever run. `problem` is why it has stopped signing. */
+  notary: z
+    .object({ running: z.boolean(), sealed: z.number(), checkpoint: z.string(), problem: z.string().nullable() })
+    .nullable(),
   workers: z.array(workerStatusSchema),
 });
 
@@ -47,15 +51,3 @@ export type Revocation = z.infer<typeof revocationSchema>;
 export type JobStatus = z.infer<typeof jobStatusSchema>;
 export type WorkerStatus = z.infer<typeof workerStatusSchema>;
 export type FleetStatus = z.infer<typeof fleetStatusSchema>;
-
-export interface ReadOptions {
-  /** Keep going as new entries arrive. */
-  follow?: boolean;
-  /** Ends the iteration, without an error. */
-  signal?: AbortSignal;
-}
-
-export interface AuditOptions extends ReadOptions {
-  /** The first `seq` to give. 1 by default. */
-  from?: number;
-}

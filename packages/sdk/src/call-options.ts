@@ -1,6 +1,16 @@
 // Strict, because a misspelt or null `token` would otherwise run the job with the client's own.
 import { tokenIdSchema } from '@execfleet/policy/tokens';
-import { count, DEFAULTS } from '@execfleet/protocol';
+import {
+  auditSelectionSchema,
+  count,
+  DEFAULTS,
+  duration,
+  groupSchema,
+  groupStepSchema,
+  parseOrThrow,
+  selectionSchema,
+  startSchema,
+} from '@execfleet/protocol';
 import { z } from 'zod';
 
 const flag = z.boolean().optional();
@@ -14,8 +24,24 @@ export const runManyOptionsSchema = runOptionsSchema.extend({
   ordered: z.boolean().default(true),
   window: count({ min: 1, max: 1_000_000 }).default(DEFAULTS.window),
 });
-export const readOptionsSchema = waitOptionsSchema.extend({ follow: flag });
-export const auditOptionsSchema = readOptionsSchema.extend({ from: z.int().min(0).optional() });
+const reading = { ...waitOptionsSchema.shape, follow: flag };
+export const auditOptionsSchema = auditSelectionSchema.extend(reading);
+export const resultsOptionsSchema = selectionSchema.extend(reading);
+export const consumeOptionsSchema = startSchema.extend({
+  ...reading,
+  follow: z.boolean().default(true),
+  group: groupSchema.shape.group,
+  member: groupStepSchema.shape.member.optional(),
+  claimAfterMs: duration({ min: 100, max: 3_600_000 }).default(DEFAULTS.claimAfterMs),
+});
 export const revokeOptionsSchema = z
   .strictObject({ token: runOptionsSchema.shape.token, tokenId: tokenIdSchema.optional() })
   .refine(({ token, tokenId }) => (token === undefined) !== (tokenId === undefined), 'must have token or tokenId');
+
+export function readOptions<Schema extends z.ZodType>(schema: Schema, options: unknown = {}): z.output<Schema> {
+  return parseOrThrow(schema, options, 'the options');
+}
+
+export function readId(id: unknown): string {
+  return parseOrThrow(z.string(), id, "the job's id");
+}

@@ -1,12 +1,12 @@
 import type {
   AuditEvent,
-  AuditOptions,
   FleetStatus,
   JobInput,
   JobStatus,
-  ReadOptions,
+  Receipt,
   Result,
   Revocation,
+  StreamName,
 } from '@execfleet/protocol';
 
 export interface SubmitOptions {
@@ -34,8 +34,66 @@ export interface JobHandle {
   cancel(options?: WaitOptions): Promise<Result>;
 }
 
+export interface StartOptions {
+  /** The first `seq` to give. By default the audit trail's first, or the oldest result that is kept. */
+  from?: number;
+  /** Or the time to start at: a `Date`, or ISO 8601 with a zone. */
+  since?: Date | string;
+  /** Ends the iteration, without an error. */
+  signal?: AbortSignal;
+}
+
+export interface ReadOptions extends StartOptions {
+  /** Keep going as new entries arrive. */
+  follow?: boolean;
+  /** End before this time. */
+  until?: Date | string;
+  subject?: string;
+  jobId?: string;
+}
+
+export interface AuditOptions extends ReadOptions {
+  /** Kinds, or their first words such as `job`. */
+  kind?: string | readonly string[];
+}
+
+/** `from` and `since` count only when the group is new. */
+export interface ConsumeOptions extends StartOptions {
+  group: string;
+  /** Random by default. A member that comes back under its name gets its unacknowledged entries at once. */
+  member?: string;
+  /** How long after this member's death the others take over its entries. 15 s by default. */
+  claimAfterMs?: number | string;
+  /** False ends the iteration when there is nothing to take. */
+  follow?: boolean;
+}
+
+export interface Acknowledgeable {
+  /** Until this is called, the entry is given again if the member dies or leaves. */
+  ack(): Promise<void>;
+}
+
+/** `seq` is its place in the result stream. It is not enumerable, so the result stays exactly what was signed. */
+export type NumberedResult = Result & { readonly seq: number };
+
+/** A reader that has fallen behind what is kept gets `behind_retention`. Nothing is ever skipped. */
+export interface StreamClient {
+  /** The audit trail, oldest first, from the archive and then from Redis. */
+  audit(options?: AuditOptions): AsyncGenerator<AuditEvent, void>;
+  /** The result stream, oldest first. */
+  results(options?: ReadOptions): AsyncGenerator<NumberedResult, void>;
+  /** Shares the stream with the other members of a group, which sees each entry at least once. */
+  consumeAudit(options: ConsumeOptions): AsyncGenerator<Acknowledgeable & { event: AuditEvent }, void>;
+  consumeResults(options: ConsumeOptions): AsyncGenerator<Acknowledgeable & { result: NumberedResult }, void>;
+  deleteGroup(stream: StreamName, group: string): Promise<void>;
+  /** Waits for a signed checkpoint that covers every event so far. */
+  checkpoint(): Promise<string>;
+  /** A job's events so far, with the proof that they are in the log. */
+  receipt(id: string): Promise<Receipt>;
+}
+
 /** A connection to one namespace of a fleet. Whatever it throws on purpose is an `ExecfleetError`. */
-export interface Client extends AsyncDisposable {
+export interface Client extends StreamClient, AsyncDisposable {
   /**
    * Resolves as soon as the job is stored. Throws if it is invalid, plainly not allowed, or if the queue is
    * full and `waitForRoom` is not set.
@@ -54,10 +112,6 @@ export interface Client extends AsyncDisposable {
   /** Where a job stands now. */
   inspect(id: string): Promise<JobStatus>;
   status(): Promise<FleetStatus>;
-  /** The audit stream, oldest first. */
-  audit(options?: AuditOptions): AsyncGenerator<AuditEvent, void>;
-  /** The result stream, oldest first, as far back as it is kept. */
-  results(options?: ReadOptions): AsyncGenerator<Result, void>;
   /** Jobs go on. Calls that are still waiting fail as `unavailable`. */
   close(): Promise<void>;
 }

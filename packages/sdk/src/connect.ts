@@ -1,8 +1,8 @@
-import { auditEventSchema, isExecfleetError, parseJob, parseOrThrow } from '@execfleet/protocol';
+import { isExecfleetError, parseJob, parseOrThrow } from '@execfleet/protocol';
 import { z } from 'zod';
 import {
-  auditOptionsSchema,
-  readOptionsSchema,
+  readId,
+  readOptions,
   revokeOptionsSchema,
   runManyOptionsSchema,
   runOptionsSchema,
@@ -13,6 +13,7 @@ import { createCanceller } from './cancelling.ts';
 import type { Client, JobHandle } from './client.ts';
 import { runMany } from './run-many.ts';
 import { loadSettings, requireToken, type Settings } from './settings.ts';
+import { streamClient } from './stream-client.ts';
 import { tokenIdOf } from './token-id.ts';
 import type { Accepted, Submitting, Transport } from './transport.ts';
 
@@ -25,13 +26,24 @@ export interface ConnectOptions {
   namespace?: string;
   /** Needed to submit, and through a gateway also to read. */
   token?: string;
+  /** With `redisUrl`: the notary or its directory, for the audit events that Redis no longer has, and for receipts. */
+  notaryUrl?: string;
+  notaryDir?: string;
   /** The state directory, `.execfleet` by default. */
   dir?: string;
 }
 
 const optional = z.string().optional();
 const optionsSchema = z
-  .strictObject({ url: optional, redisUrl: optional, namespace: optional, token: optional, dir: optional })
+  .strictObject({
+    url: optional,
+    redisUrl: optional,
+    namespace: optional,
+    token: optional,
+    notaryUrl: optional,
+    notaryDir: optional,
+    dir: optional,
+  })
   .refine(({ url, redisUrl }) => url === undefined || redisUrl === undefined, 'must have url or redisUrl, not both');
 
 /** Throws `unavailable` if the fleet cannot be reached. */
@@ -66,40 +78,25 @@ export async function connectWith(settings: Settings): Promise<Client> {
   }
 
   return {
-    submit: async (job, options) => submit(job, read(submitOptionsSchema, options)),
-    run: async (job, options) => (await submit(job, read(runOptionsSchema, options))).result(),
+    submit: async (job, options) => submit(job, readOptions(submitOptionsSchema, options)),
+    run: async (job, options) => (await submit(job, readOptions(runOptionsSchema, options))).result(),
     async *runMany(jobs, options) {
-      const { token, ...pacing } = read(runManyOptionsSchema, options);
+      const { token, ...pacing } = readOptions(runManyOptionsSchema, options);
       // Leaving the loop ends a wait for room, but only the caller's own signal cancels.
       const submitOne = async (job: unknown, giveUp: AbortSignal): Promise<JobHandle> =>
         handleFor(await send(job, { token, signal: giveUp, waitForRoom: true }), pacing.signal);
       yield* runMany(submitOne, jobs, pacing);
     },
-    result: async (id, options) => existing(id).result(read(waitOptionsSchema, options)),
-    cancel: async (id, options) => existing(id).cancel(read(waitOptionsSchema, options)),
+    result: async (id, options) => existing(id).result(readOptions(waitOptionsSchema, options)),
+    cancel: async (id, options) => existing(id).cancel(readOptions(waitOptionsSchema, options)),
     async revoke(which) {
-      const { token = '', tokenId } = read(revokeOptionsSchema, which);
+      const { token = '', tokenId } = readOptions(revokeOptionsSchema, which);
       return transport.revoke(tokenId ?? (await tokenIdOf(token, settings)));
     },
     inspect: async (id) => transport.inspect(readId(id)),
     status: transport.status,
-    async *audit(options) {
-      for await (const stored of transport.audit(read(auditOptionsSchema, options))) {
-        yield auditEventSchema.parse(JSON.parse(stored));
-      }
-    },
-    async *results(options) {
-      yield* transport.results(read(readOptionsSchema, options));
-    },
+    ...streamClient(transport),
     close,
     [Symbol.asyncDispose]: close,
   };
-}
-
-function read<Schema extends z.ZodType>(schema: Schema, options: unknown = {}): z.output<Schema> {
-  return parseOrThrow(schema, options, 'the options');
-}
-
-function readId(id: unknown): string {
-  return parseOrThrow(z.string(), id, "the job's id");
 }

@@ -1,5 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { ExecfleetError, errnoOf, isExecfleetError, jobErrorSchema, messageOf } from '@execfleet/protocol';
+import {
+  type ErrorDetails,
+  ExecfleetError,
+  errnoOf,
+  isExecfleetError,
+  jobErrorSchema,
+  messageOf,
+} from '@execfleet/protocol';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { z } from 'zod';
 
@@ -12,36 +19,36 @@ export interface Call {
   token?: string;
   /** Makes it a POST. */
   body?: object;
+  method?: 'DELETE';
   /** How long the gateway may hold the request before it answers. */
   heldMs?: number;
   signal?: AbortSignal;
 }
 
-/** Requests to one gateway. Its refusals, and any trouble on the way, are thrown as `ExecfleetError`. */
+/** Requests to one gateway, or to a notary. Its refusals, and any trouble on the way, are thrown as `ExecfleetError`. */
 export class GatewayLink {
   readonly #base: string;
+  readonly #who: string;
   readonly #closing = new AbortController();
 
-  constructor(url: string) {
+  constructor(url: string, who = 'the gateway') {
+    this.#who = who;
     this.#base = url.replace(/\/+$/, '');
     setMaxListeners(0, this.#closing.signal);
   }
 
-  get closed(): boolean {
-    return this.#closing.signal.aborted;
-  }
-
   close(): void {
-    this.#closing.abort(this.#unavailable('this client has been closed'));
+    this.#closing.abort(this.#unavailable('this client has been closed', { lasting: true }));
   }
 
   async json<Schema extends z.ZodType>(path: string, schema: Schema, call: Call): Promise<z.output<Schema>> {
     const exchange = this.#begin(call);
     try {
       const response = await this.#fetch(path, call, exchange.signal);
-      const parsed = schema.safeParse(await response.json());
-      if (!parsed.success) throw new Error('its answer is not that of an execfleet gateway');
-      return parsed.data;
+      const answer = await response.json();
+      if (!schema.safeParse(answer).success) throw new Error('its answer is not one that execfleet gives');
+      // As it came, since a result's signature covers fields that this version may not know.
+      return answer as z.output<Schema>;
     } catch (error) {
       throw this.#explain(error, exchange.signal);
     } finally {
@@ -49,8 +56,8 @@ export class GatewayLink {
     }
   }
 
-  /** The data of each server-sent event. It ends quietly when the call's signal aborts. */
-  async *events(path: string, call: Call): AsyncGenerator<string, void> {
+  /** Each server-sent event. It ends quietly when the call's signal aborts. */
+  async *events(path: string, call: Call): AsyncGenerator<EventSourceMessage, void> {
     const exchange = this.#begin(call);
     try {
       const response = await this.#fetch(path, call, exchange.signal);
@@ -59,10 +66,11 @@ export class GatewayLink {
       const parser = createParser({ onEvent: (event) => arrived.push(event) });
       for await (const text of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
         parser.feed(text);
-        for (const { event, data } of arrived.splice(0)) {
+        for (const message of arrived.splice(0)) {
+          const { event, data } = message;
           if (event === 'end' || call.signal?.aborted) return;
           if (event === 'error') throw refusalIn(JSON.parse(data));
-          yield data;
+          yield message;
         }
       }
       throw new Error('the stream was cut short');
@@ -73,7 +81,7 @@ export class GatewayLink {
     }
   }
 
-  async #fetch(path: string, { token, body }: Call, signal: AbortSignal): Promise<Response> {
+  async #fetch(path: string, { token, body, method }: Call, signal: AbortSignal): Promise<Response> {
     // fetch would put a token that is no header value into its error.
     if (token !== undefined && !/^[\x21-\x7e]{1,16384}$/.test(token)) {
       throw new ExecfleetError(
@@ -85,9 +93,8 @@ export class GatewayLink {
       ...(token && { authorization: `Bearer ${token}` }),
       ...(body && { 'content-type': 'application/json' }),
     };
-    const method = body ? 'POST' : 'GET';
     const response = await fetch(this.#base + path, {
-      method,
+      method: method ?? (body ? 'POST' : 'GET'),
       headers,
       body: JSON.stringify(body),
       redirect: 'error',
@@ -128,9 +135,14 @@ export class GatewayLink {
     return this.#unavailable(messageOf(cause) || (errnoOf(cause) ?? 'the connection failed'));
   }
 
-  #unavailable(reason: string): ExecfleetError {
-    return new ExecfleetError('unavailable', `the gateway at ${this.#base}: ${reason}`);
+  #unavailable(reason: string, details?: ErrorDetails): ExecfleetError {
+    return new ExecfleetError('unavailable', `${this.#who} at ${this.#base}: ${reason}`, details);
   }
+}
+
+export function pathSegment(id: string): string {
+  // A URL would resolve an id of dots as a path.
+  return encodeURIComponent(id.toWellFormed()).replace(/^\.*$/, '-');
 }
 
 function refusalIn(body: unknown): ExecfleetError | undefined {

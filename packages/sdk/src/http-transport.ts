@@ -1,17 +1,17 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import {
-  DEFAULTS,
-  type ErrorCode,
   fleetStatusSchema,
-  isExecfleetError,
+  isPassing,
   type JobStatus,
   jobStatusSchema,
   type Result,
-  resultSchema,
   revocationSchema,
+  takenSchema,
+  throughOutages,
 } from '@execfleet/protocol';
 import { z } from 'zod';
-import { type Call, GatewayLink } from './gateway-link.ts';
+import { type Call, GatewayLink, pathSegment } from './gateway-link.ts';
+import { httpArchive } from './http-archive.ts';
+import { readOverHttp } from './http-streams.ts';
 import { requireToken } from './settings.ts';
 import type { Accepted, Transport } from './transport.ts';
 
@@ -19,7 +19,6 @@ import type { Accepted, Transport } from './transport.ts';
 const HOLD_S = 25;
 /** Short, since a submission is not broken off: it might have been accepted. */
 const ROOM_HOLD_S = 1;
-const RETRY_MS = 250;
 
 const acceptedSchema = z.object({ id: z.string() });
 
@@ -33,17 +32,12 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
   }
 
   async function result(id: string, call: Call): Promise<Result> {
-    for (let failingSince: number | undefined; ; ) {
-      try {
-        const status = await read(id, call, HOLD_S);
-        if (status.state === 'finished') return status.result;
-        failingSince = undefined;
-      } catch (error) {
-        failingSince ??= performance.now();
-        const patient = performance.now() - failingSince < DEFAULTS.outagePatienceMs;
-        if (!isPassing(error, 'unavailable') || link.closed || !patient) throw error;
-        await delay(RETRY_MS);
-      }
+    for (;;) {
+      const status = await throughOutages(
+        () => read(id, call, HOLD_S),
+        `ask for the result of job ${id} when it is back`,
+      );
+      if (status.state === 'finished') return status.result;
     }
   }
 
@@ -73,23 +67,17 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
     revoke: async (tokenId) => link.json('/v1/revocations', revocationSchema, { token: own(), body: { tokenId } }),
     inspect: async (id) => read(id, { token: own() }),
     status: async () => link.json('/v1/status', fleetStatusSchema, { token: own() }),
-    async *audit({ from = 1, follow = false, signal } = {}) {
-      yield* link.events(`/v1/audit?from=${Math.max(from, 1)}&follow=${follow}`, { token: own(), signal });
+    read: (stream, reading) => readOverHttp(link, own(), stream, reading),
+    stepGroup: async ({ stream, group }, body) =>
+      link.json(`/v1/groups/${stream}/${group}`, takenSchema, { token: own(), body }),
+    async deleteGroup({ stream, group }) {
+      await link.json(`/v1/groups/${stream}/${group}`, z.object({}), { token: own(), method: 'DELETE' });
     },
-    async *results({ follow = false, signal } = {}) {
-      for await (const json of link.events(`/v1/results?follow=${follow}`, { token: own(), signal })) {
-        yield resultSchema.parse(JSON.parse(json));
-      }
-    },
+    archive: async () => httpArchive(link, own, true),
     close: () => link.close(),
   };
 }
 
 function pathOf(id: string): string {
-  // A URL would resolve an id of dots as a path.
-  return `/v1/jobs/${encodeURIComponent(id.toWellFormed()).replace(/^\.*$/, '-')}`;
-}
-
-function isPassing(error: unknown, code: ErrorCode): boolean {
-  return isExecfleetError(error, code) && !error.details.lasting;
+  return `/v1/jobs/${pathSegment(id)}`;
 }

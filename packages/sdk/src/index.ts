@@ -1,8 +1,9 @@
 // The public SDK: what `import ... from 'execfleet'` gives.
+
+export type { ProvenJob } from '@execfleet/audit';
 export { createKeys, DEFAULT_GRANTS, issueToken, type KeyFiles, type TokenRequest } from '@execfleet/policy/tokens';
 export {
   type AuditEvent,
-  type AuditOptions,
   CAPABILITIES,
   type Capability,
   ERROR_CODES,
@@ -19,11 +20,22 @@ export {
   OUTCOMES,
   type Outcome,
   type Provenance,
-  type ReadOptions,
+  type Receipt,
   type Result,
   type Revocation,
   type Role,
   type WorkerStatus,
 } from '@execfleet/protocol';
-export type { Client, JobHandle, RunManyOptions, SubmitOptions, WaitOptions } from './client.ts';
+export type {
+  AuditOptions,
+  Client,
+  ConsumeOptions,
+  JobHandle,
+  NumberedResult,
+  ReadOptions,
+  RunManyOptions,
+  SubmitOptions,
+  WaitOptions,
+} from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';
+export { type PublicKeys, verifyReceipt, verifyResult } from './verify.ts';

@@ -1,4 +1,7 @@
 // For the project's own command line and local fleet.
 export { connectWith, openTransport } from './connect.ts';
 export { refusalResult } from './refusal.ts';
+export { awaitCheckpoint } from './sealed.ts';
+export { streamClient } from './stream-client.ts';
 export type { Transport } from './transport.ts';
+export { notaryKeysFrom } from './verify.ts';

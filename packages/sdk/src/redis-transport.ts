@@ -2,11 +2,13 @@ import { checkAgainstToken, checkCurrent, exchangeToken, isJwt, readUnverifiedCl
 import type { Claims } from '@execfleet/protocol';
 import { openStore } from '@execfleet/store';
 import { requireRedisUrl, type Settings } from './settings.ts';
+import { archiveOf, deleteGroup, replay, stepGroup } from './streams.ts';
 import type { Accepted, Transport } from './transport.ts';
 
 export async function openRedisTransport(settings: Settings): Promise<Transport> {
   const { namespace, verifierUrl } = settings;
   const store = await openStore({ redisUrl: requireRedisUrl(settings), namespace });
+  const sources = { store, archive: () => archiveOf(store, settings) };
   let latest: { token: string; claims: Claims } | undefined;
 
   // To learn whose queue the job joins, and to spare it one that is sure to be denied. The worker checks it all again.
@@ -42,8 +44,10 @@ export async function openRedisTransport(settings: Settings): Promise<Transport>
     revoke: async (tokenId) => ({ tokenId, jobs: await store.revoke(tokenId, await ownSubject()) }),
     inspect: store.inspect,
     status: store.status,
-    audit: store.readAudit,
-    results: store.readResults,
+    read: (stream, reading) => replay(sources, stream, reading),
+    stepGroup: (group, step) => stepGroup(sources, { ...group, subject: undefined }, step),
+    deleteGroup: (group) => deleteGroup(store, { ...group, subject: undefined }),
+    archive: sources.archive,
     close: store.close,
   };
 }

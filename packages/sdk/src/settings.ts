@@ -6,7 +6,7 @@ import { type EnvEntry, readEnvFile } from './env-file.ts';
 import { ALIASES, PATH_SETTINGS, SETTINGS, type SettingName } from './setting-table.ts';
 
 export { formatEnvFile, readEnvFile } from './env-file.ts';
-export { logLevelSchema } from './setting-table.ts';
+export { logLevelSchema, SETTINGS } from './setting-table.ts';
 
 /** Marks a settings file that a local fleet wrote, and so may replace. */
 export const WRITTEN_BY = 'EXECFLEET_WRITTEN_BY';
@@ -16,7 +16,13 @@ type Parsed = { [Name in SettingName]?: z.output<(typeof SETTINGS)[Name]> };
 export type SettingOverrides = { [Name in SettingName]?: string | boolean } & { dir?: string };
 
 /** `url` is set only if a client should go through the gateway, and not to Redis. */
-export type Settings = Parsed & { dir: string; namespace: string; publicKeys: string; signingKey: string };
+export type Settings = Parsed & {
+  dir: string;
+  namespace: string;
+  publicKeys: string;
+  signingKey: string;
+  notaryDir: string;
+};
 
 export interface SettingSources {
   /** How to name an override in a message. As a property, by default. */
@@ -36,6 +42,15 @@ export function variableFor(name: string): string {
 
 export function keyDirectory(dir: string): string {
   return join(dir, 'keys');
+}
+
+// Neither is among the issuers' keys, where every public key is trusted to sign tokens.
+export function notaryDirectory(dir: string): string {
+  return join(dir, 'notary');
+}
+
+export function workerKeyDirectory(dir: string): string {
+  return join(dir, 'workers');
 }
 
 export function envFileIn(dir: string): string {
@@ -78,6 +93,7 @@ export function loadSettings(overrides: SettingOverrides = {}, sources: SettingS
     namespace: DEFAULT_NAMESPACE,
     publicKeys: keys,
     signingKey: keyFiles(keys).signingKey,
+    notaryDir: notaryDirectory(dir),
     ...(values as Parsed),
   };
 }

@@ -1,4 +1,17 @@
-import type { AuditOptions, FleetStatus, Job, JobStatus, ReadOptions, Result, Revocation } from '@execfleet/protocol';
+import type { Archive } from '@execfleet/audit';
+import type {
+  FleetStatus,
+  Group,
+  GroupStep,
+  Job,
+  JobStatus,
+  Page,
+  Result,
+  Revocation,
+  StreamName,
+  Taken,
+} from '@execfleet/protocol';
+import type { Reading } from './replay.ts';
 
 export interface Submitting {
   token: string;
@@ -22,8 +35,10 @@ export interface Transport {
   revoke(tokenId: string): Promise<Revocation>;
   inspect(id: string): Promise<JobStatus>;
   status(): Promise<FleetStatus>;
-  /** Each event exactly as it was stored. */
-  audit(options?: AuditOptions): AsyncGenerator<string, void>;
-  results(options?: ReadOptions): AsyncGenerator<Result, void>;
+  /** Each entry exactly as it was stored. */
+  read(stream: StreamName, reading: Reading): AsyncGenerator<Page, void>;
+  stepGroup(group: Group, step: GroupStep): Promise<Taken>;
+  deleteGroup(group: Group): Promise<void>;
+  archive(): Promise<Archive>;
   close(): void;
 }

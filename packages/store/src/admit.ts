@@ -53,7 +53,14 @@ export async function admit(
   const jobSha256 = sha256(json);
   const payload = canonicalJson({ jobSha256, subject, tokenId });
   const keyDigest = key === undefined ? undefined : digestOf([subject, key]);
-  const terms = JSON.stringify({ keyDigest, rank: RANKS[priority], retries, expiresInMs, willWait: waitForRoomMs > 0 });
+  const terms = JSON.stringify({
+    keyDigest,
+    rank: RANKS[priority],
+    memory: job.limits?.memoryBytes,
+    retries,
+    expiresInMs,
+    willWait: waitForRoomMs > 0,
+  });
   const args = [id, subject, tokenId, json, jobSha256, token, payload, terms];
 
   for (const deadline = performance.now() + waitForRoomMs; ; await awaitRoom(context, subject, signal)) {
@@ -100,7 +107,7 @@ function queueFull(scope: z.infer<typeof scopeSchema>, bound: number, subject: s
   const messages = {
     perSubject: depth(quote(subject), 'max_waiting_per_subject'),
     perNamespace: depth('the namespace', 'max_waiting'),
-    bytes: `the job does not fit in the ${formatBytes(bound)} that the namespace has for inputs, results and audit events; ${remedy} queue.max_bytes in the policy`,
+    bytes: `the job does not fit in the ${formatBytes(bound)} that the namespace has for inputs, results and unsealed audit events; ${remedy} queue.max_bytes in the policy`,
     maxmemory: `Redis is too near its maxmemory of ${formatBytes(bound)} to take the job; ${remedy} maxmemory`,
   };
   return new ExecfleetError('queue_full', messages[scope], lasting ? { lasting } : {});

@@ -10,7 +10,8 @@ export interface Chore {
   hurry(): void;
   /** True if a pass has gone through within the last `ms`. */
   succeededWithin(ms: number): boolean;
-  stop(): void;
+  /** Resolves once any pass that is under way has ended. */
+  stop(): Promise<void>;
 }
 
 /** Runs `pass` now and again and again, never twice at once. One that resolves to true has more to do. */
@@ -42,8 +43,11 @@ export function startChore(everyMs: number, pass: () => Promise<unknown>, onErro
     });
   }
 
+  let running: Promise<void>;
   return {
-    firstPass: new Promise((tried) => void repeat(tried)),
+    firstPass: new Promise((tried) => {
+      running = repeat(tried);
+    }),
     hurry() {
       hurried = true;
       wake();
@@ -52,6 +56,7 @@ export function startChore(everyMs: number, pass: () => Promise<unknown>, onErro
     stop() {
       stopped = true;
       wake();
+      return running;
     },
   };
 }

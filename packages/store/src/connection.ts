@@ -126,6 +126,7 @@ export async function openConnection({ redisUrl, namespace, patient, reconnectMs
         if (isExecfleetError(error)) throw error;
         if (isRefusal(error)) throw unavailable(error, { lasting: true });
         const late = performance.now() + RETRY_MS >= (reconnectBy ?? deadline);
+        if (late) lastOutageAt = performance.now();
         if (late) throw unavailable((client.status === 'ready' ? cause : lastError) ?? error);
         cause = error;
       } finally {
@@ -161,7 +162,7 @@ export async function openConnection({ redisUrl, namespace, patient, reconnectMs
   }
 
   function close(): void {
-    closing.abort(unavailable('this client has been closed'));
+    closing.abort(unavailable('this client has been closed', { lasting: true }));
     interrupt(closing.signal.reason);
     client.disconnect();
   }

@@ -37,7 +37,9 @@ export async function finish(
     cause: cause && { kind: cause.kind, payload: canonicalJson(cause.payload) },
     retry: delayMs && { delayMs, payload: canonicalJson({ ...ending, delayMs }) },
   };
-  const finished = canonicalJson({ ...ending, exitCode, signal, usage, resultSha256: sha256(json) });
+  const { tokenId, capabilities, program, sha256: digests } = provenance;
+  const origins = { tokenId, capabilities, program, jobSha256: digests.job, policySha256: digests.policy };
+  const finished = canonicalJson({ ...ending, ...origins, exitCode, signal, usage, resultSha256: sha256(json) });
 
   const reply = replySchema.parse(await replicated('finish', id, json, finished, JSON.stringify(terms)));
   await courier.deliver(reply?.[1] ?? []);

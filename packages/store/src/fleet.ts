@@ -43,17 +43,20 @@ export async function announce({ script }: StoreContext, kind: string, payload: 
 }
 
 export async function readStatus({ call, master, prefix }: StoreContext): Promise<FleetStatus> {
-  const [state, bounds, waiting, outcomes, workers, present, running] = await call(async (client) => {
+  const [now, state, bounds, waiting, outcomes, workers, present, running, notary] = await call(async (client) => {
     const [seconds = 0, microseconds = 0] = await master().time();
+    const now = Number(seconds) * 1000 + Number(microseconds) / 1000;
     const numbersIn = (name: string) => client.hgetall(prefix + name).then(toNumbers);
     return Promise.all([
+      now,
       numbersIn('state'),
       numbersIn('bounds'),
       numbersIn('waiting'),
       numbersIn('outcomes'),
       client.hgetall(`${prefix}workers`),
-      client.zrangebyscore(`${prefix}presence`, Number(seconds) * 1000 + Number(microseconds) / 1000, '+inf'),
+      client.zrangebyscore(`${prefix}presence`, now, '+inf'),
       client.zcard(`${prefix}leases`),
+      client.hgetall(`${prefix}notary`),
     ]);
   });
   const { inputBytes = 0, resultBytes = 0, records = 0, auditBytes = 0 } = state;
@@ -65,6 +68,15 @@ export async function readStatus({ call, master, prefix }: StoreContext): Promis
     storedBytes: { inputs: inputBytes, results: resultBytes, records: records * RECORD_BYTES, audit: auditBytes },
     outcomes,
     auditEvents: state.auditSeq ?? 0,
+    notary:
+      notary.checkpoint === undefined && !notary.problem
+        ? null
+        : {
+            running: Number(notary.heldUntil) > now,
+            sealed: Number(notary.size ?? 0),
+            checkpoint: notary.checkpoint ?? '',
+            problem: notary.problem || null,
+          },
     workers: Object.entries(workers)
       .filter(([id]) => present.includes(id))
       .map(([, json]) => workerStatusSchema.parse(JSON.parse(json))),

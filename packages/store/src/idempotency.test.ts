@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { faultyProxy } from '../../../test/support/proxy.ts';
-import { all, useRedis } from '../../../test/support/redis.ts';
+import { useRedis } from '../../../test/support/redis.ts';
 import { redisProcess } from '../../../test/support/redis-process.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../test/support/store.ts';
+import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../test/support/store.ts';
 
 const redis = useRedis();
 const keyed = (subject = 'a', more = {}) => submission(subject, randomUUID(), { idempotencyKey: 'k:{*}', ...more });
@@ -63,6 +63,6 @@ test('when the reply to a step is lost the step is sent again, and doubles no jo
     ...['job.submitted', 'tool.call.dispatched', 'egress.allowed', 'job.cancel_requested', 'job.finished'],
     ...['token.revoked', 'policy.reloaded'],
   ]);
-  expect(await all(store.readResults())).toHaveLength(1);
+  expect(await resultsOf(store)).toHaveLength(1);
   expect(await store.status()).toMatchObject({ waiting: 0, running: 0, outcomes: { exited: 1 } });
 });

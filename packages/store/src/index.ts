@@ -1,9 +1,12 @@
 export type { Attempt, Standing } from './attempts.ts';
 export { type Chore, startChore } from './chore.ts';
 export type { Settlement } from './finish.ts';
+export type { OwnedGroup } from './groups.ts';
 export { tokenRevoked } from './overdue.ts';
 export type { JobRecord } from './record.ts';
 export { parseRedisUrl } from './redis-url.ts';
 export { noSuchJob } from './results.ts';
+export type { NotaryNews, RawEntry, Survey } from './sealing.ts';
 export { openStore, type Store, startSweeping } from './store.ts';
+export type { StoredEntry, StreamReader } from './streams.ts';
 export { deniedResult, isoTime, waitedMs } from './unrun-result.ts';

@@ -1,8 +1,9 @@
 import type { Result } from '@execfleet/protocol';
 import { describe, expect, test } from 'vitest';
-import { all, useRedis } from '../../../test/support/redis.ts';
+import { faultyProxy } from '../../../test/support/proxy.ts';
+import { useRedis } from '../../../test/support/redis.ts';
 import { DURABLE, redisProcess } from '../../../test/support/redis-process.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../test/support/store.ts';
+import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../test/support/store.ts';
 
 const redis = useRedis();
 const LOST: Partial<Result> = { outcome: 'worker_lost', ok: false, exitCode: null };
@@ -22,7 +23,7 @@ describe('leases', () => {
     expect(await store.awaitResult('lapsed')).toMatchObject({ ...LOST, attempt: 1, provenance: { worker: 'w' } });
     expect(await store.settleOverdue(await store.load('held'))).toBe('refused');
     expect([await finish(store, 'lapsed'), await finish(store, 'held')]).toEqual(['refused', 'finished']);
-    expect((await all(store.readResults())).map(({ outcome }) => outcome)).toEqual(['worker_lost', 'exited']);
+    expect((await resultsOf(store)).map(({ outcome }) => outcome)).toEqual(['worker_lost', 'exited']);
   });
 
   test('after Redis has restarted, a worker has a whole lease in which to bring its result', async () => {
@@ -50,6 +51,20 @@ describe('leases', () => {
     await (await open()).sweep();
     expect((await store.status()).outcomes).toEqual({ worker_lost: 1 });
   });
+
+  test('so does one that gives up quickly on a Redis that it cannot reach, as a gateway does', async () => {
+    const server = await redisProcess();
+    const proxy = await faultyProxy(server.port);
+    const { store, open, key } = await withJobs(['j'], {}, { url: server.url('worker'), client: server.admin });
+    const hasty = await open({ redisUrl: server.url('producer', proxy.port), reconnectMs: 100 });
+    await start(store, 'j');
+    await server.admin.zadd(key('leases'), 0, 'j');
+    proxy.refuse();
+    await expect(hasty.sweep()).rejects.toMatchObject({ code: 'unavailable' });
+    proxy.heal();
+    await expect.poll(() => hasty.sweep().catch(String)).toBe(false);
+    expect((await store.status()).running).toBe(1);
+  });
 });
 
 describe('retries', () => {
@@ -63,7 +78,7 @@ describe('retries', () => {
       effects.push(await finish(store, 'j', { attemptId, retries: 2 }, { ...LOST, attempt: number }));
     }
     expect(effects).toEqual(['retrying', 'retrying', 'finished']);
-    expect(await all(store.readResults())).toMatchObject([{ outcome: 'worker_lost', attempt: 3 }]);
+    expect(await resultsOf(store)).toMatchObject([{ outcome: 'worker_lost', attempt: 3 }]);
 
     const trail = await events();
     const pauses = trail.flatMap(({ kind, time, payload }, at) =>
@@ -105,7 +120,7 @@ describe('expiry and revocation', () => {
     await redis.client.zadd(key('due'), 1, 'late');
     expect(await start(store, 'late')).toBeUndefined();
     await store.sweep();
-    expect(await all(store.readResults())).toMatchObject([{ outcome: 'expired', attempt: 0, metadata: { n: 1 } }]);
+    expect(await resultsOf(store)).toMatchObject([{ outcome: 'expired', attempt: 0, metadata: { n: 1 } }]);
   });
 
   test('a revocation holds even if whoever made it got no further than the list', async () => {

@@ -1,8 +1,7 @@
-import { ExecfleetError, type JobStatus, quote, type Result, resultSchema } from '@execfleet/protocol';
+import { ExecfleetError, type JobStatus, quote, type Result, readResult, throughOutages } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from './context.ts';
 import { finishedChannel } from './notices.ts';
-import { throughOutages } from './outages.ts';
 import { settleIfOverdue } from './overdue.ts';
 import { fromPairs, isJobId } from './record.ts';
 import { evictedResult } from './summary.ts';
@@ -29,10 +28,6 @@ export async function inspect(context: StoreContext, id: string): Promise<JobSta
 
 export function noSuchJob(id: string): ExecfleetError {
   return new ExecfleetError('not_found', `there is no job ${quote(id)} in this namespace, or its retention has ended`);
-}
-
-export function parseResult(json: string): Result {
-  return resultSchema.parse(JSON.parse(json));
 }
 
 export interface WaitOptions {
@@ -64,7 +59,7 @@ export async function awaitResult(context: StoreContext, id: string, options: Wa
   }
 
   for (;;) {
-    const result = await throughOutages(context, lookOnce, `ask for the result of job ${id} when it is back`);
+    const result = await throughOutages(lookOnce, `ask for the result of job ${id} when it is back`);
     if (result) return result;
   }
 }
@@ -84,6 +79,7 @@ async function look({ script }: StoreContext, id: string): Promise<Sighting> {
   if (reply[0] !== 'finished' && reply[0] !== 'evicted') {
     return { status: { id, state: reply[0], subject }, overdueInMs: reply[2] ?? Infinity };
   }
-  const result = reply[0] === 'finished' ? parseResult(reply[2]) : evictedResult(id, fromPairs(reply[2]));
+  const result =
+    reply[0] === 'finished' ? readResult(reply[2], `the result of job ${id}`) : evictedResult(id, fromPairs(reply[2]));
   return { status: { id, state: 'finished', subject, result }, overdueInMs: Infinity };
 }

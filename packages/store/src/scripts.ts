@@ -4,11 +4,13 @@ import admit from './lua/admit.lua';
 import audit from './lua/audit.lua';
 import bounds from './lua/bounds.lua';
 import finish from './lua/finish.lua';
+import group from './lua/group.lua';
 import inspect from './lua/inspect.lua';
 import lanes from './lua/lanes.lua';
 import ledger from './lua/ledger.lua';
 import load from './lua/load.lua';
 import mark from './lua/mark.lua';
+import notary from './lua/notary.lua';
 import note from './lua/note.lua';
 import prelude from './lua/prelude.lua';
 import renew from './lua/renew.lua';
@@ -18,6 +20,7 @@ import stop from './lua/stop.lua';
 import storage from './lua/storage.lua';
 import sweep from './lua/sweep.lua';
 import tend from './lua/tend.lua';
+import tiers from './lua/tiers.lua';
 
 /** What a record is taken to cost beyond its job and token, with its idempotency key and its places in the indexes. */
 export const RECORD_BYTES = 640;
@@ -27,20 +30,23 @@ const constants = `local DEFAULT_BOUNDS, RECORD_BYTES, RESULTS_SHARE = {${defaul
 
 // A full Redis must still drain. Only admit adds much, and it looks at the memory itself.
 const writing = `#!lua flags=allow-oom\n${constants}${prelude}${audit}`;
+const queueing = writing + ledger + tiers + lanes;
 const reading = `#!lua flags=no-writes\n${constants}${prelude}${ledger}`;
 
 export const SCRIPTS = {
-  admit: writing + lanes + storage + admit,
-  start: writing + ledger + lanes + start,
-  finish: writing + ledger + lanes + storage + finish,
-  sweep: writing + ledger + lanes + storage + sweep,
-  tend: writing + ledger + lanes + tend,
-  bounds: writing + lanes + bounds,
+  admit: queueing + storage + admit,
+  start: queueing + start,
+  finish: queueing + storage + finish,
+  sweep: queueing + storage + sweep,
+  tend: queueing + tend,
+  bounds: queueing + bounds,
   renew: writing + renew,
   note: writing + note,
   mark: writing + mark,
   stop: writing + stop,
   revoke: writing + revoke,
+  notary: writing + notary,
+  group: writing + group,
   load: reading + load,
   inspect: reading + inspect,
 };

@@ -1,8 +1,8 @@
 import { KIB, MIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { all, useRedis } from '../../../test/support/redis.ts';
+import { useRedis } from '../../../test/support/redis.ts';
 import { redisProcess } from '../../../test/support/redis-process.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../test/support/store.ts';
+import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../test/support/store.ts';
 import type { Store } from './index.ts';
 
 const redis = useRedis();
@@ -33,6 +33,10 @@ test('past the byte budget new jobs are refused, with one event for them all, an
   expect(refusal.message).toContain('queue.max_bytes');
   expect((await kinds()).filter((kind) => kind === 'job.refused')).toHaveLength(1);
 
+  await expect(store.admit(bulky(MIB), { waitForRoomMs: Infinity })).rejects.toMatchObject({
+    details: { lasting: true },
+  });
+
   await offerSlots(store, 1);
   expect(await runAll()).toHaveLength(10);
   await store.admit(bulky(100 * KIB));
@@ -60,7 +64,7 @@ test('past their size bound the oldest results lose their output, say so, and ke
   await offerSlots(store, 1);
   for (const id of ['j1', 'j2', 'j3', 'j4']) await runWithOutput(store, id, 100 * KIB);
 
-  expect((await all(store.readResults())).map(({ id }) => id)).toEqual(['j3', 'j4']);
+  expect((await resultsOf(store)).map(({ id }) => id)).toEqual(['j3', 'j4']);
   expect(await store.awaitResult('j1')).toMatchObject({
     ...{ evicted: true, outcome: 'exited', ok: false, exitCode: 3, attempt: 1 },
     ...{ stdout: '', stdoutBytes: 100 * KIB, stdoutTruncated: true },
@@ -80,7 +84,7 @@ test('once retention has passed, nothing is left of finished jobs but their audi
     return names.filter((name) => !/^(delivery:|kept$)/.test(name)).sort();
   };
   await expect.poll(left).toEqual(['audit', 'bounds', 'outcomes', 'presence', 'results', 'state', 'workers']);
-  expect(await all(store.readResults())).toEqual([]);
+  expect(await resultsOf(store)).toEqual([]);
 
   // Records are counted off by the minute, which the test does not wait for.
   const backdate = `for at, minute in ipairs(redis.call('HKEYS', KEYS[1])) do

@@ -1,8 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { canonicalJson, emptyResult } from '@execfleet/protocol';
 import { describe, expect, test } from 'vitest';
-import { all, useRedis } from '../../../test/support/redis.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../test/support/store.ts';
+import { useRedis } from '../../../test/support/redis.ts';
+import {
+  auditOf,
+  finish,
+  freshNamespace,
+  offerSlots,
+  resultsOf,
+  start,
+  submission,
+} from '../../../test/support/store.ts';
 import auditScript from './lua/audit.lua';
 
 const redis = useRedis();
@@ -80,7 +88,7 @@ describe('lanes', () => {
     const subjects = ['{other}', 'a:b *', '__proto__', '"\\', '日本'];
     for (const subject of subjects) await store.admit(submission(subject));
     expect(Object.keys((await store.status()).waitingBySubject).sort()).toEqual([...subjects].sort());
-    expect((await all(store.readAudit())).map((event) => JSON.parse(event).payload.subject)).toEqual(subjects);
+    expect((await auditOf(store)).map((event) => JSON.parse(event).payload.subject)).toEqual(subjects);
   });
 
   test('an id that never reached BullMQ is delivered again', async () => {
@@ -104,7 +112,7 @@ describe('the four steps', () => {
     expect(await start(store, 'j')).toBe(await start(store, 'j'));
     expect([await finish(store, 'j'), await finish(store, 'j')]).toEqual(['finished', 'refused']);
     expect(await kinds()).toEqual(['job.submitted', 'tool.call.dispatched', 'job.finished']);
-    expect(await all(store.readResults())).toHaveLength(1);
+    expect(await resultsOf(store)).toHaveLength(1);
   });
 
   test('only one attempt can start a job, and only that one can renew or settle it', async () => {
@@ -155,7 +163,7 @@ describe('the four steps', () => {
 
     await redis.client.rename(key('aside'), key('audit'));
     await start(store, 'j');
-    expect((await all(store.readAudit())).map((event) => JSON.parse(event).seq)).toEqual([1, 2, 3]);
+    expect((await auditOf(store)).map((event) => JSON.parse(event).seq)).toEqual([1, 2, 3]);
   });
 });
 
@@ -169,10 +177,10 @@ describe('audit events', () => {
     await start(store, 'j');
     await finish(store, 'j');
     await store.discard('not an id', 'w');
-    const events = await all(store.readAudit());
+    const events = await auditOf(store);
     expect(events.map((event) => canonicalJson(JSON.parse(event)))).toEqual(events);
     expect(events).toHaveLength(6);
-    expect(await all(store.readAudit({ from: 4 }))).toEqual(events.slice(3));
+    expect(await auditOf(store, 4)).toEqual(events.slice(3));
   });
 
   test('carry the right date, around leap days and the ends of years', async () => {

@@ -6,15 +6,17 @@ import type { StoreContext } from './context.ts';
 import { createCourier } from './courier.ts';
 import { finish } from './finish.ts';
 import { announce, largestBudget, readStatus, setBounds, tend } from './fleet.ts';
+import { orderGroup } from './groups.ts';
 import { createNotices, STOP_CHANNEL } from './notices.ts';
 import { discard, settleOverdue, sweep } from './overdue.ts';
 import { createReceiver } from './receiver.ts';
 import { loadRecord } from './record.ts';
 import { createReplicated } from './replication.ts';
 import { awaitResult, inspect } from './results.ts';
+import { readRaw, salvage, visitAsNotary } from './sealing.ts';
 import { vetServer } from './server-info.ts';
 import { cancel, isRevoked, revoke } from './stopping.ts';
-import { readAudit, readResults } from './streams.ts';
+import { openReader, readTrimming } from './streams.ts';
 
 const SWEEP_EVERY_MS = 500;
 
@@ -41,8 +43,9 @@ export async function openStore(config: StoreConfig) {
     awaitResult: awaitResult.bind(null, context),
     cancel: cancel.bind(null, context),
     revoke: revoke.bind(null, context),
-    readAudit: readAudit.bind(null, context),
-    readResults: readResults.bind(null, context),
+    reader: openReader.bind(null, context),
+    trimming: readTrimming.bind(null, context),
+    orderGroup: orderGroup.bind(null, context),
     status: readStatus.bind(null, context),
 
     // For any of a fleet's own processes.
@@ -66,6 +69,11 @@ export async function openStore(config: StoreConfig) {
     finish: finish.bind(null, context),
     settleOverdue: settleOverdue.bind(null, context),
     discard: discard.bind(null, context),
+
+    // For the notary.
+    visitAsNotary: visitAsNotary.bind(null, context),
+    readRaw: readRaw.bind(null, context),
+    salvage: salvage.bind(null, context),
 
     close: connection.close,
   };

@@ -1,66 +1,58 @@
-import type { AuditOptions, ReadOptions, Result } from '@execfleet/protocol';
+// Both streams keep an entry under the id SEQ-0.
+import type { Entry, StreamName } from '@execfleet/protocol';
 import type { Connection } from './connection.ts';
-import { throughOutages } from './outages.ts';
 import { fromPairs } from './record.ts';
-import { parseResult } from './results.ts';
 
 const BLOCK_MS = 1000;
+const LAST_ID_OF_A_SEQ = '18446744073709551615';
 
-/** Each event exactly as it was stored. */
-export async function* readAudit(
-  connection: Connection,
-  { from = 1, ...options }: AuditOptions = {},
-): AsyncGenerator<string> {
-  const start = { key: 'audit', after: `${Math.max(from - 1, 0)}-0`, page: 500 };
-  for await (const { event = '' } of readStream(connection, start, options)) yield event;
+// A result can be megabytes, hence the small page.
+const LAYOUTS = {
+  audit: { field: 'event', counter: 'auditSeq', page: 500 },
+  results: { field: 'result', counter: 'resultSeq', page: 16 },
+};
+
+/** An audit event has these two in its JSON. */
+export interface StoredEntry extends Entry {
+  subject?: string;
+  time?: string;
 }
 
-/** With a `subject`, only the results of the jobs that were queued for it. */
-export async function* readResults(
-  connection: Connection,
-  options: ReadOptions & { subject?: string } = {},
-): AsyncGenerator<Result> {
-  // A result can be megabytes, hence the small page.
-  for await (const { subject, result = '' } of readStream(
-    connection,
-    { key: 'results', after: '0-0', page: 16 },
-    options,
-  )) {
-    if (options.subject === undefined || options.subject === subject) yield parseResult(result);
-  }
+export interface StreamReader {
+  /** What Redis has from a seq on, which may start later and have holes. `last` is the newest seq before the read. */
+  read(from: number, options?: { wait?: boolean; count?: number }): Promise<{ entries: StoredEntry[]; last: number }>;
+  close(): void;
 }
 
-async function* readStream(
-  connection: Connection,
-  { key, after, page }: { key: string; after: string; page: number },
-  { follow, signal }: ReadOptions,
-): AsyncGenerator<Record<string, string | undefined>> {
-  const stream = connection.prefix + key;
-  let cursor = after;
+export function openReader(connection: Connection, stream: StreamName): StreamReader {
+  const { field, counter, page } = LAYOUTS[stream];
+  const key = connection.prefix + stream;
   const blocking = connection.dedicated();
-  let caughtUp = false;
-  const readPage = async () => {
-    if (signal?.aborted) return null;
-    return connection.call((client) =>
-      caughtUp
-        ? blocking.get().xread('COUNT', page, 'BLOCK', BLOCK_MS, 'STREAMS', stream, cursor)
-        : client.xread('COUNT', page, 'STREAMS', stream, cursor),
-    );
+  return {
+    read: (from, { wait, count = page } = {}) =>
+      connection.call(async (client) => {
+        const after = `${Math.max(from - 1, 0)}-${LAST_ID_OF_A_SEQ}`;
+        const [redis, most] = [wait ? blocking.get() : client, Math.min(count, page)];
+        const [last, reply] = await Promise.all([
+          redis.hget(`${connection.prefix}state`, counter),
+          wait
+            ? redis.xread('COUNT', most, 'BLOCK', BLOCK_MS, 'STREAMS', key, after)
+            : redis.xread('COUNT', most, 'STREAMS', key, after),
+        ]);
+        const entries = (reply?.[0]?.[1] ?? []).flatMap(([id, fields]) => {
+          const { [field]: json = '', subject, time } = fromPairs(fields);
+          return id.endsWith('-0') ? [{ seq: Number.parseInt(id, 10), json, subject, time }] : [];
+        });
+        return { entries, last: Number(last) };
+      }),
+    close: blocking.drop,
   };
-  try {
-    while (!signal?.aborted) {
-      const reply = await (follow ? throughOutages(connection, readPage, 'follow again when it is back') : readPage());
-      const entries = reply?.[0]?.[1] ?? [];
-      for (const [id, fields] of entries) {
-        if (signal?.aborted) return;
-        cursor = id;
-        yield fromPairs(fields);
-      }
-      if (entries.length === page) continue;
-      if (!follow) return;
-      caughtUp = true;
-    }
-  } finally {
-    blocking.drop();
-  }
+}
+
+/** The last audit seq that the notary has trimmed, and the time of the last result that retention has dropped. */
+export async function readTrimming({ call, prefix }: Connection): Promise<{ auditSeq: number; resultMs: number }> {
+  const [auditSeq, resultMs] = await call((client) =>
+    Promise.all([client.hget(`${prefix}notary`, 'trimmed'), client.hget(`${prefix}state`, 'resultDroppedAt')]),
+  );
+  return { auditSeq: Number(auditSeq), resultMs: Number(resultMs) };
 }

@@ -25,6 +25,9 @@ export interface WorkerConfig extends z.input<typeof workerTuningSchema> {
   trust: Trust;
   /** The fleet's own files and directories, which jobs must not see. */
   hidden: readonly string[];
+  /** The key that it signs its results with, or else where it keeps one of its own making. */
+  keyFile?: string;
+  keyDirectory: string;
   allowMissingCgroup?: boolean;
   /** The Redis is not meant to outlast the worker, so there is no warning that it could lose data. */
   temporary?: boolean;

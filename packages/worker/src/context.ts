@@ -1,3 +1,4 @@
+import type { ResultSigner } from '@execfleet/audit';
 import type { Policy, TokenVerifier } from '@execfleet/policy';
 import type { Lease, Sandbox } from '@execfleet/sandbox';
 import type { Attempt, Store } from '@execfleet/store';
@@ -27,6 +28,7 @@ export interface WorkerContext {
   store: Store;
   log: Logger;
   leaseMs: number;
+  sign: ResultSigner;
   rules: Rules;
   capacity: Capacity;
   held: Map<string, Holding>;

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { sparingly } from '@execfleet/protocol';
 import type { WorkerContext } from './context.ts';
-import { sparingly } from './log.ts';
 import { processJob } from './process-job.ts';
 
 const PAUSE_AFTER_ERROR_MS = 500;
@@ -21,7 +21,7 @@ export interface Intake {
 export function startIntake(context: WorkerContext): Intake {
   const { store, capacity, log, draining } = context;
   const inHand = new Map<string, Promise<void>>();
-  const complain = sparingly(log, 'warn', 'queue error');
+  const complain = sparingly((reason) => log.warn({ reason }, 'queue error'));
   const receiver = store.receiver((error) => draining.aborted || complain(error));
   const hasRoom = (): boolean => inHand.size < capacity.slots;
   let progressAt = performance.now();

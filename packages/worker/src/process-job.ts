@@ -7,6 +7,7 @@ import { runAttempt } from './run-attempt.ts';
 import { settle } from './settle.ts';
 
 const JUDGE_AGAIN_MS = 1000;
+const PASS_ON_AFTER_MS = 200;
 
 /** One job's way through a worker. A job that is neither started nor settled stays in the outbox, and comes again. */
 export async function processJob(context: WorkerContext, id: string): Promise<void> {
@@ -41,10 +42,10 @@ function deny(context: WorkerContext, dossier: Dossier, error: JobError): Promis
   return settle(context, dossier.record, denialResult(dossier, error), { how: 'unstarted', cause });
 }
 
-/** A worker that has the memory picks the job up from the outbox. */
 async function denyUnlessAnyoneCan(context: WorkerContext, dossier: Dossier, bytes: number): Promise<void> {
   const largest = Math.max(await context.store.largestBudget(), context.capacity.budgetBytes);
-  if (bytes <= largest) return;
+  // After a moment, or this worker would fetch it again and again while the larger ones are busy.
+  if (bytes <= largest) return void setTimeout(context.store.offer, PASS_ON_AFTER_MS, [dossier.record.id]).unref();
   await deny(context, dossier, {
     code: 'permission_denied',
     message: `limits.memoryBytes is ${formatBytes(bytes)}, and no worker has more than ${formatBytes(largest)} for its jobs; ask for less, or raise a worker's --memory-budget`,

@@ -9,15 +9,16 @@ const LOGGED = { finished: 'job finished', retrying: 'job will be retried', refu
 
 /** A true result is worth retrying for. If it still cannot be stored, the lease runs out and the job is reported lost. */
 export async function settle(
-  { store, log, givingUp }: WorkerContext,
+  { store, log, sign, givingUp }: WorkerContext,
   record: JobRecord,
   result: Result,
   settlement: Settlement,
 ): Promise<void> {
   const { id: jobId, attempt, outcome, exitCode, error, usage } = result;
+  const signed = sign(result);
   for (const deadline = performance.now() + DEFAULTS.outagePatienceMs; ; await delay(RETRY_MS)) {
     try {
-      const effect = await store.finish(record, result, settlement);
+      const effect = await store.finish(record, signed, settlement);
       return log.info({ jobId, attempt, outcome, exitCode, code: error?.code, wallMs: usage.wallMs }, LOGGED[effect]);
     } catch (failure) {
       if (givingUp.aborted || performance.now() > deadline) throw failure;

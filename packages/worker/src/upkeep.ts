@@ -1,9 +1,8 @@
-import type { WorkerStatus } from '@execfleet/protocol';
+import { sparingly, type WorkerStatus } from '@execfleet/protocol';
 import { startChore, startSweeping } from '@execfleet/store';
 import type { WorkerContext } from './context.ts';
 import type { Intake } from './intake.ts';
 import { renewLeases } from './leases.ts';
-import { sparingly } from './log.ts';
 
 const EVERY_MS = 1000;
 const OUT_OF_TOUCH_MS = 4 * EVERY_MS;
@@ -19,7 +18,7 @@ export interface Upkeep {
 export function startUpkeep(context: WorkerContext, intake: Intake): Upkeep {
   const { store, log, leaseMs, held, capacity, draining } = context;
   const everyMs = Math.min(EVERY_MS, leaseMs / 5);
-  const onError = sparingly(log, 'error', 'upkeep failed');
+  const onError = sparingly((reason) => log.error({ reason }, 'upkeep failed'));
   let offeredSlots = 0;
 
   async function renew(): Promise<boolean> {
@@ -46,7 +45,7 @@ export function startUpkeep(context: WorkerContext, intake: Intake): Upkeep {
   return {
     isReady: () => !draining.aborted && intake.isFlowing() && tending.succeededWithin(OUT_OF_TOUCH_MS),
     leave() {
-      for (const chore of [renewing, tending, sweeping]) chore.stop();
+      for (const chore of [renewing, tending, sweeping]) void chore.stop();
       return store.tend(statusOf(context, false), 0);
     },
   };

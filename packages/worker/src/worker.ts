@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import { fingerprintOf, resultSigner } from '@execfleet/audit';
 import { createTokenVerifier, type Policy, type Reloadable } from '@execfleet/policy';
-import { type Isolation, parseOrThrow } from '@execfleet/protocol';
+import { type Defer, type Isolation, parseOrThrow, startOrUndo } from '@execfleet/protocol';
 import { openNativeSandbox } from '@execfleet/sandbox';
 import { openStore, parseRedisUrl } from '@execfleet/store';
 import { Capacity } from './capacity.ts';
@@ -9,68 +10,63 @@ import { type WorkerConfig, workerTuningSchema } from './config.ts';
 import type { WorkerContext } from './context.ts';
 import { serveHealth } from './health.ts';
 import { defaultBudget, defaultMemoryOf, withinBudget } from './memory-budget.ts';
+import { claimOwnKey } from './own-key.ts';
 import { type Serving, serve } from './serve.ts';
 
 export interface Worker extends Reloadable {
   isolation: Isolation;
   /** Takes no more jobs, gives running ones `drainMs` to finish, and ends the rest as `worker_lost`. */
   stop(): Promise<void>;
-  /** Cuts the drain short. */
-  stopNow(): Promise<void>;
+  cutDrainShort(): void;
 }
 
 /** Resolves once the sandbox has been proved and the worker is taking jobs. */
-export async function startWorker(config: WorkerConfig): Promise<Worker> {
+export function startWorker(config: WorkerConfig): Promise<Worker> {
+  return startOrUndo((defer) => start(config, defer));
+}
+
+async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, 'stop'>> {
   const tuning = parseOrThrow(workerTuningSchema, config, 'the worker configuration');
   const { concurrency, leaseMs, drainMs, jobUid, host, healthPort } = tuning;
   const { redisUrl, namespace, policy, allowMissingCgroup } = config;
+  // Before the sandbox, which can hide only what exists.
+  const key = claimOwnKey(config, defer);
+  const sandbox = await openNativeSandbox({ ...mountsFor(config, policy), allowMissingCgroup, jobUid });
+  defer(sandbox.close);
+  const store = await openStore({ redisUrl, namespace, patient: true, replicaPatienceMs: leaseMs });
+  defer(store.close);
+  const redisWarnings = await store.vet();
+
+  const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
+  const log = config.log.child({ worker: id });
   const [draining, givingUp] = [new AbortController(), new AbortController()];
-  const opened: { close(): unknown }[] = [];
-  const closeAll = async (): Promise<void> => void (await Promise.all(opened.map((each) => each.close())));
+  const { memoryBudget = defaultBudget() } = tuning;
+  const fitted = withinBudget(policy, memoryBudget);
+  const context: WorkerContext = {
+    ...{ id, store, log, leaseMs, draining: draining.signal, givingUp: givingUp.signal },
+    sign: resultSigner(key),
+    rules: { policy: fitted, tokens: createTokenVerifier(config.trust, namespace), sandbox },
+    capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
+    held: new Map(),
+  };
 
-  try {
-    const sandbox = await openNativeSandbox({ ...mountsFor(config, policy), allowMissingCgroup, jobUid });
-    opened.push(sandbox);
-    const store = await openStore({ redisUrl, namespace, patient: true, replicaPatienceMs: leaseMs });
-    opened.push(store);
-    const redisWarnings = await store.vet();
+  let serving: Serving | undefined;
+  const isReady = (): boolean => serving?.isReady() === true;
+  const health = healthPort === undefined ? undefined : await serveHealth(host, healthPort, isReady);
+  if (health) defer(health.close);
+  serving = await serve(context);
+  defer(() => {
+    draining.abort();
+    return serving.windDown(drainMs, () => givingUp.abort());
+  });
 
-    const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
-    const log = config.log.child({ worker: id });
-    const { memoryBudget = defaultBudget() } = tuning;
-    const fitted = withinBudget(policy, memoryBudget);
-    const context: WorkerContext = {
-      ...{ id, store, log, leaseMs, draining: draining.signal, givingUp: givingUp.signal },
-      rules: { policy: fitted, tokens: createTokenVerifier(config.trust, namespace), sandbox },
-      capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
-      held: new Map(),
-    };
-
-    let serving: Serving | undefined;
-    const isReady = (): boolean => serving?.isReady() === true;
-    const health = healthPort === undefined ? undefined : await serveHealth(host, healthPort, isReady);
-    if (health) opened.push(health);
-    serving = await serve(context);
-    const { isolation, warnings } = sandbox;
-    for (const warning of [...warnings, ...(config.temporary ? [] : redisWarnings)]) log.warn(warning);
-    log.info({ concurrency, memoryBudget, namespace, isolation, health: health?.url }, 'worker ready');
-
-    const { windDown } = serving;
-    let stopped: Promise<void> | undefined;
-    function stop(): Promise<void> {
-      draining.abort();
-      stopped ??= windDown(drainMs, () => givingUp.abort()).finally(closeAll);
-      return stopped;
-    }
-    function stopNow(): Promise<void> {
-      givingUp.abort();
-      return stop();
-    }
-    return { isolation, stop, stopNow, ...reloading(context, config) };
-  } catch (error) {
-    await closeAll();
-    throw error;
-  }
+  const { isolation, warnings } = sandbox;
+  for (const warning of [...warnings, ...(config.temporary ? [] : redisWarnings)]) log.warn(warning);
+  log.info(
+    { concurrency, memoryBudget, namespace, isolation, key: fingerprintOf(key), health: health?.url },
+    'worker ready',
+  );
+  return { isolation, cutDrainShort: () => givingUp.abort(), ...reloading(context, config) };
 }
 
 function reloading(context: WorkerContext, config: WorkerConfig): Reloadable {
@@ -92,7 +88,10 @@ function reloading(context: WorkerContext, config: WorkerConfig): Reloadable {
   };
 }
 
-function mountsFor({ hidden, redisUrl }: WorkerConfig, { mounts, dockerSocket }: Policy) {
+function mountsFor({ hidden, redisUrl, keyFile, keyDirectory }: WorkerConfig, { mounts, dockerSocket }: Policy) {
   const { socket, tls } = parseRedisUrl(redisUrl);
-  return { mounts, hidden: [...hidden, socket, tls?.key, dockerSocket].filter((path) => path !== undefined) };
+  return {
+    mounts,
+    hidden: [...hidden, keyFile, keyDirectory, socket, tls?.key, dockerSocket].filter((path) => path !== undefined),
+  };
 }

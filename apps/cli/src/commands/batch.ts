@@ -26,8 +26,9 @@ export async function batch(file: string, flags: SettingOverrides & { window?: s
     await withAnyFleet(flags, async (client) => {
       for await (const result of client.runMany(jobs(), { window, signal })) {
         const origin = origins.shift() ?? file;
-        // A worker's result is left as it is, since the audit trail holds its digest.
-        const error = result.error && result.provenance.worker === null ? locate(origin, result.error) : result.error;
+        // A stored result is left as it is, since the audit trail holds its digest.
+        const error =
+          result.error && result.provenance.submittedAt === null ? locate(origin, result.error) : result.error;
         await printJson({ ...result, error });
         progress.count(result);
       }

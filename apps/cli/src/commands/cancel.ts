@@ -15,7 +15,7 @@ export async function cancel(ids: string[], flags: SettingOverrides): Promise<vo
     for (const settled of cancels) {
       if (settled.status === 'fulfilled') {
         const { id, outcome } = settled.value;
-        if (outcome !== 'cancelled') tell(`job ${id} had ended already: ${outcome}`);
+        if (outcome !== 'cancelled') tell(`job ${id} ended as ${outcome}, before the cancel took effect`);
         await printJson(settled.value);
       } else {
         if (!isExecfleetError(settled.reason)) throw settled.reason;

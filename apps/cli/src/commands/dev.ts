@@ -14,7 +14,7 @@ export async function dev(flags: SettingOverrides): Promise<void> {
   const settings = fleetSettingsFrom(flags, false);
   const { dir, lease: leaseMs, drain: drainMs = DEV_DRAIN_MS, logLevel = 'info' } = settings;
   let services: Services | undefined;
-  const { serve } = serviceSignals(() => void services?.worker?.stopNow());
+  const { serve } = serviceSignals(() => services?.worker?.cutDrainShort());
   const gateway = configuredListening(settings);
   services = await startServices({ ...settings, leaseMs, drainMs, logLevel, gateway, hidden: fleetFiles(settings) });
 

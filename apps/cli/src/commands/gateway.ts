@@ -1,4 +1,4 @@
-import { startGateway } from '@execfleet/gateway';
+import { type Gateway, startGateway } from '@execfleet/gateway';
 import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/worker/log';
 import { fleetSettingsFrom } from '../flags.ts';
@@ -7,14 +7,18 @@ import { serviceSignals } from '../service-signals.ts';
 
 export async function gateway(flags: SettingOverrides): Promise<void> {
   const settings = fleetSettingsFrom(flags);
-  const { serve } = serviceSignals();
+  let running: Gateway | undefined;
+  const { serve } = serviceSignals(() => running?.cutDrainShort());
   const log = createLogger(settings.logLevel ?? 'info', settings.logFormat);
-  const running = await startGateway({
+  running = await startGateway({
     ...configuredListening(settings),
     policy: settings.policy === undefined ? undefined : configuredPolicy(settings),
     trust: configuredTrust(settings),
     redisUrl: requireRedisUrl(settings),
     namespace: settings.namespace,
+    drainMs: settings.drain,
+    notaryUrl: settings.notaryUrl,
+    notaryDir: settings.notaryDir,
     log,
   });
   await serve({ settings, members: [running], log });

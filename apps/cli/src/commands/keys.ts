@@ -1,10 +1,14 @@
-import { createKeys } from '@execfleet/policy/tokens';
-import { keyDirectory, type SettingOverrides } from '@execfleet/sdk/settings';
+import { createKeys, NOTARY_KEY_NAME } from '@execfleet/policy/tokens';
+import { keyDirectory, type SettingOverrides, workerKeyDirectory } from '@execfleet/sdk/settings';
 import { settingsFrom } from '../flags.ts';
-import { printLine } from '../terminal.ts';
+import { printLines } from '../terminal.ts';
 
-export async function create(flags: SettingOverrides & { name?: string }): Promise<void> {
-  const { signingKey, publicKey } = createKeys(keyDirectory(settingsFrom(flags).dir), flags.name);
-  await printLine(signingKey);
-  await printLine(publicKey);
+export async function create(
+  flags: SettingOverrides & { name?: string; for: 'issuer' | 'worker' | 'notary' },
+): Promise<void> {
+  const { dir, notaryDir } = settingsFrom(flags);
+  const directories = { issuer: keyDirectory(dir), worker: workerKeyDirectory(dir), notary: notaryDir };
+  const names = { issuer: undefined, worker: 'worker-1', notary: NOTARY_KEY_NAME };
+  const { signingKey, publicKey } = createKeys(directories[flags.for], flags.name ?? names[flags.for]);
+  await printLines([signingKey, publicKey]);
 }

@@ -27,7 +27,7 @@ export async function run(words: string[], flags: RunFlags): Promise<void> {
     ...queueingFrom(flags),
   };
   const signal = interruptions();
-  const result = await withAnyFleet(flags, (client) => resultOf(client, job, signal));
+  const result = await withAnyFleet(flags, (client) => resultOf(client, job, signal), true);
 
   if (flags.json) await printJson(result);
   else {

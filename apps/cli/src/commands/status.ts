@@ -22,6 +22,7 @@ function describe({
   storedBytes,
   outcomes,
   auditEvents,
+  notary,
   workers,
 }: FleetStatus): string[] {
   const busiest = largestFirst(waitingBySubject).slice(0, LISTED_SUBJECTS);
@@ -36,7 +37,8 @@ function describe({
     ...busiest.map((entry) => `            ${entry}`),
     `running   ${running}${caps.length > 0 ? ` (at most ${caps.join(', ')})` : ''}`,
     `finished  ${largestFirst(outcomes).join(', ') || 0}`,
-    `audit     ${auditEvents} events`,
+    `audit     ${auditEvents} events, ${Math.max(auditEvents - (notary?.sealed ?? 0), 0)} unsealed${notary?.running ? '' : '; no notary is running'}`,
+    ...(notary?.problem ? [`            BREAK: ${notary.problem}`] : []),
     `stored    ${roughly(stored)} of ${formatBytes(bounds.bytes)} (${parts.join(', ')})`,
     `workers   ${workers.length}`,
     ...workers.map(

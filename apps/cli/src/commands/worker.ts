@@ -1,4 +1,4 @@
-import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
+import { requireRedisUrl, type SettingOverrides, workerKeyDirectory } from '@execfleet/sdk/settings';
 import { createLogger, startWorker, type Worker } from '@execfleet/worker';
 import { fleetFiles, fleetSettingsFrom } from '../flags.ts';
 import { configuredPolicy, configuredTrust } from '../fleet-config.ts';
@@ -7,7 +7,7 @@ import { serviceSignals } from '../service-signals.ts';
 export async function worker(flags: SettingOverrides): Promise<void> {
   const settings = fleetSettingsFrom(flags);
   let running: Worker | undefined;
-  const { stopping, serve } = serviceSignals(() => void running?.stopNow());
+  const { stopping, serve } = serviceSignals(() => running?.cutDrainShort());
   // It holds no job yet, and may be waiting for a Redis that has gone.
   stopping.addEventListener('abort', () => running ?? process.exit());
   const log = createLogger(settings.logLevel ?? 'info', settings.logFormat);
@@ -16,6 +16,8 @@ export async function worker(flags: SettingOverrides): Promise<void> {
     trust: configuredTrust(settings),
     redisUrl: requireRedisUrl(settings),
     namespace: settings.namespace,
+    keyFile: settings.workerKey,
+    keyDirectory: workerKeyDirectory(settings.dir),
     hidden: fleetFiles(settings),
     allowMissingCgroup: settings.allowMissing === 'cgroup',
     concurrency: settings.concurrency,

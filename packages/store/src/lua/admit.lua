@@ -1,8 +1,8 @@
 -- Accepts a job, if it is new and there is room for it.
 -- In:  id, subject, token id, job, its digest, token, audit payload, and JSON with
---      keyDigest, rank, retries, expiresInMs and willWait (the producer will wait for room)
+--      keyDigest, rank, memory, retries, expiresInMs and willWait (the producer will wait for room)
 -- Out: {'accepted', the job's id, released ids}, {'conflict', the other job's id}, {'revoked'},
---      or {'full', what is full, its bound, 1 if no unfinished job is left to free any of it}
+--      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room}
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local terms = cjson.decode(ARGV[8])
 local REFUSAL_REMEMBERED_MS, RANK_SPAN = 60000, 2 ^ 48
@@ -21,18 +21,21 @@ local bytes = #job + #token + RECORD_BYTES
 local refusal = '{"code":"queue_full",' .. string.sub(payload, 2)
 
 local function out_of_storage()
-  if stored_bytes() + bytes > bound('bytes') then return 'bytes', bound('bytes') end
+  if stored_bytes() + bytes > bound('bytes') then return 'bytes', bound('bytes'), stored_bytes() + bytes - bound('bytes') end
   local memory = redis.call('INFO', 'memory')
   local function figure(name) return tonumber(string.match(memory, '\n' .. name .. ':(%d+)')) or 0 end
   local maxmemory = figure('maxmemory')
   if maxmemory ~= counter('maxmemory') then redis.call('HSET', STATE, 'maxmemory', digits(maxmemory)) end
   local used = figure('used_memory') - figure('mem_not_counted_for_evict')
-  if maxmemory > 0 and used + bytes > maxmemory * MAXMEMORY_SHARE then return 'maxmemory', maxmemory end
+  local excess = used + bytes - maxmemory * MAXMEMORY_SHARE
+  if maxmemory > 0 and excess > 0 then return 'maxmemory', maxmemory, excess end
 end
 
-local scope, limit = out_of_storage()
+local scope, limit, excess = out_of_storage()
 if scope then
-  local lasting = redis.call('EXISTS', LEDGER) == 0
+  local notary = redis.call('HMGET', prefix .. 'notary', 'heldUntil', 'problem')
+  local is_sealing = (tonumber(notary[1]) or 0) > now and notary[2] == ''
+  local lasting = excess > counter('inputBytes') + (is_sealing and counter('auditBytes') or 0)
   -- One event a minute stands for them all, since events take the very room that is lacking.
   if lasting or not terms.willWait then audit_once('storage', REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal) end
   return {'full', scope, limit, lasting and 1 or 0}
@@ -49,7 +52,7 @@ for _, depth in ipairs({{'perSubject', number_in(WAITING, subject) or 0}, {'perN
 end
 
 local seq = audit('job.submitted', id, payload)
-local entry = {subject = subject, tokenId = token_id, keyDigest = terms.keyDigest, bytes = bytes,
+local entry = {subject = subject, tokenId = token_id, keyDigest = terms.keyDigest, bytes = bytes, memory = terms.memory,
   position = digits(terms.rank * RANK_SPAN + seq)}
 redis.call('HSET', job_key(id), 'v', 1, 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
   'submittedAt', digits(now), 'retries', terms.retries)

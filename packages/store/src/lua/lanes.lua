@@ -8,10 +8,9 @@ local function lane_key(lane) return prefix .. 'lane:' .. lane end
 -- The subject's jobs that are in the outbox or running.
 local function active_key(subject) return prefix .. 'active:' .. subject end
 
--- How many more may be released: the fleet gets a few more than it can run. Negative if it has shrunk.
+-- How many more may be released. Negative if the fleet has shrunk.
 local function room()
-  local slots = counter('slots')
-  return math.min(slots + math.floor(slots / 4), bound('runningPerNamespace'))
+  return math.min(with_margin(counter('slots')), bound('runningPerNamespace'))
     - redis.call('ZCARD', OUTBOX) - redis.call('ZCARD', LEASES)
 end
 
@@ -21,12 +20,15 @@ local function give_turn(lane) redis.call('ZADD', LANES, 'NX', counter('turn') -
 -- Moves jobs to the outbox, one lane after another. Returns their ids, which the caller hands to BullMQ.
 local function release()
   local released, wanted, cap = {}, room(), bound('runningPerSubject')
+  local tiers, passed_over = wanted > 0 and read_tiers(), {}
   while #released < wanted do
-    local lane = redis.call('ZPOPMIN', LANES)[1]
+    local lane, its_turn = unpack(redis.call('ZPOPMIN', LANES))
     if not lane then break end
     local active = active_key(subject_of(lane))
     if redis.call('SCARD', active) >= cap then
       redis.call('SADD', PARKED, lane)
+    elseif tiers and is_crowded_out(redis.call('ZRANGE', lane_key(lane), 0, 0)[1] or '', tiers) then
+      passed_over[lane] = its_turn
     else
       local id = redis.call('ZPOPMIN', lane_key(lane))[1]
       if id then
@@ -39,6 +41,7 @@ local function release()
       if redis.call('EXISTS', lane_key(lane)) == 1 then redis.call('ZADD', LANES, turn, lane) end
     end
   end
+  for lane, its_turn in pairs(passed_over) do redis.call('ZADD', LANES, its_turn, lane) end
   return released
 end
 

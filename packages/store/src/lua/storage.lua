@@ -15,24 +15,25 @@ end
 
 local function evict_results()
   local excess, oldest_kept = counter('resultBytes') - result_bound(), now - bound('retentionMs')
-  local freed, last = 0, nil
+  local freed, last, last_ms = 0, nil, nil
   for _ = 1, MOST_EVICTED_AT_ONCE do
-    local ms, sequence, bytes = string.match(redis.call('LINDEX', SIZES, 0) or '', '^(%d+)-(%d+) (%d+)$')
+    local seq, ms, bytes = string.match(redis.call('LINDEX', SIZES, 0) or '', '^(%d+) (%d+) (%d+)$')
     if not ms then break end
     -- The newest is kept whatever its size, so that its producer can read it.
     if tonumber(ms) >= oldest_kept and (freed >= excess or redis.call('LLEN', SIZES) == 1) then break end
     redis.call('LPOP', SIZES)
-    freed, last = freed + bytes, ms .. '-' .. (sequence + 1)
+    freed, last, last_ms = freed + bytes, seq, ms
   end
   if not last then return end
-  redis.call('XTRIM', RESULTS, 'MINID', last)
+  redis.call('XTRIM', RESULTS, 'MINID', digits(last + 1))
+  redis.call('HSET', STATE, 'resultDroppedAt', last_ms)
   redis.call('HINCRBY', STATE, 'resultBytes', -freed)
 end
 
 local function keep_result(subject, result)
-  local entry = redis.call('XADD', RESULTS, '*', 'v', 1, 'seq', redis.call('HINCRBY', STATE, 'resultSeq', 1),
-    'subject', subject, 'result', result)
-  redis.call('RPUSH', SIZES, entry .. ' ' .. #result)
+  local seq = digits(redis.call('HINCRBY', STATE, 'resultSeq', 1))
+  local entry = redis.call('XADD', RESULTS, seq .. '-0', 'v', 1, 'time', iso_time(now), 'subject', subject, 'result', result)
+  redis.call('RPUSH', SIZES, seq .. ' ' .. digits(now) .. ' ' .. #result)
   redis.call('HINCRBY', STATE, 'resultBytes', #result)
   evict_results()
   return entry

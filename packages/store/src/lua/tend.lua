@@ -28,9 +28,10 @@ if present_ms > 0 and now - counter('tendedSince') > present_ms then
   for _, gone in ipairs(redis.call('ZRANGE', PRESENCE, '-inf', now, 'BYSCORE')) do remove('worker.lost', gone) end
 end
 
-local slots, largest_budget = 0, 0
+local statuses, slots, largest_budget = {}, 0, 0
 for _, present in ipairs(redis.call('ZRANGE', PRESENCE, now, '+inf', 'BYSCORE')) do
   local status = cjson.decode(redis.call('HGET', WORKERS, present) or '{}')
+  table.insert(statuses, status)
   slots, largest_budget = slots + (status.slots or 0), math.max(largest_budget, status.memoryBytes or 0)
 end
 redis.call('HSET', STATE, 'slots', slots, 'tendedAt', digits(now))
@@ -38,14 +39,18 @@ redis.call('HSET', STATE, 'slots', slots, 'tendedAt', digits(now))
 if largest_budget >= counter('largestBudget') or now - counter('largestBudgetAt') > RESTART_MS then
   redis.call('HSET', STATE, 'largestBudget', digits(largest_budget), 'largestBudgetAt', digits(now))
 end
+note_tiers(statuses, counter('largestBudget'))
 
 -- What the fleet can no longer run soon goes back, or it would stand in front of every newcomer.
-for _ = 1, -room() do
-  local id = redis.call('ZPOPMAX', OUTBOX)[1]
-  if not id then break end
+local function take_back(id)
   local entry = entry_of(id)
+  redis.call('ZREM', OUTBOX, id)
   deactivate(id, entry.subject)
   join_lane(id, entry)
+end
+local tiers = read_tiers()
+for _, id in ipairs((tiers or room() < 0) and redis.call('ZRANGE', OUTBOX, 0, -1, 'REV') or {}) do
+  if room() < 0 or (tiers and is_crowded_out(id, tiers)) then take_back(id) end
 end
 
 -- Whoever released or fetched these may have died. Telling BullMQ twice is harmless.

@@ -1,0 +1,91 @@
+import { duration, type Entry, isExecfleetError, parseOrThrow, type Selection, timeSchema } from '@execfleet/protocol';
+import { type AuditSource, type SourceFlags, withAuditSource } from '../audit-source.ts';
+import { describeEvent } from '../describe-event.ts';
+import { countFlag } from '../flags.ts';
+import { interruptions } from '../interruption.ts';
+import { printLines, tell } from '../terminal.ts';
+
+const DEFAULT_LINES = 10;
+
+interface FilterFlags extends SourceFlags {
+  from?: string;
+  since?: string;
+  until?: string;
+  subject?: string;
+  job?: string;
+  kind?: string[];
+}
+
+export async function exportAll(flags: FilterFlags & { text?: boolean }): Promise<void> {
+  const selection = selectionFrom(flags);
+  const signal = interruptions();
+  await withAuditSource(flags, async (source) => {
+    for await (const { entries } of source.read({ ...selection, signal })) await print(entries, !flags.text);
+  });
+  // An export that was cut short must not pass for a whole one.
+  signal.throwIfAborted();
+}
+
+export async function tail(flags: FilterFlags & { lines?: string; follow: boolean; json?: boolean }): Promise<void> {
+  const selection = selectionFrom(flags);
+  const hasStart = selection.from !== undefined || selection.since !== undefined;
+  const lines =
+    flags.lines === undefined ? (hasStart ? undefined : DEFAULT_LINES) : countFlag('--lines', flags.lines, 0);
+  const signal = interruptions();
+  await withAuditSource(flags, async (source) => {
+    const from = lines === undefined ? selection.from : await startOfLast(lines, source, selection, signal);
+    for await (const { entries } of source.read({ ...selection, from, follow: flags.follow, signal }))
+      await print(entries, flags.json);
+  });
+}
+
+/** Looks further and further back, until it has found that many events that match. */
+async function startOfLast(
+  lines: number,
+  source: AuditSource,
+  selection: Selection,
+  signal: AbortSignal,
+): Promise<number> {
+  const { events } = await source.standing();
+  let floor = Math.max(selection.from ?? 1, 1);
+  for (let span = lines; lines > 0; span *= 8) {
+    const from = Math.max(events - span + 1, floor);
+    let found: number[] = [];
+    try {
+      for await (const { entries } of source.read({ ...selection, from, signal })) {
+        found = [...found, ...entries.flatMap(({ seq }) => (seq <= events ? [seq] : []))].slice(-lines);
+      }
+    } catch (error) {
+      if (!isExecfleetError(error, 'behind_retention') || error.details.oldest === undefined) throw error;
+      tell(`looking no further back: ${error.message}`);
+      floor = error.details.oldest;
+      continue;
+    }
+    if (found.length === lines || from === floor || signal.aborted) return found[0] ?? events + 1;
+  }
+  return events + 1;
+}
+
+function print(entries: Entry[], asJson: boolean | undefined): Promise<void> {
+  return printLines(entries.map(({ json }) => (asJson ? json : describeEvent(json))));
+}
+
+function selectionFrom({ from, since, until, subject, job, kind }: FilterFlags): Selection {
+  return {
+    from: from === undefined ? undefined : countFlag('--from', from, 1),
+    since: timeFlag('--since', since),
+    until: timeFlag('--until', until),
+    subject,
+    jobId: job?.trim(),
+    kind: kind?.flatMap((list) => list.split(',')).map((each) => each.trim()),
+  };
+}
+
+function timeFlag(flag: string, written: string | undefined): string | undefined {
+  if (written === undefined) return undefined;
+  const isAgo = /^[\d.]+ ?[a-z]+$/i.test(written.trim());
+  const time = isAgo
+    ? new Date(Date.now() - parseOrThrow(duration({ min: 0, max: Date.now() }), written, flag))
+    : written.trim();
+  return parseOrThrow(timeSchema, time, flag);
+}

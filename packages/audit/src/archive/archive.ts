@@ -1,0 +1,17 @@
+import type { Page, Receipt } from '@execfleet/protocol';
+
+/** The sealed events, read from the notary's directory or over HTTP. */
+export interface Archive {
+  /** The latest. */
+  checkpoint(): Promise<string>;
+  /** `next` is `from` if nothing has been sealed from there on. */
+  page(from: number): Promise<Page>;
+  /** Of the first event at or after a time, or else of the next to be sealed. */
+  seqAt(time: string): Promise<number>;
+  /** Some leaf hashes, from a seq on. */
+  leaves(from: number): Promise<Buffer[]>;
+  inclusion(seq: number, size: number): Promise<Buffer[]>;
+  consistency(earlier: number, later: number): Promise<Buffer[]>;
+  /** Throws `not_found` if none of the job's events has been sealed. */
+  receipt(jobId: string): Promise<Receipt>;
+}

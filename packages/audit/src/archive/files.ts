@@ -1,0 +1,59 @@
+import { closeSync, fsyncSync, openSync, readSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { ExecfleetError } from '@execfleet/protocol';
+
+const SEGMENT_NAME = /^\d{16}\.jsonl\.gz$/;
+
+export function archiveFiles(directory: string) {
+  const segments = join(directory, 'segments');
+  return {
+    state: join(directory, 'state.json'),
+    checkpoints: join(directory, 'checkpoints'),
+    tree: join(directory, 'tree'),
+    blocks: join(directory, 'blocks'),
+    jobs: join(directory, 'jobs'),
+    segments,
+    segment: (firstSeq: number): string => join(segments, `${String(firstSeq).padStart(16, '0')}.jsonl.gz`),
+  };
+}
+
+export type ArchiveFiles = ReturnType<typeof archiveFiles>;
+
+/** The seq that each starts with, in order. */
+export function segmentsAmong(names: string[]): number[] {
+  return names
+    .filter((name) => SEGMENT_NAME.test(name))
+    .sort()
+    .map((name) => Number.parseInt(name, 10));
+}
+
+export function readAt(file: string, position: number, length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(length);
+  const fd = openSync(file, 'r');
+  try {
+    if (readSync(fd, bytes, 0, length, position) < length) throw damaged(`${file} is too short`);
+    return bytes;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** After a crash the file has its old content or its new, whole. */
+export function replaceDurably(file: string, content: string): void {
+  writeFileSync(`${file}.new`, content, { flush: true });
+  renameSync(`${file}.new`, file);
+  syncDirectory(dirname(file));
+}
+
+export function syncDirectory(directory: string): void {
+  const fd = openSync(directory, 'r');
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function damaged(problem: string): ExecfleetError {
+  return new ExecfleetError('not_verified', `the archive is damaged: ${problem}; restore it from a copy`);
+}

@@ -1,0 +1,110 @@
+import { readdirSync } from 'node:fs';
+import { type Entry, ExecfleetError, KIB, quote } from '@execfleet/protocol';
+import { readEvent } from '../event-line.ts';
+import { leafHash } from '../merkle.ts';
+import { consistencyRanges, inclusionRanges } from '../proofs.ts';
+import type { Archive } from './archive.ts';
+import { findBlock, readBlock } from './blocks.ts';
+import { archiveFiles, damaged, segmentsAmong } from './files.ts';
+import { findTagged } from './job-index.ts';
+import { type ArchiveState, readState } from './state.ts';
+import { readLeaves, readRoots } from './tree-file.ts';
+
+const PAGE_EVENTS = 500;
+const PAGE_BYTES = 256 * KIB;
+const LEAVES_AT_ONCE = 10_000;
+
+export interface LocalArchive extends Archive {
+  /** The files of events, in order. */
+  segments(): string[];
+}
+
+export function hasArchive(directory: string): boolean {
+  return readState(archiveFiles(directory)) !== undefined;
+}
+
+/** It takes no lock, and sees only what has been sealed, so it is safe beside a running notary. */
+export function readArchive(directory: string): LocalArchive {
+  const files = archiveFiles(directory);
+
+  function current(): ArchiveState {
+    const state = readState(files);
+    if (state) return state;
+    throw new ExecfleetError('not_found', `there is no archive in ${directory}; name the notary's with --notary-dir`);
+  }
+
+  function checkSizes(smaller: number, larger: number, least: number): void {
+    const { size } = current();
+    if (least <= smaller && smaller <= larger && larger <= size) return;
+    throw new ExecfleetError(
+      'not_found',
+      `the archive has ${size} events, and so no proof from ${smaller} to ${larger}`,
+    );
+  }
+
+  /** Damage is reported here, and not passed on to a reader that does not verify. */
+  function eventsIn(block: number): Entry[] {
+    const entries = readBlock(files, block);
+    const start = (entries[0]?.seq ?? 1) - 1;
+    const leaves = readLeaves(files.tree, { start, end: start + entries.length });
+    const altered = entries.find(({ json }, at) => !leaves[at]?.equals(leafHash(json)));
+    if (altered) throw damaged(`event ${altered.seq} does not match its hash`);
+    return entries;
+  }
+
+  return {
+    checkpoint: async () => current().checkpoint,
+    segments: () => current() && segmentsAmong(readdirSync(files.segments)).map(files.segment),
+
+    async page(from) {
+      const { blocks } = current();
+      const entries: Entry[] = [];
+      for (let block = findBlock(files, blocks, 'lastSeq', from); block < blocks; block++) {
+        const more = eventsIn(block).filter(({ seq }) => seq >= from);
+        entries.push(...more);
+        if (entries.length >= PAGE_EVENTS || entries.reduce((sum, { json }) => sum + json.length, 0) > PAGE_BYTES)
+          break;
+      }
+      return { entries, next: from + entries.length };
+    },
+
+    async seqAt(time) {
+      const { blocks, size } = current();
+      const block = findBlock(files, blocks, 'latestMs', Date.parse(time));
+      const entries = block < blocks ? eventsIn(block) : [];
+      return entries.find(({ json }) => (readEvent(json)?.time ?? '') >= time)?.seq ?? entries[0]?.seq ?? size + 1;
+    },
+
+    leaves: async (from) =>
+      readLeaves(files.tree, { start: from - 1, end: Math.min(from - 1 + LEAVES_AT_ONCE, current().size) }),
+
+    async inclusion(seq, size) {
+      checkSizes(seq, size, 1);
+      return readRoots(files.tree, inclusionRanges(seq - 1, size));
+    },
+
+    async consistency(earlier, later) {
+      checkSizes(earlier, later, 0);
+      return readRoots(files.tree, consistencyRanges(earlier, later));
+    },
+
+    async receipt(jobId) {
+      const { size, blocks, checkpoint } = current();
+      const tagged = new Set(await findTagged(files.jobs, size, jobId));
+      const events = [...new Set([...tagged].map((seq) => findBlock(files, blocks, 'lastSeq', seq)))]
+        .flatMap((block) =>
+          eventsIn(block).filter(({ seq, json }) => tagged.has(seq) && readEvent(json)?.jobId === jobId),
+        )
+        .map(({ seq, json }) => {
+          const proof = readRoots(files.tree, inclusionRanges(seq - 1, size));
+          return { event: json, proof: proof.map((hash) => hash.toString('base64')) };
+        });
+      if (events.length === 0) throw noSealedJob(jobId);
+      return { v: 1, jobId, checkpoint, events };
+    },
+  };
+}
+
+export function noSealedJob(jobId: string): ExecfleetError {
+  return new ExecfleetError('not_found', `the archive has no event of job ${quote(jobId)}`);
+}

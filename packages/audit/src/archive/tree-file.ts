@@ -1,0 +1,37 @@
+// The root of every perfect subtree, leaves included, in the order in which they were completed.
+import { Frontier, HASH_BYTES, rootOver, type Subtree, subtreesOf } from '../merkle.ts';
+import type { Range } from '../proofs.ts';
+import { readAt } from './files.ts';
+
+export function treeBytesFor(size: number): number {
+  let ones = 0;
+  for (let rest = size; rest > 0; rest = Math.floor(rest / 2)) ones += rest % 2;
+  return (2 * size - ones) * HASH_BYTES;
+}
+
+export function readFrontier(file: string, size: number): Frontier {
+  return new Frontier(size, readSubtrees(file, { start: 0, end: size }));
+}
+
+export function readRoots(file: string, ranges: Range[]): Buffer[] {
+  return ranges.map((range) => rootOver(readSubtrees(file, range)));
+}
+
+export function readLeaves(file: string, { start, end }: Range): Buffer[] {
+  if (start >= end) return [];
+  const base = treeBytesFor(start);
+  const bytes = readAt(file, base, treeBytesFor(end) - base);
+  return Array.from({ length: end - start }, (_, offset) => {
+    const at = treeBytesFor(start + offset) - base;
+    return bytes.subarray(at, at + HASH_BYTES);
+  });
+}
+
+function readSubtrees(file: string, { start, end }: Range): Buffer[] {
+  return subtreesOf(start, end).map((subtree) => readAt(file, positionOf(subtree), HASH_BYTES));
+}
+
+function positionOf({ level, index }: Subtree): number {
+  const lastLeaf = (index + 1) * 2 ** level - 1;
+  return treeBytesFor(lastLeaf) + level * HASH_BYTES;
+}

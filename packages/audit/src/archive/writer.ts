@@ -1,0 +1,224 @@
+import type { KeyObject } from 'node:crypto';
+import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
+import { type AuditEvent, ExecfleetError, isExecfleetError, KIB, MIB, quote } from '@execfleet/protocol';
+import { openCheckpoint, originFor, signCheckpoint } from '../checkpoint.ts';
+import { Frontier, leafHash } from '../merkle.ts';
+import { BEFORE_THE_FIRST, BLOCK_RECORD_BYTES, type Block, blockAt, encodeBlock, findBlock } from './blocks.ts';
+import { type ArchiveFiles, archiveFiles, damaged, segmentsAmong, syncDirectory } from './files.ts';
+import { TAG_BYTES, tagOf } from './job-index.ts';
+import { type ArchiveState, readState, writeState } from './state.ts';
+import { readFrontier, readLeaves, treeBytesFor } from './tree-file.ts';
+
+const BLOCK_BYTES = 256 * KIB;
+const SEGMENT_BYTES = 64 * MIB;
+
+const compress = promisify(gzip);
+
+export interface ReadEntry {
+  json: string;
+  event: AuditEvent;
+}
+
+export interface WriterOptions {
+  namespace: string;
+  key: KeyObject;
+  segmentBytes?: number;
+}
+
+/** Events are staged, and then sealed. The caller holds the directory's lock. */
+export class ArchiveWriter {
+  /** As it is on disk. */
+  state: ArchiveState;
+  readonly origin: string;
+
+  readonly #files: ArchiveFiles;
+  readonly #options: WriterOptions;
+  #tree = new Frontier();
+  #last = BEFORE_THE_FIRST;
+  #blocks = 0;
+  #writing: Promise<void> = Promise.resolve();
+  readonly #unsynced = new Set<string>();
+
+  constructor(directory: string, options: WriterOptions) {
+    this.#files = archiveFiles(directory);
+    this.#options = options;
+    this.origin = originFor(options.namespace, options.key);
+    this.state = readState(this.#files) ?? this.#create();
+    this.#recover();
+  }
+
+  /** With the staged events. */
+  get size(): number {
+    return this.#tree.size;
+  }
+
+  get root(): Buffer {
+    return this.#tree.root();
+  }
+
+  /** The length of all sealed events together. */
+  get sealedBytes(): number {
+    return blockAt(this.#files, this.state.blocks - 1).eventBytes;
+  }
+
+  /** The last seq that lies before the newest `bytes` of sealed events. */
+  seqBefore(bytes: number): number {
+    const block = findBlock(this.#files, this.state.blocks, 'eventBytes', this.sealedBytes - bytes + 1);
+    return blockAt(this.#files, block - 1).lastSeq;
+  }
+
+  /** True if this is the event that has been sealed or staged under that seq. */
+  has(seq: number, json: string): boolean {
+    return (
+      seq >= 1 &&
+      seq <= this.size &&
+      readLeaves(this.#files.tree, { start: seq - 1, end: seq })[0]?.equals(leafHash(json)) === true
+    );
+  }
+
+  /** They must be the next in the log. The last block may still be being compressed when this resolves. */
+  async stage(entries: ReadEntry[]): Promise<void> {
+    let [start, length] = [0, 0];
+    for (const [at, { json }] of entries.entries()) {
+      length += json.length;
+      if (length < BLOCK_BYTES && at < entries.length - 1) continue;
+      await this.#stageBlock(entries.slice(start, at + 1));
+      [start, length] = [at + 1, 0];
+    }
+  }
+
+  /** Once this resolves, the staged events and their checkpoint outlast a crash. */
+  async seal(): Promise<void> {
+    await this.#writing;
+    await Promise.all([...this.#unsynced].map(syncFile));
+    this.#unsynced.clear();
+    syncDirectory(this.#files.segments);
+    const { size, root, origin, state } = this;
+    const checkpoint = signCheckpoint({ origin, size, root }, this.#options.key);
+    const historyBytes = state.historyBytes + Buffer.byteLength(state.checkpoint);
+    this.amend({ size, blocks: this.#blocks, checkpoint, historyBytes, broken: undefined });
+    this.#append(this.#files.checkpoints, checkpoint);
+  }
+
+  amend(changes: Partial<ArchiveState>): void {
+    const state = { ...this.state, ...changes };
+    writeState(this.#files, state);
+    this.state = state;
+  }
+
+  async dropStaged(): Promise<void> {
+    await this.#writing.catch(() => {});
+    this.#writing = Promise.resolve();
+    this.state = readState(this.#files) ?? this.state;
+    this.#recover();
+  }
+
+  async #stageBlock(entries: ReadEntry[]): Promise<void> {
+    const text = Buffer.from(`${entries.map(({ json }) => json).join('\n')}\n`);
+    const compressed = compress(text, { level: 4, chunkSize: BLOCK_BYTES });
+    const [nodes, tags] = [[] as Buffer[], Buffer.alloc(entries.length * TAG_BYTES)];
+    let latest = '';
+    for (const [at, { json, event }] of entries.entries()) {
+      this.#tree.add(leafHash(json), (node) => nodes.push(node));
+      tags.writeUInt32BE(tagOf(event.jobId), at * TAG_BYTES);
+      if (event.time > latest) latest = event.time;
+    }
+    this.#append(this.#files.tree, Buffer.concat(nodes));
+    this.#append(this.#files.jobs, tags);
+
+    const facts = { lastSeq: this.size, eventBytes: text.length - entries.length, latestMs: Date.parse(latest) || 0 };
+    await this.#writing;
+    this.#writing = compressed.then((member) => this.#writeBlock(member, facts));
+    // Whoever next waits for it hears of a failure.
+    this.#writing.catch(() => {});
+  }
+
+  #writeBlock(
+    member: Buffer,
+    { lastSeq, eventBytes, latestMs }: Pick<Block, 'lastSeq' | 'eventBytes' | 'latestMs'>,
+  ): void {
+    const last = this.#last;
+    const isFull = last.offset + last.length >= (this.#options.segmentBytes ?? SEGMENT_BYTES);
+    this.#last = {
+      lastSeq,
+      segment: isFull ? last.lastSeq + 1 : last.segment,
+      offset: isFull ? 0 : last.offset + last.length,
+      length: member.length,
+      eventBytes: last.eventBytes + eventBytes,
+      latestMs: Math.max(last.latestMs, latestMs),
+    };
+    this.#append(this.#files.segment(this.#last.segment), member);
+    this.#append(this.#files.blocks, encodeBlock(this.#last));
+    this.#blocks++;
+  }
+
+  #append(file: string, content: Buffer | string): void {
+    appendFileSync(file, content);
+    this.#unsynced.add(file);
+  }
+
+  #create(): ArchiveState {
+    const { namespace, key } = this.#options;
+    mkdirSync(this.#files.segments, { recursive: true });
+    if (readdirSync(this.#files.segments).length > 0) throw damaged(`it has segments, but no ${this.#files.state}`);
+    const checkpoint = signCheckpoint({ origin: this.origin, size: 0, root: this.root }, key);
+    const state = { v: 1, namespace, size: 0, blocks: 0, checkpoint, historyBytes: 0 } as const;
+    writeState(this.#files, state);
+    return state;
+  }
+
+  /** Checks the files against the checkpoint, and only then cuts off what was never sealed. */
+  #recover(): void {
+    const [files, { size, blocks, checkpoint, historyBytes }] = [this.#files, this.state];
+    const signed = this.#openOwnCheckpoint();
+    const lengths = new Map([
+      [files.tree, treeBytesFor(size)],
+      [files.jobs, size * TAG_BYTES],
+      [files.blocks, blocks * BLOCK_RECORD_BYTES],
+      [files.checkpoints, historyBytes],
+    ]);
+    for (const entry of lengths) requireLength(...entry);
+    this.#tree = readFrontier(files.tree, size);
+    this.#last = blockAt(files, blocks - 1);
+    this.#blocks = blocks;
+    if (signed.size !== size || this.#last.lastSeq !== size || !signed.root.equals(this.root)) {
+      throw damaged(`its files do not match the checkpoint in ${files.state}`);
+    }
+    const { segment, offset, length } = this.#last;
+    requireLength(files.segment(segment), offset + length);
+
+    for (const [file, bytes] of lengths.set(files.segment(segment), offset + length))
+      if (existsSync(file)) truncateSync(file, bytes);
+    for (const first of segmentsAmong(readdirSync(files.segments))) if (first > segment) rmSync(files.segment(first));
+    // An earlier writer may have died just before this, and Redis is about to be trimmed on the state's word.
+    syncDirectory(dirname(files.state));
+    this.#unsynced.clear();
+    this.#append(files.checkpoints, checkpoint);
+  }
+
+  #openOwnCheckpoint() {
+    const { namespace, checkpoint } = this.state;
+    const refuse = (problem: string) =>
+      new ExecfleetError('invalid_args', `the archive at ${this.#files.state} ${problem}`);
+    if (namespace !== this.#options.namespace)
+      throw refuse(`is of the namespace ${quote(namespace)}; give each namespace a --notary-dir of its own`);
+    try {
+      return openCheckpoint(checkpoint, [this.#options.key]);
+    } catch (error) {
+      throw isExecfleetError(error) ? refuse("was not signed with this notary's key") : error;
+    }
+  }
+}
+
+function requireLength(file: string, bytes: number): void {
+  if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) < bytes) throw damaged(`${file} is missing or too short`);
+}
+
+async function syncFile(file: string): Promise<void> {
+  const handle = await open(file, 'a');
+  await handle.datasync().finally(() => handle.close());
+}

@@ -1,0 +1,13 @@
+export type { Archive } from './archive/archive.ts';
+export { archiveFiles, replaceDurably } from './archive/files.ts';
+export { hasArchive, type LocalArchive, noSealedJob, readArchive } from './archive/reader.ts';
+export { readState } from './archive/state.ts';
+export { ArchiveWriter, type ReadEntry } from './archive/writer.ts';
+export { type Checkpoint, openCheckpoint, readUnverifiedCheckpoint, splitCheckpoints } from './checkpoint.ts';
+export { readEvent, seqOf } from './event-line.ts';
+export { tryLock } from './file-lock.ts';
+export { fingerprintOf, fromBase64 } from './keys.ts';
+export { provesConsistency, provesInclusion } from './proofs.ts';
+export { checkReceipt, type ProvenJob } from './receipt.ts';
+export { checkResultSignature, type ResultSigner, resultSigner } from './result-signature.ts';
+export { type LogReport, type LogSource, verifyLog } from './verify-log.ts';

@@ -1,0 +1,46 @@
+import type { KeyObject } from 'node:crypto';
+import { type AuditEvent, digestOf, ExecfleetError, quote, type Receipt, type Result } from '@execfleet/protocol';
+import { openCheckpoint } from './checkpoint.ts';
+import { readEvent } from './event-line.ts';
+import { fromBase64 } from './keys.ts';
+import { leafHash } from './merkle.ts';
+import { provesInclusion } from './proofs.ts';
+
+export interface ProvenJob {
+  jobId: string;
+  /** The log, and how many events it had. */
+  origin: string;
+  size: number;
+  events: AuditEvent[];
+}
+
+/** Throws `not_verified` unless every event is in the signed log, and `result` is the one that they record. */
+export function checkReceipt(receipt: Receipt, notaryKeys: readonly KeyObject[], result?: Result): ProvenJob {
+  const { jobId } = receipt;
+  const head = openCheckpoint(receipt.checkpoint, notaryKeys);
+  const events: AuditEvent[] = [];
+  for (const { event: line, proof } of receipt.events) {
+    const event = readEvent(line);
+    const which = `event ${events.length + 1} of the receipt`;
+    if (!event || !provesInclusion(leafHash(line), event.seq - 1, head, proof.map(fromBase64))) {
+      throw bad(`${which} is not in the signed log: it or its proof has been changed`);
+    }
+    if (event.jobId !== jobId) throw bad(`${which} is not about job ${quote(jobId)}`);
+    if (event.seq <= (events.at(-1)?.seq ?? 0)) throw bad(`${which} is repeated or out of order`);
+    events.push(event);
+  }
+
+  if (result) {
+    const endings = events.filter(({ kind }) => kind === 'job.finished');
+    if (endings.length === 0) throw bad('the receipt records no result: the job had not ended when it was made');
+    if (result.evicted) throw bad('the result was evicted, and what is left of it cannot be checked');
+    if (endings.some(({ payload }) => payload.resultSha256 !== digestOf(result))) {
+      throw bad(`the result is not the one that job ${quote(jobId)} gave`);
+    }
+  }
+  return { jobId, origin: head.origin, size: head.size, events };
+}
+
+function bad(problem: string): ExecfleetError {
+  return new ExecfleetError('not_verified', problem);
+}

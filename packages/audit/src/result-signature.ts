@@ -1,0 +1,35 @@
+import { type KeyObject, sign, verify } from 'node:crypto';
+import { digestOf, ExecfleetError, quote, type Result } from '@execfleet/protocol';
+import { fingerprintOf, fromBase64 } from './keys.ts';
+
+export type ResultSigner = (result: Result) => Result;
+
+export function resultSigner(privateKey: KeyObject): ResultSigner {
+  const key = fingerprintOf(privateKey);
+  return (result) => {
+    const value = sign(null, statementOf(result), privateKey).toString('base64');
+    return { ...result, provenance: { ...result.provenance, signature: { key, value } } };
+  };
+}
+
+/** Returns the fingerprint of the key that signed the result, or throws `not_verified`. */
+export function checkResultSignature(result: Result, workerKeys: readonly KeyObject[]): string {
+  const { signature } = result.provenance;
+  if (result.evicted) throw bad('was evicted, and what is left of it has no signature');
+  if (!signature) throw bad('has no signature, so no worker vouches for it');
+  const key = workerKeys.find((each) => fingerprintOf(each) === signature.key);
+  if (!key) throw bad(`is signed with the key ${quote(signature.key)}, which is not among the workers' keys`);
+  if (!verify(null, statementOf(result), key, fromBase64(signature.value)))
+    throw bad('has been changed since it was signed');
+  return signature.key;
+}
+
+/** It covers the whole result, or a true provenance could be put on a false ending. */
+function statementOf(result: Result): Buffer {
+  const unsigned = { ...result, provenance: { ...result.provenance, signature: null } };
+  return Buffer.from(`execfleet result v1\n${digestOf(unsigned)}\n`);
+}
+
+function bad(problem: string): ExecfleetError {
+  return new ExecfleetError('not_verified', `the result ${problem}`);
+}

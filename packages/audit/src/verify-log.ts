@@ -1,0 +1,100 @@
+import type { Checkpoint } from './checkpoint.ts';
+import { seqOf } from './event-line.ts';
+import { Frontier, leafHash } from './merkle.ts';
+import { eventsFrom, MOST_PROBLEMS, SequenceCheck } from './sequence-check.ts';
+
+const BREAK = '{"jobId":null,"kind":"audit.break"';
+
+export interface LogSource {
+  /** Every line from the first, a batch at a time. Blank ones are skipped. */
+  lines(): AsyncIterable<string[]>;
+  /**
+   * The notary's leaf hashes from a seq on, as many as it likes. They serve to place an edit, for which `lines` is
+   * read again, and are believed only if they add up to the signed root.
+   */
+  leaves?(from: number): Promise<Buffer[]>;
+}
+
+export interface LogReport {
+  /** How many events the latest checkpoint covers. */
+  sealed: number;
+  /** Events beyond that, of which only the numbering has been checked. */
+  unsealed: number;
+  /** The sealed events that record a break, at which an operator let the notary go on. */
+  breaks: number[];
+  /** Empty if the log is sound. */
+  problems: string[];
+}
+
+/** The checkpoints' signatures must have been checked. If the log has each one's root, they are consistent too. */
+export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): Promise<LogReport> {
+  const heads = checkpoints.toSorted((one, other) => one.size - other.size);
+  const latest = heads.at(-1) as Checkpoint;
+  const [tree, sequence] = [new Frontier(), new SequenceCheck()];
+  const [verdicts, breaks] = [[] as boolean[], [] as number[]];
+  function compare(): void {
+    for (let head = heads[verdicts.length]; head?.size === tree.size; head = heads[verdicts.length]) {
+      verdicts.push(head.root.equals(tree.root()));
+    }
+  }
+
+  compare();
+  await eachEvent(source, (event, line) => {
+    sequence.see(seqOf(event), line);
+    tree.add(leafHash(event));
+    if (tree.size <= latest.size && event.startsWith(BREAK)) breaks.push(tree.size);
+    compare();
+  });
+
+  const problems = sequence.problems();
+  if (tree.size < latest.size && sequence.reached < latest.size) {
+    problems.push(`the end has been cut off: ${eventsFrom(sequence.reached + 1, latest.size)} missing`);
+  }
+  const firstBad = heads.findIndex((_, at) => verdicts[at] !== true);
+  const bad = heads[firstBad];
+  if (bad && verdicts.includes(true, firstBad)) {
+    problems.push(
+      `the checkpoints are not consistent: the log matches a later one, but not the one of ${bad.size} events`,
+    );
+  } else if (bad) {
+    problems.push(...(await alteredLines(source, latest).catch(() => [])));
+    const range = eventsFrom((heads[firstBad - 1]?.size ?? 0) + 1, bad.size);
+    if (problems.length === 0)
+      problems.push(`${range} not as signed; to narrow that down takes the notary's archive, or more checkpoints`);
+  }
+  return { sealed: latest.size, unsealed: Math.max(tree.size - latest.size, 0), breaks, problems };
+}
+
+async function eachEvent(source: LogSource, use: (event: string, line: number) => Promise<void> | void): Promise<void> {
+  let line = 0;
+  for await (const batch of source.lines()) {
+    for (const event of batch) {
+      line++;
+      const waiting = event === '' ? undefined : use(event, line);
+      if (waiting) await waiting;
+    }
+  }
+}
+
+async function alteredLines(source: LogSource, { size, root }: Checkpoint): Promise<string[]> {
+  const { leaves } = source;
+  if (!leaves) return [];
+  const tree = new Frontier();
+  while (tree.size < size) {
+    const more = (await leaves(tree.size + 1)).slice(0, size - tree.size);
+    if (more.length === 0) return [];
+    for (const leaf of more) tree.add(leaf);
+  }
+  if (!tree.root().equals(root)) return [];
+
+  const altered: string[] = [];
+  let window = { from: 1, hashes: [] as Buffer[] };
+  await eachEvent(source, async (event, line) => {
+    const seq = seqOf(event);
+    if (!(Number.isInteger(seq) && seq >= 1 && seq <= size) || altered.length === MOST_PROBLEMS) return;
+    if (!window.hashes[seq - window.from]) window = { from: seq, hashes: await leaves(seq) };
+    if (!window.hashes[seq - window.from]?.equals(leafHash(event)))
+      altered.push(`line ${line}: this is not event ${seq} as it was signed`);
+  });
+  return altered;
+}

@@ -1,0 +1,4 @@
+// What the notary's API shares with the gateway.
+export { addArchiveRoutes } from './archive-routes.ts';
+export { authenticate } from './context.ts';
+export { createApp, type Endpoint, listen } from './server.ts';

@@ -1,0 +1,38 @@
+// The operator's word that the notary may go on after a break. It travels as a file, so only its host can give it.
+import { readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { archiveFiles, readState, replaceDurably } from '@execfleet/audit';
+import { ExecfleetError } from '@execfleet/protocol';
+import { z } from 'zod';
+
+const acceptanceSchema = z.object({ id: z.string(), reason: z.string() });
+
+const fileIn = (directory: string): string => join(directory, 'acceptance.json');
+
+/** Returns the problem that has been accepted, and a way to tell whether the notary has gone on. */
+export function acceptBreak(directory: string, reason: string): { problem: string; isMended(): boolean } {
+  const state = readState(archiveFiles(directory));
+  if (!state)
+    throw new ExecfleetError(
+      'not_found',
+      `there is no archive in ${directory}; run this on the notary's host, with its --notary-dir`,
+    );
+  if (!state.broken) throw new ExecfleetError('not_found', 'the notary has found no break');
+  const { id, problem } = state.broken;
+  replaceDurably(fileIn(directory), JSON.stringify({ id, reason }));
+  return { problem, isMended: () => readState(archiveFiles(directory))?.broken?.id !== id };
+}
+
+/** An acceptance is for one break, and does nothing for the next. */
+export function reasonToAccept(directory: string, breakId: string): string | undefined {
+  try {
+    const { id, reason } = acceptanceSchema.parse(JSON.parse(readFileSync(fileIn(directory), 'utf8')));
+    return id === breakId ? reason : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function clearAcceptance(directory: string): void {
+  rmSync(fileIn(directory), { force: true });
+}

@@ -1,0 +1,42 @@
+import type { Archive } from '@execfleet/audit';
+import { addArchiveRoutes, authenticate, createApp, type Endpoint, listen } from '@execfleet/gateway/serving';
+import { createTokenVerifier, type Trust } from '@execfleet/policy';
+import { DEFAULTS, ExecfleetError } from '@execfleet/protocol';
+import type { Store } from '@execfleet/store';
+import type { Logger } from 'pino';
+
+interface Served {
+  store: Store;
+  archive: Archive;
+  namespace: string;
+  whyNotReady(): string | undefined;
+  log: Logger;
+}
+
+export async function serveArchive(
+  { trust, port = DEFAULTS.notaryPort, ...rest }: Endpoint & { trust: Trust },
+  { store, archive, namespace, whyNotReady, log }: Served,
+) {
+  const endpoint = { ...rest, port };
+  const access = { store, tokens: createTokenVerifier(trust, namespace) };
+  const app = createApp('the notary', endpoint, log);
+  app.get('/ready', async () => {
+    const problem = whyNotReady();
+    if (problem) throw new ExecfleetError('unavailable', problem);
+    return { status: 'ready' };
+  });
+  app.register(
+    async (routes) => {
+      routes.addHook('onRequest', authenticate(access));
+      addArchiveRoutes(routes, async () => archive);
+    },
+    { prefix: '/v1' },
+  );
+  return {
+    url: await listen(app, 'the notary', endpoint),
+    stop: () => app.close(),
+    useTrust(next: Trust): void {
+      access.tokens = createTokenVerifier(next, namespace);
+    },
+  };
+}

@@ -1,0 +1,3 @@
+export { acceptBreak } from './acceptance.ts';
+export type { NotaryConfig } from './config.ts';
+export { type Notary, startNotary } from './notary.ts';

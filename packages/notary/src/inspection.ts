@@ -1,0 +1,77 @@
+// Reads the stream, trusting none of it. Each function gives what is wrong with it, if anything.
+import { type ArchiveWriter, type ReadEntry, readEvent } from '@execfleet/audit';
+import type { RawEntry, Store, Survey } from '@execfleet/store';
+
+export const PAGE = 1000;
+const PATROLLED_AT_ONCE = 100;
+
+export function problemIn({ last, length, trimmed }: Survey, size: number): string | undefined {
+  if (last < size) return `the stream has been rolled back: it ends at event ${last}, but ${size} have been sealed`;
+  if (length < 0) return 'the stream has been replaced by a key of another type';
+  if (trimmed >= Math.max(size, 1))
+    return `the stream has been trimmed through event ${trimmed}, but only ${size} have been sealed`;
+  const expected = last - trimmed;
+  if (length === expected) return undefined;
+  return `the stream has been ${length < expected ? 'trimmed' : 'added to'}: it should have the ${expected} events from ${trimmed + 1} to ${last}, but has ${length}`;
+}
+
+/** Stages events up to `last`, or until the deadline. Each page starts with the event before it, which must not have changed. */
+export async function stageNew(
+  store: Store,
+  writer: ArchiveWriter,
+  last: number,
+  deadline: number,
+): Promise<string | undefined> {
+  function pageAfter(seq: number): Promise<RawEntry[]> {
+    const page = store.readRaw('audit', String(seq), Math.min(PAGE, last - seq) + Number(seq > 0));
+    page.catch(() => {});
+    return page;
+  }
+
+  for (let coming = last > 0 ? pageAfter(writer.size) : undefined; coming; ) {
+    const { size } = writer;
+    const [page, end] = [await coming, Math.min(size + PAGE, last)];
+    coming = end < last && performance.now() < deadline ? pageAfter(end) : undefined;
+    if (size > 0 && !isSealed(writer, size, page.shift())) return changed(size);
+    const entries: ReadEntry[] = [];
+    for (let seq = size + 1; seq <= end; seq++) {
+      const entry = eventIn(page[entries.length], seq);
+      if (!entry) return `the stream has been altered: event ${seq} is missing or malformed`;
+      entries.push(entry);
+    }
+    await writer.stage(entries);
+  }
+  return undefined;
+}
+
+/** Goes round the sealed events that Redis still has, a few at each call, since readers are given those. */
+export function createPatrol(store: Store, writer: ArchiveWriter): (survey: Survey) => Promise<string | undefined> {
+  let from = 0;
+  return async ({ trimmed }) => {
+    if (from <= trimmed || from > writer.state.size) from = trimmed + 1;
+    const count = Math.min(PATROLLED_AT_ONCE, writer.state.size - from + 1);
+    const page = count > 0 ? await store.readRaw('audit', String(from), count) : [];
+    for (let at = 0; at < count; at++) if (!isSealed(writer, from + at, page[at])) return changed(from + at);
+    from += count;
+    return undefined;
+  };
+}
+
+export function eventIn(entry: RawEntry | undefined, seq: number): ReadEntry | undefined {
+  const json = textOf(entry, seq);
+  const event = json === undefined ? undefined : readEvent(json);
+  return json !== undefined && event?.seq === seq ? { json, event } : undefined;
+}
+
+export function isSealed(writer: ArchiveWriter, seq: number, entry: RawEntry | undefined): boolean {
+  return writer.has(seq, textOf(entry, seq) ?? '');
+}
+
+function textOf(entry: RawEntry | undefined, seq: number): string | undefined {
+  const isWellFormed = entry?.id === `${seq}-0` && entry.fields.length === 2 && entry.fields[0] === 'event';
+  return isWellFormed ? entry.fields[1] : undefined;
+}
+
+function changed(seq: number): string {
+  return `the stream has been altered or rolled back: event ${seq} is not the one that was sealed`;
+}

@@ -1,0 +1,69 @@
+import { fingerprintOf, readArchive } from '@execfleet/audit';
+import type { Reloadable } from '@execfleet/policy';
+import { DEFAULTS, type Defer, sparingly, startOrUndo } from '@execfleet/protocol';
+import { type Chore, openStore, startChore } from '@execfleet/store';
+import type { NotaryConfig } from './config.ts';
+import { claimDirectory } from './directory.ts';
+import { provenanceLogger } from './provenance-log.ts';
+import { Sealer } from './sealer.ts';
+
+const EVERY_MS = 250;
+const STALLED_MS = 4000;
+/** For the last events to be sealed. It matters only when Redis is away. */
+const LAST_PASS_MS = 3000;
+const RECONNECT_MS = 1000;
+
+export interface Notary extends Reloadable {
+  url: string | undefined;
+  /** Seals what is waiting, and then stops. */
+  stop(): Promise<void>;
+}
+
+/** Resolves once it is the namespace's one notary. */
+export function startNotary(config: NotaryConfig): Promise<Notary> {
+  return startOrUndo((defer) => start(config, defer));
+}
+
+async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, 'stop'>> {
+  const { redisUrl, namespace, directory, provenanceLog, tailBytes = DEFAULTS.auditTailBytes, log } = config;
+  const { writer, key, holder, unlock } = claimDirectory(config);
+  defer(unlock);
+  const archive = readArchive(directory);
+  const logProvenance = provenanceLog === undefined ? undefined : provenanceLogger(provenanceLog, directory, archive);
+  const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS });
+  defer(store.close);
+  for (const warning of await store.vet()) if (!config.temporary) log.warn(warning);
+
+  const sealer = new Sealer({ store, writer, key, holder, directory, tailBytes, log });
+  defer(() => sealer.leaveOffice().catch(() => {}));
+  await sealer.takeOffice();
+  const complain = sparingly((reason) => log.error({ reason }, 'the notary is not sealing'));
+  const sealing = startChore(EVERY_MS, () => sealer.pass(), complain);
+  const complainOfLog = sparingly((reason) => log.error({ reason }, 'could not write the provenance log'));
+  const logging = logProvenance && startChore(2 * EVERY_MS, logProvenance, complainOfLog);
+  defer(async () => {
+    const giveUp = setTimeout(store.close, LAST_PASS_MS);
+    await lastPass(sealing, () => sealer.pass());
+    clearTimeout(giveUp);
+    if (logging) await lastPass(logging, logProvenance);
+  });
+  await sealing.firstPass;
+
+  const whyNotReady = (): string | undefined =>
+    writer.state.broken?.problem ??
+    (sealing.succeededWithin(STALLED_MS) ? undefined : 'the notary is not getting through to Redis, or to its disk');
+  const api =
+    config.api &&
+    (await (await import('./api.ts')).serveArchive(config.api, { store, archive, namespace, whyNotReady, log }));
+  if (api) defer(api.stop);
+  log.info(
+    { url: api?.url, origin: writer.origin, key: fingerprintOf(key), sealed: writer.state.size },
+    'notary ready',
+  );
+  return { url: api?.url, usePolicy() {}, useTrust: (trust) => api?.useTrust(trust) };
+}
+
+async function lastPass(chore: Chore, pass: () => Promise<unknown>): Promise<void> {
+  await chore.stop();
+  await pass().catch(() => {});
+}

@@ -1,0 +1,68 @@
+import { closeSync, existsSync, fstatSync, ftruncateSync, mkdirSync, openSync, readFileSync, readSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { type Archive, readEvent, replaceDurably } from '@execfleet/audit';
+import { ExecfleetError, KIB, messageOf, printable } from '@execfleet/protocol';
+
+const LONGEST_LINE = 64 * KIB;
+const LONGEST_PASS_MS = 500;
+
+/** Returns a pass that copies a line for each finished job from the archive, and resolves to true if more is waiting. */
+export function provenanceLogger(file: string, directory: string, archive: Archive): () => Promise<boolean> {
+  // The file's own last line shows how far a dead notary had got. This one is for when the file has been rotated.
+  const mark = join(directory, 'provenance-mark');
+  const resume = (): number =>
+    Math.max(lastSeqIn(file), existsSync(mark) ? Number(readFileSync(mark, 'utf8')) || 0 : 0) + 1;
+  let next: number | undefined = resume();
+
+  return async () => {
+    let from = next ?? resume();
+    let [lines, more] = ['', true];
+    for (const deadline = performance.now() + LONGEST_PASS_MS; more && performance.now() < deadline; ) {
+      const page = await archive.page(from);
+      lines += page.entries.map(({ json }) => lineFor(json)).join('');
+      [more, from] = [page.next > from, page.next];
+      await new Promise(setImmediate);
+    }
+    // Unknown until the write has gone through.
+    next = undefined;
+    if (lines !== '') {
+      const handle = await open(file, 'a', 0o640);
+      await handle
+        .appendFile(lines)
+        .then(() => handle.datasync())
+        .finally(() => handle.close());
+      replaceDurably(mark, String(from - 1));
+    }
+    next = from;
+    return more;
+  };
+}
+
+function lineFor(json: string): string {
+  const event = json.includes('"kind":"job.finished"') ? readEvent(json) : undefined;
+  if (event?.kind !== 'job.finished') return '';
+  const { seq, time, jobId, payload } = event;
+  return `${printable(JSON.stringify({ ...payload, jobId, time, seq }))}\n`;
+}
+
+/** Also removes a line that a crash left half written. */
+function lastSeqIn(file: string): number {
+  let fd: number | undefined;
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    fd = openSync(file, 'a+', 0o640);
+    const { size } = fstatSync(fd);
+    const end = Buffer.alloc(Math.min(size, 2 * LONGEST_LINE));
+    readSync(fd, end, 0, end.length, size - end.length);
+    const whole = end.lastIndexOf('\n') + 1;
+    if (whole < end.length && !'{"attempt":'.startsWith(end.toString('utf8', whole, whole + 11)))
+      throw new Error('it ends in text that is not a provenance line');
+    if (whole < end.length) ftruncateSync(fd, size - end.length + whole);
+    return Number(/"seq":(\d+)\}\n$/.exec(end.toString('utf8', 0, whole))?.[1] ?? 0);
+  } catch (error) {
+    throw new ExecfleetError('invalid_args', `cannot write the provenance log at ${file}: ${messageOf(error)}`);
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}

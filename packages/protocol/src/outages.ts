@@ -1,0 +1,22 @@
+import { DEFAULTS } from './defaults.ts';
+import { type ErrorCode, ExecfleetError, isExecfleetError } from './errors.ts';
+
+const RETRY_MS = 250;
+
+export function isPassing(error: unknown, code: ErrorCode): error is ExecfleetError {
+  return isExecfleetError(error, code) && !error.details.lasting;
+}
+
+/** For a reader that waits anyway: tries again for as long as an outage may last, and then gives `advice`. */
+export async function throughOutages<Value>(read: () => Promise<Value>, advice: string): Promise<Value> {
+  for (const deadline = performance.now() + DEFAULTS.outagePatienceMs; ; ) {
+    try {
+      return await read();
+    } catch (error) {
+      if (!isPassing(error, 'unavailable')) throw error;
+      if (performance.now() > deadline)
+        throw new ExecfleetError('unavailable', `${error.message}; ${advice}`, { lasting: true });
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
+}

@@ -1,0 +1,79 @@
+import {
+  type AuditEvent,
+  auditEventSchema,
+  type Entry,
+  groupSchema,
+  type Page,
+  readResult,
+  readVerbatim,
+  type StreamName,
+} from '@execfleet/protocol';
+import { auditOptionsSchema, consumeOptionsSchema, readId, readOptions, resultsOptionsSchema } from './call-options.ts';
+import type { NumberedResult, StreamClient } from './client.ts';
+import { consume } from './consume.ts';
+import { awaitCheckpoint } from './sealed.ts';
+import type { Transport } from './transport.ts';
+
+export function streamClient(transport: Transport): StreamClient {
+  function join(stream: StreamName, options: unknown): ReturnType<typeof consume> {
+    const { group, ...membership } = readOptions(consumeOptionsSchema, options);
+    return consume(transport, { stream, group }, membership);
+  }
+
+  return {
+    async *audit(options) {
+      const reading = readOptions(auditOptionsSchema, options);
+      yield* each(transport.read('audit', reading), eventOf, reading.signal);
+    },
+    async *results(options) {
+      const reading = readOptions(resultsOptionsSchema, options);
+      yield* each(transport.read('results', reading), resultOf, reading.signal);
+    },
+    async *consumeAudit(options) {
+      for await (const entry of join('audit', options)) yield { event: eventOf(entry), ack: entry.ack };
+    },
+    async *consumeResults(options) {
+      for await (const entry of join('results', options)) yield { result: resultOf(entry), ack: entry.ack };
+    },
+    deleteGroup: async (stream, group) => transport.deleteGroup(readOptions(groupSchema, { stream, group })),
+    checkpoint: () => awaitCheckpoint(transport.status),
+    async receipt(id) {
+      const jobId = readId(id);
+      // What has been sealed can be had with no notary running.
+      const failure = await awaitCheckpoint(transport.status).then(
+        () => undefined,
+        (error: unknown) => error,
+      );
+      const receipt = (await transport.archive().catch((error: unknown) => Promise.reject(failure ?? error))).receipt(
+        jobId,
+      );
+      if (!failure) return receipt;
+      const sealed = await receipt.catch(() => undefined);
+      if (sealed?.events.some(({ event }) => JSON.parse(event).kind === 'job.finished')) return sealed;
+      throw failure;
+    },
+  };
+}
+
+async function* each<Item>(
+  pages: AsyncIterable<Page>,
+  read: (entry: Entry) => Item,
+  signal?: AbortSignal,
+): AsyncGenerator<Item, void> {
+  for await (const { entries } of pages) {
+    for (const entry of entries) {
+      if (signal?.aborted) return;
+      yield read(entry);
+    }
+  }
+}
+
+function eventOf({ seq, json }: Entry): AuditEvent {
+  return readVerbatim(auditEventSchema, json, `audit event ${seq}`);
+}
+
+function resultOf({ seq, json }: Entry): NumberedResult {
+  return Object.defineProperty(readResult(json, `entry ${seq} of the result stream`), 'seq', {
+    value: seq,
+  }) as NumberedResult;
+}

@@ -1,0 +1,36 @@
+// Checks that need no fleet.
+import { KeyObject } from 'node:crypto';
+import { checkReceipt, checkResultSignature, type ProvenJob } from '@execfleet/audit';
+import { loadPublicKeys } from '@execfleet/policy/tokens';
+import { type Receipt, type Result, readResult, readVerbatim, receiptSchema } from '@execfleet/protocol';
+
+/** A PEM file, a directory of `*.pub`, or the keys themselves. */
+export type PublicKeys = string | KeyObject | readonly KeyObject[];
+
+/** Throws `not_verified` unless the notary sealed each of the receipt's events, and they record `result` if it is given. */
+export function verifyReceipt(receipt: Receipt, notaryKey: PublicKeys, result?: Result): ProvenJob {
+  const sound = readVerbatim(receiptSchema, JSON.stringify(receipt), 'the receipt');
+  return checkReceipt(sound, notaryKeysFrom(notaryKey), result === undefined ? undefined : asResult(result));
+}
+
+/** Throws `not_verified` unless one of the workers signed this very result. Returns that key's fingerprint. */
+export function verifyResult(result: Result, workerKeys: PublicKeys): string {
+  return checkResultSignature(asResult(result), workerKeysFrom(workerKeys));
+}
+
+export function notaryKeysFrom(given: PublicKeys): readonly KeyObject[] {
+  return keysFrom(given, "it is the file notary.pub in the notary's directory");
+}
+
+function workerKeysFrom(given: PublicKeys): readonly KeyObject[] {
+  return keysFrom(given, 'each worker writes its own to the directory "workers" in its state directory');
+}
+
+function keysFrom(given: PublicKeys, remedy: string): readonly KeyObject[] {
+  if (typeof given === 'string') return loadPublicKeys(given, remedy);
+  return given instanceof KeyObject ? [given] : given;
+}
+
+function asResult(given: unknown): Result {
+  return readResult(JSON.stringify(given), 'the result');
+}
