@@ -6,13 +6,18 @@ export const HASH_BYTES = 32;
 const pair = Buffer.alloc(1 + 2 * HASH_BYTES, 1);
 
 export function leafHash(event: string): Buffer {
-  return hash('sha256', `\0${event}`, 'buffer');
+  return sha256(`\0${event}`);
 }
 
 export function nodeHash(left: Buffer, right: Buffer): Buffer {
   pair.set(left, 1);
   pair.set(right, 1 + HASH_BYTES);
-  return hash('sha256', pair, 'buffer');
+  return sha256(pair);
+}
+
+// Through a string, so that the digest lands in Node's pool of small buffers. One of its own costs as much as the hashing.
+function sha256(content: string | Buffer): Buffer {
+  return Buffer.from(hash('sha256', content, 'binary'), 'binary');
 }
 
 /** A perfect subtree: the leaves from `index * 2 ** level`, `2 ** level` of them. */
@@ -33,7 +38,7 @@ export function subtreesOf(start: number, end: number): Subtree[] {
 }
 
 export function rootOver(subtrees: Buffer[]): Buffer {
-  if (subtrees.length === 0) return hash('sha256', '', 'buffer');
+  if (subtrees.length === 0) return sha256('');
   return subtrees.reduceRight((right, left) => nodeHash(left, right));
 }
 

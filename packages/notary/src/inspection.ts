@@ -2,7 +2,7 @@
 import { type ArchiveWriter, type ReadEntry, readEvent } from '@execfleet/audit';
 import type { RawEntry, Store, Survey } from '@execfleet/store';
 
-export const PAGE = 1000;
+export const PAGE = 350;
 const PATROLLED_AT_ONCE = 100;
 
 export function problemIn({ last, length, trimmed }: Survey, size: number): string | undefined {
@@ -60,7 +60,7 @@ export function createPatrol(store: Store, writer: ArchiveWriter): (survey: Surv
 export function eventIn(entry: RawEntry | undefined, seq: number): ReadEntry | undefined {
   const json = textOf(entry, seq);
   const event = json === undefined ? undefined : readEvent(json);
-  return json !== undefined && event?.seq === seq ? { json, event } : undefined;
+  return json !== undefined && event?.seq === seq ? { json, seq, jobId: event.jobId, time: event.time } : undefined;
 }
 
 export function isSealed(writer: ArchiveWriter, seq: number, entry: RawEntry | undefined): boolean {

@@ -23,10 +23,10 @@ export async function stageAcrossBreak(
   }
 
   async function place(entry: ReadEntry): Promise<void> {
-    time = entry.event.time;
-    for (let seq = writer.size + batch.length + 1; seq < entry.event.seq; seq++) {
+    time = entry.time;
+    for (let seq = writer.size + batch.length + 1; seq < entry.seq; seq++) {
       const event = { v: 1, seq, time, kind: 'audit.missing', jobId: null, payload: {} };
-      await add({ event, json: canonicalJson(event) });
+      await add({ ...event, json: canonicalJson(event) });
     }
     await add(entry);
   }
@@ -39,7 +39,8 @@ export async function stageAcrossBreak(
   }
 
   const record = eventIn((await store.readRaw('audit', String(brokenAt), 1))[0], brokenAt);
-  if (record?.event.kind !== 'audit.break' || record.event.payload.id !== breakId || brokenAt <= writer.state.size) {
+  const { kind, payload } = readEvent(record?.json ?? '') ?? {};
+  if (!record || kind !== 'audit.break' || payload?.id !== breakId || brokenAt <= writer.state.size) {
     throw new ExecfleetError('unavailable', 'the event that records the break has itself been tampered with');
   }
   await place(record);

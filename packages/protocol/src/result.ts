@@ -102,8 +102,8 @@ export function readResult(json: string, what: string): Result {
 export function readVerbatim<Schema extends z.ZodType>(schema: Schema, json: string, what: string): z.output<Schema> {
   try {
     const value = JSON.parse(json);
-    schema.parse(value);
-    return value;
+    // Stored JSON is in alphabetical order, and the schema's is the one for a person to read.
+    return { ...Object(schema.parse(value)), ...value };
   } catch {
     throw new ExecfleetError('not_verified', `${what} is malformed`);
   }

@@ -70,7 +70,7 @@ export async function admit(
       case 'accepted':
         return context.courier.deliver(reply[2]).then(() => reply[1]);
       case 'conflict':
-        throw conflict(key, reply[1]);
+        throw conflict(reply[1]);
       case 'revoked':
         throw tokenRevoked();
       case 'full': {
@@ -92,10 +92,10 @@ async function awaitRoom({ notices }: StoreContext, subject: string, signal?: Ab
   }
 }
 
-function conflict(key: string | undefined, earlier: string): ExecfleetError {
+function conflict(earlier: string): ExecfleetError {
   return new ExecfleetError(
     'idempotency_conflict',
-    `the key ${quote(key)} belongs to job ${earlier}, which differs from this one; send the very same job, or use a new key`,
+    `idempotencyKey belongs to job ${earlier}, which differs from this one; send the very same job, or use a new key`,
     { field: 'idempotencyKey' },
   );
 }

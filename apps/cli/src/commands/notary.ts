@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { startNotary } from '@execfleet/notary';
 import { PORT_RANGE } from '@execfleet/protocol';
 import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
@@ -7,6 +8,8 @@ import { configuredTrust } from '../fleet-config.ts';
 import { serviceSignals } from '../service-signals.ts';
 
 export async function notary({ port: written, ...flags }: SettingOverrides): Promise<void> {
+  // On a large host V8 lets a small heap grow fourfold between collections, which a backlog would make it do.
+  setFlagsFromString('--heap-growing-percent=30');
   const settings = fleetSettingsFrom(flags);
   const { host, tlsCert, tlsKey, allowPlainHttp } = settings;
   // EXECFLEET_PORT is the gateway's, which may well run beside it.

@@ -15,12 +15,13 @@ import { readFrontier, readLeaves, treeBytesFor } from './tree-file.ts';
 
 const BLOCK_BYTES = 256 * KIB;
 const SEGMENT_BYTES = 64 * MIB;
+const NEWLINE = 0x0a;
 
 const compress = promisify(gzip);
 
-export interface ReadEntry {
+/** An event, and as little of its parsed form as the archive needs, since a backlog of them fills memory. */
+export interface ReadEntry extends Pick<AuditEvent, 'seq' | 'jobId' | 'time'> {
   json: string;
-  event: AuditEvent;
 }
 
 export interface WriterOptions {
@@ -41,6 +42,7 @@ export class ArchiveWriter {
   #last = BEFORE_THE_FIRST;
   #blocks = 0;
   #writing: Promise<void> = Promise.resolve();
+  readonly #buffers: [Buffer, Buffer] = [Buffer.allocUnsafe(4 * BLOCK_BYTES), Buffer.allocUnsafe(4 * BLOCK_BYTES)];
   readonly #unsynced = new Set<string>();
 
   constructor(directory: string, options: WriterOptions) {
@@ -118,14 +120,14 @@ export class ArchiveWriter {
   }
 
   async #stageBlock(entries: ReadEntry[]): Promise<void> {
-    const text = Buffer.from(`${entries.map(({ json }) => json).join('\n')}\n`);
-    const compressed = compress(text, { level: 4, chunkSize: BLOCK_BYTES });
+    const text = this.#linesOf(entries);
+    const compressed = compress(text, { level: 1, chunkSize: BLOCK_BYTES / 4 });
     const [nodes, tags] = [[] as Buffer[], Buffer.alloc(entries.length * TAG_BYTES)];
     let latest = '';
-    for (const [at, { json, event }] of entries.entries()) {
+    for (const [at, { json, jobId, time }] of entries.entries()) {
       this.#tree.add(leafHash(json), (node) => nodes.push(node));
-      tags.writeUInt32BE(tagOf(event.jobId), at * TAG_BYTES);
-      if (event.time > latest) latest = event.time;
+      tags.writeUInt32BE(tagOf(jobId), at * TAG_BYTES);
+      if (time > latest) latest = time;
     }
     this.#append(this.#files.tree, Buffer.concat(nodes));
     this.#append(this.#files.jobs, tags);
@@ -135,6 +137,16 @@ export class ArchiveWriter {
     this.#writing = compressed.then((member) => this.#writeBlock(member, facts));
     // Whoever next waits for it hears of a failure.
     this.#writing.catch(() => {});
+  }
+
+  /** In one of two buffers that take turns, since the block before may still be being compressed. */
+  #linesOf(entries: ReadEntry[]): Buffer {
+    const atMost = entries.reduce((sum, { json }) => sum + 3 * json.length + 1, 0);
+    this.#buffers.reverse();
+    const buffer = atMost <= this.#buffers[0].length ? this.#buffers[0] : Buffer.allocUnsafe(atMost);
+    let length = 0;
+    for (const { json } of entries) length = buffer.writeUInt8(NEWLINE, length + buffer.write(json, length));
+    return buffer.subarray(0, length);
   }
 
   #writeBlock(
