@@ -60,12 +60,13 @@ test('an old copy of the archive catches up from Redis, and the provenance log h
   }
   const ids = [await sealOneJob()];
   renameSync(log, `${log}.1`);
+  appendFileSync(log, '{"attempt":1,"jobId":"of another fleet","seq":6}\n');
   cpSync(`${dir}/notary`, copy, { recursive: true });
   ids.push(await sealOneJob());
   appendFileSync(log, '{"attempt":0,"capab');
   ids.push(await sealOneJob('--notary-dir', copy));
 
-  expect([logged(`${log}.1`), logged()]).toEqual([ids.slice(0, 1), ids.slice(1)]);
+  expect([logged(`${log}.1`), logged()]).toEqual([ids.slice(0, 1), ['of another fleet', ...ids.slice(1)]]);
   expect((await readArchive(copy).page(1)).entries.map(({ json }) => JSON.parse(json))).toEqual(
     await all(client.audit()),
   );

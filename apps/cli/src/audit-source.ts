@@ -1,5 +1,5 @@
-import { type Archive, readUnverifiedCheckpoint } from '@execfleet/audit';
-import type { Page, Receipt } from '@execfleet/protocol';
+import { type Archive, hasArchive, readUnverifiedCheckpoint } from '@execfleet/audit';
+import { ExecfleetError, type Page, type Receipt } from '@execfleet/protocol';
 import { awaitCheckpoint, openTransport, streamClient } from '@execfleet/sdk/internal';
 import type { SettingOverrides, Settings } from '@execfleet/sdk/settings';
 import { archiveAt, type Reading, replayArchive } from '@execfleet/sdk/streams';
@@ -25,8 +25,12 @@ export async function withAuditSource<Value>(
   use: (source: AuditSource) => Promise<Value>,
 ): Promise<Value> {
   const settings = settingsFrom(flags);
-  if (flags.archive || (settings.url === undefined && settings.redisUrl === undefined))
-    return use(await archiveAlone(settings));
+  if (flags.archive) return use(archiveAlone(settings));
+  if (settings.url === undefined && settings.redisUrl === undefined) {
+    if (settings.notaryUrl !== undefined || hasArchive(settings.notaryDir)) return use(archiveAlone(settings));
+    const places = `no fleet is configured, and there is no archive in ${settings.notaryDir}`;
+    throw new ExecfleetError('not_found', `${places}; set EXECFLEET_REDIS_URL, or give --notary-url or --notary-dir`);
+  }
   const fleet = await openTransport(settings);
   return use({
     isLive: true,
@@ -41,7 +45,7 @@ export async function withAuditSource<Value>(
   }).finally(fleet.close);
 }
 
-async function archiveAlone(settings: Settings): Promise<AuditSource> {
+function archiveAlone(settings: Settings): AuditSource {
   const archive = archiveAt({ ...settings, notaryUrl: settings.notaryUrl ?? settings.url });
   return {
     isLive: false,

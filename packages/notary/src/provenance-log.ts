@@ -9,14 +9,21 @@ const LONGEST_PASS_MS = 500;
 
 /** Returns a pass that copies a line for each finished job from the archive, and resolves to true if more is waiting. */
 export function provenanceLogger(file: string, directory: string, archive: Archive): () => Promise<boolean> {
-  // The file's own last line shows how far a dead notary had got. This one is for when the file has been rotated.
   const mark = join(directory, 'provenance-mark');
-  const resume = (): number =>
-    Math.max(lastSeqIn(file), existsSync(mark) ? Number(readFileSync(mark, 'utf8')) || 0 : 0) + 1;
-  let next: number | undefined = resume();
+  let next: number | undefined;
+  // A file that cannot be written is refused at start-up.
+  lastLineOf(file);
+
+  /** The file's last line shows how far a dead notary had got, unless it has been rotated or is another log's. */
+  async function resume(): Promise<number> {
+    const line = lastLineOf(file);
+    const seq = Number(/"seq":(\d{1,15})\}\n$/.exec(line)?.[1] ?? 1);
+    const isOurs = line !== '' && lineFor((await archive.page(seq)).entries[0]?.json ?? '') === line;
+    return Math.max(isOurs ? seq : 0, existsSync(mark) ? Number(readFileSync(mark, 'utf8')) || 0 : 0) + 1;
+  }
 
   return async () => {
-    let from = next ?? resume();
+    let from = next ?? (await resume());
     let [lines, more] = ['', true];
     for (const deadline = performance.now() + LONGEST_PASS_MS; more && performance.now() < deadline; ) {
       const page = await archive.page(from);
@@ -47,7 +54,7 @@ function lineFor(json: string): string {
 }
 
 /** Also removes a line that a crash left half written. */
-function lastSeqIn(file: string): number {
+function lastLineOf(file: string): string {
   let fd: number | undefined;
   try {
     mkdirSync(dirname(file), { recursive: true });
@@ -59,7 +66,7 @@ function lastSeqIn(file: string): number {
     if (whole < end.length && !'{"attempt":'.startsWith(end.toString('utf8', whole, whole + 11)))
       throw new Error('it ends in text that is not a provenance line');
     if (whole < end.length) ftruncateSync(fd, size - end.length + whole);
-    return Number(/"seq":(\d+)\}\n$/.exec(end.toString('utf8', 0, whole))?.[1] ?? 0);
+    return end.toString('utf8', whole < 2 ? 0 : end.lastIndexOf('\n', whole - 2) + 1, whole);
   } catch (error) {
     throw new ExecfleetError('invalid_args', `cannot write the provenance log at ${file}: ${messageOf(error)}`);
   } finally {
