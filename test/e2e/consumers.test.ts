@@ -220,4 +220,23 @@ test('a follower whose stream has been rolled back is told so', async () => {
   await following.next();
   await fleet.redis.multi().del('execfleet:{default}:results').hset('execfleet:{default}:state', 'resultSeq', 0).exec();
   await expect(following.next()).rejects.toThrow('rolled back to seq 0');
+  await using client = await connect({ url: fleet.url, token: fleet.token });
+  for (const reader of [fleet, client]) await expect(all(reader.results({ after: 1 }))).rejects.toThrow('rolled back');
+});
+
+test('a member is told of an entry that is no result, which its group then passes over, and of the end of its group', async () => {
+  const fleet = await quietFleet();
+  await fleet.redis
+    .multi()
+    .xadd('execfleet:{default}:results', '1-0', 'result', '{"id":"x"}')
+    .hset('execfleet:{default}:state', 'resultSeq', 1)
+    .exec();
+  const [result] = await fleet.endJobs(1);
+  await expect(fleet.consumeResults({ group: 'g' }).next()).rejects.toThrow(
+    /entry 1 .* malformed: attempt is required/,
+  );
+  const member = fleet.consumeResults({ group: 'g' });
+  expect((await member.next()).value.result).toEqual(result);
+  await fleet.deleteGroup('results', 'g');
+  await expect(member.next()).rejects.toMatchObject({ code: 'not_found' });
 });

@@ -1,8 +1,9 @@
-import { appendFileSync, cpSync, readFileSync, renameSync } from 'node:fs';
+import { appendFileSync, cpSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { readArchive } from '@execfleet/audit';
 import { connect, issueToken, verifyReceipt } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
 import { acceptBreak } from '../../packages/notary/src/acceptance.ts';
+import { entry } from '../support/archive.ts';
 import { parseLines } from '../support/cli.ts';
 import { localFleet } from '../support/fleet.ts';
 import { all } from '../support/redis.ts';
@@ -128,6 +129,30 @@ test("Redis keeps only a tail, and another host reads the rest from the notary, 
   ]).toEqual([404, 400]);
 });
 
+test('a rollback while no notary is looking fails verification, and a notary does not start on a damaged archive', async () => {
+  const { dir, server, client, notary, oneJob, cli, refusalOf } = await withoutNotary();
+  const { subprocess } = await notary();
+  await oneJob().then(client.checkpoint);
+  const keys = [AUDIT, STATE, 'execfleet:{default}:notary'];
+  const snapshot = await Promise.all(keys.map((key) => server.admin.dumpBuffer(key)));
+  await oneJob().then(client.checkpoint);
+  subprocess.kill('SIGTERM');
+  await subprocess;
+  await Promise.all(keys.map((key, at) => server.admin.restore(key, 0, snapshot[at], 'REPLACE')));
+
+  const rolledBack = expect.stringContaining('it ends at event 3, but the archive has 6');
+  expect(await Promise.all(['verify', 'checkpoint', 'export'].map((command) => cli(['audit', command])))).toMatchObject(
+    [
+      { exitCode: 1, stdout: rolledBack },
+      { exitCode: 1, stderr: rolledBack },
+      { exitCode: 0, stderr: rolledBack },
+    ],
+  );
+  const [segment] = readArchive(`${dir}/notary`).segments();
+  writeFileSync(segment, readFileSync(segment).fill(0, 40, 48));
+  expect(await refusalOf()).toContain('the archive is damaged');
+});
+
 /** A stream cannot be edited, so it is written anew. */
 async function rewrite(redis, change: (events: string[]) => string[]) {
   const events = change((await redis.xrange(AUDIT, '-', '+')).map(([, [, json]]) => json));
@@ -173,6 +198,12 @@ test.each([
     'event 4 is missing or malformed',
     ['audit.missing', 'audit.break', 'audit.salvaged'],
   ],
+  [
+    'given an event that is too long',
+    (redis) => addAs(redis, 4, entry(4, { text: 'x'.repeat(5e6) }).json),
+    'event 4 is missing or malformed',
+    ['audit.missing', 'audit.break', 'audit.salvaged'],
+  ],
   ['given an absurd seq', (redis) => addAs(redis, 1e14, '{}'), 'has been trimmed', ['audit.break', 'audit.salvaged']],
 ])(
   'a stream that is %s stops the signing until the break is accepted, which is recorded',
@@ -215,7 +246,7 @@ test('after Redis has lost its data the notary is loud, stays so through a resta
   await first.subprocess;
 
   const id = await oneJob();
-  const { url } = await notary();
+  const { url } = await notary('--provenance-log', `${dir}/provenance`);
   const [status, verified] = await Promise.all([
     cli(['status']),
     cli(['audit', 'verify', '--checkpoint', `${dir}/earlier`]),
@@ -232,7 +263,8 @@ test('after Redis has lost its data the notary is loud, stays so through a resta
     exitCode: 0,
     stdout: expect.stringMatching(/consistent.*\nbreak: event 4/),
   });
-  const salvaged = verifyReceipt(await client.receipt(id), `${dir}/notary/notary.pub`).events;
+  const salvaged = verifyReceipt(await client.receipt(id), `${dir}/notary/notary.pub`, await client.result(id)).events;
+  await expect.poll(() => readFileSync(`${dir}/provenance`, 'utf8')).toContain(id);
   expect(salvaged.map(({ payload }) => JSON.parse(payload.text).kind)).toEqual([
     'job.submitted',
     'job.cancel_requested',

@@ -51,7 +51,7 @@ test('an outsider verifies an export however it was saved, and catches each kind
   expect(await cli(['audit', 'verify', '--earlier', earlier, '--proof-only'])).toMatchObject(
     passes('consistent: from 4'),
   );
-  const backwards = ['--earlier', temporaryFile('later', note), '--checkpoint', earlier, '--proof-only'];
+  const backwards = ['--earlier', temporaryFile('later', note), '--checkpoint', earlier];
   expect(await cli(['audit', 'verify', ...backwards])).toMatchObject(fails('not consistent'));
 });
 
@@ -93,6 +93,9 @@ test('a receipt shows an outsider what ran, under whose token and policy, and wh
   for (const fact of ['["/bin/echo","\\u001b[2J\\u009b"]', tokenId, sha256.policy, `key ${signature?.key} signed it`])
     expect(shown).toMatchObject(passes(fact));
   expect(await outsider(...files)).toMatchObject(passes('NOT checked'));
+
+  const twoOutputs = temporaryFile('result', JSON.stringify(result).replace('{', '{"stdout":"forged",'));
+  expect(await outsider(...files.with(3, twoOutputs))).toMatchObject(fails('two members with one name'));
 
   const [first, second, third] = receipt.events;
   const forgeries = [

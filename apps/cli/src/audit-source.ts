@@ -1,6 +1,6 @@
-import { type Archive, hasArchive, readUnverifiedCheckpoint } from '@execfleet/audit';
+import { type Archive, archiveFiles, hasArchive, readState, readUnverifiedCheckpoint } from '@execfleet/audit';
 import { ExecfleetError, type Page, type Receipt } from '@execfleet/protocol';
-import { awaitCheckpoint, openTransport, streamClient } from '@execfleet/sdk/internal';
+import { awaitCheckpoint, openTransport, streamClient, type Transport } from '@execfleet/sdk/internal';
 import type { SettingOverrides, Settings } from '@execfleet/sdk/settings';
 import { archiveAt, type Reading, replayArchive } from '@execfleet/sdk/streams';
 import { settingsFrom } from './flags.ts';
@@ -9,12 +9,19 @@ export interface SourceFlags extends SettingOverrides {
   archive?: boolean;
 }
 
+interface Standing {
+  events: number;
+  checkpoint: string | undefined;
+  /** Why the trail cannot be trusted as it stands. */
+  problem: string | null;
+}
+
 /** The audit trail of a running fleet, or its archive alone. */
 export interface AuditSource {
   isLive: boolean;
   read(reading: Reading): AsyncIterable<Page>;
   /** Without waiting for the notary. */
-  standing(): Promise<{ events: number; checkpoint: string | undefined; problem: string | null }>;
+  standing(): Promise<Standing>;
   checkpoint(): Promise<string>;
   receipt(id: string): Promise<Receipt>;
   archive(): Promise<Archive>;
@@ -35,24 +42,53 @@ export async function withAuditSource<Value>(
   return use({
     isLive: true,
     read: (reading) => fleet.read('audit', reading),
-    async standing() {
-      const { auditEvents: events, notary } = await fleet.status();
-      return { events, checkpoint: notary?.checkpoint || undefined, problem: notary?.problem ?? null };
-    },
-    checkpoint: () => awaitCheckpoint(fleet.status),
+    standing: () => standingOf(fleet),
+    checkpoint: () =>
+      standingOf(fleet)
+        .then(requireSound)
+        .then(() => awaitCheckpoint(fleet.status)),
     receipt: streamClient(fleet).receipt,
     archive: fleet.archive,
   }).finally(fleet.close);
 }
 
+/** The archive's word comes first: Redis may have been rolled back, its checkpoint with it, while no notary was looking. */
+async function standingOf(fleet: Transport): Promise<Standing> {
+  const archived = await fleet
+    .archive()
+    .then((archive) => archive.checkpoint())
+    .catch(() => undefined);
+  const { auditEvents: events, notary } = await fleet.status();
+  const sealed = archived === undefined ? 0 : readUnverifiedCheckpoint(archived).size;
+  const checkpoint = sealed >= (notary?.sealed ?? 0) ? archived : notary?.checkpoint;
+  const rolledBack =
+    sealed > events ? `Redis has been rolled back: it ends at event ${events}, but the archive has ${sealed}` : null;
+  return {
+    events,
+    checkpoint: checkpoint ?? (notary?.checkpoint || undefined),
+    problem: stoppedBy(notary?.problem) ?? rolledBack,
+  };
+}
+
+function stoppedBy(problem: string | null | undefined): string | null {
+  return problem ? `the notary has stopped signing: ${problem}` : null;
+}
+
+function requireSound(standing: Standing): Standing {
+  if (standing.problem) throw new ExecfleetError('not_verified', standing.problem);
+  return standing;
+}
+
 function archiveAlone(settings: Settings): AuditSource {
-  const archive = archiveAt({ ...settings, notaryUrl: settings.notaryUrl ?? settings.url });
+  const notaryUrl = settings.notaryUrl ?? settings.url;
+  const archive = archiveAt({ ...settings, notaryUrl });
   return {
     isLive: false,
     read: (reading) => replayArchive(archive, reading),
     async standing() {
       const checkpoint = await archive.checkpoint();
-      return { events: readUnverifiedCheckpoint(checkpoint).size, checkpoint, problem: null };
+      const broken = notaryUrl === undefined ? readState(archiveFiles(settings.notaryDir))?.broken : undefined;
+      return { events: readUnverifiedCheckpoint(checkpoint).size, checkpoint, problem: stoppedBy(broken?.problem) };
     },
     checkpoint: archive.checkpoint,
     receipt: archive.receipt,

@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { pipeline, Readable } from 'node:stream';
 import { constants, createGunzip } from 'node:zlib';
+import { LONGEST_EVENT_BYTES } from '@execfleet/audit';
 import { ExecfleetError, errnoOf, MIB, messageOf } from '@execfleet/protocol';
 import { openInput } from './input-file.ts';
 import { splitLineBatches } from './lines.ts';
 
-const LONGEST_EVENT_BYTES = 4 * MIB;
 const UNREADABLE = 'unreadable';
 
 /** The lines of an export or a segment, compressed or not, and however it was saved. */

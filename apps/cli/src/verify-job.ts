@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
+import { originalOf } from '@execfleet/audit';
 import {
   type AuditEvent,
   isPlainObject,
   type Result,
-  readResult,
-  readVerbatim,
+  readUnambiguous,
   receiptSchema,
+  resultSchema,
 } from '@execfleet/protocol';
 import { verifyReceipt, verifyResult } from '@execfleet/sdk';
 import { type Settings, workerKeyDirectory } from '@execfleet/sdk/settings';
@@ -25,14 +26,14 @@ export async function verifyJob(files: { receipt?: string; result?: string }, se
   const result =
     files.result === undefined
       ? undefined
-      : readResult(await readInput(files.result, 'a result'), `the result in ${files.result}`);
+      : readUnambiguous(resultSchema, await readInput(files.result, 'a result'), `the result in ${files.result}`);
   const workerKeys = settings.workerPublicKeys ?? workerKeyDirectory(settings.dir);
   if (files.receipt === undefined) {
     const signedBy = verifyResult(result as Result, workerKeys);
     return { problems: [], signedBy, summary: [`verified: the worker with the key ${signedBy} signed this result`] };
   }
 
-  const receipt = readVerbatim(
+  const receipt = readUnambiguous(
     receiptSchema,
     await readInput(files.receipt, 'a receipt'),
     `the receipt in ${files.receipt}`,
@@ -57,7 +58,9 @@ export async function verifyJob(files: { receipt?: string; result?: string }, se
   return { problems: [], ...proven, signedBy, summary };
 }
 
-function explain({ seq, time, kind, payload }: AuditEvent): string[] {
+function explain(event: AuditEvent): string[] {
+  const { time, kind, payload } = originalOf(event);
+  const place = `event ${event.seq}${kind === event.kind ? '' : ', salvaged after a break'}`;
   const { args, error } = payload;
   const facts = {
     ...(isPlainObject(args) && {
@@ -79,7 +82,7 @@ function explain({ seq, time, kind, payload }: AuditEvent): string[] {
   };
   const known = Object.entries(facts).filter(([, value]) => value !== undefined && value !== null);
   return [
-    `  ${time}  ${kind} (event ${seq})`,
+    `  ${time}  ${kind} (${place})`,
     ...known.map(([name, value]) => `      ${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`),
   ];
 }

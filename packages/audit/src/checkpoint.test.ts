@@ -42,5 +42,9 @@ test("a stranger's signature counts for nothing, and does not spoil the notary's
 
 test('a file of checkpoints is taken apart, with or without blank lines between them and at its ends', () => {
   const cosigned = `${note}— witness AAAA\n`;
-  expect(splitCheckpoints(`\n${note}${cosigned}\n${note.trimEnd()}`)).toEqual([note, cosigned, note]);
+  expect(splitCheckpoints(`\n${note}${cosigned}\n${note.replaceAll('\n', ' \n').trimEnd()}`)).toEqual([
+    note,
+    cosigned,
+    note,
+  ]);
 });

@@ -48,6 +48,7 @@ export function readUnverifiedCheckpoint(note: string): Checkpoint {
 /** Takes apart a file in which checkpoints follow one another, whatever became of the blank space around them. */
 export function splitCheckpoints(text: string): string[] {
   return text
+    .replace(/[ \t]{1,1000}$/gm, '')
     .trim()
     .split(/(?<=^— .*)\n+(?!— |\n)/m)
     .map((note) => `${note}\n`);

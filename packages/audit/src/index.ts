@@ -4,7 +4,7 @@ export { hasArchive, type LocalArchive, noSealedJob, readArchive } from './archi
 export { readState } from './archive/state.ts';
 export { ArchiveWriter, type ReadEntry } from './archive/writer.ts';
 export { type Checkpoint, openCheckpoint, readUnverifiedCheckpoint, splitCheckpoints } from './checkpoint.ts';
-export { readEvent, seqOf } from './event-line.ts';
+export { LONGEST_EVENT_BYTES, originalOf, readEvent } from './event-line.ts';
 export { tryLock } from './file-lock.ts';
 export { fingerprintOf, fromBase64 } from './keys.ts';
 export { provesConsistency, provesInclusion } from './proofs.ts';

@@ -1,7 +1,7 @@
 import type { KeyObject } from 'node:crypto';
 import { type AuditEvent, digestOf, ExecfleetError, quote, type Receipt, type Result } from '@execfleet/protocol';
 import { openCheckpoint } from './checkpoint.ts';
-import { readEvent } from './event-line.ts';
+import { originalOf, readEvent } from './event-line.ts';
 import { fromBase64 } from './keys.ts';
 import { leafHash } from './merkle.ts';
 import { provesInclusion } from './proofs.ts';
@@ -31,8 +31,9 @@ export function checkReceipt(receipt: Receipt, notaryKeys: readonly KeyObject[],
   }
 
   if (result) {
-    const endings = events.filter(({ kind }) => kind === 'job.finished');
+    const endings = events.map(originalOf).filter(({ kind }) => kind === 'job.finished');
     if (endings.length === 0) throw bad('the receipt records no result: the job had not ended when it was made');
+    if (endings.length > 1) throw bad('the receipt records more than one result, as a rollback of Redis can cause');
     if (result.evicted) throw bad('the result was evicted, and what is left of it cannot be checked');
     if (endings.some(({ payload }) => payload.resultSha256 !== digestOf(result))) {
       throw bad(`the result is not the one that job ${quote(jobId)} gave`);

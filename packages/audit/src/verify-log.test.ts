@@ -109,5 +109,5 @@ test('a notary that has signed two histories is found out, and so is damage amon
   expect((await verify(lines, { heads: [headAt(SIZE), headAt(20, edited(5))] })).problems).toEqual([
     expect.stringContaining('not consistent'),
   ]);
-  expect((await verify([...lines, 'junk'])).problems).toEqual(['line 41: this is not an event']);
+  expect((await verify([...lines, '{"x":1,"seq":41,junk'])).problems).toEqual(['line 41: this is not an event']);
 });

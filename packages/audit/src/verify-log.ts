@@ -1,5 +1,5 @@
 import type { Checkpoint } from './checkpoint.ts';
-import { seqOf } from './event-line.ts';
+import { readEvent, seqOf } from './event-line.ts';
 import { Frontier, leafHash } from './merkle.ts';
 import { eventsFrom, MOST_PROBLEMS, SequenceCheck } from './sequence-check.ts';
 
@@ -18,7 +18,7 @@ export interface LogSource {
 export interface LogReport {
   /** How many events the latest checkpoint covers. */
   sealed: number;
-  /** Events beyond that, of which only the numbering has been checked. */
+  /** Events beyond that, of which only the form and numbering have been checked. */
   unsealed: number;
   /** The sealed events that record a break, at which an operator let the notary go on. */
   breaks: number[];
@@ -40,7 +40,8 @@ export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): P
 
   compare();
   await eachEvent(source, (event, line) => {
-    sequence.see(seqOf(event), line);
+    // The root vouches for a sealed event's form.
+    sequence.see(tree.size < latest.size ? seqOf(event) : (readEvent(event)?.seq ?? Number.NaN), line);
     tree.add(leafHash(event));
     if (tree.size <= latest.size && event.startsWith(BREAK)) breaks.push(tree.size);
     compare();

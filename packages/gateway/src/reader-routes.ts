@@ -41,7 +41,7 @@ export function addReaderRoutes(app: FastifyInstance, context: GatewayContext): 
       const caller = callerOf(request);
       const query = parseOrThrow(STREAM_QUERIES[name], request.query, 'the query');
       const last = parseOrThrow(lastEventIdSchema, request.headers['last-event-id'] || undefined, 'Last-Event-ID');
-      const reading = { ...query, from: last === undefined ? query.from : last + 1, scope: scopeOf(caller) };
+      const reading = { ...query, after: last ?? query.after, scope: scopeOf(caller) };
       return stream(caller, reply, (signal) => replay(sourcesFor(context, caller), name, { ...reading, signal }));
     });
   }

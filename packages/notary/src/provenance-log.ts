@@ -1,7 +1,7 @@
 import { closeSync, existsSync, fstatSync, ftruncateSync, mkdirSync, openSync, readFileSync, readSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { type Archive, readEvent, replaceDurably } from '@execfleet/audit';
+import { type Archive, originalOf, readEvent, replaceDurably } from '@execfleet/audit';
 import { ExecfleetError, KIB, messageOf, printable } from '@execfleet/protocol';
 
 const LONGEST_LINE = 64 * KIB;
@@ -47,10 +47,10 @@ export function provenanceLogger(file: string, directory: string, archive: Archi
 }
 
 function lineFor(json: string): string {
-  const event = json.includes('"kind":"job.finished"') ? readEvent(json) : undefined;
-  if (event?.kind !== 'job.finished') return '';
-  const { seq, time, jobId, payload } = event;
-  return `${printable(JSON.stringify({ ...payload, jobId, time, seq }))}\n`;
+  const event = json.includes('job.finished') ? readEvent(json) : undefined;
+  if (!event) return '';
+  const { kind, time, jobId, payload } = originalOf(event);
+  return kind === 'job.finished' ? `${printable(JSON.stringify({ ...payload, jobId, time, seq: event.seq }))}\n` : '';
 }
 
 /** Also removes a line that a crash left half written. */

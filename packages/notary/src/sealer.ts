@@ -1,7 +1,7 @@
 import { type KeyObject, randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import { type ArchiveWriter, type Checkpoint, openCheckpoint } from '@execfleet/audit';
-import { canonicalJson, ExecfleetError } from '@execfleet/protocol';
+import { type ArchiveWriter, type Checkpoint, openCheckpoint, readArchive } from '@execfleet/audit';
+import { canonicalJson, ExecfleetError, MIB } from '@execfleet/protocol';
 import type { NotaryNews, Store, Survey } from '@execfleet/store';
 import type { Logger } from 'pino';
 import { clearAcceptance, reasonToAccept } from './acceptance.ts';
@@ -11,6 +11,8 @@ import { stageAcrossBreak } from './mend.ts';
 const LEASE_MS = 5000;
 /** Under a backlog, a checkpoint is signed this often. */
 const LONGEST_BATCH_MS = 500;
+
+const READ_BACK_BYTES = 64 * MIB;
 
 export interface SealerParts {
   store: Store;
@@ -38,7 +40,8 @@ export class Sealer {
     // A notary that has died on another host holds the lease for a while yet.
     for (const deadline = performance.now() + LEASE_MS; !(await this.#tryVisit()) && performance.now() < deadline; )
       await delay(250);
-    const { checkpoint, last } = await this.#visit();
+    const { checkpoint, last, trimmed } = await this.#visit();
+    await this.#readBack(trimmed + 1);
     const published = ownCheckpoint(checkpoint, key);
     if (checkpoint !== null && !published && writer.size === 0) {
       throw refusal(
@@ -68,6 +71,15 @@ export class Sealer {
 
   async leaveOffice(): Promise<void> {
     await this.#tryVisit({}, 0);
+  }
+
+  /** What Redis still has will soon be trimmed on the archive's word, so the archive must really have it. */
+  async #readBack(first: number): Promise<void> {
+    const { directory, writer, tailBytes } = this.#parts;
+    const archive = readArchive(directory);
+    const oldestWorthChecking = writer.seqBefore(Math.max(tailBytes, READ_BACK_BYTES)) + 1;
+    for (let seq = Math.max(first, oldestWorthChecking); seq <= writer.state.size; )
+      seq = (await archive.page(seq)).next;
   }
 
   async #sealNew(): Promise<boolean> {

@@ -20,4 +20,5 @@ export * from './services.ts';
 export * from './signals.ts';
 export * from './streams.ts';
 export * from './text.ts';
+export * from './verbatim.ts';
 export * from './views.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { capabilitySchema } from './claims.ts';
-import { ExecfleetError, type JobError, jobErrorSchema } from './errors.ts';
+import { type JobError, jobErrorSchema } from './errors.ts';
 import type { Metadata } from './job.ts';
 import { limitsSchema } from './limits.ts';
 
@@ -93,21 +93,6 @@ export type Outcome = (typeof OUTCOMES)[number];
 export type Isolation = z.infer<typeof isolationSchema>;
 export type Provenance = z.infer<typeof provenanceSchema>;
 export type Result = z.infer<typeof resultSchema>;
-
-export function readResult(json: string, what: string): Result {
-  return readVerbatim(resultSchema, json, what);
-}
-
-/** Checks the shape but keeps every field, since one that a later version adds is under the signature too. */
-export function readVerbatim<Schema extends z.ZodType>(schema: Schema, json: string, what: string): z.output<Schema> {
-  try {
-    const value = JSON.parse(json);
-    // Stored JSON is in alphabetical order, and the schema's is the one for a person to read.
-    return { ...Object(schema.parse(value)), ...value };
-  } catch {
-    throw new ExecfleetError('not_verified', `${what} is malformed`);
-  }
-}
 
 /** The result of a job about whose run there is nothing to tell. Fuller results are built on it. */
 export function emptyResult(id: string, outcome: Outcome, error: JobError | null, metadata: Metadata): Result {

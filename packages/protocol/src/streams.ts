@@ -37,6 +37,7 @@ export const startSchema = z.strictObject({
 });
 
 export const selectionSchema = startSchema.extend({
+  after: seqSchema.optional().describe('The last seq that has been read, to resume after it'),
   until: timeSchema.optional().describe('End before this time'),
   subject: z.string().min(1).optional(),
   jobId: z.string().min(1).optional(),
@@ -60,6 +61,8 @@ export const groupStepSchema = startSchema.extend({
   ack: z.array(seqSchema).max(MOST_UNACKNOWLEDGED).default([]),
   /** What the member has been given and has not acknowledged. Any more in its name is given again. */
   holding: z.array(seqSchema).max(MOST_UNACKNOWLEDGED).default([]),
+  /** False for a member that has seen the group, and must not make it anew if it has gone. */
+  mayCreate: z.boolean().default(true),
   take: count({ min: 0, max: MOST_UNACKNOWLEDGED }).default(0),
 });
 

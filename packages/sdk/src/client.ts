@@ -46,6 +46,8 @@ export interface StartOptions {
 export interface ReadOptions extends StartOptions {
   /** Keep going as new entries arrive. */
   follow?: boolean;
+  /** The last `seq` that has been read, to resume after it. Unlike `from`, it fails if the stream has been rolled back. */
+  after?: number;
   /** End before this time. */
   until?: Date | string;
   subject?: string;

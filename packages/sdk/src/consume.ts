@@ -28,9 +28,9 @@ export async function* consume(
   { member = randomUUID(), claimAfterMs, follow, signal, ...start }: Membership,
 ): AsyncGenerator<Entry & { ack(): Promise<void> }, void> {
   const holding = new Set<number>();
-  let aliveMs = claimAfterMs;
+  let [aliveMs, mayCreate] = [claimAfterMs, true];
   const step = (more: Partial<GroupStep> = {}) =>
-    transport.stepGroup(group, { ...start, member, aliveMs, ack: [], holding: [], take: 0, ...more });
+    transport.stepGroup(group, { ...start, member, aliveMs, mayCreate, ack: [], holding: [], take: 0, ...more });
 
   async function ack(seq: number): Promise<void> {
     await throughOutages(() => step({ ack: [seq] }), 'the entry will be given again');
@@ -52,6 +52,7 @@ export async function* consume(
     for (;;) {
       const taken = await (follow ? throughOutages(take, 'join the group again when it is back') : take());
       if (!taken || (taken.caughtUp && !follow)) return;
+      mayCreate = false;
       for (const { seq } of taken.entries) holding.add(seq);
       for (const entry of taken.entries) {
         if (signal?.aborted) return;

@@ -12,6 +12,7 @@ export async function stepGroup(sources: FeedSources, group: OwnedGroup, step: G
   const feed = new Feed(sources, group.stream);
   let standing = await order(step);
   if (step.take === 0) return { entries: [], caughtUp: false };
+  if (!standing && !step.mayCreate) throw noSuchGroup(group);
   standing ??= await order({ ...step, create: await feed.seqFor(step) });
   if (standing?.given.length) return { entries: await entriesAt(feed, standing.given), caughtUp: false };
 
@@ -29,8 +30,11 @@ export async function stepGroup(sources: FeedSources, group: OwnedGroup, step: G
 }
 
 export async function deleteGroup(store: Store, group: OwnedGroup): Promise<void> {
-  if (await store.orderGroup(group, { remove: true })) return;
-  throw new ExecfleetError('not_found', `the ${group.stream} stream has no group ${quote(group.group)}`);
+  if (!(await store.orderGroup(group, { remove: true }))) throw noSuchGroup(group);
+}
+
+function noSuchGroup({ stream, group }: OwnedGroup): ExecfleetError {
+  return new ExecfleetError('not_found', `the ${stream} stream has no group ${quote(group)}`);
 }
 
 async function entriesAt(feed: Feed, seqs: number[]): Promise<Entry[]> {

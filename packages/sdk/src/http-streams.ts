@@ -23,8 +23,8 @@ export async function* readOverHttp(
         signal,
       })) {
         failingSince = undefined;
-        selection.from = Number(id) + 1;
-        yield { entries: event === 'position' ? [] : [{ seq: Number(id), json: data }], next: selection.from };
+        selection.after = Number(id);
+        yield { entries: event === 'position' ? [] : [{ seq: Number(id), json: data }], next: selection.after + 1 };
       }
       return;
     } catch (error) {

@@ -8,6 +8,7 @@ const ARCHIVE_POLL_MS = 250;
 
 export interface Reading extends Filter {
   from?: number;
+  after?: number;
   follow?: boolean;
   signal?: AbortSignal;
   /** See `Feed`. */
@@ -16,11 +17,11 @@ export interface Reading extends Filter {
 
 /** Without `follow`, it ends with what was the newest entry when it began. */
 export async function* replay(sources: FeedSources, stream: StreamName, reading: Reading): AsyncGenerator<Page, void> {
-  const { follow, signal, until } = reading;
+  const { follow, signal, until, after } = reading;
   const feed = new Feed(sources, stream, reading.showHoles);
   try {
-    let next = await feed.seqFor(reading);
-    let [newest, end, wait] = [0, Infinity, false];
+    let next = after === undefined ? await feed.seqFor(reading) : after + 1;
+    let [newest, end, wait] = [after ?? 0, Infinity, false];
     while (!signal?.aborted) {
       const isPastUntil = until !== undefined && new Date().toISOString() >= until;
       const read = async () => (signal?.aborted ? undefined : feed.read(next, { wait }));
@@ -34,7 +35,7 @@ export async function* replay(sources: FeedSources, stream: StreamName, reading:
       end = Math.min(end, page.entries[verdicts.indexOf('end')]?.seq ?? end);
       const entries = page.entries.filter(({ seq }, at) => verdicts[at] === 'give' && seq < end);
       next = Math.max(next, Math.min(page.next, end));
-      if (next !== OLDEST) yield { entries, next };
+      if (next !== OLDEST && next - 1 <= newest) yield { entries, next };
       wait = next > page.last;
       if (next >= end || (wait && isPastUntil)) return;
     }

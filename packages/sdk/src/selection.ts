@@ -3,7 +3,7 @@ import type { Selection, StreamName } from '@execfleet/protocol';
 import type { StoredEntry } from '@execfleet/store';
 
 /** `scope` is the one subject that the reader may see, whatever it asks for. */
-export type Filter = Omit<Selection, 'from'> & { scope?: string };
+export type Filter = Omit<Selection, 'from' | 'after'> & { scope?: string };
 
 export function verdictOn(stream: StreamName, entry: StoredEntry, filter: Filter): 'give' | 'skip' | 'end' {
   const { since, until, subject, scope, jobId, kind: kinds } = filter;

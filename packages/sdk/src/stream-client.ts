@@ -2,14 +2,16 @@ import {
   type AuditEvent,
   auditEventSchema,
   type Entry,
+  ExecfleetError,
   groupSchema,
+  messageOf,
   type Page,
   readResult,
   readVerbatim,
   type StreamName,
 } from '@execfleet/protocol';
 import { auditOptionsSchema, consumeOptionsSchema, readId, readOptions, resultsOptionsSchema } from './call-options.ts';
-import type { NumberedResult, StreamClient } from './client.ts';
+import type { Acknowledgeable, NumberedResult, StreamClient } from './client.ts';
 import { consume } from './consume.ts';
 import { awaitCheckpoint } from './sealed.ts';
 import type { Transport } from './transport.ts';
@@ -30,10 +32,12 @@ export function streamClient(transport: Transport): StreamClient {
       yield* each(transport.read('results', reading), resultOf, reading.signal);
     },
     async *consumeAudit(options) {
-      for await (const entry of join('audit', options)) yield { event: eventOf(entry), ack: entry.ack };
+      for await (const entry of join('audit', options))
+        yield { event: await readOrPassOver(entry, eventOf), ack: entry.ack };
     },
     async *consumeResults(options) {
-      for await (const entry of join('results', options)) yield { result: resultOf(entry), ack: entry.ack };
+      for await (const entry of join('results', options))
+        yield { result: await readOrPassOver(entry, resultOf), ack: entry.ack };
     },
     deleteGroup: async (stream, group) => transport.deleteGroup(readOptions(groupSchema, { stream, group })),
     checkpoint: () => awaitCheckpoint(transport.status),
@@ -65,6 +69,19 @@ async function* each<Item>(
       if (signal?.aborted) return;
       yield read(entry);
     }
+  }
+}
+
+/** Or one entry that was written into Redis by other means would stop the group for good. */
+async function readOrPassOver<Item>(entry: Entry & Acknowledgeable, read: (entry: Entry) => Item): Promise<Item> {
+  try {
+    return read(entry);
+  } catch (error) {
+    await entry.ack();
+    throw new ExecfleetError(
+      'not_verified',
+      `${messageOf(error)}; the group has passed over it, so join again to go on`,
+    );
   }
 }
 

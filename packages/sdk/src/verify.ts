@@ -9,7 +9,7 @@ export type PublicKeys = string | KeyObject | readonly KeyObject[];
 
 /** Throws `not_verified` unless the notary sealed each of the receipt's events, and they record `result` if it is given. */
 export function verifyReceipt(receipt: Receipt, notaryKey: PublicKeys, result?: Result): ProvenJob {
-  const sound = readVerbatim(receiptSchema, JSON.stringify(receipt), 'the receipt');
+  const sound = readVerbatim(receiptSchema, JSON.stringify(receipt ?? null), 'the receipt');
   return checkReceipt(sound, notaryKeysFrom(notaryKey), result === undefined ? undefined : asResult(result));
 }
 
@@ -32,5 +32,5 @@ function keysFrom(given: PublicKeys, remedy: string): readonly KeyObject[] {
 }
 
 function asResult(given: unknown): Result {
-  return readResult(JSON.stringify(given), 'the result');
+  return readResult(JSON.stringify(given ?? null), 'the result');
 }

@@ -1,4 +1,12 @@
-import { duration, type Entry, isExecfleetError, parseOrThrow, type Selection, timeSchema } from '@execfleet/protocol';
+import {
+  duration,
+  type Entry,
+  ExecfleetError,
+  isExecfleetError,
+  parseOrThrow,
+  type Selection,
+  timeSchema,
+} from '@execfleet/protocol';
 import { type AuditSource, type SourceFlags, withAuditSource } from '../audit-source.ts';
 import { describeEvent } from '../describe-event.ts';
 import { countFlag } from '../flags.ts';
@@ -20,7 +28,13 @@ export async function exportAll(flags: FilterFlags & { text?: boolean }): Promis
   const selection = selectionFrom(flags);
   const signal = interruptions();
   await withAuditSource(flags, async (source) => {
-    for await (const { entries } of source.read({ ...selection, signal })) await print(entries, !flags.text);
+    await warnOfDamage(source);
+    let printed = 0;
+    for await (const { entries } of source.read({ ...selection, signal })) {
+      printed += entries.length;
+      await print(entries, !flags.text);
+    }
+    if (printed === 0 && Object.values(selection).some((each) => each !== undefined)) tell('no event matches');
   });
   // An export that was cut short must not pass for a whole one.
   signal.throwIfAborted();
@@ -33,10 +47,16 @@ export async function tail(flags: FilterFlags & { lines?: string; follow: boolea
     flags.lines === undefined ? (hasStart ? undefined : DEFAULT_LINES) : countFlag('--lines', flags.lines, 0);
   const signal = interruptions();
   await withAuditSource(flags, async (source) => {
+    await warnOfDamage(source);
     const from = lines === undefined ? selection.from : await startOfLast(lines, source, selection, signal);
     for await (const { entries } of source.read({ ...selection, from, follow: flags.follow, signal }))
       await print(entries, flags.json);
   });
+}
+
+async function warnOfDamage(source: AuditSource): Promise<void> {
+  const { problem } = await source.standing();
+  if (problem) tell(`warning: ${problem}`);
 }
 
 /** Looks further and further back, until it has found that many events that match. */
@@ -70,11 +90,14 @@ function print(entries: Entry[], asJson: boolean | undefined): Promise<void> {
   return printLines(entries.map(({ json }) => (asJson ? json : describeEvent(json))));
 }
 
-function selectionFrom({ from, since, until, subject, job, kind }: FilterFlags): Selection {
+function selectionFrom({ from, subject, job, kind, ...times }: FilterFlags): Selection {
+  const [since, until] = [timeFlag('--since', times.since), timeFlag('--until', times.until)];
+  if (since && until && since >= until)
+    throw new ExecfleetError('invalid_args', `--since (${since}) must be before --until (${until})`);
   return {
     from: from === undefined ? undefined : countFlag('--from', from, 1),
-    since: timeFlag('--since', since),
-    until: timeFlag('--until', until),
+    since,
+    until,
     subject,
     jobId: job?.trim(),
     kind: kind?.flatMap((list) => list.split(',')).map((each) => each.trim()),

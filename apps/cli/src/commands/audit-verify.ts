@@ -65,8 +65,15 @@ async function examine(file: string | undefined, flags: VerifyFlags): Promise<Fi
         'there is no checkpoint; start `execfleet notary`, or give one with --checkpoint',
       );
     const checkpoints = [...earlier, ...notes].map((note) => openCheckpoint(note, keys));
-    if (checkpoints.every(({ origin }) => origin === checkpoints[0]?.origin)) return checkpoints;
-    throw new ExecfleetError('not_verified', 'the checkpoints are of different logs');
+    const largest = (some: Checkpoint[]): number => some.reduce((most, { size }) => Math.max(most, size), 0);
+    const [before, after] = [largest(checkpoints.slice(0, earlier.length)), largest(checkpoints.slice(earlier.length))];
+    if (checkpoints.some(({ origin }) => origin !== checkpoints[0]?.origin))
+      throw new ExecfleetError('not_verified', 'the checkpoints are of different logs');
+    if (before <= after) return checkpoints;
+    throw new ExecfleetError(
+      'not_verified',
+      `the checkpoints are not consistent: the log has shrunk from ${before} events to ${after}`,
+    );
   }
 
   if (file !== undefined) {
@@ -87,7 +94,7 @@ async function examine(file: string | undefined, flags: VerifyFlags): Promise<Fi
       : examineLog(wholeOf(source, settings), checkpoints));
     return {
       ...finding,
-      problems: [...finding.problems, ...(problem ? [`the notary has stopped signing: ${problem}`] : [])],
+      problems: [...finding.problems, ...(problem ? [problem] : [])],
     };
   });
 }
