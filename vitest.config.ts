@@ -13,6 +13,10 @@ export default defineConfig({
     globalSetup: ['test/support/acl.ts', 'test/support/leave-nothing.ts'],
     // Much of a test's time is spent waiting, so even two cores can take three files at once.
     maxWorkers: Math.max(3, availableParallelism() - 1),
+    // The built package is loaded by Node itself, as a user's program would, and once for each process.
+    server: { deps: { external: [/\/dist\//] } },
+    isolate: false,
+    unstubEnvs: true,
     // Tests wait on events, so these only bound a hang.
     testTimeout: 120_000,
     hookTimeout: 60_000,

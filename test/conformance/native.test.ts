@@ -1,23 +1,3 @@
-import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, describe, test } from 'vitest';
-import { CASES, openHarness } from './cases.ts';
-import type { Harness } from './harness.ts';
+import { testLauncher } from './in-vitest.ts';
 
-// A sanitizer's finding ends the launcher, which fails the job and so the case.
-describe.each(['execfleet-launcher', 'execfleet-launcher-sanitized'])('%s', (launcher) => {
-  let harness: Harness;
-  beforeAll(async () => {
-    const launcherPath = fileURLToPath(new URL(`../../packages/sandbox/dist/${launcher}`, import.meta.url));
-    harness = await openHarness({ launcherPath, slowdown: 1 });
-  });
-  afterAll(() => harness?.close());
-
-  for (const { name, needs, body } of CASES) {
-    test(name, async ({ skip }) => {
-      const lacking = harness.lacking(needs);
-      if (lacking.length > 0) console.warn(`SKIPPED: this host lacks ${lacking.join(', ')}`);
-      skip(lacking.length > 0);
-      await body(harness);
-    });
-  }
-});
+testLauncher('execfleet-launcher');

@@ -1,7 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { connect, issueToken } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine, sharedHost } from '../support/cli.ts';
+import { commandLine, parseLines, sharedHost } from '../support/cli.ts';
+import { fleetOnHost } from '../support/fleet.ts';
 import { all, rawClient } from '../support/redis.ts';
 import { bearer, call, mockSite } from '../support/servers.ts';
 
@@ -108,4 +109,16 @@ test('no secret that a job or a caller handles is in an audit event, the provena
       );
     expect([name, text.includes('"exited"'), leaks]).toEqual([name, true, []]);
   }
+});
+
+test('a worker logs JSON lines that hold no env value and no token', async () => {
+  const { fleet, worker } = await fleetOnHost({ concurrency: 0 });
+  const { subprocess } = await worker('--log-level', 'trace');
+  const { id } = await fleet.run({ argv: ['env'], env: { KEY: 'canary' } });
+  subprocess.kill('SIGTERM');
+  const { stderr } = await subprocess;
+  expect(parseLines(stderr)).toContainEqual(
+    expect.objectContaining({ level: 'info', msg: 'job finished', jobId: id, outcome: 'exited' }),
+  );
+  expect(stderr).not.toMatch(new RegExp(`canary|${fleet.token.slice(-20)}`));
 });

@@ -228,7 +228,8 @@ test.each([
       [...recorded, 'job.submitted'],
     ]);
     expect(after.find(({ kind }) => kind === 'audit.break')?.payload).toMatchObject({ reason: 'a test', sealed: 3 });
-    expect((await archive.page(1)).entries.map(({ json }) => JSON.parse(json))).toEqual(after);
+    const { entries, next } = await archive.page(1);
+    expect([...entries, ...(await archive.page(next)).entries].map(({ json }) => JSON.parse(json))).toEqual(after);
     expect(await fleet.redis.exists(`${AUDIT}-aside`)).toBe(0);
   },
 );

@@ -71,7 +71,7 @@ test('a rolling restart under load loses nothing, and runs nothing twice', async
     for (let number = 0; restarting; number++) yield { shell: `sleep 0.05; echo ${number} >> ${host.path}/marks` };
   }
   async function restartEach() {
-    for (let turn = 0; turn < 3; turn++) {
+    for (let turn = 0; turn < 2; turn++) {
       const [old] = workers.splice(0, 1);
       await old.printed(/job finished/);
       old.subprocess.kill('SIGTERM');

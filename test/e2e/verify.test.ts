@@ -68,7 +68,8 @@ test('the live log and the archive are each verified for what they hold, and the
   expect(await cli(['audit', 'verify'])).toMatchObject(fails('event 2 is missing'));
   await fleet.close();
 
-  expect(await cli(['audit', 'verify'])).toMatchObject(passes('verified: 4 events'));
+  expect(await cli(['audit', 'verify'])).toMatchObject(fails('the notary has stopped signing'));
+  expect(await cli(['audit', 'verify', '--notary-dir', copy])).toMatchObject(passes('verified: 4 events'));
   expect(JSON.parse((await cli(['audit', 'receipt', id])).stdout).events).toHaveLength(3);
   const segment = `${copy}/segments/${readdirSync(`${copy}/segments`)[0]}`;
   writeFileSync(segment, gzipSync(gunzipSync(readFileSync(segment)).toString().replace('"one"', '"1"')));

@@ -11,6 +11,8 @@ export function violationsIn(evidence: Evidence): string[] {
   ];
 }
 
+export const promisesBrokenBy = (evidence: Evidence) => violationsIn(evidence).map((each) => each.split(':')[0]);
+
 function* ofResults({ accepted, results, events, marks }: Evidence) {
   const byId = groupBy(results, ({ id }) => id);
   const finishes = groupBy(events, ({ kind, jobId }) => (kind === 'job.finished' ? jobId : null));

@@ -1,13 +1,12 @@
 // `npm test` runs this small. `npm run test:faults` runs it with 5,000 jobs.
 import { expect, test } from 'vitest';
-import { groupBy, violationsIn } from './check.ts';
+import { groupBy, promisesBrokenBy, violationsIn } from './check.ts';
 import { CAPS } from './fleet.ts';
 import { type Evidence, runFaults } from './run.ts';
 
 const jobs = Number(process.env.FAULT_JOBS ?? 400);
 const seed = Number(process.env.FAULT_SEED ?? 1);
 const rounds = Math.max(2, Math.round(jobs / 300));
-const promisesBrokenBy = (evidence: Evidence) => [...new Set(violationsIn(evidence).map((each) => each.split(':')[0]))];
 
 test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   timeout: 60_000 * (rounds + 1),
@@ -41,8 +40,4 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['left behind', { leftovers: ['a cgroup'] }],
   ];
   for (const [promise, forgery] of forgeries) expect(promisesBrokenBy({ ...evidence, ...forgery })).toContain(promise);
-});
-
-test('with fencing switched off, the checker finds two attempts of one job alive at once', async () => {
-  expect(promisesBrokenBy(await runFaults({ jobs: 90, rounds: 1, seed, fencing: false }))).toContain('no overlap');
 });

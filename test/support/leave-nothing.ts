@@ -9,6 +9,8 @@ export default function watchForLeftovers() {
   const temporary = mkdtempSync(join(tmpdir(), 'ef-'));
   chmodSync(temporary, 0o1777);
   for (const name of Object.keys(process.env).filter((key) => key.startsWith('EXECFLEET_'))) delete process.env[name];
+  // No test talks to a server that these vouch for, and reading them slows the start of every Node process.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   process.env.TMPDIR = temporary;
   const before = new Set(leftovers(temporary));
 

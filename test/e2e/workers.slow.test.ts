@@ -4,10 +4,8 @@ import { parseLines, toLines } from '../support/cli.ts';
 import { fleetOnHost } from '../support/fleet.ts';
 import { all } from '../support/redis.ts';
 
-const fleetWithoutWorker = () => fleetOnHost({ concurrency: 0 });
-
 test('two worker processes share one queue, and 2,000 jobs run once each and give exactly 2,000 results', async () => {
-  const { host, fleet, cli, worker } = await fleetWithoutWorker();
+  const { host, fleet, cli, worker } = await fleetOnHost({ concurrency: 0 });
   await Promise.all([worker(), worker()]);
   const numbers = Array.from({ length: 2000 }, (_, index) => String(index));
   const input = toLines(numbers.map((number) => ({ shell: `echo ${number} >> ${host.path}/marks; printf ${number}` })));
@@ -24,16 +22,4 @@ test('two worker processes share one queue, and 2,000 jobs run once each and giv
     Array.from({ length: 6002 }, (_, index) => index + 1),
   );
   expect(await fleet.status()).toMatchObject({ waiting: 0, running: 0, outcomes: { exited: 2000 } });
-});
-
-test('a worker logs JSON lines that hold no env value and no token', async () => {
-  const { fleet, worker } = await fleetWithoutWorker();
-  const { subprocess } = await worker('--log-level', 'trace');
-  const { id } = await fleet.run({ argv: ['env'], env: { KEY: 'canary' } });
-  subprocess.kill('SIGTERM');
-  const { stderr } = await subprocess;
-  expect(parseLines(stderr)).toContainEqual(
-    expect.objectContaining({ level: 'info', msg: 'job finished', jobId: id, outcome: 'exited' }),
-  );
-  expect(stderr).not.toMatch(new RegExp(`canary|${fleet.token.slice(-20)}`));
 });
