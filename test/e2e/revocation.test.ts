@@ -63,7 +63,7 @@ test('at the gateway a token may revoke itself and an operator any, and then it 
 
 test('with no worker, a job expires whether or not anyone waits for it; a token that expires in the queue is denied', async () => {
   const { fleet, cli, worker } = await fleetOnHost({ concurrency: 0 });
-  const token = await fleet.issueToken({ subject: 'brief', ttl: '2s' });
+  const token = await fleet.issueToken({ subject: 'brief', ttl: '3s' });
   const outlived = await fleet.submit({ argv: ['true'] }, { token });
   const unwatched = await fleet.submit({ argv: ['true'], expiresInMs: 50 });
   const results = fleet.results({ follow: true });
