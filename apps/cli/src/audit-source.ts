@@ -1,4 +1,11 @@
-import { type Archive, archiveFiles, hasArchive, readState, readUnverifiedCheckpoint } from '@execfleet/audit';
+import {
+  type Archive,
+  archiveFiles,
+  hasArchive,
+  readArchive,
+  readState,
+  readUnverifiedCheckpoint,
+} from '@execfleet/audit';
 import { ExecfleetError, type Page, type Receipt } from '@execfleet/protocol';
 import { awaitCheckpoint, openTransport, streamClient, type Transport } from '@execfleet/sdk/internal';
 import type { SettingOverrides, Settings } from '@execfleet/sdk/settings';
@@ -9,7 +16,7 @@ export interface SourceFlags extends SettingOverrides {
   archive?: boolean;
 }
 
-interface Standing {
+export interface Standing {
   events: number;
   checkpoint: string | undefined;
   /** Why the trail cannot be trusted as it stands. */
@@ -18,7 +25,8 @@ interface Standing {
 
 /** The audit trail of a running fleet, or its archive alone. */
 export interface AuditSource {
-  isLive: boolean;
+  /** The files of events, if the source is a directory. */
+  segments?(): string[];
   read(reading: Reading): AsyncIterable<Page>;
   /** Without waiting for the notary. */
   standing(): Promise<Standing>;
@@ -40,13 +48,13 @@ export async function withAuditSource<Value>(
   }
   const fleet = await openTransport(settings);
   return use({
-    isLive: true,
     read: (reading) => fleet.read('audit', reading),
     standing: () => standingOf(fleet),
-    checkpoint: () =>
-      standingOf(fleet)
-        .then(requireSound)
-        .then(() => awaitCheckpoint(fleet.status)),
+    async checkpoint() {
+      const { problem } = await standingOf(fleet);
+      if (problem) throw new ExecfleetError('not_verified', problem);
+      return awaitCheckpoint(fleet.status);
+    },
     receipt: streamClient(fleet).receipt,
     archive: fleet.archive,
   }).finally(fleet.close);
@@ -74,16 +82,12 @@ function stoppedBy(problem: string | null | undefined): string | null {
   return problem ? `the notary has stopped signing: ${problem}` : null;
 }
 
-function requireSound(standing: Standing): Standing {
-  if (standing.problem) throw new ExecfleetError('not_verified', standing.problem);
-  return standing;
-}
-
-function archiveAlone(settings: Settings): AuditSource {
+/** A gateway serves the archive too, so it stands in for a notary's URL. */
+export function archiveAlone(settings: Settings): AuditSource {
   const notaryUrl = settings.notaryUrl ?? settings.url;
   const archive = archiveAt({ ...settings, notaryUrl });
   return {
-    isLive: false,
+    segments: notaryUrl === undefined ? readArchive(settings.notaryDir).segments : undefined,
     read: (reading) => replayArchive(archive, reading),
     async standing() {
       const checkpoint = await archive.checkpoint();

@@ -1,5 +1,5 @@
 import { issueToken, type PolicyInput, type TokenRequest } from '@execfleet/policy';
-import { byteSize, count, type Isolation, parseOrThrow, TOOL_NAMES, WORKER_RANGES } from '@execfleet/protocol';
+import { type Isolation, parseOrThrow, TOOL_NAMES } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
 import { connectWith } from '@execfleet/sdk/internal';
 import { logLevelSchema, SETTINGS } from '@execfleet/sdk/settings';
@@ -40,8 +40,8 @@ export interface LocalFleet extends Client {
 const optionsSchema = z.strictObject({
   dir: z.string().min(1).optional(),
   policy: z.unknown().optional(),
-  concurrency: count(WORKER_RANGES.concurrency).optional(),
-  memoryBudget: byteSize(WORKER_RANGES.memoryBytes).optional(),
+  concurrency: SETTINGS.concurrency.optional(),
+  memoryBudget: SETTINGS.memoryBudget.optional(),
   gateway: z.strictObject({ port: z.number().default(0), tools: z.array(z.enum(TOOL_NAMES)).optional() }).optional(),
   auditTail: SETTINGS.auditTail.optional(),
   logLevel: logLevelSchema.default('warn'),

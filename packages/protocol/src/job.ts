@@ -25,7 +25,7 @@ export const JOB_BOUNDS = {
 
 const JSON_BOUNDS: JsonBounds = { depth: 16, values: 20_000, characters: 2 * MIB };
 
-export const PRIORITIES = ['high', 'normal', 'low'] as const;
+const PRIORITIES = ['high', 'normal', 'low'] as const;
 
 const MAX_RETRIES = 10;
 export const WAIT_RANGE = { min: 1, max: 365 * 86_400_000 };

@@ -1,7 +1,7 @@
 import { DEFAULTS } from './defaults.ts';
 import { type ErrorCode, ExecfleetError, isExecfleetError } from './errors.ts';
 
-const RETRY_MS = 250;
+export const OUTAGE_RETRY_MS = 250;
 
 export function isPassing(error: unknown, code: ErrorCode): error is ExecfleetError {
   return isExecfleetError(error, code) && !error.details.lasting;
@@ -16,7 +16,7 @@ export async function throughOutages<Value>(read: () => Promise<Value>, advice: 
       if (!isPassing(error, 'unavailable')) throw error;
       if (performance.now() > deadline)
         throw new ExecfleetError('unavailable', `${error.message}; ${advice}`, { lasting: true });
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await new Promise((resolve) => setTimeout(resolve, OUTAGE_RETRY_MS));
     }
   }
 }

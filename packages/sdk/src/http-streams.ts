@@ -1,9 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { DEFAULTS, isPassing, type Page, type StreamName } from '@execfleet/protocol';
+import { DEFAULTS, isPassing, OUTAGE_RETRY_MS, type Page, type StreamName } from '@execfleet/protocol';
 import type { GatewayLink } from './gateway-link.ts';
 import type { Reading } from './replay.ts';
-
-const RETRY_MS = 250;
 
 /** A stream that is followed goes on where it was cut, through this gateway's address, for as long as an outage may last. */
 export async function* readOverHttp(
@@ -13,7 +11,7 @@ export async function* readOverHttp(
   reading: Reading,
 ): AsyncGenerator<Page, void> {
   const { signal, showHoles: _, ...selection } = reading;
-  for (let failingSince: number | undefined; ; await delay(RETRY_MS)) {
+  for (let failingSince: number | undefined; ; await delay(OUTAGE_RETRY_MS)) {
     const given = Object.entries(selection).flatMap(([name, value]) =>
       value === undefined ? [] : [[name, String(value)] as [string, string]],
     );

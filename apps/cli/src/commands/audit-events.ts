@@ -7,7 +7,7 @@ import {
   type Selection,
   timeSchema,
 } from '@execfleet/protocol';
-import { type AuditSource, type SourceFlags, withAuditSource } from '../audit-source.ts';
+import { type AuditSource, type SourceFlags, type Standing, withAuditSource } from '../audit-source.ts';
 import { describeEvent } from '../describe-event.ts';
 import { countFlag } from '../flags.ts';
 import { interruptions } from '../interruption.ts';
@@ -28,7 +28,7 @@ export async function exportAll(flags: FilterFlags & { text?: boolean }): Promis
   const selection = selectionFrom(flags);
   const signal = interruptions();
   await withAuditSource(flags, async (source) => {
-    await warnOfDamage(source);
+    warnOf(await source.standing());
     let printed = 0;
     for await (const { entries } of source.read({ ...selection, signal })) {
       printed += entries.length;
@@ -47,26 +47,27 @@ export async function tail(flags: FilterFlags & { lines?: string; follow: boolea
     flags.lines === undefined ? (hasStart ? undefined : DEFAULT_LINES) : countFlag('--lines', flags.lines, 0);
   const signal = interruptions();
   await withAuditSource(flags, async (source) => {
-    await warnOfDamage(source);
-    const from = lines === undefined ? selection.from : await startOfLast(lines, source, selection, signal);
+    const standing = await source.standing();
+    warnOf(standing);
+    const from =
+      lines === undefined ? selection.from : await startOfLast(lines, standing.events, source, selection, signal);
     for await (const { entries } of source.read({ ...selection, from, follow: flags.follow, signal }))
       await print(entries, flags.json);
   });
 }
 
-async function warnOfDamage(source: AuditSource): Promise<void> {
-  const { problem } = await source.standing();
+function warnOf({ problem }: Standing): void {
   if (problem) tell(`warning: ${problem}`);
 }
 
 /** Looks further and further back, until it has found that many events that match. */
 async function startOfLast(
   lines: number,
+  events: number,
   source: AuditSource,
   selection: Selection,
   signal: AbortSignal,
 ): Promise<number> {
-  const { events } = await source.standing();
   let floor = Math.max(selection.from ?? 1, 1);
   for (let span = lines; lines > 0; span *= 8) {
     const from = Math.max(events - span + 1, floor);

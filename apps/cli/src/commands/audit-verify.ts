@@ -4,15 +4,13 @@ import {
   type LogSource,
   openCheckpoint,
   provesConsistency,
-  readArchive,
   splitCheckpoints,
   verifyLog,
 } from '@execfleet/audit';
 import { ExecfleetError, isExecfleetError, MIB } from '@execfleet/protocol';
 import { notaryKeysFrom } from '@execfleet/sdk/internal';
 import type { Settings } from '@execfleet/sdk/settings';
-import { archiveAt } from '@execfleet/sdk/streams';
-import { type AuditSource, type SourceFlags, withAuditSource } from '../audit-source.ts';
+import { type AuditSource, archiveAlone, type SourceFlags, withAuditSource } from '../audit-source.ts';
 import { EXIT } from '../exit-codes.ts';
 import { notaryPublicKeyOf, settingsFrom } from '../flags.ts';
 import { readInput } from '../input-file.ts';
@@ -91,7 +89,7 @@ async function examine(file: string | undefined, flags: VerifyFlags): Promise<Fi
     const checkpoints = open(checkpoint);
     const finding = await (flags.proofOnly
       ? examineProofs(source, checkpoints)
-      : examineLog(wholeOf(source, settings), checkpoints));
+      : examineLog(wholeOf(source), checkpoints));
     return {
       ...finding,
       problems: [...finding.problems, ...(problem ? [problem] : [])],
@@ -141,20 +139,21 @@ function consistent(checkpoints: Checkpoint[]): string {
 
 function fileSource(file: string, settings: Settings): LogSource {
   const canBeReadAgain = file !== '-' && statSync(file, { throwIfNoEntry: false })?.isFile();
-  const leaves = async (from: number) =>
-    archiveAt({ ...settings, notaryUrl: settings.notaryUrl ?? settings.url }).leaves(from);
+  const leaves = async (from: number) => (await archiveAlone(settings).archive()).leaves(from);
   return { lines: () => readLogFile(file), leaves: canBeReadAgain ? leaves : undefined };
 }
 
-function wholeOf(source: AuditSource, { notaryUrl, url, notaryDir }: Settings): LogSource {
+function wholeOf(source: AuditSource): LogSource {
   async function* fromSegments(): AsyncGenerator<string[]> {
-    const segments = readArchive(notaryDir).segments();
+    const segments = source.segments?.() ?? [];
     for (const segment of segments) yield* readLogFile(segment, segment === segments.at(-1));
   }
   async function* fromPages(): AsyncGenerator<string[]> {
     for await (const { entries } of source.read({ showHoles: true })) yield entries.map(({ json }) => json || 'empty');
   }
   // The files themselves are what an outsider would be given, whatever the index says of them.
-  const isLocal = !source.isLive && notaryUrl === undefined && url === undefined;
-  return { lines: isLocal ? fromSegments : fromPages, leaves: async (from) => (await source.archive()).leaves(from) };
+  return {
+    lines: source.segments ? fromSegments : fromPages,
+    leaves: async (from) => (await source.archive()).leaves(from),
+  };
 }
