@@ -23,7 +23,8 @@ const LIBRARIES = {
 };
 
 /** No short command needs these, and each would make the file that all commands read longer. */
-const NOT_BUNDLED = /^((bullmq|execa|fastify|pino|prom-client|re2js|unbash|yaml)($|\/)|@opentelemetry\/(?!api$))/;
+const NOT_BUNDLED =
+  /^((bullmq|execa|fastify|pino|prom-client|re2js|unbash|yaml)($|\/)|@modelcontextprotocol\/|@opentelemetry\/(?!api$))/;
 
 export default defineConfig([
   // The private workspaces are bundled in. The root package's dependencies stay outside.

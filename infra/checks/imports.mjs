@@ -18,6 +18,8 @@ const LAYERS = [
   'gateway',
   'notary',
   'local',
+  'mcp',
+  'console',
   'cli',
 ];
 
@@ -38,7 +40,7 @@ for (const group of ['packages', 'apps'].filter((name) => existsSync(join(root, 
     const source = join(root, group, workspace, 'src');
     if (!LAYERS.includes(workspace)) faults.push(`${group}/${workspace} has no place in LAYERS`);
     for (const name of readdirSync(source, { recursive: true, encoding: 'utf8' })) {
-      if (!name.endsWith('.ts') || name.endsWith('.test.ts')) continue;
+      if (!/\.tsx?$/.test(name) || name.endsWith('.test.ts')) continue;
       const file = join(source, name);
       for (const { fileName: specifier } of ts.preProcessFile(readFileSync(file, 'utf8')).importedFiles) {
         const reason = whyNot(workspace, source, file, specifier);

@@ -1,5 +1,5 @@
 // How a job's ending looks on the command line.
-import { formatBytes, sha256, signalNumber } from '@execfleet/protocol';
+import { sha256, signalNumber } from '@execfleet/protocol';
 import type { Result } from '@execfleet/sdk';
 import { EXIT } from './exit-codes.ts';
 
@@ -12,21 +12,6 @@ export function* remarksOnOutput(result: Result): Generator<string> {
       yield `${stream} was not UTF-8, and some bytes were replaced; --encoding base64 keeps them`;
     }
   }
-}
-
-export function* remarksOnEnding(result: Result): Generator<string> {
-  const { limits } = result.provenance;
-  if (result.error) yield `${result.outcome} (${result.error.code}): ${result.error.message}`;
-  else if (result.outcome === 'cancelled') yield 'cancelled';
-  if (result.outcome === 'expired') yield 'expired before any worker started it';
-  if (result.evicted) yield 'its output has been dropped to make room';
-  if (result.outcome === 'timed_out') yield `timed out after ${limits?.timeoutMs} ms`;
-  if (result.outcome === 'cpu_limit') yield `stopped at its limit of ${limits?.cpuMs} ms of CPU time`;
-  if (result.outcome === 'memory_limit')
-    yield `killed at its limit of ${formatBytes(limits?.memoryBytes ?? 0)} of memory`;
-  if (result.outcome === 'disk_limit')
-    yield 'the workspace is over its quota; remove files, and nothing can be written until then';
-  if (result.outcome === 'signaled') yield `killed by ${result.signal}`;
 }
 
 export function exitCodeOf({ outcome, exitCode, signal, error }: Result): number {

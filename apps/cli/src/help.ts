@@ -98,6 +98,13 @@ Prints the files that it wrote. Run again, it adds what is missing and renews th
 Example:
   execfleet init --dir fleet --redis-url redis://queue.internal`,
 
+  mcp: `
+Its tools are run_command, run_python, read_file, write_file and list_files. With no fleet configured, a
+local one is started under ~/.local/state/execfleet/mcp, and --policy applies to that one.
+
+Example, in a client's settings:
+  { "mcpServers": { "execfleet": { "command": "execfleet", "args": ["mcp"] } } }`,
+
   dev: `
 Starts a private Redis, a worker, a notary and a gateway, with keys and a token. It writes DIR/env once
 it is ready, and removes it on exit. Jobs, results and the audit trail last in DIR. Without --policy, any program may

@@ -86,6 +86,10 @@ function addJobCommands(program: Command): void {
   command(program, 'cancel', 'end jobs, waiting or running, and print their results', READER)
     .argument('<id...>', 'as printed by submit')
     .action(async (ids, flags) => (await import('./commands/cancel.ts')).cancel(ids, flags));
+
+  command(program, 'mcp', 'give an MCP client a shell, Python and files, over stdio', [...READER, 'policy'])
+    .option('--workspace <name>', 'keep the files in this workspace (default: one that ends with the connection)')
+    .action(async (flags) => (await import('./commands/mcp.ts')).mcp(flags));
 }
 
 function addFleetCommands(program: Command): void {

@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import manifest from '../../../package.json' with { type: 'json' };
 
 /** The commands that make spans. */
-const TRACED = ['worker', 'gateway', 'dev', 'run', 'batch', 'submit'];
+const TRACED = ['worker', 'gateway', 'dev', 'run', 'batch', 'submit', 'mcp'];
 
 /** A collector that is away must not keep a process from ending. */
 const LAST_SPANS_MS = 3000;

@@ -7,12 +7,12 @@ import { tell } from './terminal.ts';
 
 export async function withClient<Value>(
   settings: Settings,
-  use: (client: Client) => Promise<Value>,
+  use: (client: Client, settings: Settings) => Promise<Value>,
   isOneJob = false,
 ): Promise<Value> {
   const client = await connectWith(settings, isOneJob);
   try {
-    return await use(client);
+    return await use(client, settings);
   } finally {
     await client.close();
   }
@@ -20,15 +20,14 @@ export async function withClient<Value>(
 
 const HINT_AFTER_MS = 2000;
 
-/** A new local fleet's running jobs get this long to finish when a batch that can go on is interrupted. */
-const RESUMABLE_DRAIN_MS = 600_000;
-
 interface Occasion {
   isOneJob?: boolean;
   /** A temporary fleet will not do. */
   needsToLast?: boolean;
   /** Where a fleet that has to be started keeps its state, in place of a temporary directory. */
   ownFleetDir?: string;
+  /** How long that fleet's running jobs get to finish once `use` has. */
+  drainMs?: number;
 }
 
 /** Says so if `work` is slow for want of a worker. */
@@ -43,8 +42,8 @@ export function whileWaiting<Value>(client: Client, work: Promise<Value>): Promi
 /** Uses the configured fleet, or else a temporary one that lasts as long as `use`. */
 export async function withAnyFleet<Value>(
   flags: SettingOverrides,
-  use: (client: Client) => Promise<Value>,
-  { isOneJob, needsToLast, ownFleetDir }: Occasion = {},
+  use: (client: Client, settings: Settings) => Promise<Value>,
+  { isOneJob, needsToLast, ownFleetDir, drainMs }: Occasion = {},
 ): Promise<Value> {
   const settings = settingsFrom(flags);
   // Any of these means some fleet. A temporary one would allow what that one may not, and audit nothing.
@@ -65,7 +64,7 @@ export async function withAnyFleet<Value>(
   const services = await startServices({
     ...settings,
     dir: ownFleetDir,
-    drainMs: ownFleetDir === undefined ? undefined : RESUMABLE_DRAIN_MS,
+    drainMs,
     concurrency: concurrency || undefined,
     logLevel,
     backEnd: (await import('./fleet-config.ts')).configuredBackEnd(settings),

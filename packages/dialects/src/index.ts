@@ -6,5 +6,6 @@ export {
 } from './executor-request.ts';
 export { executeRefusal, executeResponse } from './executor-response.ts';
 export type { Runner } from './runner.ts';
+export { withoutNulls } from './runner.ts';
 export { answerToolCall, execCallSchema, shellCallSchema, toolCallFailure } from './tool-call.ts';
 export * from './tools.ts';

@@ -59,6 +59,7 @@ async function lock(dir: string, defer: Defer): Promise<void> {
     throw new ExecfleetError(
       'unavailable',
       `a fleet is already running in ${dir}; use that one, or choose another directory`,
+      { field: 'dir' },
     );
   }
   defer(() => once(server.close(), 'close'));

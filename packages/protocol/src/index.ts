@@ -5,6 +5,7 @@ export * from './collected.ts';
 export * from './contents.ts';
 export * from './defaults.ts';
 export * from './egress-rules.ts';
+export * from './ending-remarks.ts';
 export * from './errors.ts';
 export * from './formats.ts';
 export * from './globs.ts';

@@ -23,6 +23,9 @@ interface Batch {
   signal: AbortSignal;
 }
 
+/** A new local fleet's running jobs get this long to finish when a batch that can go on is interrupted. */
+const RESUMABLE_DRAIN_MS = 600_000;
+
 export async function batch(file: string, flags: BatchFlags): Promise<void> {
   const { out } = flags;
   const window = flags.window === undefined ? undefined : countFlag('--window', flags.window, 1);
@@ -80,7 +83,7 @@ async function writeResults(
           tally.count(result);
         }
       },
-      { ownFleetDir },
+      { ownFleetDir, drainMs: RESUMABLE_DRAIN_MS },
     );
   } catch (error) {
     tell('the batch is not finished; the same command goes on with it, and runs no job twice');

@@ -1,9 +1,9 @@
 import '../uncompiled-schemas.ts';
-import { ExecfleetError, type OutputOptions, quote } from '@execfleet/protocol';
+import { ExecfleetError, type OutputOptions, quote, remarksOnEnding } from '@execfleet/protocol';
 import { type Client, type Job, type Result, saveFiles } from '@execfleet/sdk';
 import { refusalResult } from '@execfleet/sdk/internal';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
-import { exitCodeOf, remarksOnEnding, remarksOnOutput } from '../ending.ts';
+import { exitCodeOf, remarksOnOutput } from '../ending.ts';
 import { EXIT } from '../exit-codes.ts';
 import { filesFrom, tellMasked, tellSkipped } from '../file-flags.ts';
 import { interruptions } from '../interruption.ts';

@@ -1,0 +1,170 @@
+// Each tool is a translation: its arguments to a job, and that job's result to a text.
+import { withoutNulls } from '@execfleet/dialects';
+import {
+  type JobInput,
+  LIMIT_RANGES,
+  MIB,
+  parseOrThrow,
+  quote,
+  type Result,
+  resultSchema,
+  workspacePathSchema,
+} from '@execfleet/protocol';
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import { z } from 'zod';
+import { fileText, listingText, maskedNote } from './result-text.ts';
+
+export interface Call {
+  job: JobInput;
+  /** For an operation that has succeeded. */
+  describe?(result: Result): { text: string; note?: string };
+}
+
+export interface WorkspaceTool {
+  definition: Tool;
+  /** Throws `invalid_args`. */
+  prepare(input: unknown): Call;
+  /** The least that it can be asked, to learn whether a token may use it at all. */
+  sample: object;
+}
+
+const SANDBOX =
+  'Each call gets a fresh sandbox: files in /workspace last, but processes, /tmp, variables and the working ' +
+  'directory do not. There is no terminal, and no network but the hosts that the operator allows.';
+
+const pathField = workspacePathSchema.describe('In /workspace, and counted from there');
+const lineNumber = z.int().min(1).optional();
+
+const running = z.strictObject({
+  cwd: z.string().optional().describe('/workspace by default'),
+  stdin: z.string().optional(),
+  timeout_s: z
+    .number()
+    .min(0.001)
+    .max(LIMIT_RANGES.timeoutMs.max / 1000)
+    .optional()
+    .describe('In seconds; 60 unless the operator has chosen otherwise'),
+  memory_mb: z
+    .int()
+    .min(LIMIT_RANGES.memoryBytes.min / MIB)
+    .max(LIMIT_RANGES.memoryBytes.max / MIB)
+    .optional()
+    .describe('In MiB; 512 unless the operator has chosen otherwise'),
+});
+
+function runningJob({ cwd, stdin, timeout_s, memory_mb }: z.output<typeof running>): JobInput {
+  return {
+    cwd: cwd || undefined,
+    stdin,
+    // With no terminal, Python would hold its output back until the end.
+    env: { PYTHONUNBUFFERED: '1' },
+    output: { keep: 'ends' },
+    limits: { timeoutMs: timeout_s && Math.round(timeout_s * 1000), memoryBytes: memory_mb && memory_mb * MIB },
+  };
+}
+
+export function workspaceTools(): WorkspaceTool[] {
+  const outputSchema = jsonSchema(resultSchema.extend({ content: z.string().optional() }));
+  const reads = { readOnlyHint: true, openWorldHint: false };
+
+  function tool<Schema extends z.ZodObject>(
+    about: Pick<Tool, 'name' | 'title' | 'description' | 'annotations'>,
+    schema: Schema,
+    sample: z.input<Schema>,
+    prepare: (args: z.output<Schema>) => Call,
+  ): WorkspaceTool {
+    return {
+      definition: { ...about, inputSchema: jsonSchema(schema), outputSchema },
+      prepare: (input) => prepare(parseOrThrow(schema, withoutNulls(input), `the call of ${about.name}`)),
+      sample,
+    };
+  }
+
+  return [
+    tool(
+      { name: 'run_command', title: 'Run a command', description: `Runs a line or a script in /bin/sh. ${SANDBOX}` },
+      z.strictObject({ command: z.string().min(1), ...running.shape }),
+      { command: 'true' },
+      ({ command, ...rest }) => ({ job: { shell: command, ...runningJob(rest) } }),
+    ),
+    tool(
+      {
+        name: 'run_python',
+        title: 'Run Python',
+        description: `Runs Python source. Print what you want to see. ${SANDBOX}`,
+      },
+      z.strictObject({ code: z.string().min(1), ...running.shape }),
+      { code: 'pass' },
+      ({ code, ...rest }) => ({ job: { python: code, ...runningJob(rest) } }),
+    ),
+    tool(
+      {
+        name: 'read_file',
+        title: 'Read a file',
+        description: 'Reads a text file, or some of its lines. Of a long one it gives both ends.',
+        annotations: reads,
+      },
+      z
+        .strictObject({
+          path: pathField,
+          start_line: lineNumber.describe('From 1'),
+          end_line: lineNumber.describe('Included'),
+        })
+        .refine(({ start_line = 1, end_line = Infinity }) => start_line <= end_line, {
+          path: ['end_line'],
+          error: 'must not be before start_line',
+        }),
+      { path: 'a' },
+      ({ path, ...range }) => ({
+        job: { operation: { kind: 'read', path } },
+        describe({ files }) {
+          const [file] = Object.values(files);
+          const text = fileText(Buffer.from(file?.base64 ?? '', 'base64'), range);
+          return { text, note: file?.masked ? maskedNote(path) : text === '' ? '[the file is empty]' : undefined };
+        },
+      }),
+    ),
+    tool(
+      {
+        name: 'write_file',
+        title: 'Write a file',
+        description: 'Makes or replaces a file, and makes its directories.',
+        annotations: { idempotentHint: true, openWorldHint: false },
+      },
+      z.strictObject({
+        path: pathField,
+        content: z.string(),
+        encoding: z.enum(['utf8', 'base64']).optional().describe('Of content; utf8 by default'),
+        executable: z.boolean().optional(),
+      }),
+      { path: 'a', content: '' },
+      ({ path, content, encoding, executable }) => ({
+        job: {
+          operation: { kind: 'write' },
+          files: { [path]: { executable, ...(encoding === 'base64' ? { base64: content } : { text: content }) } },
+        },
+        describe: () => ({ text: `wrote ${Buffer.from(content, encoding).length} bytes to ${quote(path)}` }),
+      }),
+    ),
+    tool(
+      {
+        name: 'list_files',
+        title: 'List files',
+        description: 'Lists a directory, /workspace by default.',
+        annotations: reads,
+      },
+      z.strictObject({ path: pathField.optional(), recursive: z.boolean().optional() }),
+      {},
+      ({ path = '.', recursive }) => ({
+        job: { operation: { kind: 'list', path, recursive } },
+        describe: ({ entries = [] }) => ({ text: listingText(entries) }),
+      }),
+    ),
+  ];
+}
+
+// With no dialect named, since clients' validators know different ones and these keywords are in all of them.
+function jsonSchema(schema: z.ZodObject): Tool['inputSchema'] {
+  const { $schema: _, ...rest } = z.toJSONSchema(schema, { io: 'input' });
+  return rest as Tool['inputSchema'];
+}

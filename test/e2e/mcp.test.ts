@@ -1,0 +1,183 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { verifyResult } from 'execfleet';
+import { expect, onTestFinished, test } from 'vitest';
+import { beacon } from '../support/beacon.ts';
+import { BIN, commandLine, parseLines } from '../support/cli.ts';
+import { fleetOnHost, HOST_CAPABILITIES, localFleet } from '../support/fleet.ts';
+import { temporaryDirectory } from '../support/temporary.ts';
+
+async function mcpClient(env: Record<string, string>, ...args: string[]) {
+  const client = new Client({ name: 'test', version: '1' });
+  const command = { command: process.execPath, args: [BIN, 'mcp', ...args], cwd: temporaryDirectory() };
+  const transport = new StdioClientTransport({ ...command, env, stderr: 'ignore' });
+  await client.connect(transport);
+  onTestFinished(() => client.close());
+  // From here on, the client checks each answer against its tool's schema.
+  const { tools } = await client.listTools();
+  async function call(name: string, input: object, options = {}) {
+    const { content, structuredContent, isError } = await client.callTool(
+      { name, arguments: input },
+      undefined,
+      options,
+    );
+    return { text: content[0].text, result: structuredContent, isError };
+  }
+  return { client, transport, tools, call };
+}
+
+test("the five tools share a workspace, which is the connection's own and ends with it", async () => {
+  const fleet = await localFleet();
+  const [one, other] = await Promise.all([1, 2].map(() => mcpClient({ EXECFLEET_DIR: fleet.dir })));
+  expect(one.tools.map(({ name }) => name)).toEqual([
+    'run_command',
+    'run_python',
+    'read_file',
+    'write_file',
+    'list_files',
+  ]);
+
+  expect(await one.call('write_file', { path: 'src/a.txt', content: 'één\n' })).toMatchObject({
+    text: 'wrote 6 bytes to "src/a.txt"',
+    isError: false,
+  });
+  const ran = await one.call('run_command', {
+    command: 'cat - >> a.txt; wc -l < a.txt',
+    cwd: 'src',
+    stdin: 'two\n',
+    timeout_s: null,
+  });
+  expect(ran).toMatchObject({ text: 'exit code 0\nstdout:\n2', result: await fleet.result(ran.result.id) });
+  expect(() => verifyResult(ran.result, join(fleet.dir, 'workers'))).not.toThrow();
+  expect(await one.call('run_python', { code: 'exit(open("src/a.txt").read())' })).toMatchObject({
+    text: 'exit code 1\nstderr:\néén\ntwo\n',
+    result: { outcome: 'exited', exitCode: 1 },
+    isError: true,
+  });
+  expect(await one.call('read_file', { path: '/workspace/src/a.txt', start_line: 2 })).toMatchObject({
+    text: 'two\n',
+    result: { content: 'two\n' },
+  });
+  await one.call('write_file', { path: 'b', content: '/wA=', encoding: 'base64' });
+  expect(await one.call('read_file', { path: 'b' })).toMatchObject({
+    text: expect.stringContaining('not text: 2 bytes'),
+    result: { files: { b: { base64: '/wA=' } } },
+  });
+  expect((await one.call('list_files', { recursive: true })).text).toBe('b (2 bytes)\nsrc/\nsrc/a.txt (10 bytes)');
+  expect(await other.call('read_file', { path: 'b' })).toMatchObject({
+    isError: true,
+    result: { error: { code: 'not_found' } },
+  });
+  await expect(one.call('rm', {})).rejects.toThrow('only run_command');
+
+  expect(await fleet.workspaces()).toHaveLength(2);
+  await Promise.all([one.client.close(), other.client.close()]);
+  await expect.poll(fleet.workspaces).toEqual([]);
+});
+
+test('long output keeps both ends, and no answer is too large for the client', async () => {
+  const fleet = await localFleet({
+    policy: { commands: [{ name: '*', capabilities: [] }], defaults: { outputBytes: '4m' } },
+  });
+  const { call } = await mcpClient({ EXECFLEET_DIR: fleet.dir });
+  for (const last of [9000, 900_000]) {
+    const { text } = await call('run_command', { command: `seq ${last}; echo oops >&2` });
+    expect(text).toMatch(
+      new RegExp(`^exit code 0\nstdout:\n1\n2\n.*bytes is left out.*\n${last}\nstderr:\noops$`, 's'),
+    );
+    expect(text.length).toBeLessThan(7000);
+  }
+  // JSON takes six bytes for each of these.
+  const { result } = await call('run_command', { command: 'head -c 20M /dev/zero > big; head -c 3M big; echo end' });
+  expect(result).toMatchObject({ stdoutBytes: 3 * 2 ** 20 + 4, stdoutTruncated: true });
+  expect(result.stdout.slice(-4)).toBe('end\n');
+  expect((await call('read_file', { path: 'big' })).result.files.big).toEqual({
+    bytes: 20 * 2 ** 20,
+    sha256: expect.any(String),
+  });
+});
+
+test('a refusal says what is allowed instead', async () => {
+  const fleet = await localFleet({ gateway: {}, policy: { commands: [{ name: '*', capabilities: [] }] } });
+  const as = async (request: object) =>
+    mcpClient({ EXECFLEET_URL: fleet.url, EXECFLEET_TOKEN: await fleet.issueToken({ subject: 'agent', ...request }) });
+  const [narrow, wide] = await Promise.all([
+    as({ capabilities: ['PythonExec', 'FilesystemRead'], limits: { memoryBytes: '128m' } }),
+    as({ capabilities: HOST_CAPABILITIES }),
+  ]);
+  const refusals = [
+    [
+      narrow,
+      'run_command',
+      { command: 'ls' },
+      'permission_denied',
+      'Allowed by the token: run_python, read_file, list_files.',
+    ],
+    [narrow, 'run_python', { code: 'pass', memory_mb: 256 }, 'permission_denied', 'memory_mb up to 128.'],
+    [wide, 'run_command', { command: 'ls', timeout_s: 601 }, 'permission_denied', 'timeout_s up to 600.'],
+    [wide, 'run_command', { command: 'ls', cwd: '/root' }, 'fs_denied', '/workspace (read and write)'],
+    [wide, 'run_command', { command: 'sudo true' }, 'guard_blocked', 'Allowed instead'],
+    [wide, 'read_file', { path: '../etc/passwd' }, 'invalid_args', 'paths in /workspace'],
+    [wide, 'run_command', { cmd: 'ls' }, 'invalid_args', 'command'],
+  ];
+  for (const [{ call }, name, input, code, advice] of refusals) {
+    expect(await call(name, input)).toMatchObject({
+      isError: true,
+      text: expect.stringContaining(advice),
+      result: { outcome: 'denied', error: { code } },
+    });
+  }
+  expect((await wide.call('run_command', { command: 'echo begun; sleep 30', timeout_s: 0.5 })).text).toBe(
+    'timed out after 500 ms\nstdout:\nbegun\nDo less in one call, or raise timeout_s.',
+  );
+});
+
+test('progress carries output while the job runs, and a cancel or a hang-up kills it', async () => {
+  const { fleet, host } = await fleetOnHost();
+  const { call, client } = await mcpClient({ EXECFLEET_DIR: fleet.dir });
+  const [gate, updates] = [beacon(host.path), []];
+  const onprogress = (update) => updates.push(update);
+  const shown = () => updates.map(({ message }) => message ?? '').join('');
+  const answer = call(
+    'run_command',
+    { command: `echo one; ${gate.wait}; echo two >&2; ${beacon(host.path).hold}; sleep 30` },
+    { onprogress },
+  );
+  answer.catch(() => {});
+  await gate.started;
+  await expect.poll(shown).toBe('one\n');
+  gate.release();
+  await expect.poll(shown).toBe('one\ntwo\n');
+  expect(updates[1].progress).toBeGreaterThan(updates[0].progress);
+  const [{ jobId }] = await fleet.jobEvents();
+  await fleet.cancel(jobId);
+  expect(await answer).toMatchObject({ isError: true, text: 'cancelled\nstdout:\none\nstderr:\ntwo' });
+
+  const cancelling = new AbortController();
+  for (const end of [() => cancelling.abort(), () => client.close()]) {
+    const job = beacon(host.path);
+    const signal = cancelling.signal.aborted ? undefined : cancelling.signal;
+    const refused = expect(call('run_command', { command: job.wait }, { signal })).rejects.toThrow();
+    await job.started;
+    const { jobId } = (await fleet.jobEvents()).at(-1);
+    await Promise.all([end(), job.ended, refused]);
+    expect((await fleet.result(jobId)).outcome).toBe('cancelled');
+  }
+});
+
+test('with no fleet it starts one, whose audit trail and named workspace last', async () => {
+  const env = { XDG_STATE_HOME: temporaryDirectory() };
+  const home = join(env.XDG_STATE_HOME, 'execfleet/mcp');
+  const servers = await Promise.all([[], [], ['--workspace', 'notes']].map((args) => mcpClient(env, ...args)));
+  for (const { call } of servers) await call('run_command', { command: 'echo kept > a' });
+  await Promise.all(servers.map(({ client }) => client.close()));
+  expect(readdirSync(home)).toEqual(['1', '2', 'named']);
+
+  expect((await (await mcpClient(env, '--workspace', 'notes')).call('read_file', { path: 'a' })).text).toBe('kept\n');
+  const { cli } = commandLine(join(home, '1'));
+  const events = parseLines((await cli(['audit', 'export', '--archive', '--kind', 'tool'])).stdout);
+  expect(events.map(({ payload }) => payload.args.argv.at(-1))).toEqual(['echo kept > a', 'delete']);
+  expect(await cli(['mcp', '--workspace', '../x'])).toMatchObject({ exitCode: 2, stdout: '' });
+});
