@@ -75,7 +75,12 @@ services:
   gateway:
     <<: *service
     command: [gateway]
-    environment: { <<: *serving, EXECFLEET_DIR: /fleet/gateway, EXECFLEET_NOTARY_URL: "http://notary:8004" }
+    environment:
+      <<: *serving
+      EXECFLEET_DIR: /fleet/gateway
+      EXECFLEET_NOTARY_URL: http://notary:8004
+      # Add the name of any proxy in front of it.
+      EXECFLEET_ALLOWED_HOSTS: gateway
     healthcheck:
       test: [CMD, curl, -fsS, "http://127.0.0.1:8003/ready"]
     # To serve other hosts, put a proxy with TLS in front.

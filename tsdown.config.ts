@@ -26,6 +26,12 @@ const LIBRARIES = {
 const NOT_BUNDLED =
   /^((bullmq|execa|fastify|pino|prom-client|re2js|unbash|yaml)($|\/)|@modelcontextprotocol\/|@opentelemetry\/(?!api$))/;
 
+const CONSOLE_LIBRARY_FILES = [
+  './node_modules/uplot/dist/uPlot.min.css',
+  './node_modules/@fontsource-variable/inter/files/inter-latin-wght-normal.woff2',
+  './node_modules/@fontsource-variable/jetbrains-mono/files/jetbrains-mono-latin-wght-normal.woff2',
+];
+
 export default defineConfig([
   // The private workspaces are bundled in. The root package's dependencies stay outside.
   {
@@ -49,6 +55,21 @@ export default defineConfig([
     deps: { alwaysBundle: () => true, onlyBundle: false },
     outputOptions: { codeSplitting: false, dynamicImportInCjs: false, comments: false },
     plugins: [...common.plugins, lazyExternals(NOT_BUNDLED), asciiOnly(), notices('program.licences.txt')],
+    dts: false,
+  },
+  // What a gateway serves. Everything that the pages load is in here.
+  {
+    entry: { console: 'apps/console/src/main.tsx' },
+    outDir: 'dist/console',
+    tsconfig: 'apps/console/tsconfig.json',
+    platform: 'browser',
+    target: 'es2023',
+    minify: true,
+    env: { NODE_ENV: 'production' },
+    deps: { alwaysBundle: () => true, onlyBundle: false },
+    copy: ['apps/console/src/static/*', ...CONSOLE_LIBRARY_FILES],
+    plugins: [notices('licences.txt', CONSOLE_LIBRARY_FILES)],
+    logLevel: 'warn',
     dts: false,
   },
 ]);

@@ -2,12 +2,14 @@ import { readdirSync, readFileSync } from 'node:fs';
 import type { Rolldown } from 'tsdown';
 
 /** Writes the licence of each library that a bundle holds a copy of, and fails the build if one has none. */
-export function notices(fileName: string): Rolldown.Plugin {
+export function notices(fileName: string, copied: string[] = []): Rolldown.Plugin {
   return {
     name: 'notices',
     generateBundle(_, bundle) {
       const modules = Object.values(bundle).flatMap((output) => (output.type === 'chunk' ? output.moduleIds : []));
-      const homes = new Set(modules.flatMap((id) => /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(id)?.[0] ?? []));
+      const homes = new Set(
+        [...modules, ...copied].flatMap((id) => /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(id)?.[0] ?? []),
+      );
       this.emitFile({ type: 'asset', fileName, source: [...homes].sort().map(noticeOf).join('\n\n') });
     },
   };

@@ -39,6 +39,9 @@ spec:
             - { name: EXECFLEET_DRAIN, value: 30s }
             - { name: EXECFLEET_HOST, value: 0.0.0.0 }
             - { name: EXECFLEET_ALLOW_PLAIN_HTTP, value: "true" }
+            # Add the name of your ingress.
+            - name: EXECFLEET_ALLOWED_HOSTS
+              value: gateway,gateway.execfleet,gateway.execfleet.svc,gateway.execfleet.svc.cluster.local
           ports: [{ name: http, containerPort: 8003 }]
           startupProbe: { httpGet: { path: /health, port: http }, periodSeconds: 2, failureThreshold: 60 }
           livenessProbe: { httpGet: { path: /health, port: http }, timeoutSeconds: 5 }

@@ -37,8 +37,9 @@ export function configuredListening({
   tlsCert,
   tlsKey,
   allowPlainHttp,
+  allowedHosts,
   tools,
   executeTimeout,
 }: Settings): Listening {
-  return { host, port, tlsCert, tlsKey, allowPlainHttp, tools, executeTimeoutMs: executeTimeout };
+  return { host, port, tlsCert, tlsKey, allowPlainHttp, allowedHosts, tools, executeTimeoutMs: executeTimeout };
 }

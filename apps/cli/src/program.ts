@@ -137,12 +137,13 @@ function addFleetCommands(program: Command): void {
     ...LOGGING,
   ]).action(async (flags) => (await import('./commands/worker.ts')).worker(flags));
 
-  command(program, 'gateway', 'serve a fleet over HTTP', [
+  command(program, 'gateway', 'serve a fleet over HTTP, with its console', [
     ...member,
     ...LISTENING,
     'drain',
     'notaryUrl',
     'notaryDir',
+    'notaryPublicKey',
     ...LOGGING,
   ]).action(async (flags) => (await import('./commands/gateway.ts')).gateway(flags));
 

@@ -50,6 +50,7 @@ export const SETTING_FLAGS = {
   tlsCert: ['--tls-cert <file>', 'serve HTTPS with this PEM certificate chain'],
   tlsKey: ['--tls-key <file>', 'and this key'],
   allowPlainHttp: ['--allow-plain-http', 'listen beyond loopback without TLS, as behind a proxy that has it'],
+  allowedHosts: ['--allowed-hosts <names>', 'further names by which the gateway is reached, with commas between them'],
   tools: ['--tools [names]', 'serve Exec and exec at /tools/call, or only the one named'],
   executeTimeout: ['--execute-timeout <time>', "the default for /execute (default: the policy's, or 30s)"],
   logLevel: ['--log-level <level>', 'trace, debug, info, warn, error, fatal or silent (default: info)'],
@@ -65,5 +66,5 @@ export const RUNNING = ['concurrency', 'memoryBudget', 'lease', 'drain', ...ISOL
 export const AUDITOR = [...READER, 'notaryUrl', 'notaryDir'] as const;
 export const SEALING = ['auditTail', 'provenanceLog'] as const;
 export const SERVING = ['host', 'tlsCert', 'tlsKey', 'allowPlainHttp'] as const;
-export const LISTENING = [...SERVING, 'port', 'tools', 'executeTimeout'] as const;
+export const LISTENING = [...SERVING, 'port', 'allowedHosts', 'tools', 'executeTimeout'] as const;
 export const LOGGING = ['logLevel', 'logFormat'] as const;

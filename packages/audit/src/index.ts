@@ -10,4 +10,4 @@ export { fingerprintOf, fromBase64 } from './keys.ts';
 export { provesConsistency, provesInclusion } from './proofs.ts';
 export { checkReceipt, type ProvenJob } from './receipt.ts';
 export { checkResultSignature, type ResultSigner, resultSigner } from './result-signature.ts';
-export { type LogReport, type LogSource, verifyLog } from './verify-log.ts';
+export { GrowingLog, type LogReport, type LogSource, verifyLog } from './verify-log.ts';

@@ -26,6 +26,25 @@ export interface LogReport {
   problems: string[];
 }
 
+/** For a verifier that stays, and hashes each event once. It says whether the log is sound, and `verifyLog` why not. */
+export class GrowingLog {
+  readonly breaks: number[] = [];
+  readonly #tree = new Frontier();
+
+  get size(): number {
+    return this.#tree.size;
+  }
+
+  add(event: string): void {
+    this.#tree.add(leafHash(event));
+    if (event.startsWith(BREAK)) this.breaks.push(this.size);
+  }
+
+  matches({ size, root }: Checkpoint): boolean {
+    return size === this.size && root.equals(this.#tree.root());
+  }
+}
+
 /** The checkpoints' signatures must have been checked. If the log has each one's root, they are consistent too. */
 export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): Promise<LogReport> {
   const heads = checkpoints.toSorted((one, other) => one.size - other.size);

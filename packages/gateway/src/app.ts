@@ -1,8 +1,10 @@
 import { decodeText, ExecfleetError, readJobJson } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { addArchiveRoutes } from './archive-routes.ts';
+import { addConsole } from './console-files.ts';
 import { authenticate, type GatewayContext, sourcesFor } from './context.ts';
 import { addFormatRoutes } from './format-routes.ts';
+import { addHistoryRoutes } from './history/routes.ts';
 import { addJobRoutes } from './job-routes.ts';
 import { addReaderRoutes } from './reader-routes.ts';
 import { addServiceRoutes } from './service-routes.ts';
@@ -14,7 +16,7 @@ export function addRoutes(app: FastifyInstance, context: GatewayContext): void {
     '*',
     { parseAs: 'buffer' },
     async ({ method, routeOptions }: FastifyRequest, bytes: Buffer) => {
-      if (method === 'DELETE' || routeOptions.url?.endsWith('/cancel')) return undefined;
+      if (method === 'DELETE' || /\/(cancel|verification)$/.test(routeOptions.url ?? '')) return undefined;
       const text = decodeText(bytes);
       if (text === undefined) throw new ExecfleetError('invalid_args', 'the body is not UTF-8');
       return readJobJson(text, 'the body');
@@ -24,6 +26,7 @@ export function addRoutes(app: FastifyInstance, context: GatewayContext): void {
     if (request.headers['content-type'] !== undefined) request.raw.headers['content-type'] = 'application/json';
   });
 
+  addConsole(app);
   addServiceRoutes(app, context);
   addFormatRoutes(app, context);
   app.register(
@@ -31,6 +34,7 @@ export function addRoutes(app: FastifyInstance, context: GatewayContext): void {
       native.addHook('onRequest', authenticate(context));
       addJobRoutes(native, context);
       addReaderRoutes(native, context);
+      addHistoryRoutes(native, context);
       addArchiveRoutes(native, (caller) => sourcesFor(context, caller).archive());
     },
     { prefix: '/v1' },

@@ -4,6 +4,7 @@ import {
   count,
   DEFAULTS,
   EXECUTE_TIMEOUT_S,
+  hostEntrySchema,
   isLoopback,
   PORT_RANGE,
   TOOL_NAMES,
@@ -33,6 +34,8 @@ export const endpointSchema = z
   );
 
 export const gatewayTuningSchema = z.object({
+  /** Further names by which it is reached. */
+  allowedHosts: z.array(hostEntrySchema).default([]),
   /** Those served at /tools/call. None by default. */
   tools: z.array(z.enum(TOOL_NAMES)).default([]),
   /** For /execute, in place of the policy's default. */
@@ -50,6 +53,10 @@ export interface GatewayConfig extends Listening {
   /** Where to read the audit events that Redis no longer has. The notary is asked with the caller's own token. */
   notaryUrl?: string;
   notaryDir?: string;
+  /** The file to verify checkpoints with. */
+  notaryPublicKey?: string;
+  /** Makes `consoleUrl` a link that needs no other token. */
+  withConsoleLink?: boolean;
   /** Only for the formats' defaults and for /capabilities. Workers do the enforcing, by their own copy. */
   policy: Policy | undefined;
   /** The Redis is not meant to outlast the gateway, so there is no warning that it could lose data. */

@@ -26,6 +26,7 @@ export interface GatewayContext extends Access {
   drain: Drain;
   notaryUrl: string | undefined;
   notaryDir: string | undefined;
+  notaryPublicKey: string | undefined;
   policy: Policy | undefined;
   tools: readonly string[];
   executeTimeoutMs: number | undefined;

@@ -1,11 +1,13 @@
-import { createTokenVerifier, type Reloadable } from '@execfleet/policy';
+import { createTokenVerifier, type Reloadable, type TokenVerifier, type Trust } from '@execfleet/policy';
 import { type Defer, parseOrThrow, sparingly, startOrUndo } from '@execfleet/protocol';
 import { openStore, startSweeping } from '@execfleet/store';
 import { addRoutes } from './app.ts';
 import { type GatewayConfig, gatewayTuningSchema } from './config.ts';
+import { createConsoleLink } from './console-link.ts';
 import type { GatewayContext } from './context.ts';
 import { Drain } from './drain.ts';
 import { addMetrics } from './metrics.ts';
+import { refuseStrangers } from './same-origin.ts';
 import { createApp, listen } from './server.ts';
 import { traceSubmissions } from './tracing.ts';
 
@@ -15,6 +17,7 @@ const NOT_WRITING_MS = 4000;
 
 export interface Gateway extends Reloadable {
   url: string;
+  consoleUrl: string;
   /** Takes no more requests, and gives those that wait for a job `drainMs` to be answered. */
   stop(): Promise<void>;
   cutDrainShort(): void;
@@ -25,9 +28,10 @@ export function startGateway(config: GatewayConfig): Promise<Gateway> {
 }
 
 async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway, 'stop'>> {
-  const { tools, executeTimeoutMs, drainMs } = parseOrThrow(gatewayTuningSchema, config, 'the gateway');
-  const { redisUrl, namespace, policy, notaryUrl, notaryDir, log } = config;
+  const { tools, executeTimeoutMs, drainMs, allowedHosts } = parseOrThrow(gatewayTuningSchema, config, 'the gateway');
+  const { redisUrl, namespace, policy, notaryUrl, notaryDir, notaryPublicKey, log } = config;
   const app = createApp('the gateway', config, log);
+  refuseStrangers(app, config, allowedHosts);
   const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS });
   defer(store.close);
   for (const warning of await store.vet()) if (!config.temporary) log.warn(warning);
@@ -39,10 +43,15 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
   defer(() => void sweeping.stop());
   await sweeping.firstPass;
 
+  const link = config.withConsoleLink ? createConsoleLink(namespace) : undefined;
+  function verifierFor(trust: Trust): TokenVerifier {
+    const tokens = createTokenVerifier(trust, namespace);
+    return link?.addTo(tokens) ?? tokens;
+  }
   const drain = new Drain(app);
   const context: GatewayContext = {
-    ...{ store, policy, tools, executeTimeoutMs, notaryUrl, notaryDir, drain },
-    tokens: createTokenVerifier(config.trust, namespace),
+    ...{ store, policy, tools, executeTimeoutMs, notaryUrl, notaryDir, notaryPublicKey, drain },
+    tokens: verifierFor(config.trust),
     isWriting: () => sweeping.succeededWithin(NOT_WRITING_MS),
   };
   addMetrics(app, namespace, store);
@@ -53,12 +62,13 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
   log.info({ url, namespace, tools }, 'gateway ready');
   return {
     url,
+    consoleUrl: link?.at(url) ?? `${url}/`,
     cutDrainShort: () => drain.giveUp(),
     usePolicy(next) {
       context.policy = next;
     },
     useTrust(trust) {
-      context.tokens = createTokenVerifier(trust, namespace);
+      context.tokens = verifierFor(trust);
     },
   };
 }

@@ -1,9 +1,13 @@
 import { execCallSchema, executeRequestSchema, shellCallSchema } from '@execfleet/dialects';
 import {
+  activitySchema,
   fleetStatusSchema,
   groupSchema,
   groupStepSchema,
+  identitySchema,
   jobErrorSchema,
+  jobHistorySchema,
+  jobListSchema,
   jobSchema,
   jobStatusSchema,
   pageSchema,
@@ -11,11 +15,14 @@ import {
   resultSchema,
   revocationSchema,
   takenSchema,
+  verificationSchema,
   workspaceStatusSchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
 import {
   ARCHIVE_QUERIES,
+  activityQuerySchema,
+  jobListQuerySchema,
   jobQuerySchema,
   outputQuerySchema,
   revocationRequestSchema,
@@ -36,6 +43,11 @@ const SCHEMAS = {
   Accepted: z.object({ id: z.string() }),
   Result: resultSchema,
   JobStatus: jobStatusSchema,
+  JobList: jobListSchema,
+  JobHistory: jobHistorySchema,
+  Activity: activitySchema,
+  Verification: verificationSchema,
+  Identity: identitySchema,
   FleetStatus: fleetStatusSchema,
   RevocationRequest: revocationRequestSchema,
   Revocation: revocationSchema,
@@ -77,6 +89,7 @@ interface Operation {
 export function openApiDocument(): object {
   const submitting: Operation = { body: 'Job', fails: [400, 401, 403, 409, 413, 429, 503] };
   const reading: Operation = { gives: [200, 'events'], fails: [400, 401, 429] };
+  const verifying: Operation = { gives: [200, 'Verification'], fails: [401, 403, 503] };
   const jobId = { name: 'id', in: 'path', required: true, schema: { type: 'string' } };
   const archived = (summary: string, name: keyof typeof ARCHIVE_QUERIES, content: keyof typeof SCHEMAS) => ({
     [`/v1/archive/${name}`]: {
@@ -90,6 +103,11 @@ export function openApiDocument(): object {
     paths: {
       '/v1/jobs': {
         post: operation('Submit a job', { ...submitting, query: submitQuerySchema, gives: [202, 'Accepted'] }),
+        get: operation('List jobs, newest first', {
+          query: jobListQuerySchema,
+          gives: [200, 'JobList'],
+          fails: [400, 401, 503],
+        }),
       },
       '/v1/run': {
         post: operation('Submit a job, and wait for its result', { ...submitting, gives: [200, 'Result'] }),
@@ -114,6 +132,24 @@ export function openApiDocument(): object {
           query: outputQuerySchema,
           fails: [400, 401, 404, 429, 503],
         }),
+      },
+      '/v1/jobs/{id}/history': {
+        parameters: [jobId],
+        get: operation("Read a job's command and events", { gives: [200, 'JobHistory'], fails: [401, 404, 503] }),
+      },
+      '/v1/activity': {
+        get: operation('Read throughput, depth and latency over time', {
+          query: activityQuerySchema,
+          gives: [200, 'Activity'],
+          fails: [400, 401, 503],
+        }),
+      },
+      '/v1/verification': {
+        get: operation('Whether the log is as it was signed', verifying),
+        post: operation('Verify it again from its first event', verifying),
+      },
+      '/v1/token': {
+        get: operation("Read the caller's subject and roles", { gives: [200, 'Identity'], fails: [401, 503] }),
       },
       '/v1/workspaces': {
         get: operation("List the caller's workspaces", { gives: [200, 'Workspaces'], fails: [401, 503] }),

@@ -1,5 +1,14 @@
 import { tokenIdSchema } from '@execfleet/policy';
-import { auditSelectionSchema, count, selectionSchema, timeSchema } from '@execfleet/protocol';
+import {
+  auditSelectionSchema,
+  count,
+  DAY_MS,
+  duration,
+  JOB_STATES,
+  OUTCOMES,
+  selectionSchema,
+  timeSchema,
+} from '@execfleet/protocol';
 import { z } from 'zod';
 
 const MAX_WAIT_S = 60;
@@ -25,6 +34,24 @@ export const outputQuerySchema = z.strictObject({
   follow: flag.unwrap().default(true).describe('Keep going until the job ends'),
 });
 export const lastEventIdSchema = selectionSchema.shape.from;
+
+export const jobListQuerySchema = z.strictObject({
+  subject: selectionSchema.shape.subject,
+  state: z.enum(JOB_STATES).optional(),
+  outcome: z.enum(OUTCOMES).optional(),
+  ok: flag.unwrap().optional(),
+  since: timeSchema.optional().describe('Submitted at this time or later'),
+  until: timeSchema.optional().describe('Submitted before this time'),
+  before: seq.optional().describe('The `next` of the page before'),
+  limit: count({ min: 1, max: 200 }).default(50),
+});
+export type JobListQuery = z.output<typeof jobListQuerySchema>;
+
+export const activityQuerySchema = z.strictObject({
+  period: duration({ min: 60_000, max: 7 * DAY_MS }, 's')
+    .default(900_000)
+    .describe('How far back, such as 15m'),
+});
 
 export const ARCHIVE_QUERIES = {
   checkpoint: z.strictObject({}),

@@ -30,6 +30,8 @@ export interface LocalFleet extends Client {
   redisUrl: string;
   /** The gateway's, if there is one. */
   url: string | undefined;
+  /** A link that opens the gateway's console as an operator, for as long as the fleet runs. */
+  consoleUrl: string | undefined;
   token: string;
   /** What the worker enforces, or undefined if there is none. */
   isolation: Isolation | undefined;
@@ -50,7 +52,7 @@ const optionsSchema = z.strictObject({
 /** Starts a private Redis, a notary and a sandboxed worker. Needs Linux and `redis-server` 7 or newer. */
 export async function startLocalFleet(options: LocalFleetOptions = {}): Promise<LocalFleet> {
   const config = parseOrThrow(optionsSchema, options, "the local fleet's options");
-  const { settings, worker, gatewayUrl, stop } = await startServices({ ...config, policy: options.policy });
+  const { settings, worker, gatewayUrl, consoleUrl, stop } = await startServices({ ...config, policy: options.policy });
   const client = await connectWith(settings).catch(async (error: unknown) => {
     await stop();
     throw error;
@@ -61,6 +63,7 @@ export async function startLocalFleet(options: LocalFleetOptions = {}): Promise<
     dir: settings.dir,
     redisUrl: settings.redisUrl,
     url: gatewayUrl,
+    consoleUrl,
     token: settings.token,
     isolation: worker?.isolation,
     issueToken: (request) => issueToken(settings.signingKey, request),

@@ -10,6 +10,7 @@ import {
   keyFiles,
   loadPolicy,
   loadPublicKeys,
+  NOTARY_KEY_NAME,
   type Policy,
   type PolicyInput,
   type PolicyOverrides,
@@ -66,6 +67,7 @@ export interface Services {
   settings: Settings & { redisUrl: string; token: string };
   worker: Worker | undefined;
   gatewayUrl: string | undefined;
+  consoleUrl: string | undefined;
   /** The worker first, since it alone can refuse a policy that is well formed. */
   members: Reloadable[];
   log: Logger;
@@ -112,9 +114,11 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   const notaryDir = notaryDirectory(dir);
   const sealing = { directory: notaryDir, tailBytes: config.auditTail, provenanceLog: config.provenanceLog };
   if (!config.withoutNotary) defer((await startNotary({ ...shared, ...sealing })).stop);
+  const notaryPublicKey = keyFiles(notaryDir, NOTARY_KEY_NAME).publicKey;
+  const serving = { notaryDir, notaryPublicKey, withConsoleLink: true, drainMs: 0 };
   const gateway =
     config.gateway &&
-    (await (await import('@execfleet/gateway')).startGateway({ ...config.gateway, ...shared, notaryDir, drainMs: 0 }));
+    (await (await import('@execfleet/gateway')).startGateway({ ...config.gateway, ...shared, ...serving }));
   if (gateway) defer(gateway.stop);
 
   const hidden = [dir, policyFile, ...(config.hidden ?? [])];
@@ -151,6 +155,7 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     settings: { dir, notaryDir, ...settings },
     worker,
     gatewayUrl: gateway?.url,
+    consoleUrl: gateway?.consoleUrl,
     members,
     log,
     redisEnded: redis.ended,

@@ -36,7 +36,10 @@ const SAFE_ENV = {
 };
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
-export function argvOf({ argv, shell, python, args = [], http, operation, files }: Job, policy: Policy): string[] {
+export function argvOf(
+  { argv, shell, python, args = [], http, operation, files }: Job,
+  policy: Pick<Policy, 'python'>,
+): string[] {
   if (operation)
     return [operation.kind, ...(operation.path === undefined ? Object.keys(files ?? {}) : [operation.path])];
   if (http) return [http.method, http.url.replace(/\?.*/s, '')];

@@ -27,6 +27,7 @@ export async function dev(flags: SettingOverrides): Promise<void> {
   });
 
   const worker = services.worker ? `a ${describeIsolation(services.worker.isolation)}` : 'no worker';
+  tell(`the console is at ${services.consoleUrl}`);
   tell(`ready at ${services.gatewayUrl} with ${worker}; settings are in ${envFileIn(dir)}; Ctrl-C stops it`);
   const redisLog = await Promise.race([serve(services), services.redisEnded]);
   await services.stop();

@@ -1,7 +1,7 @@
 import { type Gateway, startGateway } from '@execfleet/gateway';
 import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/worker/log';
-import { fleetSettingsFrom } from '../flags.ts';
+import { fleetSettingsFrom, notaryPublicKeyOf } from '../flags.ts';
 import { configuredListening, configuredPolicy, configuredTrust } from '../fleet-config.ts';
 import { serviceSignals } from '../service-signals.ts';
 
@@ -19,6 +19,7 @@ export async function gateway(flags: SettingOverrides): Promise<void> {
     drainMs: settings.drain,
     notaryUrl: settings.notaryUrl,
     notaryDir: settings.notaryDir,
+    notaryPublicKey: notaryPublicKeyOf(settings),
     log,
   });
   await serve({ settings, members: [running], log });

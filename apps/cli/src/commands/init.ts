@@ -31,7 +31,11 @@ const ROLES: { directory: string; user: string; settings: Record<string, string>
     user: 'worker',
     settings: { ...ISSUER, EXECFLEET_POLICY: 'policy.yaml', EXECFLEET_WORKER_KEY: 'worker.key' },
   },
-  { directory: 'gateway', user: 'producer', settings: { ...ISSUER, EXECFLEET_NOTARY_URL: 'http://127.0.0.1:8004' } },
+  {
+    directory: 'gateway',
+    user: 'producer',
+    settings: { ...ISSUER, EXECFLEET_NOTARY_URL: 'http://127.0.0.1:8004', EXECFLEET_NOTARY_PUBLIC_KEY: 'notary.pub' },
+  },
   {
     directory: 'notary',
     user: 'notary',
@@ -75,7 +79,7 @@ export async function init(flags: SettingOverrides): Promise<void> {
 
   if (mkdirSync(dir, { recursive: true, mode: 0o700 })) writeFileSync(join(dir, '.gitignore'), '*\n');
   const issuer = publicKeyIn(keyDirectory(dir));
-  publicKeyIn(join(dir, 'notary'), NOTARY_KEY_NAME);
+  copyKey('gateway/notary.pub', publicKeyIn(join(dir, 'notary'), NOTARY_KEY_NAME));
   copyKey(relative(dir, join(workerKeyDirectory(dir), 'worker.pub')), publicKeyIn(join(dir, 'worker'), 'worker'));
   add('worker/policy.yaml', shipped('policy.yaml'));
   for (const { directory, user, settings } of ROLES) {

@@ -1,0 +1,61 @@
+import type { FleetStatus, JobError } from '@execfleet/protocol';
+import { type UseQueryResult, useQuery } from '@tanstack/react-query';
+import { session, signOut } from './session.ts';
+
+export const POLL_MS = 2000;
+const ANSWER_MS = 30_000;
+
+export class ApiError extends Error {
+  readonly reason: JobError;
+
+  constructor(reason: JobError) {
+    super(reason.message);
+    this.reason = reason;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: JobError['code'][]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.reason.code);
+}
+
+interface Asking {
+  method?: 'POST';
+  signal?: AbortSignal;
+  token?: string | null;
+}
+
+/** Throws an `ApiError` unless the gateway agrees. A token that it refuses ends the session. */
+export async function request(path: string, { token = session.get().token, ...init }: Asking): Promise<Response> {
+  const headers = { authorization: `Bearer ${token}` };
+  const response = await fetch(`v1/${path}`, { ...init, headers, credentials: 'same-origin' }).catch(() => {
+    throw new ApiError({ code: 'unavailable', message: 'the gateway cannot be reached' });
+  });
+  if (response.ok) return response;
+  const body: { error?: JobError } | null = await response.json().catch(() => null);
+  const reason = body?.error?.message
+    ? body.error
+    : { code: 'unavailable' as const, message: `the answer was ${response.status}` };
+  if (reason.code === 'unauthenticated' && token === session.get().token) signOut(reason.message);
+  throw new ApiError(reason);
+}
+
+export async function ask<Answer>(path: string, { signal, ...rest }: Asking = {}): Promise<Answer> {
+  const signals = [AbortSignal.timeout(ANSWER_MS), ...(signal ? [signal] : [])];
+  return (await request(path, { ...rest, signal: AbortSignal.any(signals) })).json();
+}
+
+/** Asks again and again while the tab can be seen. `every` gives the pause, or false to stop. */
+export function usePolled<Answer>(
+  path: string,
+  every: (answer: Answer | undefined) => number | false = () => POLL_MS,
+): UseQueryResult<Answer> {
+  return useQuery({
+    queryKey: [path],
+    queryFn: ({ signal }) => ask<Answer>(path, { signal }),
+    refetchInterval: ({ state }) => (state.error ? POLL_MS : every(state.data)),
+  });
+}
+
+export function useStatus(): UseQueryResult<FleetStatus> {
+  return usePolled('status');
+}

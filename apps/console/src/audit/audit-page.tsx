@@ -1,0 +1,32 @@
+import type { ReactNode } from 'react';
+import { useStatus } from '../api.ts';
+import { Panel } from '../parts/basics.tsx';
+import { Empty, Pending, Trouble } from '../parts/states.tsx';
+import { Checkpoint } from './checkpoint.tsx';
+import { Tail } from './tail.tsx';
+import { Verdict } from './verdict.tsx';
+
+export function AuditPage({ seesAll }: { seesAll: boolean }): ReactNode {
+  const status = useStatus();
+  return (
+    <>
+      <h1>Audit</h1>
+      <Trouble queries={[status]} />
+      <div className="halves">
+        {seesAll ? (
+          <Verdict />
+        ) : (
+          <Panel title="Verification">
+            <Empty title="It takes the auditor or operator role">
+              Verifying reads every subject’s events. Each of your jobs has a receipt, which proves its own.
+            </Empty>
+          </Panel>
+        )}
+        <Panel title="Latest checkpoint">
+          {status.data ? <Checkpoint status={status.data} /> : <Pending query={status} />}
+        </Panel>
+      </div>
+      <Tail seesAll={seesAll} />
+    </>
+  );
+}

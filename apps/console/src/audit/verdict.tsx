@@ -1,0 +1,80 @@
+import type { Verification } from '@execfleet/protocol';
+import { useMutation } from '@tanstack/react-query';
+import type { ReactNode } from 'react';
+import { ask, usePolled } from '../api.ts';
+import { count, counted, sentence, time } from '../format.ts';
+import { Bar, Panel } from '../parts/basics.tsx';
+import { Loading } from '../parts/states.tsx';
+
+const HEADLINES = {
+  verified: ['good', 'The log verifies'],
+  failed: ['bad', 'The log does not verify'],
+  checking: ['accent', 'Verifying…'],
+  unknown: ['warn', 'The log could not be checked'],
+};
+
+export function Verdict(): ReactNode {
+  const query = usePolled<Verification>('verification');
+  const again = useMutation({
+    mutationFn: () => ask('verification', { method: 'POST' }),
+    onSettled: () => query.refetch(),
+  });
+  // An old verdict must not stand for the present one.
+  const found = query.error ? { state: 'unknown' as const, problems: [query.error.message] } : query.data;
+  const [tone, headline] = found ? HEADLINES[found.state] : [];
+  const button = (
+    <button
+      type="button"
+      disabled={again.isPending || !found || found.state === 'checking'}
+      onClick={() => again.mutate()}
+    >
+      Verify again
+    </button>
+  );
+  return (
+    <Panel title="Verification" aside={button}>
+      {found ? (
+        <div className="body stack">
+          <p className={`verdict dot ${tone}`} role="status">
+            {headline}
+          </p>
+          {found.problems.map((problem) => (
+            <p key={problem}>{sentence(problem)}</p>
+          ))}
+          {'read' in found && <Details {...found} />}
+        </div>
+      ) : (
+        <Loading />
+      )}
+    </Panel>
+  );
+}
+
+function Details({ state, read, sealed, verified, startedAt, breaks }: Verification): ReactNode {
+  return (
+    <>
+      {state === 'checking' && (
+        <>
+          <Bar share={read / sealed} tone="accent" />
+          <p className="quiet">
+            {count(read)} of {counted(sealed, 'event')} have been read.
+          </p>
+        </>
+      )}
+      {state === 'verified' && (
+        <p>
+          The first {count(verified)} events add up to the root that the notary signed.{' '}
+          <span className="quiet">
+            The gateway reads each event once, and began on {time(startedAt)}. For a check that does not rest on the
+            gateway, run <code>execfleet audit verify</code>.
+          </span>
+        </p>
+      )}
+      {breaks.length > 0 && (
+        <p className="warn">
+          Redis had lost or changed events, and an operator let the notary go on: see event {breaks.join(', ')}.
+        </p>
+      )}
+    </>
+  );
+}

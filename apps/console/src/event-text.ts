@@ -1,0 +1,52 @@
+import type { AuditEvent } from '@execfleet/protocol';
+import { commandLineOf } from '@execfleet/protocol/command-line';
+import { duration, visible } from './format.ts';
+import { lookOf, standingOf, type Tone } from './standing.ts';
+
+const LONGEST = 300;
+
+/** Anyone who can write to Redis can add an event, so nothing about its payload is taken for granted. */
+export function detailOf({ kind, payload }: AuditEvent): string {
+  const text = (value: unknown): string =>
+    typeof value === 'string' || typeof value === 'number' ? String(value) : '';
+  const { args, error, usage } = payload as Record<string, Record<string, unknown> | null | undefined>;
+  const parts: Record<string, () => unknown[]> = {
+    'tool.call.dispatched': () => [Array.isArray(args?.argv) && commandLineOf(text(args.kind), args.argv.map(text))],
+    'tool.call.denied': () => [error?.code, error?.message],
+    'job.finished': () => [
+      payload.outcome === 'exited' ? `exit ${text(payload.exitCode)}` : lookOf(text(payload.outcome)).label,
+      payload.errorCode,
+      payload.signal,
+      typeof usage?.wallMs === 'number' && payload.attempt !== 0 && duration(usage.wallMs),
+    ],
+  };
+  const { method, host, port, by, outcome, code, worker, workspace, problem, reason } = payload;
+  const others = [
+    method,
+    host && `${text(host)}:${text(port)}`,
+    by && `by ${text(by)}`,
+    outcome,
+    code,
+    worker,
+    workspace,
+    problem,
+    reason,
+  ];
+  const chosen = Object.hasOwn(parts, kind) ? parts[kind]?.() : others;
+  return visible(
+    (chosen ?? []).map(text).filter(Boolean).join(' · ').slice(0, LONGEST).toWellFormed().replaceAll('\n', ' ↵ '),
+  );
+}
+
+export function toneOf({ kind, payload }: AuditEvent): Tone {
+  if (kind === 'job.finished')
+    return lookOf(
+      standingOf({
+        outcome: typeof payload.outcome === 'string' ? payload.outcome : null,
+        ok: payload.exitCode === 0 && !payload.errorCode,
+      }),
+    ).tone;
+  if (/^audit\.|\.(lost|corrupt)$/.test(kind)) return 'bad';
+  if (/\.(denied|refused|revoked)$/.test(kind)) return 'other';
+  return kind === 'tool.call.dispatched' ? 'accent' : 'quiet';
+}

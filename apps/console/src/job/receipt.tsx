@@ -1,0 +1,70 @@
+import type { JobHistory, JobStatus, Receipt as SealedReceipt } from '@execfleet/protocol';
+import { useMutation } from '@tanstack/react-query';
+import type { ReactNode } from 'react';
+import { ask, usePolled, useStatus } from '../api.ts';
+import { readCheckpoint } from '../audit/checkpoint.tsx';
+import { count, counted, sentence } from '../format.ts';
+import { Panel } from '../parts/basics.tsx';
+import { Empty, Loading } from '../parts/states.tsx';
+
+interface ReceiptProps {
+  path: string;
+  history: JobHistory;
+}
+
+export function Receipt({ path, history }: ReceiptProps): ReactNode {
+  const status = useStatus().data;
+  const last = history.events.at(-1)?.seq ?? 0;
+  function content(): ReactNode {
+    if (history.job.state !== 'finished') return <Empty title="It comes when the job ends" />;
+    if (!status) return <Loading />;
+    if ((status.notary?.sealed ?? -1) >= last) return <Sealed path={path} history={history} />;
+    return (
+      <Empty title="Not sealed yet">
+        {(!status.notary?.running || status.notary.problem) && 'No notary is signing.'}
+      </Empty>
+    );
+  }
+  return <Panel title="Receipt">{content()}</Panel>;
+}
+
+function Sealed({ path, history: { job, result } }: ReceiptProps): ReactNode {
+  const { data, error } = usePolled<SealedReceipt>(path.replace('jobs/', 'archive/receipts/'), () => false);
+  const saveResult = useMutation({
+    async mutationFn() {
+      const status = await ask<JobStatus>(path);
+      if (status.state === 'finished') save(`result-${job.id}.json`, status.result);
+    },
+  });
+  if (!data) return error ? <Empty title="It cannot be read">{sentence(error.message)}</Empty> : <Loading />;
+  return (
+    <div className="body stack">
+      <p>
+        It has {counted(data.events.length, 'event')}, each with its proof in the log of{' '}
+        {count(readCheckpoint(data.checkpoint).size)}. Anyone with the notary’s key can check it:{' '}
+        <code>execfleet audit verify --receipt FILE</code>
+      </p>
+      <div className="row">
+        <button type="button" onClick={() => save(`receipt-${job.id}.json`, data)}>
+          Download receipt
+        </button>
+        {result && !result.evicted && (
+          <button type="button" disabled={saveResult.isPending} onClick={() => saveResult.mutate()}>
+            Download result
+          </button>
+        )}
+      </div>
+      {saveResult.error && (
+        <p className="bad" role="alert">
+          {sentence(saveResult.error.message)}
+        </p>
+      )}
+    </div>
+  );
+}
+
+function save(name: string, content: object): void {
+  const href = URL.createObjectURL(new Blob([`${JSON.stringify(content)}\n`], { type: 'application/json' }));
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

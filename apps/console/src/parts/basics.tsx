@@ -1,0 +1,90 @@
+import type { Isolation, JobSummary } from '@execfleet/protocol';
+import { Fragment, type ReactNode, useId } from 'react';
+import { visible } from '../format.ts';
+import { lookOf, standingOf, type Tone } from '../standing.ts';
+
+export function Panel({
+  title,
+  aside,
+  children,
+}: {
+  title: string;
+  aside?: ReactNode;
+  children: ReactNode;
+}): ReactNode {
+  const id = useId();
+  return (
+    <section className="panel" aria-labelledby={id}>
+      <header className="row">
+        <h2 id={id}>{title}</h2>
+        {aside && <div className="row end">{aside}</div>}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+/** Those with nothing to say are left out. */
+export function Facts({ of }: { of: Record<string, ReactNode> }): ReactNode {
+  const facts = Object.entries(of).filter(([, value]) => value || value === 0);
+  return (
+    <dl className="facts">
+      {facts.map(([name, value]) => (
+        <Fragment key={name}>
+          <dt>{name}</dt>
+          <dd>{typeof value === 'string' ? visible(value) : value}</dd>
+        </Fragment>
+      ))}
+    </dl>
+  );
+}
+
+/** Text that may be long, in a box that the keyboard can scroll. */
+export function TextBox({ label, text }: { label: string; text: string }): ReactNode {
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: what scrolls must take the focus
+    <pre className="sunken" role="document" aria-label={label} tabIndex={0}>
+      {visible(text)}
+    </pre>
+  );
+}
+
+export function JobBadge({ job }: { job: JobSummary }): ReactNode {
+  const standing = standingOf(job);
+  const { label, tone } = lookOf(standing);
+  return (
+    <span className={`badge ${tone}`}>{standing === 'exited' && job.exitCode ? `exit ${job.exitCode}` : label}</span>
+  );
+}
+
+/** Only a picture of a figure that stands beside it. */
+export function Bar({ share, tone }: { share: number; tone: Tone }): ReactNode {
+  return (
+    <span className={`bar ${tone}`} aria-hidden>
+      <span style={{ width: share > 0 ? `max(3px, ${Math.min(share, 1) * 100}%)` : 0 }} />
+    </span>
+  );
+}
+
+export function IsolationTags({ isolation }: { isolation: Isolation }): ReactNode {
+  const { backend, runtime, image, namespaces, cgroup, controllers, seccomp, landlock, uid } = isolation;
+  const unlimited = ['memory', 'cpu', 'pids'].filter((name) => !controllers.includes(name));
+  const layers: [isThere: boolean, text: string][] = [
+    [true, [backend, runtime, image?.slice(0, 19)].filter(Boolean).join(' ')],
+    [namespaces.length > 0, namespaces.length > 0 ? `namespaces: ${namespaces.join(' ')}` : 'no namespaces'],
+    [cgroup !== null, cgroup ? `cgroup ${cgroup}: ${controllers.join(' ')}` : 'no cgroup'],
+    ...(cgroup && unlimited.length > 0 ? [[false, `no limit on ${unlimited.join(' or ')}`] as [boolean, string]] : []),
+    [seccomp, seccomp ? 'seccomp' : 'no seccomp'],
+    ...(landlock ? [[true, 'Landlock'] as [boolean, string]] : []),
+    [true, `uid ${uid}`],
+  ];
+  return (
+    <span className="tags">
+      {layers.map(([isThere, text]) => (
+        <span key={text} className={isThere ? 'tag' : 'badge warn'}>
+          {text}
+        </span>
+      ))}
+    </span>
+  );
+}

@@ -1,0 +1,94 @@
+import { originalOf, readEvent } from '@execfleet/audit';
+import {
+  type AuditEvent,
+  type Entry,
+  isExecfleetError,
+  type JobHistory,
+  type JobSummary,
+  jobRequestSchema,
+  limitsSchema,
+  type StoredResult,
+} from '@execfleet/protocol';
+import { type FeedSources, replay } from '@execfleet/sdk/streams';
+import { noSuchJob } from '@execfleet/store';
+import { type Caller, type GatewayContext, scopeOf, sourcesFor } from '../context.ts';
+import type { JobIndex } from './job-index.ts';
+import { readUnfinished } from './job-list.ts';
+import { apply, emptyRow, type Row, summaryOf } from './job-table.ts';
+
+/** All that is known of a job. Its record has the last word, and the trail serves when that has expired. */
+export async function historyOf(
+  context: GatewayContext,
+  index: JobIndex,
+  caller: Caller,
+  id: string,
+): Promise<JobHistory> {
+  const [sources, scope] = [sourcesFor(context, caller), scopeOf(caller)];
+  const status = await context.store.inspect(id).catch((error: unknown) => {
+    if (!isExecfleetError(error, 'not_found')) throw error;
+  });
+  const isHidden = (subject: unknown): boolean => scope !== undefined && subject !== scope;
+  if (status && isHidden(status.subject)) throw noSuchJob(id);
+
+  const indexed = (await index.view(sources)).table.get(id);
+  const events = (await eventsOf(sources, id, indexed)).filter(({ payload }) => !isHidden(payload.subject));
+  const subject = status?.subject ?? events.find(({ kind }) => kind === 'job.submitted')?.payload.subject;
+  if (typeof subject !== 'string') throw noSuchJob(id);
+
+  const row = emptyRow(id, subject);
+  for (const event of events) apply(row, event);
+  const result = status?.state === 'finished' ? status.result : undefined;
+  const unfinished = status && !result ? await readUnfinished(context, id) : {};
+  const judged = events.map(originalOf).findLast(({ payload }) => payload.args)?.payload;
+  const job = { ...summaryOf(row), ...(result && endingOf(result)) };
+  return {
+    // Events that are newer than the record may end the job, but its result comes with the next answer.
+    job: { ...job, state: status?.state ?? job.state, command: job.command ?? indexed?.command ?? null },
+    isKept: status !== undefined,
+    request: jobRequestSchema.safeParse(judged?.args).data ?? unfinished.request ?? null,
+    limits: result?.provenance.limits ?? limitsSchema.safeParse(judged?.limits).data ?? null,
+    metadata: result?.metadata ?? unfinished.metadata ?? {},
+    events,
+    result: result ? withoutOutput(result) : null,
+    now: new Date().toISOString(),
+  };
+}
+
+function endingOf({ outcome, ok, exitCode, error, usage }: StoredResult): Partial<JobSummary> {
+  return { outcome, ok, exitCode, errorCode: error?.code ?? null, wallMs: usage.wallMs };
+}
+
+function withoutOutput({ stdout: _, stderr: __, entries: ___, ...rest }: StoredResult): JobHistory['result'] {
+  return rest;
+}
+
+/** As many as can be read. The archive finds those of a job that is too old for the index. */
+async function eventsOf(sources: FeedSources, id: string, row: Row | undefined): Promise<AuditEvent[]> {
+  const found = new Map<number, AuditEvent>();
+  function keep(json: string): void {
+    const event = readEvent(json);
+    if (event?.jobId === id) found.set(event.seq, event);
+  }
+  const unlessMissing = (error: unknown): undefined => {
+    if (!isExecfleetError(error, 'not_found', 'behind_retention', 'unavailable')) throw error;
+  };
+
+  if (!row?.seq) {
+    const receipt = await sources
+      .archive()
+      .then((archive) => archive.receipt(id))
+      .catch(unlessMissing);
+    for (const { event } of receipt?.events ?? []) keep(event);
+  }
+  for (const seq of row?.seqs.toSorted((one, other) => one - other) ?? []) {
+    if (found.has(seq)) continue;
+    for (const entry of (await pageAt(sources, seq).catch(unlessMissing)) ?? [])
+      if (row?.seqs.includes(entry.seq)) keep(entry.json);
+  }
+  return [...found.values()].sort((one, other) => one.seq - other.seq);
+}
+
+async function pageAt(sources: FeedSources, from: number): Promise<Entry[]> {
+  for await (const { entries } of replay(sources, 'audit', { from })) return entries;
+  return [];
+}

@@ -1,0 +1,69 @@
+import { argvOf } from '@execfleet/policy';
+import {
+  auditedArgv,
+  isExecfleetError,
+  type JobList,
+  type JobRequest,
+  kindOf,
+  type Metadata,
+  parseStoredJob,
+  readJobJson,
+} from '@execfleet/protocol';
+import type { GatewayContext } from '../context.ts';
+import type { JobListQuery } from '../queries.ts';
+import type { IndexView } from './job-index.ts';
+import { type Row, shortCommand, summaryOf } from './job-table.ts';
+
+/** Newest first. `scope` is the one subject that the caller may see, whatever it asks for. */
+export async function listJobs(
+  context: GatewayContext,
+  { table, coverage }: IndexView,
+  { subject, state, outcome, ok, since, until, before = Infinity, limit }: JobListQuery,
+  scope: string | undefined,
+): Promise<JobList> {
+  const [from, to] = [since ? Date.parse(since) : 0, until ? Date.parse(until) : Infinity];
+  const matches = (row: Row): boolean =>
+    (scope ?? row.subject) === row.subject &&
+    (subject ?? row.subject) === row.subject &&
+    (state ?? row.state) === row.state &&
+    (outcome ?? row.outcome) === row.outcome &&
+    (ok ?? row.ok) === row.ok &&
+    (row.submittedAt ?? 0) >= from &&
+    (row.submittedAt ?? 0) < to;
+
+  const page: Row[] = [];
+  let [total, hasMore] = [0, false];
+  for (let at = table.submitted.length - 1; at >= 0; at--) {
+    const row = table.submitted[at] as Row;
+    if (!matches(row)) continue;
+    total++;
+    if (row.seq >= before) continue;
+    if (page.length < limit) page.push(row);
+    else hasMore = true;
+  }
+
+  // One at a time, since a job can be megabytes long.
+  for (const row of page) {
+    if (row.command !== null || row.state === 'finished') continue;
+    const { request } = await readUnfinished(context, row.id);
+    if (request) row.command = shortCommand(request.kind, request.argv);
+  }
+  const next = hasMore ? (page.at(-1)?.seq ?? null) : null;
+  return { jobs: page.map(summaryOf), total, next, coverage, now: new Date().toISOString() };
+}
+
+/** The trail has no command until a worker has judged the job. This gives no more of it than the trail will have. */
+export async function readUnfinished(
+  { store, policy }: GatewayContext,
+  id: string,
+): Promise<{ request?: JobRequest; metadata?: Metadata }> {
+  try {
+    const job = parseStoredJob(readJobJson((await store.load(id))?.job ?? ''));
+    const { argv, truncated } = auditedArgv(argvOf(job, policy ?? { python: 'python3' }));
+    const { cwd = null, env = {}, workspace, metadata } = job;
+    return { request: { kind: kindOf(job), argv, truncated, cwd, env: Object.keys(env), workspace }, metadata };
+  } catch (error) {
+    if (isExecfleetError(error)) return {};
+    throw error;
+  }
+}

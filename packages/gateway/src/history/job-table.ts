@@ -1,0 +1,122 @@
+// Audit events, folded into a row for each job. They may come in any order, and from anyone who can write to Redis.
+import { originalOf } from '@execfleet/audit';
+import { type AuditEvent, commandLineOf, isPlainObject, type JobSummary } from '@execfleet/protocol';
+
+const COMMAND_CHARACTERS = 120;
+
+const STATE_AFTER = new Map<string, JobSummary['state']>([
+  ['job.submitted', 'waiting'],
+  ['job.retrying', 'waiting'],
+  ['tool.call.dispatched', 'running'],
+  ['job.finished', 'finished'],
+]);
+
+type Times = 'submittedAt' | 'startedAt' | 'finishedAt';
+
+export interface Row extends Omit<JobSummary, Times>, Record<Times, number | null> {
+  /** Of all its events. */
+  seqs: number[];
+  /** Of the event that `state` comes from. */
+  stateSeq: number;
+}
+
+export class JobTable {
+  /** Those whose submission has been seen, oldest first. */
+  submitted: Row[] = [];
+  readonly #rows = new Map<string, Row>();
+  readonly #subjects = new Map<string, string>();
+
+  get(id: string): Row | undefined {
+    return this.#rows.get(id);
+  }
+
+  /** Gives the row if this is its submission, for the caller to put in its place. A repeat does no harm. */
+  add(outer: AuditEvent): Row | undefined {
+    const { jobId, kind, payload } = originalOf(outer);
+    if (jobId === null || kind === 'job.refused' || typeof payload.subject !== 'string') return undefined;
+    let row = this.#rows.get(jobId);
+    if (!row) {
+      // One copy of each name, and not one for each job.
+      if (!this.#subjects.has(payload.subject)) this.#subjects.set(payload.subject, payload.subject);
+      row = emptyRow(jobId, this.#subjects.get(payload.subject) ?? '');
+      this.#rows.set(jobId, row);
+    }
+    if (!row.seqs.includes(outer.seq)) apply(row, outer);
+    return row.seq === outer.seq ? row : undefined;
+  }
+
+  forgetBefore(seq: number): void {
+    for (const [id, row] of this.#rows) if ((row.seq || Math.max(...row.seqs)) < seq) this.#rows.delete(id);
+    this.submitted = this.submitted.filter((row) => row.seq >= seq);
+    this.#subjects.clear();
+  }
+}
+
+export function emptyRow(id: string, subject: string): Row {
+  return {
+    id,
+    seq: 0,
+    subject,
+    state: 'waiting',
+    command: null,
+    submittedAt: null,
+    startedAt: null,
+    finishedAt: null,
+    outcome: null,
+    ok: null,
+    exitCode: null,
+    errorCode: null,
+    wallMs: null,
+    seqs: [],
+    stateSeq: 0,
+  };
+}
+
+export function apply(row: Row, outer: AuditEvent): void {
+  const { kind, time, payload } = originalOf(outer);
+  const ms = Date.parse(time) || null;
+  // Unlike push, this leaves no spare room in each of many small arrays.
+  row.seqs = row.seqs.concat(outer.seq);
+  const state = STATE_AFTER.get(kind);
+  if (state && outer.seq > row.stateSeq) [row.state, row.stateSeq] = [state, outer.seq];
+
+  if (kind === 'job.submitted' && row.seq === 0) [row.seq, row.submittedAt] = [outer.seq, ms];
+  if (kind === 'tool.call.dispatched') row.startedAt = Math.max(row.startedAt ?? 0, ms ?? 0) || null;
+  if (isPlainObject(payload.args) && Array.isArray(payload.args.argv))
+    row.command = shortCommand(
+      textIn(payload.args.kind) ?? '',
+      payload.args.argv.map((word) => textIn(word) ?? ''),
+    );
+  if (kind !== 'job.finished') return;
+  row.finishedAt = ms;
+  row.outcome = textIn(payload.outcome);
+  row.exitCode = numberIn(payload.exitCode);
+  row.errorCode = textIn(payload.errorCode);
+  row.ok = row.exitCode === 0 && row.errorCode === null;
+  row.wallMs = isPlainObject(payload.usage) ? numberIn(payload.usage.wallMs) : null;
+}
+
+export function shortCommand(kind: string, argv: string[]): string {
+  const line = commandLineOf(kind, argv)
+    .split('\n')
+    .map((part) => part.trim())
+    .filter(Boolean)
+    .join(' ↵ ');
+  // A copy, since a slice would keep the whole text alive.
+  return Buffer.from(
+    line.length > COMMAND_CHARACTERS ? `${line.slice(0, COMMAND_CHARACTERS).toWellFormed()}…` : line,
+  ).toString();
+}
+
+export function summaryOf({ seqs: _, stateSeq: __, submittedAt, startedAt, finishedAt, ...rest }: Row): JobSummary {
+  const iso = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
+  return { ...rest, submittedAt: iso(submittedAt), startedAt: iso(startedAt), finishedAt: iso(finishedAt) };
+}
+
+function textIn(value: unknown): string | null {
+  return typeof value === 'string' ? value : null;
+}
+
+function numberIn(value: unknown): number | null {
+  return typeof value === 'number' ? value : null;
+}

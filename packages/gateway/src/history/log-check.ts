@@ -1,0 +1,96 @@
+// Whether the log is as the notary signed it, by the gateway's own reading and its own copy of the notary's key.
+import { type Checkpoint, GrowingLog, openCheckpoint, verifyLog } from '@execfleet/audit';
+import { ExecfleetError, isExecfleetError, messageOf, type Verification } from '@execfleet/protocol';
+import { notaryKeysFrom } from '@execfleet/sdk/internal';
+import { type FeedSources, replay } from '@execfleet/sdk/streams';
+import { orMoment } from './or-moment.ts';
+
+/** One reading of the log from its first event, which goes on as the log grows. A failure stands until the next. */
+export class LogCheck {
+  readonly #keyFile: string | undefined;
+  readonly #ended = new AbortController();
+  readonly #log = new GrowingLog();
+  readonly #startedAt = new Date().toISOString();
+  #verified: Checkpoint | undefined;
+  #sealed = 0;
+  #verdict: Pick<Verification, 'state' | 'problems'> = { state: 'checking', problems: [] };
+  #reading: Promise<void> | undefined;
+
+  constructor(keyFile: string | undefined) {
+    this.#keyFile = keyFile;
+  }
+
+  async report(sources: FeedSources): Promise<Verification> {
+    if (this.#verdict.state !== 'failed') this.#reading ??= this.#readOn(sources);
+    await orMoment(this.#reading);
+    const problem = (await sources.store.status()).notary?.problem;
+    const { state, problems } = this.#verdict;
+    return {
+      state: problem ? 'failed' : state,
+      read: this.#log.size,
+      sealed: this.#sealed,
+      verified: this.#verified?.size ?? 0,
+      startedAt: this.#startedAt,
+      breaks: this.#log.breaks,
+      problems: problem ? [`the notary has stopped signing: ${problem}`, ...problems] : problems,
+    };
+  }
+
+  end(): void {
+    this.#ended.abort();
+  }
+
+  async #readOn(sources: FeedSources): Promise<void> {
+    try {
+      const problems = await this.#compare(sources);
+      this.#verdict = { state: problems.length > 0 ? 'failed' : 'verified', problems };
+    } catch (error) {
+      const state = isExecfleetError(error, 'not_verified') ? 'failed' : 'unknown';
+      this.#verdict = { state, problems: [messageOf(error)] };
+    }
+    this.#reading = undefined;
+  }
+
+  async #compare(sources: FeedSources): Promise<string[]> {
+    const { notary } = await sources.store.status();
+    if (!notary?.checkpoint)
+      throw new ExecfleetError('unavailable', 'there is no checkpoint; start `execfleet notary`');
+    const head = openCheckpoint(notary.checkpoint, this.#keys());
+    this.#sealed = head.size;
+    if (head.size < this.#log.size)
+      return [`the checkpoints are not consistent: the log has shrunk from ${this.#log.size} events to ${head.size}`];
+
+    for await (const page of this.#lines(sources, this.#log.size + 1, head.size))
+      for (const line of page) this.#log.add(line);
+    if (this.#log.matches(head)) {
+      this.#verified = head;
+      return [];
+    }
+    // Known before the cause is, which takes a second reading.
+    const problem = `events ${(this.#verified?.size ?? 0) + 1} to ${head.size} were not as signed when they were read`;
+    this.#verdict = { state: 'failed', problems: [problem] };
+    const source = {
+      lines: () => this.#lines(sources, 1, head.size),
+      leaves: async (from: number) => (await sources.archive()).leaves(from),
+    };
+    const closer = await verifyLog(source, [this.#verified ?? [], head].flat()).catch(() => undefined);
+    return closer?.problems.length ? closer.problems : [problem];
+  }
+
+  #keys(): ReturnType<typeof notaryKeysFrom> {
+    try {
+      return notaryKeysFrom(this.#keyFile ?? '');
+    } catch {
+      const remedy = 'give it a copy of notary.pub with --notary-public-key';
+      throw new ExecfleetError('unavailable', `the gateway cannot read the notary's public key; ${remedy}`);
+    }
+  }
+
+  async *#lines(sources: FeedSources, from: number, last: number): AsyncGenerator<string[]> {
+    for await (const { entries, next } of from <= last ? replay(sources, 'audit', { from, showHoles: true }) : []) {
+      this.#ended.signal.throwIfAborted();
+      yield entries.filter(({ seq }) => seq <= last).map(({ json }) => json || 'empty');
+      if (next > last) return;
+    }
+  }
+}
