@@ -118,7 +118,7 @@ test('a refusal says what is allowed instead', async () => {
     [narrow, 'run_python', { code: 'pass', memory_mb: 256 }, 'permission_denied', 'memory_mb up to 128.'],
     [wide, 'run_command', { command: 'ls', timeout_s: 601 }, 'permission_denied', 'timeout_s up to 600.'],
     [wide, 'run_command', { command: 'ls', cwd: '/root' }, 'fs_denied', '/workspace (read and write)'],
-    [wide, 'run_command', { command: 'sudo true' }, 'guard_blocked', 'Allowed instead'],
+    [wide, 'run_command', { command: 'cat <<< hi' }, 'guard_blocked', 'Allowed instead: the stdin argument'],
     [wide, 'read_file', { path: '../etc/passwd' }, 'invalid_args', 'paths in /workspace'],
     [wide, 'run_command', { cmd: 'ls' }, 'invalid_args', 'command'],
   ];

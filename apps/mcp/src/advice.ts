@@ -8,6 +8,23 @@ const AS_ARGUMENTS: Record<string, { name: string; unit: number }> = {
   'limits.memoryBytes': { name: 'memory_mb', unit: MIB },
 };
 
+/** For the guard's rules that are about how a thing is written. There is no other way to do what the rest refuse. */
+const IN_PLACE_OF = new Map([
+  ['command-substitution', 'running the inner command first, and using what it prints'],
+  ['variable-expansion', 'a plain $NAME'],
+  ['dynamic-command', "the program's name, written out"],
+  ['heredoc', 'the stdin argument, or write_file'],
+  ['rm-force', 'rm with named files and no -r or -f, and rmdir'],
+  ['chmod', 'write_file with executable'],
+  ['sudo', 'the same without it; jobs have no root'],
+  ['kill', 'a plain kill; every process ends with its call anyway'],
+  ['npm-global', 'installing into /workspace'],
+  ['pip-user', 'a virtual environment in /workspace'],
+  ['system-packages', 'the programs that are installed'],
+  ['outside-workspace', 'paths in the workspace'],
+  ['path-traversal', 'paths in the workspace, without ".."'],
+]);
+
 /** `claims` is undefined for a token that does not say what it allows. */
 export function adviceOn(result: Result, tools: WorkspaceTool[], claims: Claims | undefined): string | undefined {
   const { outcome, error } = result;
@@ -27,8 +44,10 @@ function alternativeTo(error: JobError, tools: WorkspaceTool[], claims: Claims |
   switch (error.code) {
     case 'invalid_args':
       return 'Allowed instead: the same call with that put right. File tools take paths in /workspace.';
-    case 'guard_blocked':
-      return 'Allowed instead: commands that keep to that rule. If the task cannot be done so, tell the user; do not work around it.';
+    case 'guard_blocked': {
+      const other = IN_PLACE_OF.get(error.rule ?? '');
+      return `Allowed instead: ${other ?? 'commands that do not do that; if the task needs it, tell the user'}.`;
+    }
     case 'fs_denied': {
       const grants = claims?.fs.map(({ prefix, mode }) => `${prefix} (${mode === 'r' ? 'read' : 'read and write'})`);
       return `Allowed instead, as far as the policy agrees: ${grants?.join(', ') || 'the paths that the token grants'}.`;

@@ -3,7 +3,7 @@ import { type ReactNode, useState } from 'react';
 import { detailOf, toneOf } from '../event-text.ts';
 import { count, time, visible } from '../format.ts';
 import { Panel, TextBox } from '../parts/basics.tsx';
-import { stepThroughRows } from '../parts/rows.ts';
+import { useRows } from '../parts/rows.ts';
 import { Empty, Loading, StreamStatus } from '../parts/states.tsx';
 import { jobLink } from '../route.ts';
 import { SEARCHED_EVENTS, useTail } from './use-tail.ts';
@@ -21,9 +21,9 @@ export function Tail({ seesAll }: { seesAll: boolean }): ReactNode {
   const [kind, setKind] = useState('');
   const [isPaused, setPaused] = useState(false);
   const [opened, setOpened] = useState<number>();
-  const [hasFocus, setHasFocus] = useState(false);
+  const [isBeingWalked, rowHandlers] = useRows();
   // What is being read must not scroll away.
-  const isHeld = isPaused || hasFocus || opened !== undefined;
+  const isHeld = isPaused || isBeingWalked || opened !== undefined;
   const { events, state } = useTail(kind, seesAll, isHeld);
   function release(): void {
     setOpened(undefined);
@@ -62,12 +62,7 @@ export function Tail({ seesAll }: { seesAll: boolean }): ReactNode {
       )}
       {events && events.length > 0 && (
         <div className="scroll">
-          <table
-            className="fixed events"
-            onKeyDown={stepThroughRows}
-            onFocus={() => setHasFocus(true)}
-            onBlur={() => setHasFocus(false)}
-          >
+          <table className="fixed events" {...rowHandlers}>
             <thead>
               <tr>
                 <th>Event</th>

@@ -102,11 +102,7 @@ function pauseAfter(history: JobHistory | undefined): number | false {
 function Reason({ history: { job, result, events, isKept } }: { history: JobHistory }): ReactNode {
   // The trail keeps a denial's reason after the result has gone.
   const recorded: unknown = events.findLast(({ kind }) => kind === 'tool.call.denied')?.payload.error;
-  const {
-    code = job.errorCode,
-    message,
-    ...details
-  }: Record<string, unknown> = { ...result?.error, ...Object(recorded) };
+  const { code = job.errorCode, message }: Record<string, unknown> = { ...result?.error, ...Object(recorded) };
   const { label, tone } = lookOf(job.outcome ?? '');
   return (
     <>

@@ -4,7 +4,7 @@ import { type ReactNode, useState } from 'react';
 import { ask, POLL_MS } from '../api.ts';
 import { between, counted, duration, NOTHING, time, visible } from '../format.ts';
 import { JobBadge } from '../parts/basics.tsx';
-import { stepThroughRows } from '../parts/rows.ts';
+import { type RowHandlers, useRows } from '../parts/rows.ts';
 import { CoverageNote, Empty, Loading, Pending, StreamStatus, Trouble } from '../parts/states.tsx';
 import { jobLink, withQuery } from '../route.ts';
 import { apiQueryOf, Filters } from './filters.tsx';
@@ -13,9 +13,8 @@ const WHILE_READING_MS = 300;
 
 export function JobsPage({ query, seesAll }: { query: URLSearchParams; seesAll: boolean }): ReactNode {
   const [isPaused, setPaused] = useState(false);
-  // Or the row that has the focus could scroll out of the list.
-  const [hasFocus, setHasFocus] = useState(false);
-  const isHeld = isPaused || hasFocus;
+  const [isBeingWalked, rowHandlers] = useRows();
+  const isHeld = isPaused || isBeingWalked;
   const list = useQuery({
     queryKey: ['jobs', String(query)],
     queryFn: ({ signal }) => ask<JobList>(withQuery('jobs', apiQueryOf(query, Date.now())), { signal }),
@@ -27,7 +26,7 @@ export function JobsPage({ query, seesAll }: { query: URLSearchParams; seesAll: 
 
   function content(): ReactNode {
     if (!data) return <Pending query={list} />;
-    if (data.jobs.length > 0) return <JobTable list={data} onFocusChange={setHasFocus} />;
+    if (data.jobs.length > 0) return <JobTable list={data} rowHandlers={rowHandlers} />;
     if (isReading(data)) return <Loading />;
     if (query.size > 0)
       return <Empty title="No job matches">{query.has('subject') && 'A subject must be given in full.'}</Empty>;
@@ -94,15 +93,10 @@ function isReading(list: JobList | undefined): boolean {
   return list !== undefined && list.coverage.progress < 1 && !list.coverage.problem;
 }
 
-function JobTable({ list, onFocusChange }: { list: JobList; onFocusChange(hasFocus: boolean): void }): ReactNode {
+function JobTable({ list, rowHandlers }: { list: JobList; rowHandlers: RowHandlers }): ReactNode {
   return (
     <div className="scroll">
-      <table
-        className="fixed jobs"
-        onKeyDown={stepThroughRows}
-        onFocus={() => onFocusChange(true)}
-        onBlur={() => onFocusChange(false)}
-      >
+      <table className="fixed jobs" {...rowHandlers}>
         <thead>
           <tr>
             <th>Job</th>

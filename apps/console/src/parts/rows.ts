@@ -1,9 +1,27 @@
-import type { KeyboardEvent } from 'react';
+import { type DOMAttributes, type KeyboardEvent, useEffect, useState } from 'react';
 
 const STEPS: Record<string, number | undefined> = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
 
-/** Moves the focus between the rows of a table. */
-export function stepThroughRows(event: KeyboardEvent<HTMLElement>): void {
+export type RowHandlers = Pick<DOMAttributes<HTMLElement>, 'onKeyDown' | 'onFocus' | 'onBlur'>;
+
+/** Lets the keyboard walk a table's rows, and tells when it does, so that a live table can hold still. */
+export function useRows(): [isBeingWalked: boolean, handlers: RowHandlers] {
+  const [isBeingWalked, setWalked] = useState(false);
+  // A row that is removed loses the focus without an event.
+  useEffect(() => {
+    if (!document.activeElement?.closest('table')) setWalked(false);
+  });
+  return [
+    isBeingWalked,
+    {
+      onKeyDown: stepThroughRows,
+      onFocus: ({ target }) => setWalked(target.matches(':focus-visible')),
+      onBlur: () => setWalked(false),
+    },
+  ];
+}
+
+function stepThroughRows(event: KeyboardEvent<HTMLElement>): void {
   const step = STEPS[event.key];
   if (!step || event.ctrlKey || event.metaKey || event.altKey) return;
   const stops = [...event.currentTarget.querySelectorAll<HTMLElement>('[data-stop]')];
