@@ -20,7 +20,8 @@ import { startLocalFleet } from 'execfleet/local';
 import { execTool } from 'execfleet/tools';
 
 async function main(): Promise<void> {
-  const fleet = await startLocalFleet();
+  const fleet = await startLocalFleet({ gateway: {} });
+  if (!(await fetch(fleet.url + '/console/console.js')).ok) throw new Error('there is no console');
   const client = await connect({ dir: fleet.dir });
   const result: Result = await client.run({ argv: ['/bin/echo', 'hi'] });
   // @ts-expect-error
@@ -43,6 +44,8 @@ async function installed(...what: string[]): Promise<string> {
 async function expectToWork(project: string): Promise<void> {
   const run = inside(project);
   expect(await run`npx --no execfleet run -- /bin/echo hi`).toMatchObject({ stdout: 'hi', stderr: '' });
+  const listing = { input: '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n', env: { XDG_STATE_HOME: project } };
+  expect((await run(listing)`npx --no execfleet mcp`).stdout).toContain('run_command');
   for (const kind of ['m', 'c']) writeFileSync(join(project, `program.${kind}ts`), PROGRAM);
   const types = ['--typeRoots', resolve('node_modules/@types'), '--types', 'node'];
   await run`${resolve('node_modules/.bin/tsc')} --strict --module node16 --target es2022 ${types} program.mts program.cts`;

@@ -106,9 +106,10 @@ Example, in a client's settings:
   { "mcpServers": { "execfleet": { "command": "execfleet", "args": ["mcp"] } } }`,
 
   dev: `
-Starts a private Redis, a worker, a notary and a gateway, with keys and a token. It writes DIR/env once
-it is ready, and removes it on exit. Jobs, results and the audit trail last in DIR. Without --policy, any program may
-run. --concurrency 0 starts no worker. SIGHUP reloads the policy and the keys.
+Starts a private Redis, a worker, a notary and a gateway, with keys and a token, and prints a link to the
+console. It writes DIR/env once it is ready, and removes it on exit. Jobs, results and the audit trail last in DIR.
+Without --policy, any program may run. --concurrency 0 starts no worker.
+SIGHUP reloads the policy and the keys.
 
 Example:
   execfleet dev &
@@ -122,8 +123,8 @@ Example:
   execfleet worker --redis-url redis://localhost --policy policy.yaml --public-keys issuer.pub`,
 
   gateway: `
-Serves the native API under /v1, the executor API at /execute, and with --tools the two tools at
-/tools/call. /openapi.json describes them. SIGHUP reloads the policy and the keys.
+Serves the console at /, the native API under /v1, the executor API at /execute, and with --tools the two
+tools at /tools/call. /openapi.json describes them. SIGHUP reloads the policy and the keys.
 
 Example:
   curl -H "Authorization: Bearer $EXECFLEET_TOKEN" -d '{"argv": ["uname"]}' http://127.0.0.1:8003/v1/run`,
