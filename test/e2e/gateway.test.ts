@@ -107,7 +107,7 @@ test("streams that were pipelined on one connection give their subject's places 
   await call(`${fleet.url}/v1/status`, undefined, bearer(fleet.token));
   const socket = createConnection(Number(new URL(fleet.url).port), '127.0.0.1');
   socket.write(
-    `GET /v1/audit?follow=true HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer ${fleet.token}\r\n\r\n`.repeat(20),
+    `GET /v1/audit?follow=true HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${fleet.token}\r\n\r\n`.repeat(20),
   );
   const open = () =>
     fetch(`${fleet.url}/v1/audit`, { headers: bearer(fleet.token) }).then((response) =>
