@@ -31,10 +31,8 @@ test('a job is watched as it streams, cancelled by keyboard, and leaves a receip
 
   await page.getByRole('button', { name: 'Cancel job' }).press('Enter');
   await inspect(page, 'job-cancelling');
-  // The focus starts on the harmless button.
-  await page.keyboard.press('Enter');
-  expect((await fleet.inspect(job.id)).state).toBe('running');
-  for (const key of ['Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
+  await textOf(page.locator(':focus')).toBe('Keep it');
+  for (const key of ['Enter', 'Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
   await second.ended;
   const result = await job.result();
   expect(result.outcome).toBe('cancelled');

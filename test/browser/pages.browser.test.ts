@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { commandLine } from '../support/cli.ts';
 import { localFleet } from '../support/fleet.ts';
 import { all } from '../support/redis.ts';
+import { mockSite } from '../support/servers.ts';
 import { inspect, panel, textOf, useChromium } from './page.ts';
 
 const open = useChromium();
@@ -72,6 +73,14 @@ test('the list is filtered by subject, outcome and time, paged, and walked by ke
   await page.getByRole('link', { name: 'Clear' }).click();
   await page.getByText('56 jobs').waitFor();
 
+  await page.getByLabel('Find a job').fill(other.id.slice(0, 8));
+  await page.keyboard.press('Enter');
+  await rows().toBe(1);
+  await page.goBack();
+  await rows().toBe(50);
+  await page.setViewportSize({ width: 700, height: 800 });
+  expect((await page.getByRole('columnheader', { name: 'Command' }).boundingBox()).width).toBeGreaterThan(200);
+
   await page.locator('.jobs a').first().focus();
   for (const key of ['ArrowDown', 'j', 'ArrowUp', 'k', 'Enter']) await page.keyboard.press(key);
   await textOf(page.getByRole('heading', { level: 1 })).toBe(`Job ${other.id}`);
@@ -138,4 +147,25 @@ test('an ordinary token is shown its own jobs, through an outage, until it is re
   await fleet.revoke({ token });
   await textOf(page.getByRole('alert')).toContain('The token has been revoked');
   expect(await page.evaluate('sessionStorage.length')).toBe(0);
+});
+
+test('with the archive away the pages say what is missing and stay live, and signing out is for every tab', async () => {
+  const fleet = await localFleet({ auditTail: 0 });
+  await fleet.run({ argv: ['echo', 'early'] });
+  await expect.poll(() => fleet.redis.xlen('execfleet:{default}:audit')).toBe(1);
+  const away = await mockSite((_, response) => response.writeHead(503).end());
+  const { url } = await commandLine(fleet.dir).gateway('--notary-url', away.url);
+  const page = await open(`${url}/#token=${await fleet.issueToken({ subject: 'ops', roles: ['operator'] })}`);
+  await page.getByRole('link', { name: 'Jobs' }).click();
+  await textOf(page.locator('main')).toMatch(/are not counted.*none among the events that can be read/);
+  await page.getByRole('link', { name: 'Audit' }).click();
+  await textOf(panel(page, 'Verification')).toContain('The log could not be checked');
+  await textOf(panel(page, 'Live tail')).toMatch(/live.*Earlier events cannot be read/);
+  await fleet.revoke({ tokenId: 'any' });
+  await textOf(page.locator('.events')).toContain('token.revoked');
+
+  const tab = await page.context().newPage();
+  await tab.goto(url);
+  await tab.getByRole('button', { name: 'Sign out' }).click();
+  await page.getByRole('heading', { name: 'Sign in' }).waitFor();
 });

@@ -49,9 +49,10 @@ test.each(['its directory', 'the notary'])(
       'outcome=denied',
       'outcome=exited&ok=false',
       'state=running',
+      `id=${ids[0].slice(0, 8)}`,
       `since=${jobs[2].submittedAt}&until=${jobs[0].submittedAt}`,
     ];
-    expect(await Promise.all(queries.map((query) => listed(boss, query)))).toEqual([[3], [2], [1], [], [2, 1]]);
+    expect(await Promise.all(queries.map((query) => listed(boss, query)))).toEqual([[3], [2], [1], [], [0], [2, 1]]);
     expect((await boss('jobs?outcome=fine')).error.message).toContain('outcome');
     expect(activitySchema.parse(await two('activity')).outcomes).toEqual([{ outcome: 'exited', ok: true, jobs: 1 }]);
 
@@ -88,8 +89,8 @@ test("a waiting job shows its command and metadata, and not its variables' value
   expect(JSON.stringify(answers)).not.toMatch(/hush|eyJ/);
 });
 
-test('the log verifies only while it is as signed, and by the right key', async () => {
-  const fleet = await localFleet({ gateway: {}, auditTail: 0 });
+test('the log verifies only while it is as signed, in Redis and in the archive, and by the right key', async () => {
+  const fleet = await localFleet({ gateway: {} });
   const token = await fleet.issueToken({ subject: 'a', roles: ['auditor'] });
   const get = reader(fleet.url, token);
   const verdictOf = (as: typeof get) => expect.poll(() => as('verification'));
@@ -110,7 +111,6 @@ test('the log verifies only while it is as signed, and by the right key', async 
     problems: [expect.stringContaining('--notary-public-key')],
   });
 
-  await expect.poll(() => fleet.redis.xlen('execfleet:{default}:audit')).toBeLessThan(3);
   const segments = join(fleet.dir, 'notary/segments');
   const segment = join(segments, readdirSync(segments)[0]);
   const sound = readFileSync(segment);
@@ -122,12 +122,11 @@ test('the log verifies only while it is as signed, and by the right key', async 
   await get('verification', '');
   await verdictOf(get).toMatchObject({ state: 'verified' });
 
-  const [[id, [, json]]] = await fleet.redis.xrevrange('execfleet:{default}:audit', '+', '-', 'COUNT', 1);
-  await fleet.redis
-    .multi()
-    .del('execfleet:{default}:audit')
-    .xadd('execfleet:{default}:audit', id, 'event', json.replace('"exitCode":0', '"exitCode":1'))
-    .exec();
+  const audit = 'execfleet:{default}:audit';
+  const rewriting = fleet.redis.multi().del(audit);
+  for (const [id, [, json]] of await fleet.redis.xrange(audit, '-', '+'))
+    rewriting.xadd(audit, id, 'event', id === '7-0' ? json.replace('"exitCode":0', '"exitCode":1') : json);
+  await rewriting.exec();
   await get('verification', '');
   await expect
     .poll(async () => (await get('verification')).problems)
@@ -160,6 +159,7 @@ test('dev prints a link whose token watches and runs nothing, and other hosts an
     { host: 'evil.test' },
     { origin: 'http://evil.test' },
     { origin: 'null' },
+    { origin: 'http://fleet.test:1', 'sec-fetch-site': 'same-site' },
     { origin: 'http://127.0.0.1:1' },
     { 'sec-fetch-site': 'same-site' },
     crossSite,
@@ -167,6 +167,7 @@ test('dev prints a link whose token watches and runs nothing, and other hosts an
   const own = [
     {},
     { origin: url },
+    { origin: 'http://fleet.test:8080' },
     { host: 'fleet.test', origin: 'https://fleet.test' },
     { origin: 'https://fleet.test', 'sec-fetch-site': 'same-origin' },
   ];

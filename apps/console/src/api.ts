@@ -3,7 +3,7 @@ import { type UseQueryResult, useQuery } from '@tanstack/react-query';
 import { session, signOut } from './session.ts';
 
 export const POLL_MS = 2000;
-const ANSWER_MS = 30_000;
+const ANSWER_MS = 15_000;
 
 export class ApiError extends Error {
   readonly reason: JobError;

@@ -47,7 +47,8 @@ function Frame(): ReactNode {
   const shade = theme.use();
 
   useEffect(() => {
-    const name = Object.entries(PAGES).find(([key]) => place.startsWith(`${key}/`))?.[1];
+    const [key, id] = place.split('/');
+    const name = id ? `Job ${id.slice(0, 8)}` : Object.entries(PAGES).find(([each]) => each === key)?.[1];
     document.title = name ? `${name} · execfleet` : 'execfleet';
     main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);

@@ -8,38 +8,57 @@ import { createStore } from './store.ts';
 export const isVisible = createStore(!document.hidden);
 document.addEventListener('visibilitychange', () => isVisible.set(!document.hidden));
 
-export type StreamState = 'connecting' | 'live' | 'ended' | ApiError;
+export type StreamState = 'connecting' | 'live' | 'ended' | Error;
 
-interface Following {
-  /** Asked for each connection, with the failure of the one before. */
-  path(failure: ApiError | undefined): string | Promise<string>;
+/** A gateway sends something every 15 s. */
+const SILENCE_MS = 40_000;
+
+interface Reading {
+  /** With no data for an event that only moves the position on. */
   onEvent(seq: number, data: string | undefined): void;
-  onState(state: StreamState): void;
+  onState?(state: StreamState): void;
   signal: AbortSignal;
 }
 
-/** Connects again after a failure, until the stream ends or the signal aborts. */
-export async function follow({ path, onEvent, onState, signal }: Following): Promise<void> {
-  for (let failure: ApiError | undefined; !signal.aborted; ) {
+/** Resolves at the stream's end, and throws an `ApiError` if it is cut short. */
+export async function readEvents(path: string, { onEvent, onState, signal }: Reading): Promise<void> {
+  const connection = new AbortController();
+  let watchdog: number | undefined;
+  function noteLife(): void {
+    clearTimeout(watchdog);
+    watchdog = window.setTimeout(() => connection.abort(), SILENCE_MS);
+  }
+  try {
+    noteLife();
+    const { body } = await request(path, { signal: AbortSignal.any([signal, connection.signal]) });
+    const parser = new EventSourceParserStream({ onComment: noteLife });
+    const reader = body?.pipeThrough(new TextDecoderStream()).pipeThrough(parser).getReader();
+    const next = () => reader?.read().catch(() => undefined);
+    onState?.('live');
+    for (let read = await next(); read?.value && !signal.aborted; read = await next()) {
+      const { event, id, data } = read.value;
+      if (event === 'end') return;
+      if (event === 'error') throw new ApiError((JSON.parse(data) as { error: JobError }).error);
+      noteLife();
+      onEvent(Number(id), event ? undefined : data);
+    }
+    throw new ApiError({ code: 'unavailable', message: 'the connection was lost' });
+  } finally {
+    clearTimeout(watchdog);
+    connection.abort();
+  }
+}
+
+/** Connects again after a failure, until the stream ends or the signal aborts. `path` is asked each time. */
+export async function follow(reading: Required<Reading> & { path(): string | Promise<string> }): Promise<void> {
+  while (!reading.signal.aborted) {
     try {
-      const { body } = await request(await path(failure), { signal });
-      const reader = body?.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
-      onState('live');
-      for (let read = await reader?.read(); read?.value && !signal.aborted; read = await reader?.read()) {
-        const { event, id, data } = read.value;
-        if (event === 'end') return onState('ended');
-        if (event === 'error') throw new ApiError((JSON.parse(data) as { error: JobError }).error);
-        onEvent(Number(id), event ? undefined : data);
-      }
-      throw new Error('cut');
+      await readEvents(await reading.path(), reading);
+      return reading.onState('ended');
     } catch (error) {
-      if (signal.aborted) return;
-      failure =
-        error instanceof ApiError ? error : new ApiError({ code: 'unavailable', message: 'the connection was lost' });
-      if (hasCode(failure, 'behind_retention') && failure.reason.oldest !== undefined)
-        onEvent(failure.reason.oldest - 1, undefined);
-      else onState(failure);
-      if (hasCode(failure, 'not_found')) return;
+      if (reading.signal.aborted) return;
+      reading.onState(error instanceof Error ? error : new Error(String(error)));
+      if (hasCode(error, 'not_found')) return;
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     }
   }

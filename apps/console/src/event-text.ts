@@ -17,7 +17,7 @@ export function detailOf({ kind, payload }: AuditEvent): string {
       payload.outcome === 'exited' ? `exit ${text(payload.exitCode)}` : lookOf(text(payload.outcome)).label,
       payload.errorCode,
       payload.signal,
-      typeof usage?.wallMs === 'number' && payload.attempt !== 0 && duration(usage.wallMs),
+      typeof usage?.wallMs === 'number' && usage.wallMs > 0 && duration(usage.wallMs),
     ],
   };
   const { method, host, port, by, outcome, code, worker, workspace, problem, reason } = payload;

@@ -13,8 +13,14 @@ const TIMES = {
 
 export const NOTHING = '–';
 
-/** Users' text, with the characters that could hide or reorder a part of it spelt out. */
+/** Users' text, with the characters that cannot be seen, or could hide or reorder a part of it, spelt out. */
 export function visible(text: string): string {
+  const spelt = (character: string): string => `\\u{${character.codePointAt(0)?.toString(16)}}`;
+  return text.replace(/[^\n\t]+/g, printable).replace(/\p{Default_Ignorable_Code_Point}/gu, spelt);
+}
+
+/** Milder, for what is not to be judged as a command: progress bars keep their lines, and emoji their joiners. */
+export function visibleOutput(text: string): string {
   return text.replace(/\r\n?/g, '\n').replace(/[^\n\t]+/g, printable);
 }
 
@@ -59,5 +65,6 @@ export function between(from: string | null, to: string | null): number | undefi
 
 /** The gateway's messages are clauses. */
 export function sentence(message: string): string {
-  return visible(`${message.replace(/^[a-z]+\b(?![._])/, (word) => word.charAt(0).toUpperCase() + word.slice(1))}.`);
+  const capitalised = message.replace(/^[a-z]+\b(?![._])/, (word) => word.charAt(0).toUpperCase() + word.slice(1));
+  return visible(`${capitalised.replace(/`(execfleet [^`]*)`/g, '“$1”')}.`);
 }

@@ -2,6 +2,11 @@
 import { createStore } from './store.ts';
 
 const KEY = 'execfleet-token';
+const STALE_LINK = 'that link was of an earlier `execfleet dev`; open the one that it has printed now';
+
+type Message = { kind: 'ask' } | { kind: 'have' | 'drop'; token: string };
+const otherTabs = new BroadcastChannel(KEY);
+const tell = (message: Message): void => otherTabs.postMessage(message);
 
 export const session = createStore<{ token: string | null; whyEnded?: string }>({ token: sessionStorage.getItem(KEY) });
 
@@ -10,7 +15,14 @@ export function signIn(token: string): void {
   session.set({ token });
 }
 
+/** In every tab that has this token, or one of them would hand it back. */
 export function signOut(whyEnded?: string): void {
+  const { token } = session.get();
+  if (token) tell({ kind: 'drop', token });
+  forget(whyEnded && /^[\da-f]{32}$/.test(token ?? '') && whyEnded.includes('not a JWT') ? STALE_LINK : whyEnded);
+}
+
+function forget(whyEnded: string | undefined): void {
   sessionStorage.removeItem(KEY);
   session.set({ token: null, whyEnded });
 }
@@ -25,16 +37,16 @@ export function signInFromLink(): void {
 
 /** So that a job can be opened in a new tab, which asks the others of this origin. */
 export function shareWithOtherTabs(): void {
-  const channel = new BroadcastChannel(KEY);
   let isAsking = session.get().token === null;
-  channel.onmessage = ({ data }: MessageEvent<unknown>) => {
+  otherTabs.onmessage = ({ data }: MessageEvent<Message>) => {
     const { token } = session.get();
-    if (data === null && token) channel.postMessage(token);
-    if (typeof data !== 'string' || !isAsking) return;
+    if (data.kind === 'ask' && token) tell({ kind: 'have', token });
+    if (data.kind === 'drop' && data.token === token) forget('another tab has signed out, or had the token refused');
+    if (data.kind !== 'have' || !isAsking) return;
     isAsking = false;
-    if (!token) signIn(data);
+    if (!token) signIn(data.token);
   };
-  if (isAsking) channel.postMessage(null);
+  if (isAsking) tell({ kind: 'ask' });
   setTimeout(() => {
     isAsking = false;
   }, 2000);

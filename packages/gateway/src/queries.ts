@@ -37,6 +37,7 @@ export const lastEventIdSchema = selectionSchema.shape.from;
 
 export const jobListQuerySchema = z.strictObject({
   subject: selectionSchema.shape.subject,
+  id: z.string().optional().describe('The start of its id'),
   state: z.enum(JOB_STATES).optional(),
   outcome: z.enum(OUTCOMES).optional(),
   ok: flag.unwrap().optional(),

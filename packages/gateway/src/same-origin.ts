@@ -20,6 +20,7 @@ const AUTHORITY = /^(\[[\da-f:.]+\]|[^:[\]]+)(?::\d{1,5})?$/i;
 
 export function refuseStrangers(app: FastifyInstance, endpoint: Endpoint, allowedHosts: string[]): void {
   const isOwn = ownHosts(endpoint, allowedHosts);
+  const named = allowedHosts.map(hostRuleOf).flatMap((rule) => (rule.kind === 'name' ? [rule.name] : []));
   let lastGood: string | undefined;
   app.addHook('onRequest', async ({ headers, method, routeOptions, protocol }) => {
     // Only HTTP/1.0 may leave it out, as some health checks do and no browser does.
@@ -31,7 +32,7 @@ export function refuseStrangers(app: FastifyInstance, endpoint: Endpoint, allowe
       lastGood = headers.host;
     }
     const opensConsole = method === 'GET' && routeOptions.url === '/' && headers['sec-fetch-mode'] === 'navigate';
-    if (opensConsole || isSameOrigin(headers, protocol, isOwn)) return;
+    if (opensConsole || isSameOrigin(headers, protocol, isOwn, named)) return;
     throw refusal(
       `takes no request from a page of another origin${headers.origin ? `, such as ${quote(headers.origin)}` : ''}`,
     );
@@ -47,7 +48,7 @@ export function ownHosts(
   const rules = allowedHosts.map(hostRuleOf);
   const certificate = tlsCert === undefined ? undefined : new X509Certificate(readFileSync(tlsCert));
   return (header) => {
-    const name = canonicalHost(AUTHORITY.exec(header)?.[1] ?? '');
+    const name = nameIn(header);
     if (name === undefined) return false;
     if (isLoopback(name) || name === listening || rules.some((rule) => coversHost(rule, name))) return true;
     // An address cannot be rebound, and behind NAT or a cluster's service it may be any.
@@ -56,15 +57,25 @@ export function ownHosts(
   };
 }
 
-function isSameOrigin(headers: IncomingHttpHeaders, protocol: string, isOwn: (header: string) => boolean): boolean {
+function isSameOrigin(
+  headers: IncomingHttpHeaders,
+  protocol: string,
+  isOwn: (header: string) => boolean,
+  named: string[],
+): boolean {
   const { origin, host, 'sec-fetch-site': site } = headers;
   if (site !== undefined && site !== 'same-origin' && site !== 'none') return false;
   if (origin === undefined) return true;
   // Behind a proxy that has the TLS, a plain gateway's pages have an https origin.
   const [, scheme, authority = ''] = /^(https?):\/\/(.*)$/.exec(origin) ?? [];
   if (scheme !== 'https' && scheme !== protocol) return false;
-  // A proxy may also rewrite Host, and then only the browser can tell.
-  return authority === host?.toLowerCase() || (site === 'same-origin' && isOwn(authority));
+  if (authority === host?.toLowerCase()) return true;
+  // A proxy has rewritten Host. Over plain HTTP a browser does not say whose page it is, so the operator must have.
+  return site === 'same-origin' ? isOwn(authority) : site === undefined && named.includes(nameIn(authority) ?? '');
+}
+
+function nameIn(authority: string): string | undefined {
+  return canonicalHost(AUTHORITY.exec(authority)?.[1] ?? '');
 }
 
 function refusal(problem: string): ExecfleetError {

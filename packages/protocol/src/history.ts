@@ -20,6 +20,8 @@ export const jobSummarySchema = z.object({
   seq: z.number(),
   subject: z.string(),
   state: z.enum(JOB_STATES),
+  /** `argv`, `shell`, `python`, `http` or `operation`, if `command` is known. */
+  kind: z.string().nullable(),
   /** The start of it, for a person. Null if no worker has read the job, and it has ended. */
   command: z.string().nullable(),
   submittedAt: z.string().nullable(),

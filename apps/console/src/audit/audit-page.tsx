@@ -26,7 +26,7 @@ export function AuditPage({ seesAll }: { seesAll: boolean }): ReactNode {
           {status.data ? <Checkpoint status={status.data} /> : <Pending query={status} />}
         </Panel>
       </div>
-      <Tail seesAll={seesAll} />
+      <Tail seesAll={seesAll} isCutOff={status.isError} />
     </>
   );
 }

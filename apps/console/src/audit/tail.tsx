@@ -1,7 +1,7 @@
 import type { AuditEvent } from '@execfleet/protocol';
 import { type ReactNode, useState } from 'react';
 import { detailOf, toneOf } from '../event-text.ts';
-import { count, time, visible } from '../format.ts';
+import { count, sentence, time, visible } from '../format.ts';
 import { Panel, TextBox } from '../parts/basics.tsx';
 import { useRows } from '../parts/rows.ts';
 import { Empty, Loading, StreamStatus } from '../parts/states.tsx';
@@ -17,14 +17,14 @@ const KINDS = {
   Fleet: 'worker,policy,keys,token,workspace,audit',
 };
 
-export function Tail({ seesAll }: { seesAll: boolean }): ReactNode {
+export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolean }): ReactNode {
   const [kind, setKind] = useState('');
   const [isPaused, setPaused] = useState(false);
   const [opened, setOpened] = useState<number>();
   const [isBeingWalked, rowHandlers] = useRows();
   // What is being read must not scroll away.
   const isHeld = isPaused || isBeingWalked || opened !== undefined;
-  const { events, state } = useTail(kind, seesAll, isHeld);
+  const { events, problem, state } = useTail(kind, seesAll, isHeld);
   function release(): void {
     setOpened(undefined);
     setPaused(false);
@@ -32,7 +32,7 @@ export function Tail({ seesAll }: { seesAll: boolean }): ReactNode {
 
   const controls = (
     <>
-      <StreamStatus state={isHeld ? 'paused' : state} />
+      <StreamStatus state={isHeld ? 'paused' : isCutOff ? 'stalled' : state} />
       <select
         aria-label="Kinds of event"
         value={kind}
@@ -55,7 +55,8 @@ export function Tail({ seesAll }: { seesAll: boolean }): ReactNode {
   return (
     <Panel title={seesAll ? 'Live tail' : 'Your events'} aside={controls}>
       {!events && (state instanceof Error ? <Empty title="The trail cannot be read" /> : <Loading />)}
-      {events?.length === 0 && (
+      {problem && <p className="body warn">Earlier events cannot be read. {sentence(problem)}</p>}
+      {events?.length === 0 && !problem && (
         <Empty title="Nothing yet">
           There is none among the latest {count(SEARCHED_EVENTS)} events. New ones appear here.
         </Empty>

@@ -1,7 +1,7 @@
 import type { AuditEvent, FleetStatus } from '@execfleet/protocol';
 import { useEffect, useState } from 'react';
-import { type ApiError, ask } from '../api.ts';
-import { batched, follow, isVisible, type StreamState } from '../event-stream.ts';
+import { ask, hasCode } from '../api.ts';
+import { batched, follow, isVisible, readEvents, type StreamState } from '../event-stream.ts';
 import { withQuery } from '../route.ts';
 
 const SHOWN_EVENTS = 100;
@@ -12,11 +12,13 @@ export const SEARCHED_EVENTS = 10_000;
 interface Tail {
   /** Newest first, or undefined until the first have come. */
   events: AuditEvent[] | undefined;
+  /** Why those from before the page was opened are missing. */
+  problem: string | undefined;
   state: StreamState;
 }
 
 export function useTail(kind: string, seesAll: boolean, isPaused: boolean): Tail {
-  const [shown, setShown] = useState<{ kind: string; events: AuditEvent[] }>();
+  const [shown, setShown] = useState<{ kind: string; events: AuditEvent[]; problem?: string }>();
   const [state, setState] = useState<StreamState>('connecting');
   const isWanted = isVisible.use() && !isPaused;
 
@@ -25,34 +27,46 @@ export function useTail(kind: string, seesAll: boolean, isPaused: boolean): Tail
     const stop = new AbortController();
     const { signal } = stop;
     let lines: string[] = [];
-    let [after, newest] = [0, 0];
+    let problem: string | undefined;
+    let after = 0;
     // Only those that are shown are parsed, however fast they come.
     const show = batched(
-      () => setShown({ kind, events: lines.slice(-SHOWN_EVENTS).flatMap(asEvent).reverse() }),
+      () => setShown({ kind, problem, events: lines.slice(-SHOWN_EVENTS).flatMap(asEvent).reverse() }),
       signal,
       SHOWN_EVERY_MS,
     );
 
-    async function path(failure: ApiError | undefined): Promise<string> {
-      if (failure?.reason.code !== 'behind_retention') {
-        newest = (await ask<FleetStatus>('status', { signal })).auditEvents;
-        after = Math.max(newest - (seesAll && !kind ? SHOWN_EVENTS : SEARCHED_EVENTS), 0);
-        lines = [];
-        if (newest === 0) show();
-      }
-      return withQuery('audit', { follow: 'true', from: after + 1, kind });
-    }
-    function onEvent(seq: number, data: string | undefined): void {
+    function keep(seq: number, data: string | undefined): void {
       after = seq;
       if (data !== undefined) lines.push(data);
       if (lines.length > 2 * SHOWN_EVENTS) lines = lines.slice(-SHOWN_EVENTS);
-      if (seq >= newest) show();
+    }
+    // The past is read apart, because a stream that follows would wait in silence for an archive that is away.
+    async function path(): Promise<string> {
+      const { auditEvents: newest } = await ask<FleetStatus>('status', { signal });
+      const readFrom = (from: number): Promise<void> =>
+        readEvents(withQuery('audit', { from, kind }), { onEvent: keep, signal });
+      [lines, problem, after] = [[], undefined, 0];
+      try {
+        await readFrom(Math.max(newest - (seesAll && !kind ? SHOWN_EVENTS : SEARCHED_EVENTS), 0) + 1);
+      } catch (error) {
+        if (signal.aborted || !hasCode(error, 'behind_retention', 'unavailable', 'not_verified')) throw error;
+        [lines, problem] = [[], error.message];
+        await readFrom(error.reason.oldest ?? newest + 1);
+      }
+      show();
+      return withQuery('audit', { follow: 'true', from: Math.max(after, newest) + 1, kind });
+    }
+    function onEvent(seq: number, data: string | undefined): void {
+      keep(seq, data);
+      if (data !== undefined) show();
     }
     void follow({ path, onEvent, onState: setState, signal });
     return () => stop.abort();
   }, [isWanted, kind, seesAll]);
 
-  return { events: shown?.kind === kind ? shown.events : undefined, state };
+  const { events, problem } = shown?.kind === kind ? shown : {};
+  return { events, problem, state };
 }
 
 /** Whatever else is in the stream makes the log fail to verify, which is where it is reported. */

@@ -88,7 +88,7 @@ export function FleetPage({ query }: { query: URLSearchParams }): ReactNode {
         <Panel title="Workers" aside={<span className="quiet">as each last reported</span>}>
           {status.data ? <Workers workers={status.data.workers} /> : <Pending query={status} />}
         </Panel>
-        <Panel title="Outcomes">{data ? <Outcomes outcomes={data.outcomes} period={period} /> : pending}</Panel>
+        <Panel title="Outcomes">{data ? <Outcomes outcomes={data.outcomes} /> : pending}</Panel>
       </div>
     </>
   );
@@ -145,7 +145,7 @@ function Figures({ status, activity }: { status: FleetStatus | undefined; activi
   );
 }
 
-function Outcomes({ outcomes, period }: { outcomes: Activity['outcomes']; period: string }): ReactNode {
+function Outcomes({ outcomes }: { outcomes: Activity['outcomes'] }): ReactNode {
   const total = outcomes.reduce((sum, { jobs }) => sum + jobs, 0);
   if (total === 0) return <Empty title="No job has ended in this period" />;
   return (
@@ -155,7 +155,7 @@ function Outcomes({ outcomes, period }: { outcomes: Activity['outcomes']; period
         const { label, tone } = lookOf(standing);
         return (
           <Fragment key={standing}>
-            <a href={withQuery('#/jobs', { outcome: standing, period })}>{label}</a>
+            <a href={withQuery('#/jobs', { outcome: standing })}>{label}</a>
             <Bar share={jobs / total} tone={tone} />
             <span className="number">{count(jobs)}</span>
             <span className="number quiet">{percent(jobs, total)}</span>

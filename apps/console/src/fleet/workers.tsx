@@ -19,7 +19,7 @@ export function Workers({ workers }: { workers: WorkerStatus[] }): ReactNode {
           <tr>
             <th>Worker</th>
             <th>Load</th>
-            <th className="number">Memory</th>
+            <th className="number">Memory budget</th>
             <th>Isolation</th>
           </tr>
         </thead>

@@ -19,6 +19,8 @@ export function CancelButton({ path, history, onAsked }: CancelProps): ReactNode
   const isStopping = cancel.isPending || history.events.some(({ kind }) => kind === 'job.cancel_requested');
   function confirm(): void {
     dialog.current?.close();
+    // The button is about to go.
+    dialog.current?.closest('main')?.focus({ preventScroll: true });
     cancel.mutate();
   }
   return (

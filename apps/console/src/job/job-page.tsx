@@ -48,7 +48,7 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
         <span role="status">
           <JobBadge job={job} />
         </span>
-        <span className="quiet">
+        <span className="quiet clipped">
           {visible(job.subject)} · {time(job.submittedAt)}
         </span>
         {isKept && job.state !== 'finished' && mayCancel && (
@@ -61,7 +61,7 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
         <div className="stack">
           <Command history={history} />
           {isKept && !result?.evicted && result?.attempt !== 0 && (
-            <Output path={path} state={job.state} onEnd={query.refetch} />
+            <Output path={path} job={job} isCutOff={query.isError} onEnd={query.refetch} />
           )}
           <Timeline history={history} />
           {result && Object.keys(result.files).length > 0 && (
@@ -123,7 +123,7 @@ function Reason({ history: { job, result, events, isKept } }: { history: JobHist
   );
 }
 
-function Command({ history: { request, job } }: { history: JobHistory }): ReactNode {
+function Command({ history: { request, job, result } }: { history: JobHistory }): ReactNode {
   if (!request) {
     return (
       <Panel title="Command">
@@ -138,14 +138,21 @@ function Command({ history: { request, job } }: { history: JobHistory }): ReactN
     );
   }
   const { kind, argv, truncated, cwd, workspace, env } = request;
+  const text = commandLineOf(kind, argv);
+  // Or what lies below many blank lines could be overlooked.
+  const lines = text.trimEnd().split('\n').length;
+  const facts = {
+    Directory: cwd,
+    Workspace: workspace,
+    Variables: env.join(', '),
+    'HTTP status': result?.http?.status,
+  };
   return (
-    <Panel title="Command" aside={<span className="tag">{kind}</span>}>
+    <Panel title="Command" aside={<span className="tag">{lines > 1 ? `${kind}, ${lines} lines` : kind}</span>}>
       <div className="body stack">
-        <TextBox label="Command line" text={commandLineOf(kind, argv)} />
+        <TextBox label="Command line" text={text} />
         {truncated && <p className="warn">This is only its first 4 KiB, which is what the audit trail keeps.</p>}
-        {(cwd || workspace || env.length > 0) && (
-          <Facts of={{ Directory: cwd, Workspace: workspace, Variables: env.join(', ') }} />
-        )}
+        {Object.values(facts).some(Boolean) && <Facts of={facts} />}
       </div>
     </Panel>
   );

@@ -11,11 +11,13 @@ const CLASSES = { stdout: undefined, stderr: 'warn', gap: 'gap quiet' };
 
 interface OutputProps {
   path: string;
-  state: JobSummary['state'];
+  job: JobSummary;
+  /** The gateway or Redis is not answering, which a stream that waits does not show. */
+  isCutOff: boolean;
   onEnd(): unknown;
 }
 
-export function Output({ path, state, onEnd }: OutputProps): ReactNode {
+export function Output({ path, job: { state, outcome }, isCutOff, onEnd }: OutputProps): ReactNode {
   const [reading] = useState(() => ({ transcript: new Transcript(), after: 0, followsEnd: true }));
   const [pieces, setPieces] = useState<Piece[]>([]);
   const [stream, setStream] = useState<StreamState>('connecting');
@@ -54,6 +56,7 @@ export function Output({ path, state, onEnd }: OutputProps): ReactNode {
 
   function whyEmpty(): ReactNode {
     if (stream instanceof Error) return <Empty title="The output cannot be read" />;
+    if (outcome === 'worker_lost' && stream === 'ended') return <Empty title="None of it reached the fleet" />;
     if (stream === 'ended' && reading.transcript.pieces.length === 0) return <Empty title="It wrote nothing" />;
     if (stream === 'connecting' || state === 'finished') return <Loading />;
     return <Empty title={state === 'waiting' ? 'It has not started' : 'It has written nothing yet'} />;
@@ -62,7 +65,8 @@ export function Output({ path, state, onEnd }: OutputProps): ReactNode {
   const aside = (
     <>
       {pieces.some(({ kind }) => kind === 'stderr') && <span className="dot warn">stderr</span>}
-      <StreamStatus state={stream} />
+      {outcome === 'worker_lost' && <span className="quiet">what its worker had not sent is lost</span>}
+      <StreamStatus state={isCutOff && stream === 'live' ? 'stalled' : stream} />
     </>
   );
   return (
@@ -89,7 +93,7 @@ export function Output({ path, state, onEnd }: OutputProps): ReactNode {
           </pre>
           {reading.transcript.isCut && (
             <p className="quiet">
-              This is the end of it. <code>execfleet logs</code> prints all that is kept.
+              The start is left out here. <code>execfleet logs</code> prints all that is kept.
             </p>
           )}
         </div>

@@ -1,7 +1,7 @@
 import type { JobHistory, JobStatus, Receipt as SealedReceipt } from '@execfleet/protocol';
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { ask, usePolled, useStatus } from '../api.ts';
+import { request, usePolled, useStatus } from '../api.ts';
 import { readCheckpoint } from '../audit/checkpoint.tsx';
 import { count, counted, sentence } from '../format.ts';
 import { Panel } from '../parts/basics.tsx';
@@ -32,7 +32,8 @@ function Sealed({ path, history: { job, result } }: ReceiptProps): ReactNode {
   const { data, error } = usePolled<SealedReceipt>(path.replace('jobs/', 'archive/receipts/'), () => false);
   const saveResult = useMutation({
     async mutationFn() {
-      const status = await ask<JobStatus>(path);
+      // With its files it can be large, so it has no deadline.
+      const status: JobStatus = await (await request(path, {})).json();
       if (status.state === 'finished') save(`result-${job.id}.json`, status.result);
     },
   });

@@ -1,6 +1,6 @@
 // A job's output as a bounded list of runs of text, with a note wherever some is missing.
 import type { OutputChunk } from '@execfleet/protocol';
-import { bytes, visible } from '../format.ts';
+import { bytes, visibleOutput } from '../format.ts';
 
 const MOST = { characters: 200_000, pieces: 2000 };
 /** A piece stops growing here, so that new output does not make the browser lay out the old again. */
@@ -32,7 +32,7 @@ export class Transcript {
     else if (missed > 0) this.#append('gap', 'some output was not kept');
     this.#ends[stream] = offset + (base64 === undefined ? new TextEncoder().encode(text) : atob(base64)).length;
 
-    const shown = visible(text);
+    const shown = visibleOutput(text);
     this.isCut ||= shown.length > MOST.characters;
     if (shown) this.#append(stream, shown.slice(-MOST.characters));
   }

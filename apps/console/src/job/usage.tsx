@@ -23,7 +23,8 @@ export function Usage({ history }: { history: JobHistory }): ReactNode {
   const rows: [name: string, used: unknown, limit: number, format: (value: number) => string][] = [
     ['Time', wallMs, limits.timeoutMs, duration],
     ['CPU time', used?.cpuMs, limits.cpuMs, duration],
-    ['Peak memory', used?.peakMemoryBytes, limits.memoryBytes, bytes],
+    // 0 is what a job has that was in no cgroup, such as an http job.
+    ['Peak memory', used?.peakMemoryBytes || undefined, limits.memoryBytes, bytes],
     ['Stdout', written?.stdoutBytes, limits.outputBytes, bytes],
     ['Stderr', written?.stderrBytes, limits.outputBytes, bytes],
   ];

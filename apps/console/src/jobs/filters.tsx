@@ -1,4 +1,5 @@
 import { type ReactNode, useEffect, useRef } from 'react';
+import { visible } from '../format.ts';
 import { PERIODS } from '../periods.ts';
 import { changeQuery, type Query } from '../route.ts';
 import { filterFor, lookOf, STANDINGS } from '../standing.ts';
@@ -7,8 +8,10 @@ import { filterFor, lookOf, STANDINGS } from '../standing.ts';
 export function apiQueryOf(query: URLSearchParams, nowMs: number): Query {
   const period = PERIODS.find(({ name }) => name === query.get('period'));
   const iso = (ms: number): string | undefined => (ms >= 0 && ms < 2.5e14 ? new Date(ms).toISOString() : undefined);
-  const chosen = (name: string): string | undefined => iso(Date.parse(query.get(name) ?? ''));
+  const chosen = (name: string): string | undefined =>
+    query.get('period') === 'between' ? iso(Date.parse(query.get(name) ?? '')) : undefined;
   return {
+    id: query.get('id'),
     subject: query.get('subject')?.trim(),
     ...filterFor(query.get('outcome') ?? ''),
     since: period ? iso(nowMs - period.ms) : chosen('from'),
@@ -73,6 +76,7 @@ export function Filters({ query, seesAll }: { query: URLSearchParams; seesAll: b
           <input type="datetime-local" aria-label="To" {...bound('to')} />
         </>
       )}
+      {query.has('id') && <span className="tag">ids that start with {visible(query.get('id') ?? '')}</span>}
       {query.size > 0 && <a href="#/jobs">Clear</a>}
     </div>
   );

@@ -10,6 +10,7 @@ import { jobLink, withQuery } from '../route.ts';
 import { apiQueryOf, Filters } from './filters.tsx';
 
 const WHILE_READING_MS = 300;
+const WHOLE_ID_LENGTH = 36;
 
 export function JobsPage({ query, seesAll }: { query: URLSearchParams; seesAll: boolean }): ReactNode {
   const [isPaused, setPaused] = useState(false);
@@ -28,6 +29,7 @@ export function JobsPage({ query, seesAll }: { query: URLSearchParams; seesAll: 
     if (!data) return <Pending query={list} />;
     if (data.jobs.length > 0) return <JobTable list={data} rowHandlers={rowHandlers} />;
     if (isReading(data)) return <Loading />;
+    if (data.coverage.problem) return <Empty title="There is none among the events that can be read" />;
     if (query.size > 0)
       return <Empty title="No job matches">{query.has('subject') && 'A subject must be given in full.'}</Empty>;
     return (
@@ -55,8 +57,8 @@ export function JobsPage({ query, seesAll }: { query: URLSearchParams; seesAll: 
           <form action={openJob}>
             <input
               name="id"
-              aria-label="Open a job by its id"
-              placeholder="Open a job by its id"
+              aria-label="Find a job by its id"
+              placeholder="Find a job by its id"
               spellCheck={false}
               required
             />
@@ -86,7 +88,8 @@ export function JobsPage({ query, seesAll }: { query: URLSearchParams; seesAll: 
 }
 
 function openJob(fields: FormData): void {
-  location.hash = jobLink(String(fields.get('id')).trim());
+  const id = String(fields.get('id')).trim();
+  location.hash = id.length < WHOLE_ID_LENGTH ? withQuery('#/jobs', { id }) : jobLink(id);
 }
 
 function isReading(list: JobList | undefined): boolean {
@@ -119,10 +122,10 @@ function JobTable({ list, rowHandlers }: { list: JobList; rowHandlers: RowHandle
 }
 
 function JobRow({ job, now }: { job: JobSummary; now: string }): ReactNode {
-  const { id, command, subject, submittedAt, finishedAt, wallMs } = job;
+  const { id, kind, command, subject, submittedAt, finishedAt, wallMs } = job;
   const startedAt = job.state === 'waiting' ? null : job.startedAt;
   const waited = between(submittedAt, startedAt ?? finishedAt ?? now);
-  const ran = startedAt === null ? undefined : wallMs || between(startedAt, finishedAt ?? now);
+  const ran = finishedAt === null ? between(startedAt, now) : wallMs || undefined;
   return (
     <tr>
       <td>
@@ -134,6 +137,7 @@ function JobRow({ job, now }: { job: JobSummary; now: string }): ReactNode {
         <JobBadge job={job} />
       </td>
       <td className="clipped">
+        {kind && kind !== 'argv' && kind !== 'shell' && <span className="quiet">{visible(kind)} </span>}
         {command === null ? <span className="quiet">not recorded</span> : <code>{visible(command)}</code>}
       </td>
       <td className="clipped">{visible(subject)}</td>

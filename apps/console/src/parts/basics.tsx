@@ -75,7 +75,8 @@ export function IsolationTags({ isolation }: { isolation: Isolation }): ReactNod
     [cgroup !== null, cgroup ? `cgroup ${cgroup}: ${controllers.join(' ')}` : 'no cgroup'],
     ...(cgroup && unlimited.length > 0 ? [[false, `no limit on ${unlimited.join(' or ')}`] as [boolean, string]] : []),
     [seccomp, seccomp ? 'seccomp' : 'no seccomp'],
-    ...(landlock ? [[true, 'Landlock'] as [boolean, string]] : []),
+    // Not a warning: a worker refuses the few jobs that would need it.
+    [true, landlock ? 'Landlock' : 'no Landlock'],
     [true, `uid ${uid}`],
   ];
   return (

@@ -2,6 +2,7 @@
 import type { Coverage } from '@execfleet/protocol';
 import type { UseQueryResult } from '@tanstack/react-query';
 import { Component, type ReactNode } from 'react';
+import { hasCode } from '../api.ts';
 import type { StreamState } from '../event-stream.ts';
 import { sentence, time } from '../format.ts';
 import type { Tone } from '../standing.ts';
@@ -43,6 +44,7 @@ export function Pending({ query }: { query: UseQueryResult }): ReactNode {
 export function Trouble({ queries }: { queries: UseQueryResult[] }): ReactNode {
   const failing = queries.find(({ error }) => error);
   if (!failing?.error) return null;
+  if (hasCode(failing.error, 'invalid_args')) return <Notice tone="bad" title={sentence(failing.error.message)} />;
   return (
     <Notice tone="bad" title={sentence(failing.error.message)}>
       {failing.dataUpdatedAt > 0 && `What is shown is from ${time(failing.dataUpdatedAt, 'second')}. `}Trying again.
@@ -64,11 +66,14 @@ export function CoverageNote({ coverage }: { coverage: Coverage | undefined }): 
   );
 }
 
-export function StreamStatus({ state }: { state: StreamState | 'paused' }): ReactNode {
+export function StreamStatus({ state }: { state: StreamState | 'paused' | 'stalled' }): ReactNode {
   if (state === 'ended') return null;
   const isFailure = state instanceof Error;
   return (
-    <span role="status" className={`dot ${isFailure ? 'bad' : state === 'live' ? 'good' : 'quiet'}`}>
+    <span
+      role="status"
+      className={`dot ${isFailure || state === 'stalled' ? 'bad' : state === 'live' ? 'good' : 'quiet'}`}
+    >
       {isFailure ? state.message : state}
     </span>
   );

@@ -121,4 +121,8 @@ test('with no archive it has what Redis has and says so, and after a rollback it
     ids: ids(1, 3, 'other'),
     coverage: { progress: 1, since: null, problem: null },
   });
+  // Also when it has grown past its old end before anyone looks.
+  await redis.client.del(key('audit'));
+  await submit(1, 5, 'third');
+  expect((await read()).ids).toEqual(ids(1, 5, 'third'));
 });

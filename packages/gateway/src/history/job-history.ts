@@ -1,7 +1,6 @@
 import { originalOf, readEvent } from '@execfleet/audit';
 import {
   type AuditEvent,
-  type Entry,
   isExecfleetError,
   type JobHistory,
   type JobSummary,
@@ -9,12 +8,13 @@ import {
   limitsSchema,
   type StoredResult,
 } from '@execfleet/protocol';
-import { type FeedSources, replay } from '@execfleet/sdk/streams';
+import type { FeedSources } from '@execfleet/sdk/streams';
 import { noSuchJob } from '@execfleet/store';
 import { type Caller, type GatewayContext, scopeOf, sourcesFor } from '../context.ts';
 import type { JobIndex } from './job-index.ts';
 import { readUnfinished } from './job-list.ts';
 import { apply, emptyRow, type Row, summaryOf } from './job-table.ts';
+import { pageAt } from './page-at.ts';
 
 /** All that is known of a job. Its record has the last word, and the trail serves when that has expired. */
 export async function historyOf(
@@ -86,9 +86,4 @@ async function eventsOf(sources: FeedSources, id: string, row: Row | undefined):
       if (row?.seqs.includes(entry.seq)) keep(entry.json);
   }
   return [...found.values()].sort((one, other) => one.seq - other.seq);
-}
-
-async function pageAt(sources: FeedSources, from: number): Promise<Entry[]> {
-  for await (const { entries } of replay(sources, 'audit', { from })) return entries;
-  return [];
 }

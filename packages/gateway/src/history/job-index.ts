@@ -4,6 +4,7 @@ import { type Coverage, isExecfleetError, messageOf } from '@execfleet/protocol'
 import { type FeedSources, replay } from '@execfleet/sdk/streams';
 import { JobTable, type Row } from './job-table.ts';
 import { orMoment } from './or-moment.ts';
+import { pageAt } from './page-at.ts';
 
 /** A job takes three, unless it uses the network. */
 export const INDEXED_EVENTS = 750_000;
@@ -23,6 +24,8 @@ interface Span {
   from: number;
   next: number;
   since: string | null;
+  /** The event before `next`. If the trail has another there, Redis has lost writes since. */
+  lastLine: string | undefined;
   readingBack?: Promise<void>;
   failure?: { message: string; at: number };
 }
@@ -31,6 +34,7 @@ interface Stretch {
   submitted: Row[];
   since: string | null;
   hasBreak: boolean;
+  lastLine?: string;
 }
 
 export class JobIndex {
@@ -72,13 +76,18 @@ export class JobIndex {
   async #catchUp(sources: FeedSources): Promise<Span> {
     const end = (await sources.store.status()).auditEvents + 1;
     const span = this.#span;
-    const afresh = (): Span => (this.#span = { table: new JobTable(), from: end, next: end, since: null });
+    const lineAt = async (seq: number): Promise<string | undefined> =>
+      seq > 0 ? (await pageAt(sources, seq).catch(unlessUnreadable))?.[0]?.json : undefined;
+    const afresh = async (): Promise<Span> => {
+      this.#span = { table: new JobTable(), from: end, next: end, since: null, lastLine: await lineAt(end - 1) };
+      return this.#span;
+    };
     if (!span || end < span.next || end - span.next > LONGEST_CATCH_UP) return afresh();
-    const newer = await this.#read(sources, span.table, span.next, end).catch((error: unknown) => {
-      if (!isExecfleetError(error, 'behind_retention')) throw error;
-    });
+    if ((await lineAt(span.next - 1)) !== span.lastLine) return afresh();
+    const newer = await this.#read(sources, span.table, span.next, end).catch(unlessUnreadable);
     // What was read before a break may not be what the trail now has.
     if (!newer || newer.hasBreak) return afresh();
+    span.lastLine = newer.lastLine ?? span.lastLine;
     for (const row of newer.submitted) span.table.submitted.push(row);
     span.since ??= newer.since;
     span.next = end;
@@ -105,9 +114,10 @@ export class JobIndex {
       span.failure = undefined;
     } catch (error) {
       span.failure = { message: messageOf(error), at: performance.now() };
-      // With no archive, Redis may still have a part of that stride.
-      const oldest = isExecfleetError(error) ? error.details.oldest : undefined;
-      if (oldest !== undefined && oldest < span.from) await readFrom(oldest).catch(() => {});
+      // Without the archive, Redis may still have a part of that stride.
+      const oldest = ((await sources.store.trimming().catch(() => undefined))?.auditSeq ?? Infinity) + 1;
+      const from = Math.max(oldest, (isExecfleetError(error) && error.details.oldest) || 0, this.#floorOf(span));
+      if (from < span.from) await readFrom(from).catch(() => {});
     }
   }
 
@@ -116,6 +126,7 @@ export class JobIndex {
     const stretch: Stretch = { submitted: [], since: null, hasBreak: false };
     for await (const { entries, next } of from < end ? replay(sources, 'audit', { from }) : []) {
       for (const { seq, json } of entries) {
+        if (seq === end - 1) stretch.lastLine = json;
         const event = seq < end && readEvent(json);
         if (!event) continue;
         stretch.since ??= event.time;
@@ -127,4 +138,9 @@ export class JobIndex {
     }
     return stretch;
   }
+}
+
+/** Starting again is the remedy, and its reading back reports the cause. */
+function unlessUnreadable(error: unknown): undefined {
+  if (!isExecfleetError(error)) throw error;
 }

@@ -12,19 +12,20 @@ import {
 import type { GatewayContext } from '../context.ts';
 import type { JobListQuery } from '../queries.ts';
 import type { IndexView } from './job-index.ts';
-import { type Row, shortCommand, summaryOf } from './job-table.ts';
+import { noteCommand, type Row, summaryOf } from './job-table.ts';
 
 /** Newest first. `scope` is the one subject that the caller may see, whatever it asks for. */
 export async function listJobs(
   context: GatewayContext,
   { table, coverage }: IndexView,
-  { subject, state, outcome, ok, since, until, before = Infinity, limit }: JobListQuery,
+  { id = '', subject, state, outcome, ok, since, until, before = Infinity, limit }: JobListQuery,
   scope: string | undefined,
 ): Promise<JobList> {
   const [from, to] = [since ? Date.parse(since) : 0, until ? Date.parse(until) : Infinity];
   const matches = (row: Row): boolean =>
     (scope ?? row.subject) === row.subject &&
     (subject ?? row.subject) === row.subject &&
+    row.id.startsWith(id) &&
     (state ?? row.state) === row.state &&
     (outcome ?? row.outcome) === row.outcome &&
     (ok ?? row.ok) === row.ok &&
@@ -46,7 +47,7 @@ export async function listJobs(
   for (const row of page) {
     if (row.command !== null || row.state === 'finished') continue;
     const { request } = await readUnfinished(context, row.id);
-    if (request) row.command = shortCommand(request.kind, request.argv);
+    if (request) noteCommand(row, request.kind, request.argv);
   }
   const next = hasMore ? (page.at(-1)?.seq ?? null) : null;
   return { jobs: page.map(summaryOf), total, next, coverage, now: new Date().toISOString() };

@@ -58,6 +58,7 @@ export function emptyRow(id: string, subject: string): Row {
     seq: 0,
     subject,
     state: 'waiting',
+    kind: null,
     command: null,
     submittedAt: null,
     startedAt: null,
@@ -83,7 +84,8 @@ export function apply(row: Row, outer: AuditEvent): void {
   if (kind === 'job.submitted' && row.seq === 0) [row.seq, row.submittedAt] = [outer.seq, ms];
   if (kind === 'tool.call.dispatched') row.startedAt = Math.max(row.startedAt ?? 0, ms ?? 0) || null;
   if (isPlainObject(payload.args) && Array.isArray(payload.args.argv))
-    row.command = shortCommand(
+    noteCommand(
+      row,
       textIn(payload.args.kind) ?? '',
       payload.args.argv.map((word) => textIn(word) ?? ''),
     );
@@ -96,14 +98,15 @@ export function apply(row: Row, outer: AuditEvent): void {
   row.wallMs = isPlainObject(payload.usage) ? numberIn(payload.usage.wallMs) : null;
 }
 
-export function shortCommand(kind: string, argv: string[]): string {
+export function noteCommand(row: Row, kind: string, argv: string[]): void {
+  row.kind = kind;
   const line = commandLineOf(kind, argv)
     .split('\n')
     .map((part) => part.trim())
     .filter(Boolean)
     .join(' ↵ ');
   // A copy, since a slice would keep the whole text alive.
-  return Buffer.from(
+  row.command = Buffer.from(
     line.length > COMMAND_CHARACTERS ? `${line.slice(0, COMMAND_CHARACTERS).toWellFormed()}…` : line,
   ).toString();
 }

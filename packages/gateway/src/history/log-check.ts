@@ -60,9 +60,11 @@ export class LogCheck {
     if (head.size < this.#log.size)
       return [`the checkpoints are not consistent: the log has shrunk from ${this.#log.size} events to ${head.size}`];
 
+    const { auditSeq: trimmed } = await sources.store.trimming();
     for await (const page of this.#lines(sources, this.#log.size + 1, head.size))
       for (const line of page) this.#log.add(line);
     if (this.#log.matches(head)) {
+      await readArchivedCopy(sources, Math.max(trimmed, this.#verified?.size ?? 0) + 1, head.size);
       this.#verified = head;
       return [];
     }
@@ -92,5 +94,19 @@ export class LogCheck {
       yield entries.filter(({ seq }) => seq <= last).map(({ json }) => json || 'empty');
       if (next > last) return;
     }
+  }
+}
+
+/** Of the events that were read from Redis, which will not have them for long. The archive throws if it is damaged. */
+async function readArchivedCopy(sources: FeedSources, first: number, last: number): Promise<void> {
+  const archive = await sources.archive().catch((error: unknown) => {
+    if (!isExecfleetError(error, 'not_found')) throw error;
+  });
+  for (let from = first; archive && from <= last; ) {
+    const { next } = await archive.page(from);
+    if (next <= from)
+      throw new ExecfleetError('not_verified', `the archive ends before event ${from}, which is sealed`);
+    from = next;
+    await new Promise(setImmediate);
   }
 }
