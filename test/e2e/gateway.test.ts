@@ -235,3 +235,16 @@ test('a malformed body gets a 4xx that names the cause, and never a 500', async 
   await fc.assert(property, { seed: 1, numRuns: 600 });
   expect(await all(fleet.audit())).toEqual([]);
 });
+
+test('a caller that has gone while it waited does not keep the gateway from stopping', async () => {
+  const fleet = await localFleet({ concurrency: 0 });
+  const { url, subprocess, printed } = await commandLine(fleet.dir).gateway();
+  const leaving = new AbortController();
+  const request = { method: 'POST', body: JSON.stringify(job), headers: bearer(fleet.token), signal: leaving.signal };
+  const gone = fetch(`${url}/v1/run`, request).catch(() => {});
+  await printed(/job accepted/);
+  leaving.abort();
+  await gone;
+  subprocess.kill('SIGTERM');
+  expect(await subprocess).toMatchObject({ exitCode: 0 });
+});

@@ -1,32 +1,12 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { verifyResult } from 'execfleet';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { beacon } from '../support/beacon.ts';
-import { BIN, commandLine, parseLines } from '../support/cli.ts';
+import { commandLine, parseLines } from '../support/cli.ts';
 import { fleetOnHost, HOST_CAPABILITIES, localFleet } from '../support/fleet.ts';
+import { mcpClient } from '../support/mcp.ts';
 import { temporaryDirectory } from '../support/temporary.ts';
-
-async function mcpClient(env: Record<string, string>, ...args: string[]) {
-  const client = new Client({ name: 'test', version: '1' });
-  const command = { command: process.execPath, args: [BIN, 'mcp', ...args], cwd: temporaryDirectory() };
-  const transport = new StdioClientTransport({ ...command, env, stderr: 'ignore' });
-  await client.connect(transport);
-  onTestFinished(() => client.close());
-  // From here on, the client checks each answer against its tool's schema.
-  const { tools } = await client.listTools();
-  async function call(name: string, input: object, options = {}) {
-    const { content, structuredContent, isError } = await client.callTool(
-      { name, arguments: input },
-      undefined,
-      options,
-    );
-    return { text: content[0].text, result: structuredContent, isError };
-  }
-  return { client, transport, tools, call };
-}
 
 test("the five tools share a workspace, which is the connection's own and ends with it", async () => {
   const fleet = await localFleet();
@@ -119,14 +99,16 @@ test('a refusal says what is allowed instead', async () => {
     [wide, 'run_command', { command: 'ls', timeout_s: 601 }, 'permission_denied', 'timeout_s up to 600.'],
     [wide, 'run_command', { command: 'ls', cwd: '/root' }, 'fs_denied', '/workspace (read and write)'],
     [wide, 'run_command', { command: 'cat <<< hi' }, 'guard_blocked', 'Allowed instead: the stdin argument'],
-    [wide, 'read_file', { path: '../etc/passwd' }, 'invalid_args', 'paths in /workspace'],
-    [wide, 'run_command', { cmd: 'ls' }, 'invalid_args', 'command'],
+    [wide, 'read_file', { path: '../etc/passwd' }, 'invalid_args', 'Allowed instead'],
+    [wide, 'write_file', { path: 'a/', content: '' }, 'invalid_args', 'Allowed instead'],
+    [wide, 'run_command', { command: 'echo "a' }, 'guard_blocked', 'syntax put right'],
+    [wide, 'run_command', { cmd: 'ls' }, 'invalid_args', 'Allowed instead'],
   ];
   for (const [{ call }, name, input, code, advice] of refusals) {
     expect(await call(name, input)).toMatchObject({
       isError: true,
       text: expect.stringContaining(advice),
-      result: { outcome: 'denied', error: { code } },
+      result: { outcome: 'denied', error: { code }, advice: expect.stringContaining(advice) },
     });
   }
   expect((await wide.call('run_command', { command: 'echo begun; sleep 30', timeout_s: 0.5 })).text).toBe(
@@ -179,5 +161,10 @@ test('with no fleet it starts one, whose audit trail and named workspace last', 
   const { cli } = commandLine(join(home, '1'));
   const events = parseLines((await cli(['audit', 'export', '--archive', '--kind', 'tool'])).stdout);
   expect(events.map(({ payload }) => payload.args.argv.at(-1))).toEqual(['echo kept > a', 'delete']);
+  // That fleet is down, and no other may stand in for it.
+  expect(await cli(['mcp'], { env })).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining('no fleet is configured'),
+  });
   expect(await cli(['mcp', '--workspace', '../x'])).toMatchObject({ exitCode: 2, stdout: '' });
 });

@@ -16,7 +16,10 @@ const IN_PLACE_OF = new Map([
   ['heredoc', 'the stdin argument, or write_file'],
   ['rm-force', 'rm with named files and no -r or -f, and rmdir'],
   ['chmod', 'write_file with executable'],
+  ['source', 'a program by its path, such as venv/bin/python'],
+  ['unparsable', 'the same with its syntax put right, or a shorter script'],
   ['sudo', 'the same without it; jobs have no root'],
+  ['pipe-to-shell', 'the commands themselves, written out'],
   ['kill', 'a plain kill; every process ends with its call anyway'],
   ['npm-global', 'installing into /workspace'],
   ['pip-user', 'a virtual environment in /workspace'],
@@ -28,14 +31,22 @@ const IN_PLACE_OF = new Map([
 /** `claims` is undefined for a token that does not say what it allows. */
 export function adviceOn(result: Result, tools: WorkspaceTool[], claims: Claims | undefined): string | undefined {
   const { outcome, error } = result;
-  if (outcome === 'timed_out' || outcome === 'cpu_limit') return 'Do less in one call, or raise timeout_s.';
-  if (outcome === 'memory_limit') return 'Use less memory, or raise memory_mb.';
+  const orRaise = (limit: 'timeoutMs' | 'memoryBytes'): string =>
+    claims?.limits?.[limit] === result.provenance.limits?.[limit]
+      ? '.'
+      : `, or raise ${AS_ARGUMENTS[`limits.${limit}`]?.name}.`;
+  if (outcome === 'timed_out') return `Do less in one call${orRaise('timeoutMs')}`;
+  if (outcome === 'cpu_limit') return 'Do less in one call.';
+  if (outcome === 'memory_limit') return `Use less memory${orRaise('memoryBytes')}`;
+  if (error?.code === 'too_large') return 'Take a part of it, if need be with a command such as head or find.';
   if (error?.code === 'workspace_lost') return 'Its files have gone, and only the user can mend that.';
   if (outcome !== 'denied' || !error) return undefined;
   return `Nothing was run. ${alternativeTo(error, tools, claims)}`;
 }
 
 function alternativeTo(error: JobError, tools: WorkspaceTool[], claims: Claims | undefined): string {
+  if (error.field === 'workspace' && !error.capability)
+    return 'Every tool needs a workspace, and only the user can grant one.';
   const argument = AS_ARGUMENTS[error.field ?? ''];
   if (argument) {
     const ceiling = Number(/ceiling of (\d+)/.exec(error.message)?.[1]);
@@ -43,7 +54,7 @@ function alternativeTo(error: JobError, tools: WorkspaceTool[], claims: Claims |
   }
   switch (error.code) {
     case 'invalid_args':
-      return 'Allowed instead: the same call with that put right. File tools take paths in /workspace.';
+      return 'Allowed instead: the same call with that put right.';
     case 'guard_blocked': {
       const other = IN_PLACE_OF.get(error.rule ?? '');
       return `Allowed instead: ${other ?? 'commands that do not do that; if the task needs it, tell the user'}.`;

@@ -21,7 +21,8 @@ test('neither end reaches across a gap', () => {
 });
 
 test('a range of lines is given exactly', () => {
-  const read = (range: object, text = 'one\r\ntwo\nthree') => fileText(Buffer.from(text), range);
+  const read = (range: object, text = 'one\r\ntwo\nthree') =>
+    Object.values(fileText(Buffer.from(text), range)).join('');
   expect([
     read({}),
     read({ end_line: 1 }),
@@ -36,7 +37,7 @@ test('a range of lines is given exactly', () => {
 
 test('a long file names the lines that were cut', () => {
   const lines = Array.from({ length: 5000 }, (_, at) => `${String(at + 1).padStart(7, '0')}\n`);
-  expect(fileText(Buffer.from(lines.join('')), {})).toMatch(
+  expect(fileText(Buffer.from(lines.join('')), {}).text).toMatch(
     /0002048\n\n\[\.\.\. cut from line 2049 to line 2952;.*\n0002953\n/,
   );
 });

@@ -23,12 +23,20 @@ export interface LineRange {
   end_line?: number;
 }
 
-export function fileText(bytes: Buffer, { start_line: first = 1, end_line: last = Infinity }: LineRange): string {
+/** `note` is the server's own remark, where there is no text to give. */
+export function fileText(bytes: Buffer, range: LineRange): { text?: string; note?: string } {
   if (!isUtf8(bytes) || bytes.includes(0))
-    return `[not text: ${bytes.length} bytes; look at it with a command such as od or base64]`;
-  if (bytes.length === 0) return '';
+    return { note: `[not text: ${bytes.length} bytes; look at it with a command such as od or base64]` };
+  const text = linesOf(bytes, range);
+  if (text !== '') return { text };
+  return {
+    text,
+    note: bytes.length === 0 ? '[the file is empty]' : `[the file ends at line ${lineAt(bytes, bytes.length - 1)}]`,
+  };
+}
+
+function linesOf(bytes: Buffer, { start_line: first = 1, end_line: last = Infinity }: LineRange): string {
   const start = offsetAfter(bytes, first - 1);
-  if (start === bytes.length) return `[the file ends at line ${lineAt(bytes, bytes.length - 1)}]`;
   const wanted = bytes.subarray(start, offsetAfter(bytes, last));
   if (wanted.length <= ROOM.file) return wanted.toString();
 

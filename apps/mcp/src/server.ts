@@ -14,6 +14,7 @@ import {
 } from '@modelcontextprotocol/sdk/types.js';
 import { adviceOn } from './advice.ts';
 import { answerWith } from './answer.ts';
+import { cancelIfNoWorker, NO_WORKER } from './no-worker.ts';
 import { type Notify, reportOutput } from './progress.ts';
 import { type Call, type WorkspaceTool, workspaceTools } from './tools.ts';
 
@@ -36,7 +37,7 @@ export async function serveMcp({ client, token, workspace: name, version, stoppi
   const workspace = client.workspace(name ?? `mcp-${randomUUID()}`);
   const claims: Claims | undefined = isJwt(token) ? readUnverifiedClaims(token) : undefined;
   const tools = workspaceTools();
-  let isUsed = false;
+  let submitted = 0;
 
   async function callTool(
     tool: WorkspaceTool,
@@ -47,17 +48,23 @@ export async function serveMcp({ client, token, workspace: name, version, stoppi
     let call: Call | undefined;
     let job: JobHandle | undefined;
     let result: Result;
+    const ended = new AbortController();
     try {
       call = tool.prepare(input);
-      isUsed = true;
+      submitted++;
       job = await workspace.submit(call.job, { signal, live: notify && !call.describe });
       // The result has the output too, so a stream that fails must not fail the call.
       const reporting = notify && reportOutput(job.output({ signal }), notify).catch(() => {});
-      result = await job.result();
+      const givingUp = cancelIfNoWorker(client, job, ended.signal);
+      result = await job.result().finally(() => ended.abort());
       await reporting;
+      if (result.outcome === 'cancelled' && (await givingUp)) return answerWith(result, call, NO_WORKER);
     } catch (error) {
+      // A cancelled call gets no answer.
+      if (job && signal.aborted) warn(`job ${job.id} may still be running: ${messageOf(error)}`);
       if (!isExecfleetError(error)) throw error;
       if (job || error.code === 'unavailable' || error.code === 'not_found') return unknownEnding(error.message, job);
+      if (call) submitted--;
       result = refusalResult(error, undefined);
     }
     return answerWith(result, call, adviceOn(result, tools, claims));
@@ -90,7 +97,7 @@ export async function serveMcp({ client, token, workspace: name, version, stoppi
   });
   process.stdin.destroy();
 
-  if (name !== undefined || !isUsed) return;
+  if (name !== undefined || submitted === 0) return;
   try {
     const job = await workspace.submit({ operation: { kind: 'delete' } });
     const signal = AbortSignal.timeout(PARTING_MS);

@@ -17,7 +17,7 @@ import { fileText, listingText, maskedNote } from './result-text.ts';
 export interface Call {
   job: JobInput;
   /** For an operation that has succeeded. */
-  describe?(result: Result): { text: string; note?: string };
+  describe?(result: Result): { text?: string; note?: string };
 }
 
 export interface WorkspaceTool {
@@ -32,7 +32,8 @@ const SANDBOX =
   'Each call gets a fresh sandbox: files in /workspace last, but processes, /tmp, variables and the working ' +
   'directory do not. There is no terminal, and no network but the hosts that the operator allows.';
 
-const pathField = workspacePathSchema.describe('In /workspace, and counted from there');
+const IN_WORKSPACE = 'In /workspace, and counted from there';
+
 const lineNumber = z.int().min(1).optional();
 
 const running = z.strictObject({
@@ -64,7 +65,9 @@ function runningJob({ cwd, stdin, timeout_s, memory_mb }: z.output<typeof runnin
 }
 
 export function workspaceTools(): WorkspaceTool[] {
-  const outputSchema = jsonSchema(resultSchema.extend({ content: z.string().optional() }));
+  const outputSchema = jsonSchema(
+    resultSchema.extend({ content: z.string().optional(), advice: z.string().optional() }),
+  );
   const reads = { readOnlyHint: true, openWorldHint: false };
 
   function tool<Schema extends z.ZodObject>(
@@ -106,7 +109,7 @@ export function workspaceTools(): WorkspaceTool[] {
       },
       z
         .strictObject({
-          path: pathField,
+          path: workspacePathSchema.describe(IN_WORKSPACE),
           start_line: lineNumber.describe('From 1'),
           end_line: lineNumber.describe('Included'),
         })
@@ -119,8 +122,8 @@ export function workspaceTools(): WorkspaceTool[] {
         job: { operation: { kind: 'read', path } },
         describe({ files }) {
           const [file] = Object.values(files);
-          const text = fileText(Buffer.from(file?.base64 ?? '', 'base64'), range);
-          return { text, note: file?.masked ? maskedNote(path) : text === '' ? '[the file is empty]' : undefined };
+          const read = fileText(Buffer.from(file?.base64 ?? '', 'base64'), range);
+          return file?.masked ? { ...read, note: read.note ?? maskedNote(path) } : read;
         },
       }),
     ),
@@ -132,9 +135,13 @@ export function workspaceTools(): WorkspaceTool[] {
         annotations: { idempotentHint: true, openWorldHint: false },
       },
       z.strictObject({
-        path: pathField,
+        path: z
+          .string()
+          .refine((path) => !path.endsWith('/'), 'must name a file, and not end in "/"')
+          .pipe(workspacePathSchema)
+          .describe(IN_WORKSPACE),
         content: z.string(),
-        encoding: z.enum(['utf8', 'base64']).optional().describe('Of content; utf8 by default'),
+        encoding: z.enum(['utf8', 'utf-8', 'base64']).optional().describe('Of content; utf8 by default'),
         executable: z.boolean().optional(),
       }),
       { path: 'a', content: '' },
@@ -153,7 +160,15 @@ export function workspaceTools(): WorkspaceTool[] {
         description: 'Lists a directory, /workspace by default.',
         annotations: reads,
       },
-      z.strictObject({ path: pathField.optional(), recursive: z.boolean().optional() }),
+      z.strictObject({
+        path: z
+          .string()
+          .transform((path) => path || '.')
+          .pipe(workspacePathSchema)
+          .optional()
+          .describe(IN_WORKSPACE),
+        recursive: z.boolean().optional(),
+      }),
       {},
       ({ path = '.', recursive }) => ({
         job: { operation: { kind: 'list', path, recursive } },

@@ -8,12 +8,17 @@ export function isPassing(error: unknown, code: ErrorCode): error is ExecfleetEr
 }
 
 /** For a reader that waits anyway: tries again for as long as an outage may last, and then gives `advice`. */
-export async function throughOutages<Value>(read: () => Promise<Value>, advice: string): Promise<Value> {
+export async function throughOutages<Value>(
+  read: () => Promise<Value>,
+  advice: string,
+  signal?: AbortSignal,
+): Promise<Value> {
   for (const deadline = performance.now() + DEFAULTS.outagePatienceMs; ; ) {
     try {
       return await read();
     } catch (error) {
-      if (!isPassing(error, 'unavailable')) throw error;
+      // A signal's reason can itself be `unavailable`.
+      if (!isPassing(error, 'unavailable') || error === signal?.reason) throw error;
       if (performance.now() > deadline)
         throw new ExecfleetError('unavailable', `${error.message}; ${advice}`, { lasting: true });
       await new Promise((resolve) => setTimeout(resolve, OUTAGE_RETRY_MS));

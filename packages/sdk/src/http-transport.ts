@@ -48,6 +48,7 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
       const status = await throughOutages(
         () => read(id, call, HOLD_S),
         `ask for the result of job ${id} when it is back`,
+        call.signal,
       );
       if (status.state === 'finished') return status.result;
     }

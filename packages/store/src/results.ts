@@ -90,7 +90,7 @@ export async function awaitResult(context: StoreContext, id: string, options: Wa
     await notice.within(FIRST_LOOK_MS).finally(notice.stop);
   }
   for (;;) {
-    const result = await throughOutages(lookOnce, `ask for the result of job ${id} when it is back`);
+    const result = await throughOutages(lookOnce, `ask for the result of job ${id} when it is back`, signal);
     if (result) return result;
   }
 }

@@ -1,8 +1,9 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { serveMcp } from '@execfleet/mcp';
-import { isExecfleetError, nameSchema, parseOrThrow } from '@execfleet/protocol';
-import { requireToken, type SettingOverrides } from '@execfleet/sdk/settings';
+import { ExecfleetError, isExecfleetError, nameSchema, parseOrThrow } from '@execfleet/protocol';
+import { keyDirectory, requireToken, type SettingOverrides } from '@execfleet/sdk/settings';
 import manifest from '../../../../package.json' with { type: 'json' };
 import { interruptions } from '../interruption.ts';
 import { tell } from '../terminal.ts';
@@ -11,6 +12,9 @@ import { withAnyFleet } from '../with-fleet.ts';
 export async function mcp({ workspace, ...flags }: SettingOverrides & { workspace?: string }): Promise<void> {
   parseOrThrow(nameSchema.optional(), workspace, '--workspace');
   const stopping = interruptions();
+  // Clients hide stderr, so nobody would notice that a fleet which is down had been replaced by one that allows anything.
+  const { EXECFLEET_DIR: dir, EXECFLEET_NAMESPACE: namespace } = process.env;
+  const needsToLast = Boolean(namespace || (dir && existsSync(keyDirectory(dir))));
 
   // A local fleet's directory lasts, for its audit trail. Servers that run side by side each take one.
   for (let slot = 1; ; slot++) {
@@ -27,11 +31,13 @@ export async function mcp({ workspace, ...flags }: SettingOverrides & { workspac
           const { version } = manifest;
           return serveMcp({ client, token: requireToken(settings), workspace, version, stopping, warn: tell });
         },
-        { ownFleetDir, drainMs: 0 },
+        { ownFleetDir, needsToLast, drainMs: 0 },
       );
     } catch (error) {
-      const isTaken = isExecfleetError(error, 'unavailable') && error.details.field === 'dir';
-      if (!isTaken || workspace !== undefined) throw error;
+      if (!isExecfleetError(error, 'unavailable') || error.details.field !== 'dir') throw error;
+      if (workspace === undefined) continue;
+      const remedy = 'to share a workspace, start `execfleet dev`, and give both servers its --dir';
+      throw new ExecfleetError('unavailable', `another server has the workspace ${workspace}; ${remedy}`);
     }
   }
 }
