@@ -70,10 +70,11 @@ test('activity has the true rates, depths and latencies, and nothing for what ha
   ]);
 });
 
-async function trail(mostEvents?: number) {
+const noArchive = () => Promise.reject(new ExecfleetError('not_found', 'there is no archive'));
+
+async function trail(mostEvents?: number, archive = noArchive) {
   const { store, key } = await freshNamespace(redis);
   const index = new JobIndex(undefined, new AbortController().signal, mostEvents);
-  const archive = () => Promise.reject(new ExecfleetError('not_found', 'there is no archive'));
   async function submit(first: number, last: number, name = 'job') {
     const batch = redis.client.pipeline();
     for (let seq = first; seq <= last; seq++)
@@ -125,4 +126,13 @@ test('with no archive it has what Redis has and says so, and after a rollback it
   await redis.client.del(key('audit'));
   await submit(1, 5, 'third');
   expect((await read()).ids).toEqual(ids(1, 5, 'third'));
+});
+
+test("it is not read all over again when its last event has gone to a notary that hides others' events", async () => {
+  const { key, submit, read } = await trail(undefined, async () => ({ page: async () => ({ entries: [], next: 5 }) }));
+  await submit(1, 3);
+  await read();
+  await submit(4, 5);
+  await redis.client.xtrim(key('audit'), 'MINID', '5-0');
+  expect((await read()).ids).toEqual([...ids(1, 3), 'job-5']);
 });

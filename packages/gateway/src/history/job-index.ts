@@ -77,13 +77,16 @@ export class JobIndex {
     const end = (await sources.store.status()).auditEvents + 1;
     const span = this.#span;
     const lineAt = async (seq: number): Promise<string | undefined> =>
-      seq > 0 ? (await pageAt(sources, seq).catch(unlessUnreadable))?.[0]?.json : undefined;
+      seq > 0
+        ? (await pageAt(sources, seq).catch(unlessUnreadable))?.find((entry) => entry.seq === seq)?.json
+        : undefined;
     const afresh = async (): Promise<Span> => {
       this.#span = { table: new JobTable(), from: end, next: end, since: null, lastLine: await lineAt(end - 1) };
       return this.#span;
     };
     if (!span || end < span.next || end - span.next > LONGEST_CATCH_UP) return afresh();
-    if ((await lineAt(span.next - 1)) !== span.lastLine) return afresh();
+    // A notary does not show one subject another's event, which is no sign of a loss.
+    if (((await lineAt(span.next - 1)) ?? span.lastLine) !== span.lastLine) return afresh();
     const newer = await this.#read(sources, span.table, span.next, end).catch(unlessUnreadable);
     // What was read before a break may not be what the trail now has.
     if (!newer || newer.hasBreak) return afresh();
@@ -106,7 +109,7 @@ export class JobIndex {
     const readFrom = async (from: number): Promise<void> => {
       const { submitted, since } = await this.#read(sources, span.table, from, span.from);
       span.table.submitted = submitted.concat(span.table.submitted);
-      [span.from, span.since] = [from, since];
+      [span.from, span.since] = [from, since ?? span.since];
     };
     try {
       for (let stride = STRIDE.first; isWanted(); stride = Math.min(2 * stride, STRIDE.longest))
