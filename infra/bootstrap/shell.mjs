@@ -47,3 +47,12 @@ export function insist(command, options) {
   const { ok, output } = attempt(command, options);
   return ok ? output : giveUp(`\`${command.join(' ')}\` failed:\n${output}`);
 }
+
+/**
+ * Passes this process's own arguments on, and takes vitest's exit code.
+ * @param {string[]} filters
+ */
+export function runVitest(...filters) {
+  const vitest = ['node_modules/vitest/vitest.mjs', 'run', ...filters, ...process.argv.slice(2)];
+  process.exitCode = spawnSync(process.execPath, vitest, { cwd: ROOT, stdio: 'inherit' }).status ?? 1;
+}

@@ -1,7 +1,6 @@
 // `npm test`: sets up, then runs vitest with any arguments.
-import { spawnSync } from 'node:child_process';
 import { setUp } from './set-up.mjs';
-import { ROOT } from './shell.mjs';
+import { runVitest } from './shell.mjs';
 import { program } from './system-packages.mjs';
 
 setUp({
@@ -9,5 +8,4 @@ setUp({
   tasks: ['bundle:conformance'],
 });
 
-const vitest = ['node_modules/vitest/vitest.mjs', 'run', ...process.argv.slice(2)];
-process.exitCode = spawnSync(process.execPath, vitest, { cwd: ROOT, stdio: 'inherit' }).status ?? 1;
+runVitest();

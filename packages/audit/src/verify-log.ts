@@ -26,7 +26,7 @@ export interface LogReport {
   problems: string[];
 }
 
-/** For a verifier that stays, and hashes each event once. It says whether the log is sound, and `verifyLog` why not. */
+/** Hashes each event once, so a verifier can keep it. It says whether the log is sound, and `verifyLog` why not. */
 export class GrowingLog {
   readonly breaks: number[] = [];
   readonly #tree = new Frontier();
@@ -49,25 +49,24 @@ export class GrowingLog {
 export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): Promise<LogReport> {
   const heads = checkpoints.toSorted((one, other) => one.size - other.size);
   const latest = heads.at(-1) as Checkpoint;
-  const [tree, sequence] = [new Frontier(), new SequenceCheck()];
-  const [verdicts, breaks] = [[] as boolean[], [] as number[]];
+  const [log, sequence] = [new GrowingLog(), new SequenceCheck()];
+  const verdicts: boolean[] = [];
   function compare(): void {
-    for (let head = heads[verdicts.length]; head?.size === tree.size; head = heads[verdicts.length]) {
-      verdicts.push(head.root.equals(tree.root()));
+    for (let head = heads[verdicts.length]; head?.size === log.size; head = heads[verdicts.length]) {
+      verdicts.push(log.matches(head));
     }
   }
 
   compare();
   await eachEvent(source, (event, line) => {
     // The root vouches for a sealed event's form.
-    sequence.see(tree.size < latest.size ? seqOf(event) : (readEvent(event)?.seq ?? Number.NaN), line);
-    tree.add(leafHash(event));
-    if (tree.size <= latest.size && event.startsWith(BREAK)) breaks.push(tree.size);
+    sequence.see(log.size < latest.size ? seqOf(event) : (readEvent(event)?.seq ?? Number.NaN), line);
+    log.add(event);
     compare();
   });
 
   const problems = sequence.problems();
-  if (tree.size < latest.size && sequence.reached < latest.size) {
+  if (log.size < latest.size && sequence.reached < latest.size) {
     problems.push(`the end has been cut off: ${eventsFrom(sequence.reached + 1, latest.size)} missing`);
   }
   const firstBad = heads.findIndex((_, at) => verdicts[at] !== true);
@@ -82,7 +81,8 @@ export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): P
     if (problems.length === 0)
       problems.push(`${range} not as signed; to narrow that down takes the notary's archive, or more checkpoints`);
   }
-  return { sealed: latest.size, unsealed: Math.max(tree.size - latest.size, 0), breaks, problems };
+  const breaks = log.breaks.filter((seq) => seq <= latest.size);
+  return { sealed: latest.size, unsealed: Math.max(log.size - latest.size, 0), breaks, problems };
 }
 
 async function eachEvent(source: LogSource, use: (event: string, line: number) => Promise<void> | void): Promise<void> {

@@ -22,8 +22,9 @@ export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolea
   const [isPaused, setPaused] = useState(false);
   const [opened, setOpened] = useState<number>();
   const [isBeingWalked, rowHandlers] = useRows();
+  const canResume = isPaused || opened !== undefined;
   // What is being read must not scroll away.
-  const isHeld = isPaused || isBeingWalked || opened !== undefined;
+  const isHeld = canResume || isBeingWalked;
   const { events, problem, state } = useTail(kind, seesAll, isHeld);
   function release(): void {
     setOpened(undefined);
@@ -47,8 +48,8 @@ export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolea
           </option>
         ))}
       </select>
-      <button type="button" onClick={() => (isPaused || opened !== undefined ? release() : setPaused(true))}>
-        {isPaused || opened !== undefined ? 'Resume' : 'Pause'}
+      <button type="button" onClick={() => (canResume ? release() : setPaused(true))}>
+        {canResume ? 'Resume' : 'Pause'}
       </button>
     </>
   );

@@ -3,12 +3,44 @@ import { Fragment, type ReactNode } from 'react';
 import { usePolled, useStatus } from '../api.ts';
 import { amount, bytes, count, counted, duration, NOTHING, percent, sentence } from '../format.ts';
 import { Bar, Panel } from '../parts/basics.tsx';
-import { Chart } from '../parts/chart.tsx';
+import { Chart, type Series } from '../parts/chart.tsx';
 import { CoverageNote, Empty, Notice, Pending, Trouble } from '../parts/states.tsx';
 import { PERIODS } from '../periods.ts';
 import { changeQuery, withQuery } from '../route.ts';
 import { lookOf, standingOf } from '../standing.ts';
 import { Workers } from './workers.tsx';
+
+const CHARTS = [
+  {
+    label: 'Throughput',
+    unit: 'jobs a second',
+    format: amount,
+    isFilled: true,
+    seriesOf: ({ throughput }: Activity): Series[] => [
+      { label: 'ok', tone: 'accent', values: throughput.ok },
+      { label: 'not ok', tone: 'warn', values: throughput.other },
+    ],
+  },
+  {
+    label: 'Depth',
+    unit: 'jobs, on average',
+    format: amount,
+    isFilled: true,
+    seriesOf: ({ depth }: Activity): Series[] => [
+      { label: 'waiting', tone: 'warn', values: depth.waiting },
+      { label: 'running', tone: 'accent', values: depth.running },
+    ],
+  },
+  {
+    label: 'Latency',
+    unit: 'submission to result',
+    format: duration,
+    seriesOf: ({ latency }: Activity): Series[] => [
+      { label: 'p50', tone: 'accent', values: latency.p50 },
+      { label: 'p95', tone: 'warn', values: latency.p95 },
+    ],
+  },
+];
 
 export function FleetPage({ query }: { query: URLSearchParams }): ReactNode {
   const period = PERIODS.find(({ name }) => name === query.get('period'))?.name ?? '5m';
@@ -36,53 +68,11 @@ export function FleetPage({ query }: { query: URLSearchParams }): ReactNode {
       <CoverageNote coverage={data?.coverage} />
       <Figures status={status.data} activity={data} />
       <div className="charts">
-        <Panel title="Throughput" aside={<span className="quiet">jobs a second</span>}>
-          {data ? (
-            <Chart
-              label="Throughput"
-              times={times}
-              format={amount}
-              isFilled
-              series={[
-                { label: 'ok', tone: 'accent', values: data.throughput.ok },
-                { label: 'not ok', tone: 'warn', values: data.throughput.other },
-              ]}
-            />
-          ) : (
-            pending
-          )}
-        </Panel>
-        <Panel title="Depth" aside={<span className="quiet">jobs, on average</span>}>
-          {data ? (
-            <Chart
-              label="Depth"
-              times={times}
-              format={amount}
-              isFilled
-              series={[
-                { label: 'waiting', tone: 'warn', values: data.depth.waiting },
-                { label: 'running', tone: 'accent', values: data.depth.running },
-              ]}
-            />
-          ) : (
-            pending
-          )}
-        </Panel>
-        <Panel title="Latency" aside={<span className="quiet">submission to result</span>}>
-          {data ? (
-            <Chart
-              label="Latency"
-              times={times}
-              format={duration}
-              series={[
-                { label: 'p50', tone: 'accent', values: data.latency.p50 },
-                { label: 'p95', tone: 'warn', values: data.latency.p95 },
-              ]}
-            />
-          ) : (
-            pending
-          )}
-        </Panel>
+        {CHARTS.map(({ unit, seriesOf, ...chart }) => (
+          <Panel key={chart.label} title={chart.label} aside={<span className="quiet">{unit}</span>}>
+            {data ? <Chart {...chart} times={times} series={seriesOf(data)} /> : pending}
+          </Panel>
+        ))}
       </div>
       <div className="split">
         <Panel title="Workers" aside={<span className="quiet">as each last reported</span>}>
@@ -113,7 +103,6 @@ function Warnings({ status: { notary, workers, waiting } }: { status: FleetStatu
 }
 
 function Figures({ status, activity }: { status: FleetStatus | undefined; activity: Activity | undefined }): ReactNode {
-  const sum = (values: number[] = []): number => values.reduce((total, value) => total + value, 0);
   const ended = sum(activity?.outcomes.map(({ jobs }) => jobs));
   const fine = activity?.outcomes.find(({ ok }) => ok)?.jobs ?? 0;
   const { p50 = null, p95 = null } = activity?.overall ?? {};
@@ -146,7 +135,7 @@ function Figures({ status, activity }: { status: FleetStatus | undefined; activi
 }
 
 function Outcomes({ outcomes }: { outcomes: Activity['outcomes'] }): ReactNode {
-  const total = outcomes.reduce((sum, { jobs }) => sum + jobs, 0);
+  const total = sum(outcomes.map(({ jobs }) => jobs));
   if (total === 0) return <Empty title="No job has ended in this period" />;
   return (
     <div className="body outcomes">
@@ -164,4 +153,8 @@ function Outcomes({ outcomes }: { outcomes: Activity['outcomes'] }): ReactNode {
       })}
     </div>
   );
+}
+
+function sum(values: number[] = []): number {
+  return values.reduce((total, value) => total + value, 0);
 }

@@ -7,7 +7,7 @@ import { orMoment } from './or-moment.ts';
 import { pageAt } from './page-at.ts';
 
 /** A job takes three, unless it uses the network. */
-export const INDEXED_EVENTS = 750_000;
+const INDEXED_EVENTS = 750_000;
 /** Further behind than this, it is quicker to the first page to start again from the newest. */
 const LONGEST_CATCH_UP = 100_000;
 const STRIDE = { first: 1000, longest: 16_000 };
