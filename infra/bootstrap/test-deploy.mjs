@@ -1,9 +1,8 @@
 // `npm run test:deploy`: checks the deployment files with the tools that read them.
-import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setUp } from './set-up.mjs';
-import { attempt, giveUp, insist, ROOT, say } from './shell.mjs';
+import { attempt, giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
 import { program } from './system-packages.mjs';
 
 setUp({ needs: [program('systemd-analyze', 'systemd')] });
@@ -33,6 +32,5 @@ if (lacks('promtool')) {
   rmSync(cwd, { recursive: true });
 }
 
-const vitest = ['node_modules/vitest/vitest.mjs', 'run', 'test/deploy'];
-process.exitCode =
-  spawnSync(process.execPath, vitest, { cwd: ROOT, stdio: 'inherit', env: { ...process.env, PATH } }).status ?? 1;
+process.env.PATH = PATH;
+runVitest('test/deploy');
