@@ -67,13 +67,21 @@ describe('across pools', () => {
     for (const [id, job] of Object.entries({ a1: {}, a2: GPU, a3: {}, a4: GPU, b1: GPU })) await add(id, job);
     await open();
     await run('plain', 'a1');
-    await store.cancel('a4', null);
+    await add('a5', { ...GPU, priority: 'high' });
+    for (const other of ['a4', 'a5']) await store.cancel(other, null);
     expect(await released()).toEqual(['b1']);
 
     // As the version before pools ends a job.
     await redis.client.hdel(key('ledger'), 'a2');
     await store.sweep();
     expect(await released()).toEqual(['b1', 'a3']);
+  });
+
+  test('a cap that is set before a heartbeat holds for it, also behind an earlier heartbeat', async () => {
+    const { store, join, add, released } = await freshPools(redis);
+    for (const id of ['a1', 'a2']) await add(id);
+    await Promise.all([join('w', 0), store.setBounds({ runningPerSubject: 1 }), join('w', 2)]);
+    expect(await released()).toEqual(['a1']);
   });
 
   test('a worker whose job was taken by another gets the next', async () => {

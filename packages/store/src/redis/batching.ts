@@ -42,7 +42,8 @@ export function batching(
   return (name, ...args) =>
     new Promise((resolve, reject) => {
       if (batches.length === 0) setImmediate(flush);
-      let batch = batches.findLast((each) => each.name === name);
+      // A heartbeat can offer more slots, so it must not overtake the caps that were set before it.
+      let batch = name === 'heartbeat' ? undefined : batches.findLast((each) => each.name === name);
       if (!batch || batch.callers.length >= BATCH_BOUNDS.calls || batch.bytes >= BATCH_BOUNDS.bytes) {
         batch = { name, args: [], bytes: 0, callers: [] };
         batches.push(batch);

@@ -16,6 +16,7 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   const onError = throttleErrors((reason) => log.error({ reason }, 'a background task failed'));
   let offeredSlots = 0;
   let hasLeft = false;
+  let heartbeatsAnswered = Promise.resolve();
 
   async function renew(): Promise<boolean> {
     const began = performance.now();
@@ -33,7 +34,10 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
 
   /** Tells Redis what the worker offers now. After leaving, that would make it join again. */
   async function announce(): Promise<void> {
-    if (!hasLeft) intake.readPools(await sendHeartbeat(context, leaseMs, intake.isFlowing()));
+    if (hasLeft) return;
+    const pools = sendHeartbeat(context, leaseMs, intake.isFlowing());
+    heartbeatsAnswered = Promise.allSettled([heartbeatsAnswered, pools]).then(() => {});
+    intake.readPools(await pools);
   }
 
   async function repair(): Promise<void> {
@@ -61,7 +65,7 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
     leave() {
       hasLeft = true;
       for (const task of [renewing, heartbeat, ...others]) void task.stop();
-      return sendHeartbeat(context, 0, false);
+      return heartbeatsAnswered.then(() => sendHeartbeat(context, 0, false));
     },
   };
 }

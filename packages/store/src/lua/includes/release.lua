@@ -66,13 +66,13 @@ local function free_worker(pool, preferred)
 end
 
 -- Without the place that is kept for it, a subject's first job could wait for ever while its later ones use up its cap.
-local function is_capped(subject, pool)
+local function is_capped(subject, id)
   local cap = bound('runningPerSubject')
   if cap == math.huge then return false end
   local owed = redis.call('HGET', OWED, subject)
-  local is_kept = owed and (score_in(heads_key(subject), owed) or math.huge) < score_in(heads_key(subject), pool)
+  local is_kept = owed and tonumber(entry_of(owed).position) < tonumber(entry_of(id).position)
   if redis.call('SCARD', active_key(subject)) < cap - (is_kept and 1 or 0) then return false end
-  if not is_kept then redis.call('HSET', OWED, subject, pool) end
+  if not is_kept then redis.call('HSET', OWED, subject, id) end
   return true
 end
 
@@ -84,7 +84,7 @@ local function take_turn(subject, first_pool, worker, preferred)
   for i, pool in ipairs(pools) do
     local chosen = pool == first_pool and worker or free_worker(pool, preferred)
     local id = chosen and first_in(queue_key(pool, subject))
-    if id and is_capped(subject, pool) then return pause_subject(first_pool, subject) end
+    if id and is_capped(subject, id) then return pause_subject(first_pool, subject) end
     if id then
       local entry = entry_of(id)
       dequeue(id, pool, subject)

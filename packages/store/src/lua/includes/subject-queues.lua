@@ -6,7 +6,7 @@ local DEPTHS, WAITING, ARRIVALS = prefix .. 'pool:depths', prefix .. 'waiting', 
 local TURNS, READY = prefix .. 'pool:turns', prefix .. 'pool:ready'
 
 -- For each subject that has reached its cap, the pools where it has left the rotation.
--- OWED has the pool where such a subject has missed a turn, for which one of its places is then kept.
+-- OWED has the job of such a subject that has missed its turn, for which one of the subject's places is then kept.
 local CAPPED, OWED = prefix .. 'pool:capped', prefix .. 'pool:owed'
 
 local function queue_key(pool, subject) return prefix .. 'pool:queue:' .. redis.sha1hex(pool) .. ':' .. subject end
@@ -65,7 +65,6 @@ end
 
 -- False if the job was not in that queue.
 local function dequeue(id, pool, subject)
-  local had_kept_place = redis.call('HGET', OWED, subject) == pool and first_in(queue_key(pool, subject)) == id
   if redis.call('ZREM', queue_key(pool, subject), id) == 0 then return false end
   add_to(DEPTHS, pool, -1)
   local _, position = first_in(queue_key(pool, subject))
@@ -75,7 +74,7 @@ local function dequeue(id, pool, subject)
     redis.call('ZREM', heads_key(subject), pool)
     leave_rotation(pool, subject)
   end
-  if had_kept_place then
+  if redis.call('HGET', OWED, subject) == id then
     redis.call('HDEL', OWED, subject)
     resume_subject(subject)
   end
