@@ -60,5 +60,5 @@ function salvage(store: Store, breakId: string, { id, fields }: RawEntry): Promi
   const event = readEvent(text);
   const subject = typeof event?.payload.subject === 'string' ? event.payload.subject.toWellFormed() : null;
   const payload = { entry: id, subject, text: text.slice(0, MAX_SALVAGED_CHARACTERS).toWellFormed() };
-  return store.auditSalvaged(`${breakId}:${id}`, event?.jobId, payload);
+  return store.auditEvent('audit.salvaged', payload, { nonce: `${breakId}:${id}`, jobId: event?.jobId });
 }

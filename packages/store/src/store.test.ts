@@ -206,7 +206,7 @@ describe('audit events', () => {
     await store.admit(submission()).catch(() => {});
     await start(store, 'j');
     await finish(store, 'j');
-    await store.auditStrayEntry('not an id', 'w');
+    await store.auditEvent('tool.call.denied', {}, { jobId: 'not an id' });
     const events = await auditOf(store);
     expect(events.map((event) => canonicalJson(JSON.parse(event)))).toEqual(events);
     expect(events).toHaveLength(6);

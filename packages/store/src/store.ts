@@ -3,15 +3,15 @@ import type { StoreContext } from './context.ts';
 import { openPoolReader } from './delivery/dequeue.ts';
 import { createEnqueue } from './delivery/enqueue.ts';
 import { deleteUnusedQueues, repairOutbox } from './delivery/repair.ts';
-import { auditFleetEvent, heartbeat, setBounds } from './fleet/heartbeat.ts';
+import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
 import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
 import { admit } from './jobs/admit.ts';
-import { auditJobEvent, renew, start } from './jobs/attempts.ts';
+import { renew, start } from './jobs/attempts.ts';
 import { cancel, isRevoked, revoke } from './jobs/cancel.ts';
 import { finish } from './jobs/finish.ts';
 import { loadRecord } from './jobs/load.ts';
-import { auditStrayEntry, finishOverdue, sweep } from './jobs/overdue.ts';
+import { finishOverdue, sweep } from './jobs/overdue.ts';
 import { filesReader, filesWriter, readChunks, withContents } from './payloads/chunks.ts';
 import { appendOutput, readOutput } from './payloads/live-output.ts';
 import { openConnection, type StoreConfig } from './redis/connection.ts';
@@ -20,9 +20,10 @@ import { createReplicated } from './redis/replication.ts';
 import { checkServer, readServerFacts } from './redis/server-facts.ts';
 import { awaitEnd, peek } from './results/peek.ts';
 import { awaitResult, inspect, withFiles } from './results/results.ts';
+import { auditEvent, auditJobEvent } from './streams/append-audit.ts';
 import { openBoundedReader } from './streams/bounded-reader.ts';
 import { updateGroup } from './streams/groups.ts';
-import { auditSalvaged, readRaw, renewNotaryLease } from './streams/notary.ts';
+import { readRaw, renewNotaryLease } from './streams/notary.ts';
 import { openReader, readTrimming } from './streams/streams.ts';
 
 const SWEEP_EVERY_MS = 500;
@@ -54,10 +55,10 @@ export async function openStore(config: StoreConfig) {
     ...bindAll(context, { peek, awaitEnd, filesReader, boundedReader: openBoundedReader }),
 
     // For any of a fleet's own processes.
-    ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, isRevoked }),
+    ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, isRevoked, auditEvent }),
 
     // For a worker, as a member of the fleet.
-    ...bindAll(context, { heartbeat, setBounds, auditFleetEvent, reconcileWorkspaces }),
+    ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces }),
     ...bindAll(context, { openPoolReader, repairOutbox, deleteUnusedQueues }),
     enqueue,
     subscribeAsWorker: () => Promise.all([STOP_CHANNEL, POOLS_CHANNEL].map(pubsub.subscribe)),
@@ -65,12 +66,12 @@ export async function openStore(config: StoreConfig) {
     onPoolsChange: pubsub.listen.bind(null, POOLS_CHANNEL),
 
     // For a worker's jobs.
-    ...bindAll(context, { load: loadRecord, start, renew, finish, finishOverdue, auditJobEvent, auditStrayEntry }),
+    ...bindAll(context, { load: loadRecord, start, renew, finish, finishOverdue, auditJobEvent }),
     ...bindAll(context, { filesWriter, appendOutput }),
     inputs: readChunks.bind(null, context, 'input'),
 
     // For the notary.
-    ...bindAll(context, { renewNotaryLease, readRaw, auditSalvaged }),
+    ...bindAll(context, { renewNotaryLease, readRaw }),
 
     close: connection.close,
   };

@@ -101,11 +101,11 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
       report(store.setBounds(policy.queue));
       // At once, so that Redis starts no job here that needs what the worker has just lost.
       report(serving.announce());
-      report(store.auditFleetEvent('policy.reloaded', { worker, policySha256: policy.sha256 }));
+      report(store.auditEvent('policy.reloaded', { worker, policySha256: policy.sha256 }));
     },
     useTrust(trust) {
       context.rules = { ...context.rules, tokens: createTokenVerifier(trust, config.namespace) };
-      report(store.auditFleetEvent('keys.reloaded', { worker, keys: trust.publicKeys.length }));
+      report(store.auditEvent('keys.reloaded', { worker, keys: trust.publicKeys.length }));
     },
   };
 }

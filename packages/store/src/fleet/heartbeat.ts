@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { canonicalJson, type QueueBounds, type WorkerStatus } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
@@ -31,9 +30,4 @@ export async function setBounds(
 ): Promise<void> {
   const fields = Object.entries(bounds).flatMap(([name, value]) => (value === undefined ? [] : [name, value]));
   await script('bounds', Number(ifMissing), ...fields);
-}
-
-/** Audits something that concerns no job. */
-export async function auditFleetEvent({ script }: StoreContext, kind: string, payload: object): Promise<void> {
-  await script('appendAudit', randomUUID(), kind, canonicalJson(payload), '', '');
 }

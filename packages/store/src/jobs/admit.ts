@@ -134,23 +134,15 @@ async function send(
           const [, scope, bound, isPermanent, unsealedBytes] = reply;
           if (isPermanent || performance.now() >= deadline)
             throw queueFull({ scope, bound, subject, isPermanent, unsealedBytes });
-          await awaitRoom(context, subject, signal);
+          // There may be room once one of the subject's jobs has ended.
+          await context.pubsub.whileListening({ channels: [finishedChannel(subject)], signal }, (wait) =>
+            wait(TRY_AGAIN_MS),
+          );
         }
       }
     }
   } finally {
     if (isStaged) await abandonInputs(context, id, inputBytes);
-  }
-}
-
-/** Resolves when one of the subject's jobs ends, or after a moment. */
-async function awaitRoom({ pubsub }: StoreContext, subject: string, signal?: AbortSignal): Promise<void> {
-  const message = pubsub.next([finishedChannel(subject)], signal);
-  try {
-    await pubsub.subscribe(finishedChannel(subject));
-    await message.within(TRY_AGAIN_MS);
-  } finally {
-    message.stop();
   }
 }
 

@@ -1,5 +1,4 @@
-import { randomUUID } from 'node:crypto';
-import { type Claims, canonicalJson, ExecfleetError } from '@execfleet/protocol';
+import { type Claims, canonicalJson } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
@@ -50,15 +49,4 @@ export async function renew(context: StoreContext, attempts: Attempt[], leaseMs:
   // Losing a replica is worth stopping running jobs for only where the operator has insisted on one.
   const run = context.address.replicas ? context.replicated : context.script;
   return z.array(leaseStateSchema).parse(await run('renew', leaseMs, ...pairs));
-}
-
-/** Audits something that a running job does. Throws if that cannot be stored. */
-export async function auditJobEvent(
-  { replicated }: StoreContext,
-  { jobId, attemptId }: Attempt,
-  kind: string,
-  payload: object,
-): Promise<void> {
-  if (await replicated('appendAudit', randomUUID(), kind, canonicalJson(payload), jobId, attemptId)) return;
-  throw new ExecfleetError('unavailable', 'the job has ended already');
 }

@@ -57,7 +57,7 @@ test('when the reply to a step is lost the step is sent again, and doubles no jo
   await losingReply(/\r\ncancelled\r\n/, () => store.cancel('j', 'a'));
   await losingReply(/resultSha256/, () => finish(store, 'j'));
   await losingReply(/some-token/, () => store.revoke('some-token', 'a'));
-  await losingReply(/policy.reloaded/, () => store.auditFleetEvent('policy.reloaded', {}));
+  await losingReply(/policy.reloaded/, () => store.auditEvent('policy.reloaded', {}));
 
   expect(await kinds()).toEqual([
     ...['job.submitted', 'tool.call.dispatched', 'egress.allowed', 'job.cancel_requested', 'job.finished'],

@@ -1,13 +1,13 @@
 // Ends the jobs that no worker will: cancelled, revoked or expired while waiting, in a lost workspace, lost, or corrupt.
 import { EXEC_TOOL } from '@execfleet/policy/tokens';
-import { canonicalJson, ExecfleetError, isLeftForNewer, type JobError, quote, sha256 } from '@execfleet/protocol';
+import { ExecfleetError, isLeftForNewer, type JobError, quote, type Result } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
 import { reportServer } from '../redis/server-report.ts';
 import { deniedResult, resultWithoutRun } from '../results/unrun-result.ts';
-import { finish } from './finish.ts';
-import { isJobId, type JobRecord, loadRecord } from './load.ts';
+import { type FinishOptions, finish } from './finish.ts';
+import { type JobRecord, loadRecord } from './load.ts';
 
 const SWEPT_AT_ONCE = 100;
 
@@ -69,34 +69,26 @@ export async function finishIfOverdue(context: StoreContext, id: string): Promis
 }
 
 export async function finishOverdue(context: StoreContext, record: JobRecord): ReturnType<typeof finish> {
-  const { state, stop, subject, attemptId, leaseMs } = record;
   // A lease counts as run out only once Redis has been up for as long.
-  if (state === 'running' || state === 'corrupt') await reportServer(context);
+  if (record.state === 'running' || record.state === 'corrupt') await reportServer(context);
+  // The outage that this process has just met may have kept the job's worker from Redis too.
+  if (record.state === 'running' && context.steadyMs() < record.leaseMs) return 'refused';
+  return finish(context, record, ...endingOf(record));
+}
+
+function endingOf(record: JobRecord): [Result, FinishOptions] {
+  const { state, stop, subject, attemptId, attempts } = record;
+  if (state === 'running') return [resultWithoutRun(record, 'worker_lost', LOST), { how: 'lost', attemptId }];
   if (state === 'corrupt') {
     const cause = { kind: 'job.corrupt', payload: { subject } };
-    return finish(context, record, resultWithoutRun(record, 'failed', CORRUPT), { how: 'corrupt', cause });
-  }
-  if (state === 'running') {
-    // The outage that this process has just met may have kept the job's worker from Redis too.
-    if (context.steadyMs() < leaseMs) return 'refused';
-    return finish(context, record, resultWithoutRun(record, 'worker_lost', LOST), { how: 'lost', attemptId });
+    return [resultWithoutRun(record, 'failed', CORRUPT), { how: 'corrupt', cause }];
   }
   if (stop === 'expired' || stop === 'node_away' || stop === 'missing') {
     const error = workspaceLost(record.workspace?.name ?? '', stop).toJSON();
-    return finish(context, record, resultWithoutRun(record, record.attempts > 0 ? 'worker_lost' : 'failed', error), {
-      how: 'unstarted',
-    });
+    return [resultWithoutRun(record, attempts > 0 ? 'worker_lost' : 'failed', error), { how: 'unstarted' }];
   }
-  if (stop !== 'revoked')
-    return finish(context, record, resultWithoutRun(record, stop ?? 'expired'), { how: 'unstarted' });
+  if (stop !== 'revoked') return [resultWithoutRun(record, stop ?? 'expired'), { how: 'unstarted' }];
   const error = tokenRevoked().toJSON();
   const cause = { kind: 'tool.call.denied', payload: { tool: EXEC_TOOL, error, subject, worker: null } };
-  return finish(context, record, deniedResult(record, error), { how: 'unstarted', cause });
-}
-
-/** Audits a delivery that has no record, and so can have no result. */
-export async function auditStrayEntry({ script }: StoreContext, id: string, worker: string): Promise<void> {
-  const error: JobError = { code: 'invalid_args', message: 'the queue delivered an entry that has no job record' };
-  const payload = canonicalJson({ tool: EXEC_TOOL, error, worker });
-  await script('appendAudit', sha256(id), 'tool.call.denied', payload, isJobId(id) ? id : '', '');
+  return [deniedResult(record, error), { how: 'unstarted', cause }];
 }

@@ -79,7 +79,7 @@ test("a subject's finished jobs, and the metadata that evicted results keep, cou
 test('a refusal names the notary when unsealed events have taken the room', async () => {
   const { store } = await freshNamespace(redis);
   await store.setBounds({ bytes: MIB, resultBytes: MIB / 4 });
-  await store.auditFleetEvent('test.filler', { filler: 'x'.repeat(MIB) });
+  await store.auditEvent('test.filler', { filler: 'x'.repeat(MIB) });
   await expect(store.admit(submission())).rejects.toThrow(
     /^there is no room for the job, because no notary is sealing.*`execfleet notary`/,
   );

@@ -68,33 +68,32 @@ export async function* readOutput(
   async function nextPage(): Promise<Page> {
     await reservation?.reserve(PAGE_BYTES);
     if (signal?.aborted) return { chunks: [], isLast: true };
-    const message = pubsub.next([id, `output ${id}`], signal);
-    try {
-      await Promise.all([outputChannel(subject), finishedChannel(subject)].map(pubsub.subscribe));
-      // In this order: if the job had ended by the peek, the page cannot lack any of its output.
-      const isNewWatcher = await script('watch', id);
-      const { state, resultBytes } = await peek(context, id);
-      const chunks = await chunksAfter(context, id, after);
-      const isAll = chunks.length < READ_AT_ONCE;
-      if (chunks.length > 0) return { chunks, isLast: isAll && (state === 'finished' || (!follow && !isNewWatcher)) };
-      if (state === 'finished' && (await context.call((client) => client.exists(liveKey(context, id)))))
-        return { chunks, isLast: true };
+    const channels = [outputChannel(subject), finishedChannel(subject)];
+    return pubsub.whileListening({ channels, topics: [id, `output ${id}`], signal }, readPage);
+  }
 
-      if (state === 'finished') await reservation?.reserve(resultBytes);
-      const look = state === 'finished' || !isSwept ? await lookUpAndExpire(context, id) : undefined;
-      if (look?.status.state === 'finished') {
-        // If it has ended since the peek, its last chunks are still to be read.
-        return state === 'finished'
-          ? { chunks: chunksFrom(look.status.result, after), isLast: true }
-          : { chunks, isLast: false };
-      }
-      reservation?.resize(0);
-      if (follow) await message.within(pauseBeforeNextLook(look?.overdueInMs ?? Infinity));
-      else if (isNewWatcher) await delay(FIRST_OUTPUT_MS);
-      return { chunks, isLast: !follow && !isNewWatcher };
-    } finally {
-      message.stop();
+  async function readPage(wait: (mostMs: number) => Promise<unknown>): Promise<Page> {
+    // In this order: if the job had ended by the peek, the page cannot lack any of its output.
+    const isNewWatcher = await script('watch', id);
+    const { state, resultBytes } = await peek(context, id);
+    const chunks = await chunksAfter(context, id, after);
+    const isAll = chunks.length < READ_AT_ONCE;
+    if (chunks.length > 0) return { chunks, isLast: isAll && (state === 'finished' || (!follow && !isNewWatcher)) };
+    if (state === 'finished' && (await context.call((client) => client.exists(liveKey(context, id)))))
+      return { chunks, isLast: true };
+
+    if (state === 'finished') await reservation?.reserve(resultBytes);
+    const look = state === 'finished' || !isSwept ? await lookUpAndExpire(context, id) : undefined;
+    if (look?.status.state === 'finished') {
+      // If it has ended since the peek, its last chunks are still to be read.
+      return state === 'finished'
+        ? { chunks: chunksFrom(look.status.result, after), isLast: true }
+        : { chunks, isLast: false };
     }
+    reservation?.resize(0);
+    if (follow) await wait(pauseBeforeNextLook(look?.overdueInMs ?? Infinity));
+    else if (isNewWatcher) await delay(FIRST_OUTPUT_MS);
+    return { chunks, isLast: !follow && !isNewWatcher };
   }
 
   for (let isLast = false; !isLast; ) {

@@ -86,15 +86,11 @@ export async function openConnection({
     // They may lead to a server that is no longer the master.
     for (const other of others) other.disconnect();
   }
-  client.on('error', (error: unknown) => {
-    lastError = error;
-  });
-  client.on('node error', (error: unknown) => {
-    lastError = error;
-  });
-  client.on('ready', () => {
-    lastError = undefined;
-  });
+  // The last of these events carries no error, and so clears it.
+  for (const event of ['error', 'node error', 'ready'])
+    client.on(event, (error: unknown) => {
+      lastError = error;
+    });
   for (const event of ['close', '-node']) client.on(event, () => interrupt(new Error('the connection was lost')));
 
   function interruptible<Value>(work: Promise<Value>, deadline: number): Promise<Value> {

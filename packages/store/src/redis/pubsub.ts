@@ -60,23 +60,25 @@ export function createPubSub({ call, dedicated, prefix, closed }: Connection) {
     };
   }
 
-  /** Listens from now, so that a message that comes while the caller is still reading Redis is not lost. */
-  function next(topics: string[], signal?: AbortSignal) {
+  /** Listens while `look` reads Redis, so that a message from that time is not lost. Its `wait` ends at the first one. */
+  async function whileListening<Value>(
+    { channels, topics = channels, signal }: { channels: string[]; topics?: string[]; signal?: AbortSignal },
+    look: (wait: (mostMs: number) => Promise<unknown>) => Promise<Value>,
+  ): Promise<Value> {
     let notify = (): void => {};
     const woken = new Promise<void>((resolve) => {
       notify = () => resolve();
     });
     const stops = topics.map((topic) => listen(topic, notify));
     signal?.addEventListener('abort', notify);
-    return {
-      within: (ms: number) => waitAtMost(woken, ms),
-      stop() {
-        notify();
-        for (const stop of stops) stop();
-        signal?.removeEventListener('abort', notify);
-      },
-    };
+    try {
+      await Promise.all(channels.map(subscribe));
+      return await look((mostMs) => waitAtMost(woken, mostMs));
+    } finally {
+      for (const stop of stops) stop();
+      signal?.removeEventListener('abort', notify);
+    }
   }
 
-  return { subscribe, listen, next };
+  return { subscribe, listen, whileListening };
 }

@@ -71,16 +71,13 @@ export async function awaitJob<Ended>(
 ): Promise<Ended> {
   async function checkOrWait(): Promise<Ended | undefined> {
     signal?.throwIfAborted();
-    const message = pubsub.next([id], signal);
-    try {
-      if (subject !== undefined) await pubsub.subscribe(finishedChannel(subject));
+    const channels = subject === undefined ? [] : [finishedChannel(subject)];
+    return pubsub.whileListening({ channels, topics: [id], signal }, async (wait) => {
       const { ended, subject: owner, overdueInMs } = await check();
-      if (!ended && subject === owner) await message.within(pauseBeforeNextLook(overdueInMs));
+      if (!ended && subject === owner) await wait(pauseBeforeNextLook(overdueInMs));
       subject = owner;
       return ended;
-    } finally {
-      message.stop();
-    }
+    });
   }
   for (;;) {
     const ended = await throughOutages(checkOrWait, `ask for the result of job ${id} when it is back`, signal);

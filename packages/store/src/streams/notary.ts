@@ -1,8 +1,6 @@
 // What the notary asks of Redis.
-import { canonicalJson } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
-import { isJobId } from '../jobs/load.ts';
 
 export interface NotaryUpdate {
   problem?: string;
@@ -42,14 +40,4 @@ export async function readRaw(
 ): Promise<RawEntry[]> {
   const entries = await call((client) => client.xrange(prefix + key, start, '+', 'COUNT', count));
   return entries.map(([id, fields]) => ({ id, fields }));
-}
-
-/** Audits an entry that could not be sealed in its own place. */
-export async function auditSalvaged(
-  { script }: StoreContext,
-  nonce: string,
-  jobId: unknown,
-  payload: object,
-): Promise<void> {
-  await script('appendAudit', nonce, 'audit.salvaged', canonicalJson(payload), isJobId(jobId) ? jobId : '', '');
 }
