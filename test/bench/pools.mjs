@@ -1,4 +1,4 @@
-// The figures on pools in docs/internals/performance.md: what a job costs Redis as the number of subjects grows.
+// The figures on pools in docs/internals/performance.md: what a job costs Redis as subjects and pools grow in number.
 import { setTimeout as delay } from 'node:timers/promises';
 import { execa } from 'execa';
 import { startLocalFleet } from 'execfleet/local';
@@ -22,6 +22,7 @@ async function measure(subjects) {
       ),
     );
     await expectWorkers(fleet, workers.length);
+    await Promise.all(tokens.map((token, at) => fleet.submit({ ...LARGE, requires: { absent: `${at}` } }, { token })));
     // More than are timed, so that every subject has jobs waiting throughout.
     await Promise.all(
       Array.from({ length: 3 * JOBS }, (_, at) => fleet.submit(LARGE, { token: tokens[at % subjects] })),
@@ -33,7 +34,7 @@ async function measure(subjects) {
     const each = (name) => ((after[name] - before[name]) / (after.jobs - before.jobs)).toFixed(2);
     const slowest = Math.max(0, ...(await redis.slowlog('GET', 128)).map(([, , us]) => us / 1000));
     console.log(
-      `${subjects} subjects: ${each('commands')} commands and ${each('cpuMs')} ms a job; longest call ${slowest} ms`,
+      `${subjects} subjects and pools: ${each('commands')} commands and ${each('cpuMs')} ms a job; longest call ${slowest} ms`,
     );
   } finally {
     await Promise.allSettled(workers.map((worker) => worker.kill() && worker));
