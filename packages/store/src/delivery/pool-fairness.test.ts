@@ -77,6 +77,16 @@ describe('across pools', () => {
     expect(await released()).toEqual(['b1', 'a3']);
   });
 
+  test('a job of higher priority may use the place that is kept for another, which then stays kept', async () => {
+    const { store, add, open, run, released } = await unequal(2);
+    await store.setBounds({ runningPerSubject: 1 });
+    for (const [id, job] of Object.entries({ a1: {}, a2: GPU, a3: {}, b1: GPU })) await add(id, job);
+    await open();
+    await add('ahigh', { priority: 'high' });
+    for (const id of ['a1', 'ahigh']) await run('plain', id);
+    expect(await released()).toEqual(['b1']);
+  });
+
   test('a cap that is set before a heartbeat holds for it, also behind an earlier heartbeat', async () => {
     const { store, join, add, released } = await freshPools(redis);
     for (const id of ['a1', 'a2']) await add(id);

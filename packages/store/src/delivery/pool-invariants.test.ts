@@ -61,7 +61,7 @@ test('whatever happens, no slot is idle beside a job that it could run, and noth
       const active = [...jobs.keys()].filter((each) => jobs.get(each).isRunning || outbox.includes(each));
       const activeOf = (each: string) => active.filter((other) => other[0] === each[0]).length;
       expect(Math.max(0, ...active.map(activeOf))).toBeLessThanOrEqual(cap);
-      const owed = await redis.client.hkeys(key('pool:owed'));
+      const owed = await redis.client.hkeys(key('pool:missed'));
       const eligible = [...jobs.keys()].filter(
         (each) => !active.includes(each) && activeOf(each) < cap - Number(owed.includes(each[0])),
       );
@@ -72,7 +72,7 @@ test('whatever happens, no slot is idle beside a job that it could run, and noth
     for (const [id, { isRunning }] of jobs) await (isRunning ? finish(store, id) : store.cancel(id, null));
     for (const worker of workers.keys()) expect(await runOn(worker)).toEqual([]);
     const left = (await redis.client.keys(key('*'))).filter((name) =>
-      /:(pool:(queue|subjects|heads|assigned|depths|turns|ready|capped|owed)|active|ledger|outbox|arrivals)/.test(name),
+      /:(pool:(queue|subjects|heads|assigned|depths|turns|ready|capped|missed)|active|ledger|outbox|arrivals)/.test(name),
     );
     expect([left, (await store.status()).waiting]).toEqual([[], 0]);
     store.close();

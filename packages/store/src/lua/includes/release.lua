@@ -69,10 +69,10 @@ end
 local function is_capped(subject, id)
   local cap = bound('runningPerSubject')
   if cap == math.huge then return false end
-  local owed = redis.call('HGET', OWED, subject)
-  local is_kept = owed and tonumber(entry_of(owed).position) < tonumber(entry_of(id).position)
+  local missed, position, is_kept = set_in(MISSED, subject), tonumber(entry_of(id).position), false
+  for _, other in pairs(missed) do is_kept = is_kept or tonumber(other) < position end
   if redis.call('SCARD', active_key(subject)) < cap - (is_kept and 1 or 0) then return false end
-  if not is_kept then redis.call('HSET', OWED, subject, id) end
+  if not is_kept then update_set(MISSED, subject, id, entry_of(id).position) end
   return true
 end
 

@@ -6,8 +6,18 @@ local DEPTHS, WAITING, ARRIVALS = prefix .. 'pool:depths', prefix .. 'waiting', 
 local TURNS, READY = prefix .. 'pool:turns', prefix .. 'pool:ready'
 
 -- For each subject that has reached its cap, the pools where it has left the rotation.
--- OWED has the job of such a subject that has missed its turn, for which one of the subject's places is then kept.
-local CAPPED, OWED = prefix .. 'pool:capped', prefix .. 'pool:owed'
+-- MISSED has the positions of its jobs that have missed a turn. While there are any, one place is kept from later jobs.
+local CAPPED, MISSED = prefix .. 'pool:capped', prefix .. 'pool:missed'
+
+local function set_in(key, subject) return cjson.decode(redis.call('HGET', key, subject) or '{}') end
+
+-- Adds a member, or with no value removes it. False if that changes nothing.
+local function update_set(key, subject, member, value)
+  local set = set_in(key, subject)
+  if set[member] == value then return false end
+  set[member] = value
+  return next(set) and redis.call('HSET', key, subject, cjson.encode(set)) or redis.call('HDEL', key, subject)
+end
 
 local function queue_key(pool, subject) return prefix .. 'pool:queue:' .. redis.sha1hex(pool) .. ':' .. subject end
 -- A pool's subjects, by turn.
@@ -35,23 +45,20 @@ local function leave_rotation(pool, subject)
 end
 
 local function pause_subject(pool, subject)
-  local pools = cjson.decode(redis.call('HGET', CAPPED, subject) or '{}')
-  pools[pool] = true
-  redis.call('HSET', CAPPED, subject, cjson.encode(pools))
+  update_set(CAPPED, subject, pool, true)
   leave_rotation(pool, subject)
 end
 
 local function resume_subject(subject)
-  local pools = redis.call('HGET', CAPPED, subject)
-  if not pools then return end
-  redis.call('HDEL', CAPPED, subject)
-  for pool in pairs(cjson.decode(pools)) do
+  local pools = set_in(CAPPED, subject)
+  if next(pools) then redis.call('HDEL', CAPPED, subject) end
+  for pool in pairs(pools) do
     if score_in(heads_key(subject), pool) then join_rotation(pool, subject) end
   end
 end
 
 local function resume_all_subjects()
-  redis.call('DEL', OWED)
+  redis.call('DEL', MISSED)
   for _, subject in ipairs(redis.call('HKEYS', CAPPED)) do resume_subject(subject) end
 end
 
@@ -74,10 +81,7 @@ local function dequeue(id, pool, subject)
     redis.call('ZREM', heads_key(subject), pool)
     leave_rotation(pool, subject)
   end
-  if redis.call('HGET', OWED, subject) == id then
-    redis.call('HDEL', OWED, subject)
-    resume_subject(subject)
-  end
+  if update_set(MISSED, subject, id) then resume_subject(subject) end
   return true
 end
 
