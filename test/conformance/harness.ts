@@ -171,6 +171,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {} }: Harn
       needs.filter((need) => {
         if (need === 'landlock') return !sandbox.host.landlock;
         if (need === 'native' || need === 'docker') return need !== sandbox.isolation.backend;
+        if (need === 'host') return sandbox.isolation.backend !== 'native';
         if (need === 'x64') return process.arch !== 'x64';
         return !sandbox.isolation.controllers.includes(need) && !FIXED_PATH.some((bin) => existsSync(join(bin, need)));
       }),

@@ -21,7 +21,7 @@ try {
 
   for (const { name, needs, body } of CASES.filter((each) => new RegExp(pattern).test(each.name))) {
     const missing = harness.missing(needs);
-    if (missing.includes('native') || missing.includes('docker')) continue;
+    if (['native', 'docker', 'host'].some((need) => missing.includes(need))) continue;
     const gap = engine && Object.entries(DOCKER_GAPS).find(([start]) => name.startsWith(start))?.[1];
     if (gap) {
       tally.unmet++;

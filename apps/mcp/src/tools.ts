@@ -45,6 +45,7 @@ export const OTHER_LIMITS = [
   'openFiles',
   'fileBytes',
   'scratchBytes',
+  'stackBytes',
   'outputBytes',
   'cpus',
   'cpuMs',
@@ -110,7 +111,11 @@ export function workspaceTools(): WorkspaceTool[] {
 
   return [
     tool(
-      { name: 'run_command', title: 'Run a command', description: `Runs a line or a script in /bin/sh. ${SANDBOX}` },
+      {
+        name: 'run_command',
+        title: 'Run a command',
+        description: `Runs a line or a script in the shell, which is /bin/sh by default. ${SANDBOX}`,
+      },
       z.strictObject({ command: z.string().min(1), ...running.shape }),
       { command: 'true' },
       ({ command, ...rest }) => commandCall({ shell: command }, rest),

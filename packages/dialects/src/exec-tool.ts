@@ -71,7 +71,7 @@ export async function callExec(runner: Runner, args: unknown, options?: CallOpti
     // This format's defaults equal the fleet's. Leaving them unset lets a lower ceiling apply instead of denying the
     // job.
     const limits = { timeoutMs: timeout_s && Math.round(timeout_s * 1000), outputBytes: max_output_bytes };
-    const result = await runner.run({ ...command, limits }, options);
+    const result = await runner.run({ ...command, limits, minimalEnv: true }, options);
     if (result.error && result.outcome === 'denied') return execFailure(result.error);
     const fault = faultOf(result);
     // The job may have run, so leave out `error`: the gateway would turn it into a status that invites a retry.

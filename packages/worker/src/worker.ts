@@ -110,12 +110,13 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
   };
 }
 
-function mountsFor(config: WorkerConfig, { mounts, dockerSocket, secrets }: Policy) {
+function mountsFor(config: WorkerConfig, { mounts, systemPaths, dockerSocket, secrets }: Policy) {
   const { hidden, redisUrl, keyFile, keyDirectory, dataDirectory, nodesDirectory } = config;
   const own = [keyFile, keyDirectory, dataDirectory, nodesDirectory, ...Object.values(secrets).map(({ file }) => file)];
   const { socket, tls } = parseRedisUrl(redisUrl);
   return {
     mounts,
+    systemPaths,
     hidden: [...hidden, ...own, socket, tls?.key, dockerSocket].filter((path) => path !== undefined),
   };
 }

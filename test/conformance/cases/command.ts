@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MIB, sha256 } from '@execfleet/protocol';
-import { assertOutcome, conforms } from '../harness.ts';
+import { assertOutcome, conforms, sharedDirectory } from '../harness.ts';
 
 conforms('arguments reach the program as they are, and never meet a shell', async ({ output }) => {
   const args = ['; id', '$(id)', '`id`', '*', '', 'a b', '"\'', '\n', '-n', '日本語', 'env', 'arg'];
@@ -13,16 +13,52 @@ conforms('the environment is the safe list and what the job adds, and nothing of
   const env = await output({ argv: ['/usr/bin/env', '-0'], env: { GREETING: 'a=b\nc', EMPTY: '', TERM: 'xterm' } });
   assert.deepEqual(env.split('\0').slice(0, -1).sort(), [
     'EMPTY=',
+    'GOMAXPROCS=1',
     'GREETING=a=b\nc',
     'HOME=/tmp',
     'LANG=C.UTF-8',
     'LC_ALL=C.UTF-8',
+    'NUMBA_NUM_THREADS=1',
+    'OMP_NUM_THREADS=1',
     'PATH=/usr/local/bin:/usr/bin:/bin',
+    'PYTHON_CPU_COUNT=1',
+    'RAYON_NUM_THREADS=1',
     'SHELL=/bin/sh',
     'TERM=xterm',
     'USER=job',
   ]);
 });
+
+conforms('a job that chooses any part of its locale gets no LC_ALL to override it', async ({ output }) => {
+  for (const env of [{ LANG: 'C' }, { LC_COLLATE: 'C' }])
+    assert.equal(await output({ shell: 'echo "[$LC_ALL]"', env }), '[]\n');
+  assert.equal(await output({ shell: 'echo $LC_ALL', env: { LANG: 'C' }, minimalEnv: true }), 'C.UTF-8\n');
+});
+
+conforms(
+  "the policy's shell runs scripts of any length",
+  async ({ output }) => {
+    const [policy, script] = [{ shell: '/bin/bash' }, 'echo {a,b} $0 $SHELL'];
+    for (const source of [script, `#${'x'.repeat(200_000)}\n${script}`])
+      assert.equal(await output(source, { policy }), 'a b /bin/bash /bin/bash\n');
+  },
+  'bash',
+);
+
+conforms(
+  "a toolchain's programs and variables are there for the tokens that are granted it, and no others",
+  async ({ output, verdictOn, readOnly }) => {
+    writeFileSync(join(sharedDirectory(readOnly, 'bin'), 'uname'), '#!/bin/sh\necho $KIT $PATH\n', { mode: 0o755 });
+    const policy = {
+      commands: [{ name: 'uname', capabilities: [] }],
+      mounts: [{ path: readOnly, bin: ['bin'], env: { KIT: 'kit' } }],
+    };
+    for (const job of [{ argv: ['uname'] }, { argv: [`${readOnly}/bin/uname`] }, 'uname'])
+      assert.equal(await output(job, { policy, withHost: true }), `kit ${readOnly}/bin:/usr/local/bin:/usr/bin:/bin\n`);
+    assert.equal(await output('uname; echo $KIT$PATH', { policy }), 'Linux\n/usr/local/bin:/usr/bin:/bin\n');
+    assert.equal((await verdictOn({ argv: ['/bin/uname'] }, { policy, withHost: true })).allowed, false);
+  },
+);
 
 conforms("a bare name is looked up on the fixed PATH, not the job's", async ({ output, readOnly }) => {
   writeFileSync(join(readOnly, 'echo'), '#!/bin/sh\necho impostor\n', { mode: 0o755 });

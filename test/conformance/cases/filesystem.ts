@@ -26,14 +26,15 @@ function mountsIn(mountinfo: string): { path: string; options: string[] }[] {
     .map((line) => ({ path: line.split(' ')[4] ?? '', options: line.split(' ')[5]?.split(',') ?? [] }));
 }
 
-conforms('the root holds only what was allowed, and the old root is gone', async ({ output, sandbox }) => {
+conforms('the root holds only what was allowed, and the old root is gone', async ({ output }) => {
   const expected = [
-    ...(sandbox.isolation.cgroup ? ['/sys'] : []),
     ...SYSTEM_DIRECTORIES.filter((path) => existsSync(path)),
     '/dev',
     '/etc',
     '/proc',
+    '/sys',
     '/tmp',
+    '/var',
     '/workspace',
   ];
   assert.deepEqual(
@@ -91,13 +92,13 @@ conforms('only scratch space can be written', async ({ output }) => {
 });
 
 conforms("/etc has none of the host's accounts or credentials", async ({ output }) => {
-  const names = (await output('ls -A /etc /etc/ssl; true')).split('\n');
+  const names = (await output('ls -A /etc /etc/ssl /etc/chromium.d; true')).split('\n');
   const sensitive = [
     'shadow',
     'gshadow',
     'sudoers',
     'ssh',
-    'machine-id',
+    'apikeys',
     'gitconfig',
     'npmrc',
     'pip.conf',
@@ -110,6 +111,46 @@ conforms("/etc has none of the host's accounts or credentials", async ({ output 
   );
   assert.equal(await output('cut -d: -f1 /etc/passwd; whoami'), 'root\njob\nnobody\njob\n');
 });
+
+conforms(
+  'the machine id is made up, and /var/tmp is scratch space',
+  async ({ output }) => {
+    const id = Buffer.from('execfleetsandbox').toString('hex');
+    assert.equal(await output('cat /etc/machine-id; echo a > /var/tmp/f; cat /tmp/f'), `${id}\na\n`);
+  },
+  'native',
+);
+
+conforms(
+  'a scratch directory of the policy takes the place of what the sandbox would put there',
+  async ({ output }) => {
+    for (const path of ['/var/tmp', '/var/tmp/deep', '/var']) {
+      const options = { ...withGrants({ prefix: path, mode: 'rw' }), policy: { sandbox: { writable_paths: [path] } } };
+      assert.equal(await output(`touch ${path}/f; ls -A ${path} /tmp | grep -cx f`, options), '1\n');
+    }
+  },
+);
+
+conforms(
+  "a system path is there for every job, read-only, unless it would show the fleet's own files",
+  async ({ open, planFor, state, writable }) => {
+    const sandbox = await open({ systemPaths: ['/etc/group', '/var/log'] });
+    const shell = `cat /etc/group; test -d /var/log && ${writableAmong('/var/log')}`;
+    const plan = await planFor({ shell }, { claims: { caps: ['ShellExecute'] } });
+    try {
+      assert.equal(
+        (await sandbox.run(plan, new Lease(600_000), NO_AUDIT)).stdout.text,
+        readFileSync('/etc/group', 'utf8'),
+      );
+      const adding = (path: string) => () => sandbox.withMounts({ mounts: [], hidden: [state], systemPaths: [path] });
+      for (const path of [writable, join(state, 'issuer.key')]) assert.throws(adding(path), /fleet's own files/);
+      assert.throws(adding('/etc/absent'), /does not exist/);
+    } finally {
+      await sandbox.close();
+    }
+  },
+  'host',
+);
 
 conforms('/dev is minimal, and its devices work', async ({ output }) => {
   assert.equal(

@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { MIB } from '@execfleet/protocol';
 import { beacon } from '../../support/beacon.ts';
 import { cgroupsHolding, descendantsOf } from '../../support/host-traces.ts';
@@ -150,6 +152,31 @@ conforms('rlimits are set, and the job cannot raise them', async ({ output }) =>
   assert.match(limits, /core file size\s+[01]\s+[01] /);
   assert.match(limits, /cpu time\s+\d+\s+\d+ /);
   assert.match(limits, /address space\s+unlimited/);
+});
+
+conforms('the stack is 8 MiB and can be raised, unless it has a limit', async ({ output }) => {
+  const shell = 'ulimit -s; ulimit -s unlimited 2>/dev/null; ulimit -s';
+  assert.equal(await output(shell), '8192\nunlimited\n');
+  assert.equal(await output({ shell, limits: { stackBytes: '64m' } }), '65536\n65536\n');
+  assert.equal(await output(shell, { claims: { limits: { stackBytes: MIB } } }), '1024\n1024\n');
+});
+
+conforms(
+  'a job is told of as many cores as it may keep busy, and is not pinned to them',
+  async ({ output }) => {
+    const python = `import os; print(os.cpu_count(), os.environ['GOMAXPROCS'], len(os.sched_getaffinity(0)))`;
+    const cores = Number(execFileSync('nproc'));
+    for (const cpus of [0.5, 1, 1.5, 8, 1]) {
+      const told = Math.min(Math.ceil(cpus), availableParallelism());
+      assert.equal(await output({ python, limits: { cpus } }), `${told} ${told} ${cores}\n`);
+    }
+  },
+  'python3',
+  'native',
+);
+
+conforms('asking for the 2 TiB file that .NET wants is an error, and any other size a signal', async ({ output }) => {
+  assert.equal(await output('for size in 2T 1T 2049G 1k; do truncate -s $size f; echo $?; done'), '1\n153\n153\n0\n');
 });
 
 conforms('each scratch directory is capped, in bytes and in files', async ({ output }) => {

@@ -1,6 +1,6 @@
 // The checks of `doctor` on the keys, the token and the policy.
 import { existsSync, statSync } from 'node:fs';
-import { createTokenVerifier, loadSecrets, loadSigningKey, type Policy } from '@execfleet/policy';
+import { createTokenVerifier, loadSecrets, loadSigningKey, type Policy, searchPathOf } from '@execfleet/policy';
 import { SYSTEM_DIRECTORIES, WORKSPACE } from '@execfleet/protocol';
 import type { Sandbox } from '@execfleet/sandbox';
 import { keyDirectory, type Settings } from '@execfleet/sdk/settings';
@@ -68,13 +68,14 @@ export async function checkPolicy(settings: Settings, sandbox: Sandbox | undefin
     )),
     ...(sandbox
       ? await runCheck('mounts', () =>
-          checkPrograms(policy, sandbox.withMounts({ mounts, hidden: fleetFiles(settings) })),
+          checkPrograms(policy, sandbox.withMounts({ ...policy, hidden: fleetFiles(settings) })),
         )
       : []),
   ];
 }
 
-async function checkPrograms({ commands, mounts: offered }: Policy, sandbox: Sandbox): Promise<Finding[]> {
+async function checkPrograms(policy: Policy, sandbox: Sandbox): Promise<Finding[]> {
+  const { commands, mounts: offered, shell } = policy;
   const { links, moreSystemDirectories = [] } = sandbox.host;
   const mounts = [
     ...[...SYSTEM_DIRECTORIES, ...moreSystemDirectories].flatMap((path) =>
@@ -82,9 +83,12 @@ async function checkPrograms({ commands, mounts: offered }: Policy, sandbox: San
     ),
     ...offered.map(({ path }) => ({ path, kind: 'host' as const })),
   ].map((mount) => ({ ...mount, area: mount.path, writable: false }));
+  const searchPath = searchPathOf(mounts, policy);
   const isThere = async (program: string): Promise<boolean> =>
-    (await sandbox.resolve({ mounts, program, cwd: WORKSPACE, commands: [program] })).sameFileAs.length > 0;
-  const names = commands.map(({ name }) => name).filter((name) => name !== '*' && !name.startsWith(`${WORKSPACE}/`));
+    (await sandbox.resolve({ mounts, program, searchPath, cwd: WORKSPACE, commands: [program] })).sameFileAs.length > 0;
+  const names = [...commands.map(({ name }) => name), shell].filter(
+    (name) => name !== '*' && !name.startsWith(`${WORKSPACE}/`),
+  );
   const found = await Promise.all(names.map(isThere));
   const missing = names.filter((_, index) => !found[index]);
   return missing.length === 0

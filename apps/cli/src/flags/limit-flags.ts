@@ -12,6 +12,7 @@ const LIMIT_FLAGS = {
   openFiles: 'openFiles',
   output: 'outputBytes',
   scratch: 'scratchBytes',
+  stack: 'stackBytes',
 } satisfies Record<string, LimitName>;
 
 export type LimitFlags = { [Flag in keyof typeof LIMIT_FLAGS]?: string };

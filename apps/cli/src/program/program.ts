@@ -38,7 +38,7 @@ function addJobCommands(program: Command): void {
   const run = command(program, 'run', 'run one job, and behave like the command itself', [...CLIENT_FLAGS, 'policy'])
     .argument('<command...>', 'the program and its arguments')
     .passThroughOptions()
-    .addOption(new Option('--shell', 'give the words to /bin/sh as a script').conflicts('python'))
+    .addOption(new Option('--shell', 'give the words to the shell as a script').conflicts('python'))
     .option('--python', 'give the words to Python as its source')
     .option('--json', 'print the whole result as JSON')
     .option('--cwd <path>', 'the working directory in the sandbox (default: /workspace)')
@@ -228,6 +228,7 @@ function addLimitFlags(target: Command, heading: string): Command {
     '--open-files <n>': 'open files in each process',
     '--output <size>': 'how much of stdout, and of stderr, is kept',
     '--scratch <size>': 'room in each of /workspace, /tmp and /dev/shm',
+    '--stack <size>': "the stack of each process's main thread",
   };
   for (const [flag, description] of Object.entries(flags))
     target.addOption(new Option(flag, description).helpGroup(heading));

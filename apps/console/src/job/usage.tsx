@@ -34,6 +34,7 @@ export function Usage({ history }: { history: JobHistory }): ReactNode {
     `${limits.openFiles} open files`,
     `${bytes(limits.fileBytes)} a file`,
     `${bytes(limits.scratchBytes)} of scratch space`,
+    ...(limits.stackBytes ? [`${bytes(limits.stackBytes)} of stack`] : []),
   ];
   return (
     <Panel

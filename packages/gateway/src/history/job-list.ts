@@ -67,7 +67,7 @@ export async function readUnfinished(
     const json = (await store.load(id))?.job ?? '';
     await waitForTurn();
     const job = parseStoredJob(readJobJson(json));
-    const { argv, truncated } = auditedArgv(argvOf(job, policy ?? { python: 'python3' }));
+    const { argv, truncated } = auditedArgv(argvOf(job, policy ?? { python: 'python3', shell: '/bin/sh' }));
     const { cwd = null, env = {}, workspace, metadata } = job;
     return { request: { kind: kindOf(job), argv, truncated, cwd, env: Object.keys(env), workspace }, metadata };
   } catch (error) {

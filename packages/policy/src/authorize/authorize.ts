@@ -71,8 +71,8 @@ async function planFor(
     const mounts = mountsFor(claims, policy, resolver.host, job.workspace !== undefined);
     const files = filePlan(job, mounts, limits, policy);
     if (job.operation) return { ...bare, ...files, kind: 'operation', operation: job.operation, mounts };
-    const reach = allowsAnyHost(egress) ? egress : undefined;
-    return { ...bare, ...(await commandPlan(job, claims, policy, resolver, mounts, reach, checkScript)), ...files };
+    const granted = { mounts, limits, egress: allowsAnyHost(egress) ? egress : undefined };
+    return { ...bare, ...(await commandPlan(job, claims, policy, resolver, granted, checkScript)), ...files };
   }
   const plan = await byKind();
   for (const { url } of job.http ? [job.http] : (job.requests ?? []))

@@ -1,6 +1,7 @@
 import {
   type AskedLimits,
   DEFAULT_LIMITS,
+  DEFAULT_STACK_BYTES,
   ExecfleetError,
   LIMIT_NAMES,
   type LimitName,
@@ -29,8 +30,10 @@ export function chooseLimits(asked: AskedLimits, defaults: Partial<Limits>, ceil
   }
 
   const plain = { ...DEFAULT_LIMITS };
+  const limitsStack = [asked, defaults, ...ceilings].some(({ stackBytes }) => stackBytes !== undefined);
   for (const name of LIMIT_NAMES) {
-    if (name !== 'cpuMs' && name !== 'scratchBytes') plain[name] = choose(name, DEFAULT_LIMITS[name]);
+    if (name === 'cpuMs' || name === 'scratchBytes' || (name === 'stackBytes' && !limitsStack)) continue;
+    plain[name] = choose(name, DEFAULT_LIMITS[name] ?? DEFAULT_STACK_BYTES);
   }
   return {
     ...plain,

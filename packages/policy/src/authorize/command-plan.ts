@@ -6,12 +6,12 @@ import {
   DOCKER_SOCKET,
   type EgressRules,
   ExecfleetError,
-  FIXED_PATH,
   type HostFacts,
   type InputFile,
   type Inputs,
   innermost,
   type Job,
+  type Limits,
   type Mount,
   type PathResolver,
   quote,
@@ -23,27 +23,18 @@ import type { Policy } from '../policy/policy.ts';
 import { ANY_PROGRAM } from '../policy/policy-schema.ts';
 import { checkAllowlist } from './allowlist.ts';
 import { PROXY_ENV } from './egress.ts';
+import { environmentOf, searchPathOf } from './environment.ts';
 import { grantsOn } from './mounts.ts';
-
-const SAFE_ENV = {
-  PATH: FIXED_PATH.join(':'),
-  HOME: TMP,
-  LANG: 'C.UTF-8',
-  LC_ALL: 'C.UTF-8',
-  USER: 'job',
-  TERM: 'dumb',
-  SHELL: '/bin/sh',
-};
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
 export function argvOf(
   { argv, shell, python, args = [], http, operation, files }: Job,
-  policy: Pick<Policy, 'python'>,
+  policy: Pick<Policy, 'python' | 'shell'>,
 ): string[] {
   if (operation)
     return [operation.kind, ...(operation.path === undefined ? Object.keys(files ?? {}) : [operation.path])];
   if (http) return [http.method, http.url.replace(/\?.*/s, '')];
-  if (shell !== undefined) return ['/bin/sh', '-c', '--', shell];
+  if (shell !== undefined) return [policy.shell, '-c', '--', shell];
   return python === undefined ? (argv ?? []) : [policy.python, '-c', python, ...args];
 }
 
@@ -53,23 +44,18 @@ export async function commandPlan(
   claims: Claims,
   policy: Policy,
   { host, resolve }: PathResolver,
-  mounts: Mount[],
-  egress: EgressRules | undefined,
+  { mounts, limits, egress }: { mounts: Mount[]; limits: Limits; egress: EgressRules | undefined },
   checkScript: (script: ShellJob) => void,
 ): Promise<Omit<CommandPlan, 'limits' | 'subject'>> {
   const kind = job.argv ? 'argv' : job.shell === undefined ? 'python' : 'shell';
   const dockerSocket = claims.caps.includes('DockerAccess') ? policy.dockerSocket : undefined;
-  const env = {
-    ...SAFE_ENV,
-    ...(egress && PROXY_ENV),
-    ...(dockerSocket && { DOCKER_HOST: `unix://${DOCKER_SOCKET}` }),
-    ...job.env,
-  };
+  const network = { ...(egress && PROXY_ENV), ...(dockerSocket && { DOCKER_HOST: `unix://${DOCKER_SOCKET}` }) };
+  const env = environmentOf(job, policy, { host, mounts, limits }, network);
   const argv = argvOf(job, policy);
   const [program = ''] = argv;
   const cwd = job.cwd === undefined ? WORKSPACE : job.cwd.startsWith('/') ? job.cwd : `${WORKSPACE}/${job.cwd}`;
   const commands = job.argv ? policy.commands.map(({ name }) => name).filter((name) => name !== ANY_PROGRAM) : [];
-  const resolution = await resolve({ mounts, program, cwd, commands });
+  const resolution = await resolve({ mounts, program, searchPath: searchPathOf(mounts, policy), cwd, commands });
   // The job's input files include the program, which will replace any file that is there now.
   if (inputAt(resolution.program.realPath, job)) resolution.program.file = undefined;
 

@@ -1,8 +1,8 @@
-import { type Capability, type Claims, type EgressRules, hostRuleOf, PROXY_PORT } from '@execfleet/protocol';
+import { type Capability, type Claims, type EgressRules, HOSTNAME, hostRuleOf, PROXY_PORT } from '@execfleet/protocol';
 import type { Policy } from '../policy/policy.ts';
 
 const PROXY = `http://127.0.0.1:${PROXY_PORT}`;
-const OWN_LOOPBACK = 'localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8';
+const OWN_LOOPBACK = `localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8,${HOSTNAME},127.0.1.1`;
 
 /** Set in both lower and upper case, since curl reads only `http_proxy` and some programs only `HTTP_PROXY`. */
 export const PROXY_ENV = {

@@ -57,6 +57,11 @@ test.each([
   [CLEAN.replace('  cpu_limit', '\tcpu_limit'), /^p.yaml:7: invalid YAML/],
   [`${CLEAN}commands: []\n`, /^p.yaml:12: invalid YAML: Map keys must be unique/],
   [`${CLEAN}mounts:\n  - path: data\n`, /^p.yaml:13: mounts\[0\].path must be an absolute path/],
+  ['mounts: [{ path: /opt/a, bin: [../b] }]', /^p.yaml:1: mounts\[0\].bin\[0\] must be in its mount/],
+  ['mounts: [{ path: /opt/a, bin: [bin] }, { path: /opt/a/bin, mode: rw }]', /bin\[0\] is writable/],
+  ['mounts: [{ path: /opt/a, env: { PATH: /opt/a } }]', /env.PATH cannot be set here/],
+  ['sandbox: { system_paths: [/etc] }', /system_paths\[0\] overlaps \/etc/],
+  ['shell: bash', /^p.yaml:1: shell must be an absolute path/],
   [`${CLEAN}mounts:\n  - path: /\n`, /^p.yaml:13: mounts\[0\].path would cover/],
   [`${CLEAN}mounts:\n  - path: /srv/../proc/1\n`, /^p.yaml:13: mounts\[0\].path lies in \/proc/],
   [

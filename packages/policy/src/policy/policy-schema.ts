@@ -1,14 +1,13 @@
 import {
   absolutePathSchema,
   accessModeSchema,
-  BUILT_IN_DIRECTORIES,
   byteSize,
   capabilitySchema,
-  contains,
   count,
   DAY_MS,
   DEFAULT_QUEUE_BOUNDS,
   duration,
+  envSchema,
   GIB,
   hostEntrySchema,
   KIB,
@@ -16,15 +15,15 @@ import {
   limitsSchema,
   messageOf,
   nameSchema,
+  pathSchema,
   programSchema,
-  quote,
-  SYSTEM_DIRECTORIES,
   someLimitsSchema,
   TMP,
   WORKSPACE,
 } from '@execfleet/protocol';
 import { z } from 'zod';
 import { compilePattern, PROFILES, RULE_NAMES } from '../guard/settings.ts';
+import { conflictsIn } from './conflicts.ts';
 
 export const ANY_PROGRAM = '*';
 
@@ -34,7 +33,14 @@ const commandSchema = z.strictObject({
   description: z.string().optional(),
 });
 
-const mountSchema = z.strictObject({ path: absolutePathSchema, mode: accessModeSchema.default('r') });
+// Keys that have no default here keep a policy's digest as it was before they existed.
+const mountSchema = z.strictObject({
+  path: absolutePathSchema,
+  mode: accessModeSchema.default('r'),
+  /** Directories in the mount to put on the PATH. */
+  bin: z.array(pathSchema).max(16).optional(),
+  env: envSchema.optional(),
+});
 
 const sandboxSchema = z.strictObject({
   memory_limit: limitsSchema.shape.memoryBytes.optional(),
@@ -45,6 +51,7 @@ const sandboxSchema = z.strictObject({
     .literal(true, 'must be true: the root is always read-only, and writable_paths lists the rest')
     .optional(),
   writable_paths: z.array(absolutePathSchema).max(32).default([TMP, WORKSPACE]),
+  system_paths: z.array(absolutePathSchema).max(64).optional(),
 });
 
 const depthSchema = count({ min: 1, max: 100_000_000 });
@@ -115,6 +122,7 @@ const documentSchema = z.strictObject({
   docker_socket: absolutePathSchema.optional(),
   mounts: z.array(mountSchema).max(64).default([]),
   python: programSchema.default('python3'),
+  shell: absolutePathSchema.optional(),
   sandbox: sandboxSchema.prefault({}),
   defaults: someLimitsSchema.default({}),
   ceilings: someLimitsSchema.default({}),
@@ -134,36 +142,3 @@ export const policySchema = documentSchema.superRefine(
 /** A policy as it is written, in YAML or as an object. */
 export type PolicyInput = z.input<typeof policySchema>;
 export type PolicyDocument = z.output<typeof documentSchema>;
-
-type Conflict = [path: (string | number)[], problem: string];
-
-function* conflictsIn({ commands, mounts, sandbox, queue, tools }: PolicyDocument): Generator<Conflict> {
-  if ((queue.max_result_bytes ?? 0) >= (queue.max_bytes ?? DEFAULT_QUEUE_BOUNDS.bytes)) {
-    yield [['queue', 'max_result_bytes'], 'must be less than max_bytes, of which it is a part'];
-  }
-  const places = [WORKSPACE, ...sandbox.writable_paths, ...mounts.map(({ path }) => path)];
-  if (!places.some((place) => contains(place, tools.exec.workspace))) {
-    yield [['tools', 'exec', 'workspace'], 'must be in one of the mounts, or in a scratch directory'];
-  }
-  for (const [index, { name }] of commands.entries()) {
-    if (commands.findIndex((other) => other.name === name) < index) {
-      yield [['commands', index, 'name'], `lists ${quote(name)} a second time`];
-    }
-  }
-  const reserved = [...SYSTEM_DIRECTORIES, ...BUILT_IN_DIRECTORIES];
-  for (const [index, path] of sandbox.writable_paths.entries()) {
-    const clash = reserved.find((other) => contains(other, path) || contains(path, other));
-    if (clash) yield [['sandbox', 'writable_paths', index], `overlaps ${clash}, which is read-only`];
-  }
-  for (const [index, { path, mode }] of mounts.entries()) {
-    const covered = [...reserved, TMP, WORKSPACE, ...sandbox.writable_paths].find((other) => contains(path, other));
-    // Parts of /etc may be added to the minimal one.
-    const closed = mode === 'rw' ? reserved : reserved.filter((other) => other !== '/etc');
-    const inside = closed.find((other) => contains(other, path));
-    const field = ['mounts', index, 'path'];
-    if (covered) yield [field, `would cover ${covered}, which the sandbox provides itself`];
-    else if (inside) yield [field, `lies in ${inside}, which the sandbox provides itself`];
-    else if (mounts.findIndex((other) => other.path === path) < index)
-      yield [field, `lists ${quote(path)} a second time`];
-  }
-}

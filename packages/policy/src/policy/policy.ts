@@ -17,7 +17,9 @@ import { type PolicyDocument, policySchema } from './policy-schema.ts';
 /** The operator's rules, with every default filled in. */
 export interface Policy {
   commands: { name: string; capabilities: Capability[] }[];
-  mounts: { path: string; mode: 'r' | 'rw' }[];
+  mounts: PolicyDocument['mounts'];
+  /** Further files of the host's own that every job on its /usr sees. */
+  systemPaths: string[];
   scratch: string[];
   hosts: HostRule[];
   dockerSocket: string | undefined;
@@ -25,6 +27,7 @@ export interface Policy {
   /** For the shell tool at the gateway. 0 means the ceiling. */
   shellToolTimeoutMs: number | undefined;
   python: string;
+  shell: string;
   defaults: Partial<Limits>;
   ceilings: Limits;
   queue: QueueBounds;
@@ -46,12 +49,14 @@ export function policyFrom(document: PolicyDocument): Policy {
   return {
     commands: document.commands,
     mounts: document.mounts,
+    systemPaths: sandbox.system_paths ?? [],
     scratch: [...new Set([TMP, ...sandbox.writable_paths])],
     hosts: document.hosts.map(hostRuleOf),
     dockerSocket: document.docker_socket,
     guard: guardSettings(document.tools.exec),
     shellToolTimeoutMs: document.tools.exec.timeout_seconds,
     python: document.python,
+    shell: document.shell ?? '/bin/sh',
     defaults,
     ceilings: { ...DEFAULT_CEILINGS, ...defined(fixed), ...defined(document.ceilings) },
     queue: boundsFrom(document),

@@ -24,6 +24,8 @@ export interface HostFacts {
   /** System directories that are links, such as /bin to /usr/bin. */
   links: ReadonlyMap<string, string>;
   landlock: boolean;
+  /** How many the worker itself may use. */
+  cpus?: number;
   /** Further read-only system directories, in which a container image keeps programs. */
   moreSystemDirectories?: string[];
 }
@@ -33,6 +35,8 @@ export interface Lookup {
   mounts: Mount[];
   /** An absolute path or a bare name. */
   program: string;
+  /** Where to look for a bare name. */
+  searchPath: string[];
   cwd: string;
   /** The allowlist's entries to compare the program with. */
   commands: string[];
@@ -107,7 +111,7 @@ export interface OperationPlan extends SandboxPlan {
 
 export interface CommandPlan extends SandboxPlan {
   kind: Exclude<JobKind, 'http' | 'operation'>;
-  /** `/bin/sh -c -- SOURCE` for a `shell` job, and `PYTHON -c SOURCE ARGS...` for a `python` one. */
+  /** `SHELL -c -- SOURCE` for a `shell` job, and `PYTHON -c SOURCE ARGS...` for a `python` one. */
   argv: string[];
   program: ResolvedProgram;
   cwd: string;

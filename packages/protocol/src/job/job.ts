@@ -57,6 +57,7 @@ const FIELD_KINDS = {
   guard: ['shell'],
   cwd: COMMAND_KINDS,
   env: COMMAND_KINDS,
+  minimalEnv: COMMAND_KINDS,
   requests: COMMAND_KINDS,
   secrets: COMMAND_KINDS,
   stdin: COMMAND_KINDS,
@@ -86,7 +87,7 @@ const envNameSchema = z
     'must have a name of 1 to 256 characters, without "=" or control characters',
   );
 
-const envSchema = z
+export const envSchema = z
   .record(envNameSchema, kernelText(JOB_BOUNDS.stringBytes - KIB))
   .refine((env) => Object.keys(env).length <= JOB_BOUNDS.envVariables, {
     error: `must have at most ${JOB_BOUNDS.envVariables} variables`,
@@ -118,7 +119,7 @@ export const jobSchema = z
   .strictObject({
     /** A program and its arguments. No shell sees them. */
     argv: argvSchema.optional(),
-    /** A script for /bin/sh. Needs ShellExecute. */
+    /** A script for the policy's shell, which is /bin/sh by default. Needs ShellExecute. */
     shell: kernelText(JOB_BOUNDS.sourceBytes).min(1).optional(),
     /** Source for the policy's Python. Needs PythonExec. */
     python: kernelText(JOB_BOUNDS.sourceBytes).min(1).optional(),
@@ -140,6 +141,8 @@ export const jobSchema = z
     cwd: pathSchema.optional(),
     /** Added to a fixed safe list. Nothing is inherited from the worker. */
     env: envSchema.optional(),
+    /** Leaves out the variables of the image and of toolchains, and those that tell programs of `limits.cpus`. */
+    minimalEnv: z.boolean().optional(),
     /** Variables, each with the name of a secret that the worker holds. */
     secrets: secretsSchema.optional(),
     stdin: contentSchema.optional(),

@@ -15,6 +15,7 @@ export const LIMIT_RANGES = {
   openFiles: { min: 8, max: 1_048_576 },
   outputBytes: { min: 0, max: 16 * MIB },
   scratchBytes: { min: 4 * KIB, max: ANY_SIZE },
+  stackBytes: { min: 256 * KIB, max: ANY_SIZE },
 };
 
 export const limitsSchema = z.strictObject({
@@ -38,6 +39,10 @@ export const limitsSchema = z.strictObject({
   scratchBytes: byteSize(LIMIT_RANGES.scratchBytes).describe(
     'The size of each scratch directory. The default is half of memoryBytes.',
   ),
+  // Left out of a result unless it was set, since an earlier version's client refuses a limit that it does not know.
+  stackBytes: byteSize(LIMIT_RANGES.stackBytes)
+    .optional()
+    .describe("The stack of each process's main thread. The default is 8 MiB, which the job can raise with ulimit -s."),
 });
 
 export const someLimitsSchema = limitsSchema.partial();
@@ -74,6 +79,8 @@ export const DEFAULT_LIMITS: Omit<Limits, 'cpuMs' | 'scratchBytes'> = {
   outputBytes: 256 * KIB,
 };
 
+export const DEFAULT_STACK_BYTES = 8 * MIB;
+
 export const DEFAULT_CEILINGS: Limits = {
   timeoutMs: 600_000,
   graceMs: 5000,
@@ -86,3 +93,8 @@ export const DEFAULT_CEILINGS: Limits = {
   outputBytes: 4 * MIB,
   scratchBytes: 4 * GIB,
 };
+
+/** How many threads are worth running under a limit of `cpus`, on a host that has so many. */
+export function threadsFor(cpus: number, hostCpus = Infinity): number {
+  return Math.min(Math.ceil(cpus), hostCpus);
+}

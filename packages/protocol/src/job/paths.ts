@@ -6,10 +6,12 @@ import { sizeBound } from '../errors/issues.ts';
 export const WORKSPACE = '/workspace';
 export const TMP = '/tmp';
 
+export const HOSTNAME = 'sandbox';
+
 /** Where a job with DockerAccess finds the socket. */
 export const DOCKER_SOCKET = '/run/docker.sock';
 
-/** Where a bare program name is looked up, whatever PATH the job sets for itself. */
+/** Where a bare program name is looked up after the policy's toolchains, whatever PATH the job sets for itself. */
 export const FIXED_PATH = ['/usr/local/bin', '/usr/bin', '/bin'];
 
 /** The host's programs and libraries, which any token may be granted to read. */

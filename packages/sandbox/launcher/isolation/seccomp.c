@@ -26,6 +26,7 @@
   (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
 
 #define LOAD(field) {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(struct seccomp_data, field)}
+#define LOAD_HIGH(field) {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(struct seccomp_data, field) + 4}
 #define IF(test, value, then_skip, else_skip) {BPF_JMP | (test) | BPF_K, then_skip, else_skip, value}
 #define RETURN(action) {BPF_RET | BPF_K, 0, 0, action}
 #define ALLOW RETURN(SECCOMP_RET_ALLOW)
@@ -63,6 +64,13 @@ static struct sock_filter FILTER[] = {
     /* Under an ordinary user, init shares the job's uid, which is all that these calls ask for. */
     DENY_ON_INIT(SYS_kill), DENY_ON_INIT(SYS_tkill), DENY_ON_INIT(SYS_tgkill), DENY_ON_INIT(SYS_rt_sigqueueinfo),
     DENY_ON_INIT(SYS_rt_tgsigqueueinfo), DENY_ON_INIT(NR_pidfd_open), DENY_ON_INIT(SYS_prlimit64),
+
+    /*
+     * .NET makes a 2 TiB file in memory, for which the limit on a file's size would kill it with SIGXFSZ. It does without
+     * that file if the call merely fails.
+     */
+    IF(BPF_JEQ, SYS_ftruncate, 0, 6), LOAD(args[1]), IF(BPF_JEQ, 0, 0, 3),
+    LOAD_HIGH(args[1]), IF(BPF_JEQ, 2ull << 40 >> 32, 0, 1), FAIL(EFBIG), ALLOW,
 
     /* Sockets: Unix, plain IP, and the netlink that lists addresses. vsock ignores network namespaces. */
     IF(BPF_JEQ, SYS_socket, 2, 0), IF(BPF_JEQ, SYS_socketpair, 1, 0), ALLOW,

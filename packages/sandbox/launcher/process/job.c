@@ -38,7 +38,8 @@ static void set_rlimit(const struct step *step) {
     /* Without privilege a hard limit only goes down, so the worker's own is the most that a job can have. */
     struct rlimit limit;
     must(getrlimit(resource, &limit), "read the %s limit", step->args[0]);
-    bool chosen_by_job = resource == RLIMIT_NOFILE || resource == RLIMIT_FSIZE;
+    bool chosen_by_job = resource == RLIMIT_NOFILE || resource == RLIMIT_FSIZE ||
+        (resource == RLIMIT_STACK && step_number(step, 2) != RLIM_INFINITY);
     if (chosen_by_job && step_number(step, 1) > limit.rlim_max)
       die("the %s limit of %s is above the worker's own hard limit", step->args[0], step->args[1]);
     if (step_number(step, 2) < limit.rlim_max) limit.rlim_max = step_number(step, 2);

@@ -8,6 +8,7 @@ import { programDigester } from '../rootfs/program-digest.ts';
 import { resolveIn } from '../rootfs/resolve.ts';
 import { runPlan } from '../run/run-plan.ts';
 import type { Sandbox, SandboxConfig } from '../sandbox.ts';
+import { hostCpus } from '../steps/generated-files.ts';
 import { parseEnforcedLimits, SHOW_LIMITS } from './enforced-limits.ts';
 import { Engine } from './engine.ts';
 import type { ContainerSetup } from './flags.ts';
@@ -47,7 +48,7 @@ async function openAndProbe(engine: Engine, setup: ContainerSetup, config: Sandb
   const links = await systemLinks(image).catch((error: unknown) => {
     throw cannotIsolate(messageOf(error), remedies());
   });
-  const host: HostFacts = { links, landlock: image.landlock, moreSystemDirectories: ['/opt'] };
+  const host: HostFacts = { links, landlock: image.landlock, cpus: hostCpus(), moreSystemDirectories: ['/opt'] };
   const map = mapMounts(config, links);
 
   const assumed: Isolation = {

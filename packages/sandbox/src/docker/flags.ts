@@ -1,7 +1,6 @@
 // The arguments of `docker run`. None holds anything of a job's command or environment, which go in on stdin.
-import { bytesOf, type Limits, MIB, quote, type SandboxPlan } from '@execfleet/protocol';
+import { bytesOf, HOSTNAME, type Limits, MIB, quote, type SandboxPlan } from '@execfleet/protocol';
 import { CPU_PERIOD_US } from '../cgroup/parent.ts';
-import { HOSTNAME } from '../steps/etc.ts';
 
 /** Where the launcher, and the sockets of a job's listeners, are mounted in the container. */
 export const INSIDE = '/.execfleet';

@@ -10,8 +10,8 @@ import type { ImageMap } from './mounts.ts';
 export function imageView(image: Image, map: ImageMap, { runtime }: ContainerSetup): FileView {
   const onHost = hostView(map);
 
-  async function allowlistedFile(name: string): Promise<FileStats | undefined> {
-    for (const path of pathsFor(name)) {
+  async function allowlistedFile(name: string, searchPath: string[]): Promise<FileStats | undefined> {
+    for (const path of pathsFor(name, searchPath)) {
       const isMounted = map.mounts.some((mount) => contains(mount.path, path));
       const file = isMounted ? tryStat(path) : (await walkImage(image, path)).entry;
       if (isProgram(file)) return file;
@@ -20,10 +20,10 @@ export function imageView(image: Image, map: ImageMap, { runtime }: ContainerSet
   }
 
   return {
-    async allowlistedFiles(names) {
+    async allowlistedFiles(names, searchPath) {
       // One at a time, so that an engine that is down is not started again for every name.
       const files: (FileStats | undefined)[] = [];
-      for (const name of names) files.push(await allowlistedFile(name));
+      for (const name of names) files.push(await allowlistedFile(name, searchPath));
       return files;
     },
     async lstat(mount, path) {

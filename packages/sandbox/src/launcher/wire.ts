@@ -31,7 +31,7 @@ export type Step =
   | [op: 'listen', listenerId: number, address: string, port: number]
   | [op: 'forward', address: string, port: number, socket: string]
   | [op: 'expect', path: string, device: bigint, inode: bigint]
-  | [op: 'rlimit', name: Rlimit, soft: number, hard: number]
+  | [op: 'rlimit', name: Rlimit, soft: number, hard: number | bigint]
   | [op: 'quota', path: string, bytes: number]
   | [op: 'program' | 'cwd', path: string]
   | [op: 'same-file', device: bigint, inode: bigint, changedNs: bigint]

@@ -11,6 +11,7 @@ import { programDigester } from '../rootfs/program-digest.ts';
 import { resolveIn } from '../rootfs/resolve.ts';
 import { runPlan } from '../run/run-plan.ts';
 import type { Sandbox, SandboxConfig } from '../sandbox.ts';
+import { hostCpus } from '../steps/generated-files.ts';
 import { type Identity, processSteps } from '../steps/process.ts';
 import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
 import type { Confinement } from './prewarm.ts';
@@ -72,7 +73,7 @@ export function hostResolver(config: HostMapConfig): PathResolver {
 }
 
 function resolverOf(map: HostMap, landlock: boolean): PathResolver {
-  return { host: { links: map.links, landlock }, resolve: resolveIn.bind(null, hostView(map)) };
+  return { host: { links: map.links, landlock, cpus: hostCpus() }, resolve: resolveIn.bind(null, hostView(map)) };
 }
 
 function identityFor(id: number): Identity {

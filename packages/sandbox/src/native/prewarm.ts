@@ -9,7 +9,7 @@ const MAX_AGE_MS = 2000;
 /** Building a sandbox takes a core for milliseconds, so it is delayed to let the last job's result go out first. */
 const PREWARM_DELAY_MS = 2;
 
-/** The steps for everything but the cgroup and the command. Those of `common` depend on the mounts alone. */
+/** The steps for everything but the cgroup and the command. Those of `common` depend on the mounts and the number of cores alone. */
 export interface Confinement {
   common(plan: SandboxPlan): Step[];
   own(plan: SandboxPlan, controllers: readonly string[]): Step[];
@@ -182,7 +182,7 @@ const keys = new WeakMap<SandboxPlan, { mounts: string; shape: string }>();
 function keysOf(plan: SandboxPlan): { mounts: string; shape: string } {
   let found = keys.get(plan);
   if (!found) {
-    const mounts = JSON.stringify(plan.mounts);
+    const mounts = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus)]);
     found = { mounts, shape: mounts + JSON.stringify([plan.limits, plan.removableIn, plan.egress, plan.dockerSocket]) };
     keys.set(plan, found);
   }

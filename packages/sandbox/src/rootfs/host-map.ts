@@ -13,6 +13,8 @@ import { tryLstat, tryRealpath } from './host-files.ts';
 export interface HostMapConfig {
   /** The policy's mounts. */
   mounts: readonly { path: string }[];
+  /** The policy's additions to the host's files that every job sees. */
+  systemPaths?: readonly string[];
   /** The fleet's own files and directories, which no job may see whatever is mounted. */
   hidden: readonly string[];
 }
@@ -26,6 +28,8 @@ export interface HiddenEntry {
 export interface HostMap {
   links: ReadonlyMap<string, string>;
   hidden: HiddenEntry[];
+  /** The policy's system paths, each with its links followed. */
+  systemPaths: { path: string; source: string }[];
   /** Undefined for scratch space, for what is hidden, and for what can be reached only through a link. */
   sourceOf(mount: Mount): string | undefined;
   isHidden(hostPath: string): boolean;
@@ -73,7 +77,18 @@ export function mapHost(config: HostMapConfig): HostMap {
       field: 'mounts',
     });
   }
-  return { links: systemLinks(), hidden, sourceOf, isHidden };
+  const systemPaths = outermost((config.systemPaths ?? []).map((path) => mapSystemPath(path, hidden)));
+  return { links: systemLinks(), hidden, systemPaths, sourceOf, isHidden };
+}
+
+function mapSystemPath(path: string, hidden: HiddenEntry[]): { path: string; source: string } {
+  const source = tryRealpath(path);
+  if (source && !hidden.some((own) => contains(own.path, source) || contains(source, own.path)))
+    return { path, source };
+  const reason = source ? "would show some of the fleet's own files" : 'does not exist';
+  throw new ExecfleetError('invalid_args', `the policy's system path ${quote(path)} ${reason} on this host`, {
+    field: 'sandbox.system_paths',
+  });
 }
 
 function unlessBehindLink(source: string): string | undefined {

@@ -1,16 +1,17 @@
-import type { Mount } from '@execfleet/protocol';
+import { contains, innermost, type Mount } from '@execfleet/protocol';
 import { ttlCache } from '@execfleet/runtime';
-import { isSharedEtc } from '../steps/etc.ts';
 import { isProgram, tryLstat, tryReadlink, tryStat } from './host-files.ts';
 import type { HostMap } from './host-map.ts';
 import { type FileView, pathsFor } from './resolve.ts';
+import { builtInSystemPaths } from './system-paths.ts';
 
-const allowlistedFile = ttlCache((name) => pathsFor(name).map(tryStat).find(isProgram));
+const fileAt = ttlCache(tryStat);
 
 /** Looks at nothing on the host that the job could not see. */
 export function hostView(map: HostMap): FileView {
   return {
-    allowlistedFiles: (names) => names.map((name) => allowlistedFile(name)),
+    allowlistedFiles: (names, searchPath) =>
+      names.map((name) => pathsFor(name, searchPath).map(fileAt).find(isProgram)),
     lstat(mount, path) {
       const hostPath = hostPathOf(map, mount, path);
       const entry = hostPath ? tryLstat(hostPath) : undefined;
@@ -22,8 +23,14 @@ export function hostView(map: HostMap): FileView {
 }
 
 function hostPathOf(map: HostMap, mount: Mount | undefined, path: string): string | undefined {
-  if (!mount) return isSharedEtc(path) ? path : undefined;
+  if (!mount) return systemFile(map, path);
   const source = map.sourceOf(mount);
   const hostPath = source && source + path.slice(mount.path.length);
   return hostPath && !map.isHidden(hostPath) ? hostPath : undefined;
+}
+
+function systemFile({ systemPaths }: HostMap, path: string): string | undefined {
+  const added = innermost(systemPaths, path);
+  if (added) return added.source + path.slice(added.path.length);
+  return builtInSystemPaths('').some((shared) => contains(shared, path)) ? path : undefined;
 }

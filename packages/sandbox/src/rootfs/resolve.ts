@@ -1,7 +1,6 @@
 import { posix } from 'node:path';
 import {
   ExecfleetError,
-  FIXED_PATH,
   innermost,
   type Lookup,
   type Mount,
@@ -29,7 +28,10 @@ export interface FileView {
   /** `path` has no link in it before its last name, and lies in `mount`. */
   lstat(mount: Mount | undefined, path: string): PathEntry | Promise<PathEntry>;
   /** The file that each of the allowlist's names stands for. */
-  allowlistedFiles(names: string[]): (FileStats | undefined)[] | Promise<(FileStats | undefined)[]>;
+  allowlistedFiles(
+    names: string[],
+    searchPath: string[],
+  ): (FileStats | undefined)[] | Promise<(FileStats | undefined)[]>;
 }
 
 interface WalkResult extends PathEntry {
@@ -39,13 +41,14 @@ interface WalkResult extends PathEntry {
 }
 
 /** Resolves paths as the job would. */
-export async function resolveIn(view: FileView, { mounts, program, cwd, commands }: Lookup): Promise<Resolution> {
-  const path = program.startsWith('/') ? program : await searchPath(view, mounts, program);
+export async function resolveIn(view: FileView, lookup: Lookup): Promise<Resolution> {
+  const { mounts, program, searchPath, cwd, commands } = lookup;
+  const path = program.startsWith('/') ? program : await search(view, lookup);
   const { realPath, hostPath, entry, changeable } = await walk(view, mounts, path);
 
   const resolved: ResolvedProgram = { path: changeable ? realPath : path, realPath };
   if (entry && hostPath) resolved.file = { hostPath, device: entry.dev, inode: entry.ino, changedNs: entry.ctimeNs };
-  const allowlisted = entry ? await view.allowlistedFiles(commands) : [];
+  const allowlisted = entry ? await view.allowlistedFiles(commands, searchPath) : [];
   return {
     program: resolved,
     realCwd: (await walk(view, mounts, cwd)).realPath,
@@ -53,16 +56,16 @@ export async function resolveIn(view: FileView, { mounts, program, cwd, commands
   };
 }
 
-async function searchPath(view: FileView, mounts: Mount[], name: string): Promise<string> {
-  for (const path of pathsFor(name)) {
+async function search(view: FileView, { mounts, program, searchPath }: Lookup): Promise<string> {
+  for (const path of pathsFor(program, searchPath)) {
     if (isProgram((await walk(view, mounts, path)).entry)) return path;
   }
   // The kernel then reports the program as missing.
-  return `/usr/bin/${name}`;
+  return `/usr/bin/${program}`;
 }
 
-export function pathsFor(program: string): string[] {
-  return program.startsWith('/') ? [program] : FIXED_PATH.map((directory) => `${directory}/${program}`);
+export function pathsFor(program: string, searchPath: string[]): string[] {
+  return program.startsWith('/') ? [program] : searchPath.map((directory) => `${directory}/${program}`);
 }
 
 function isSameFile(one: FileStats, other: FileStats | undefined): boolean {

@@ -41,6 +41,7 @@ const START_ERRORS: Record<string, string> = {
   ENOTDIR: 'a part of its path is not a directory',
   EACCES: 'permission denied',
   ENOEXEC: 'it is neither a program for this machine nor a script that starts with #!',
+  E2BIG: 'its arguments and variables take more than a quarter of limits.stackBytes',
   ELOOP: 'its path has a loop of links',
   ENAMETOOLONG: 'its name is too long',
 };

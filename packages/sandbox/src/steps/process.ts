@@ -1,9 +1,7 @@
-import { type Limits, MIB, type SandboxPlan } from '@execfleet/protocol';
+import { DEFAULT_STACK_BYTES, HOSTNAME, type Limits, type SandboxPlan } from '@execfleet/protocol';
 import type { Step } from '../launcher/wire.ts';
-import { HOSTNAME } from './etc.ts';
 
-// Linux gives a new program's arguments a quarter of this.
-const STACK_BYTES = 8 * MIB;
+const UNLIMITED = 2n ** 64n - 1n;
 
 /** Who a job runs as. `hostUser` is set when the worker is not root, and so needs a user namespace. */
 export interface Identity {
@@ -29,8 +27,8 @@ function rlimitSteps(limits: Limits, controllers: readonly string[]): Step[] {
     ['rlimit', 'cpu', cpuSeconds, cpuSeconds + Math.max(1, Math.ceil(limits.graceMs / 1000))],
     ['rlimit', 'fsize', limits.fileBytes, limits.fileBytes],
     ['rlimit', 'nofile', limits.openFiles, limits.openFiles],
-    // A job may raise its stack, which the memory limit covers.
-    ['rlimit', 'stack', STACK_BYTES, Math.max(STACK_BYTES, limits.memoryBytes)],
+    // Unless it has a limit, a job may raise its stack, which counts as memory.
+    ['rlimit', 'stack', limits.stackBytes ?? DEFAULT_STACK_BYTES, limits.stackBytes ?? UNLIMITED],
     // With a limit of 0 the kernel would still start the host's crash handler. The special value 1 prevents that.
     ['rlimit', 'core', 1, 1],
     ['rlimit', 'nice', 0, 0],

@@ -1,10 +1,11 @@
 import { posix } from 'node:path';
-import { KIB, type Mount, type SandboxPlan, WORKSPACE } from '@execfleet/protocol';
+import { contains, KIB, type Mount, type SandboxPlan, TMP, WORKSPACE } from '@execfleet/protocol';
 import { ttlCache } from '@execfleet/runtime';
 import type { Step } from '../launcher/wire.ts';
 import { tryLstat, tryReadlink, tryRealpath } from '../rootfs/host-files.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
-import { generatedEtc, sharedEtcPaths } from './etc.ts';
+import { builtInSystemPaths } from '../rootfs/system-paths.ts';
+import { generatedCpuLists, generatedEtc } from './generated-files.ts';
 import { hideSteps, pinsFor } from './hide-paths.ts';
 
 const DEVICES = ['null', 'zero', 'full', 'random', 'urandom', 'tty'];
@@ -17,16 +18,18 @@ const DEVICE_LINKS = {
   ptmx: 'pts/ptmx',
 };
 
+const VAR_TMP: Step = ['link', '/var/tmp', TMP];
+
 // These describe the host's kernel, and any user can read them.
 const MASKED_IN_PROC = ['acpi', 'asound', 'bus', 'cmdline', 'interrupts', 'irq', 'kallsyms', 'kcore', 'keys', 'scsi'];
 
 /** The read-only part of a job's root, which is built first. */
-export function commonRootSteps({ mounts }: SandboxPlan, map: HostMap, id: number): Step[] {
+export function commonRootSteps({ mounts, limits }: SandboxPlan, map: HostMap, id: number): Step[] {
   return [
     ...[...map.links].map(([path, destination]): Step => ['link', path, destination]),
     ['directory', WORKSPACE],
-    ...generatedEtc(id),
-    ...sharedEtcPaths().flatMap(etcSteps),
+    ...systemFileSteps(mounts, map, id),
+    ...generatedCpuLists(limits),
     ...DEVICES.map((name): Step => ['bind', `/dev/${name}`, `/dev/${name}`, 'device']),
     ...Object.entries(DEVICE_LINKS).map(([name, destination]): Step => ['link', `/dev/${name}`, destination]),
     ...mounts.flatMap((mount) => (mount.kind === 'system' ? showSteps(mount.path, map.sourceOf(mount), false) : [])),
@@ -65,7 +68,19 @@ export function ownRootSteps({ mounts: granted, limits, quotaBytes }: SandboxPla
   ];
 }
 
-const etcSteps = ttlCache((path) => {
+/** What the host's programs need outside /usr. A path that the policy names takes the place of a built-in one. */
+function systemFileSteps(mounts: Mount[], { systemPaths }: HostMap, id: number): Step[] {
+  const builtIn = [...generatedEtc(id), ...builtInSystemPaths('').flatMap(systemPathSteps), VAR_TMP];
+  const named = [...systemPaths, ...mounts.filter(({ path }) => contains('/var', path))];
+  return [
+    ...builtIn.filter(([op, own]) =>
+      named.every(({ path }) => !contains(path, String(own)) && !(op === 'link' && contains(String(own), path))),
+    ),
+    ...systemPaths.map(({ path, source }): Step => ['bind', path, source, 'r']),
+  ];
+}
+
+const systemPathSteps = ttlCache((path) => {
   const parent = tryRealpath(posix.dirname(path));
   return showSteps(path, parent && posix.join(parent, posix.basename(path)), false);
 });

@@ -72,7 +72,9 @@ test('whatever happens, no slot is idle beside a job that it could run, and noth
     for (const [id, { isRunning }] of jobs) await (isRunning ? finish(store, id) : store.cancel(id, null));
     for (const worker of workers.keys()) expect(await runOn(worker)).toEqual([]);
     const left = (await redis.client.keys(key('*'))).filter((name) =>
-      /:(pool:(queue|subjects|heads|assigned|depths|turns|ready|capped|missed)|active|ledger|outbox|arrivals)/.test(name),
+      /:(pool:(queue|subjects|heads|assigned|depths|turns|ready|capped|missed)|active|ledger|outbox|arrivals)/.test(
+        name,
+      ),
     );
     expect([left, (await store.status()).waiting]).toEqual([[], 0]);
     store.close();

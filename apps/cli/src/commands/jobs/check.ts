@@ -13,7 +13,7 @@ export async function check(file: string, flags: SettingOverrides): Promise<void
   const policy = configuredPolicy(settings);
   const token = requireToken(settings);
   const tokens = createTokenVerifier(configuredTrust(settings), settings.namespace);
-  const [backEnd, config] = [configuredBackEnd(settings), { mounts: policy.mounts, hidden: fleetFiles(settings) }];
+  const [backEnd, config] = [configuredBackEnd(settings), { ...policy, hidden: fleetFiles(settings) }];
   // With the docker back end, paths must be resolved inside the image, which takes a container.
   const image =
     backEnd.type === 'docker' ? await openSandbox(backEnd, { ...config, allowMissingCgroup: true }) : undefined;

@@ -1,0 +1,43 @@
+// The files outside /usr that the programs in a host's /usr need. Every job sees those that exist, read-only.
+import { posix } from 'node:path';
+import { ttlCache } from '@execfleet/runtime';
+import { listDirectory } from './host-files.ts';
+
+// Nothing here is a place where people keep credentials. That rules out gitconfig, npmrc, pip.conf, maven/settings.xml,
+// ssl/private, Chromium's policies and its API keys. Each entry is a pattern for the whole names in its directory.
+const NAMES_BY_DIRECTORY = {
+  '/etc': [
+    // The system
+    'alternatives|ld\\.so\\.(cache|conf|conf\\.d)|ld-musl-\\w+\\.path|locale\\.alias|terminfo',
+    'debian_version|(os|lsb|alpine|arch|fedora|redhat|system)-release',
+    'protocols|services|mime\\.types|magic|crypto-policies',
+    // Languages
+    'java(-?\\d*-openjdk)?|python\\d[\\d.]*|php\\d*|php\\.(d|ini)|mono|dotnet|R|octave\\.conf|groovy|tcltk',
+    'fpc(-[\\d.]+)?\\.cfg|ocamlfind\\.conf|clang|openmpi',
+    // Documents and pictures
+    'fonts|groff|manpath\\.config|texmf|texlive|paper(size|specs)|ghostscript|ImageMagick-\\d+|matplotlibrc',
+  ],
+  '/etc/ssl': ['certs|cert\\.pem|ca-bundle\\.pem|openssl\\.cnf'],
+  '/etc/ca-certificates': ['extracted'],
+  '/etc/pki': ['java'],
+  '/etc/pki/ca-trust': ['extracted'],
+  '/etc/pki/tls': ['certs|cert\\.pem|openssl\\.cnf'],
+  '/etc/maven': ['logging|m2\\.conf'],
+  '/etc/chromium.d': ['default-flags|dev-shm|extensions'],
+  '/etc/libreoffice': ['registry|sofficerc|psprint\\.conf'],
+  '/var/lib': ['texmf|ghostscript|ghc|ocaml|gems|aspell|ca-certificates'],
+  '/var/cache': ['fontconfig'],
+};
+
+const PATTERNS = Object.entries(NAMES_BY_DIRECTORY).map(
+  ([directory, names]) => [directory, new RegExp(`^(${names.join('|')})$`)] as const,
+);
+
+/** `root` is '' for this host. */
+export const builtInSystemPaths = ttlCache((root) =>
+  PATTERNS.flatMap(([directory, pattern]) =>
+    listDirectory(root + directory)
+      .filter((name) => pattern.test(name))
+      .map((name) => posix.join(directory, name)),
+  ),
+);
