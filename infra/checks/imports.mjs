@@ -13,6 +13,7 @@ const LAYERS = [
   'audit',
   'store',
   'sandbox',
+  'images',
   'sdk',
   'dialects',
   'worker',
@@ -30,7 +31,11 @@ const RULES = [
   { in: /^protocol$/, forbidden: /^(node:(?!crypto$|path$)|execa)/, because: 'the protocol does no I/O' },
   { in: /^audit$/, forbidden: /^@execfleet\/policy/, because: 'a verifier needs no token or policy' },
   { in: /^sandbox$/, forbidden: /^@execfleet\/(store|policy)/, because: 'a sandbox only carries out a plan' },
-  { in: /^sdk$/, forbidden: /^(@execfleet\/sandbox|execa)/, because: 'producers need no Linux, compiler or sandbox' },
+  {
+    in: /^sdk$/,
+    forbidden: /^(@execfleet\/(sandbox|images)|execa)/,
+    because: 'producers need no Linux, compiler or sandbox',
+  },
 ];
 
 const root = resolve(process.argv[2] ?? '.');

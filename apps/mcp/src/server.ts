@@ -7,7 +7,7 @@ import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/s
 import { Calls } from './calls.ts';
 import type { Notify } from './progress.ts';
 import { READ_OUTPUT, readOutput } from './read-output.ts';
-import { type WorkspaceTool, workspaceTools } from './tools.ts';
+import { type CommandSettings, type WorkspaceTool, workspaceTools } from './tools.ts';
 
 /** Clients give a server two seconds after closing its stdin, and two more after SIGTERM. */
 const SHUTDOWN_MS = 2500;
@@ -18,16 +18,18 @@ export interface McpConfig {
   token: string;
   /** Without one, the connection gets a workspace of its own, which is deleted at the end. */
   workspace?: string;
+  commands?: CommandSettings;
   version: string;
   stopping: AbortSignal;
   warn(message: string): void;
 }
 
 /** Serves on stdin and stdout until the client leaves. Calls that are under way then are cancelled. */
-export async function serveMcp({ client, token, workspace: name, version, stopping, warn }: McpConfig): Promise<void> {
+export async function serveMcp(config: McpConfig): Promise<void> {
+  const { client, token, workspace: name, commands, version, stopping, warn } = config;
   const workspace = client.workspace(name ?? `mcp-${randomUUID()}`);
   const claims: Claims | undefined = isJwt(token) ? readUnverifiedClaims(token) : undefined;
-  const tools = workspaceTools();
+  const tools = workspaceTools(commands);
   const calls = new Calls({ client, workspace, tools, claims, warn });
 
   await new Promise<void>((resolve) => {

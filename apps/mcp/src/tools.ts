@@ -32,9 +32,19 @@ export interface WorkspaceTool {
   sample: object;
 }
 
-const SANDBOX =
-  'Each call gets a fresh sandbox: files in /workspace last, but processes, /tmp, variables and the working ' +
-  'directory do not. There is no terminal, and no network but the hosts that the operator allows.';
+/** What the server's operator has chosen for every command. */
+export type CommandSettings = Pick<JobInput, 'image' | 'user' | 'persist'>;
+
+function describeSandbox({ user, persist }: CommandSettings): string {
+  const lasting =
+    persist === 'all'
+      ? 'files in /workspace, /tmp and the home, and installed packages, last, but processes'
+      : 'files in /workspace last, but processes, /tmp';
+  return (
+    `Each call gets a fresh sandbox${user === 'root' ? ', as root' : ''}: ${lasting}, variables and the working ` +
+    'directory do not. There is no terminal, and no network but the hosts that the operator allows.'
+  );
+}
 
 const IN_WORKSPACE = 'In /workspace, and counted from there';
 
@@ -90,7 +100,8 @@ function commandCall(source: JobInput, { cwd, stdin, timeout_s, memory_mb, limit
   };
 }
 
-export function workspaceTools(): WorkspaceTool[] {
+export function workspaceTools(settings: CommandSettings = {}): WorkspaceTool[] {
+  const sandbox = describeSandbox(settings);
   const outputSchema = jsonSchema(
     resultSchema.extend({ content: z.string().optional(), advice: z.string().optional() }),
   );
@@ -114,21 +125,21 @@ export function workspaceTools(): WorkspaceTool[] {
       {
         name: 'run_command',
         title: 'Run a command',
-        description: `Runs a line or a script in the shell, which is /bin/sh by default. ${SANDBOX}`,
+        description: `Runs a line or a script in the shell, which is /bin/sh by default. ${sandbox}`,
       },
       z.strictObject({ command: z.string().min(1), ...running.shape }),
       { command: 'true' },
-      ({ command, ...rest }) => commandCall({ shell: command }, rest),
+      ({ command, ...rest }) => commandCall({ ...settings, shell: command }, rest),
     ),
     tool(
       {
         name: 'run_python',
         title: 'Run Python',
-        description: `Runs Python source. Print what you want to see. ${SANDBOX}`,
+        description: `Runs Python source. Print what you want to see. ${sandbox}`,
       },
       z.strictObject({ code: z.string().min(1), ...running.shape }),
       { code: 'pass' },
-      ({ code, ...rest }) => commandCall({ python: code }, rest),
+      ({ code, ...rest }) => commandCall({ ...settings, python: code }, rest),
     ),
     tool(
       {

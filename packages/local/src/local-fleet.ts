@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { issueToken, type PolicyInput, type TokenRequest } from '@execfleet/policy';
 import { type Isolation, parseOrThrow, TOOL_NAMES, workerLabelsSchema } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
@@ -17,6 +18,12 @@ export interface LocalFleetOptions {
   memoryBudget?: number | string;
   /** The worker's labels, for jobs to name in `requires`. */
   labels?: Record<string, string>;
+  /** The source of an image for every job, such as `docker://docker.io/library/debian:12`. */
+  image?: string;
+  /** Where unpacked images are kept. By default in `dir`, or without that in the user's cache directory. */
+  imageDir?: string;
+  /** Directories to mount, each with its `bin` on the PATH. */
+  toolchain?: string[];
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
   gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][] };
   /** How much of the sealed audit trail stays in Redis as well as in the archive. 4 MiB by default. */
@@ -47,6 +54,9 @@ const optionsSchema = z.strictObject({
   concurrency: SETTINGS.concurrency.optional(),
   memoryBudget: SETTINGS.memoryBudget.optional(),
   labels: workerLabelsSchema.optional(),
+  image: SETTINGS.image.optional(),
+  imageDir: SETTINGS.imageDir.transform((path) => resolve(path)).optional(),
+  toolchain: SETTINGS.toolchain.optional(),
   gateway: z.strictObject({ port: z.number().default(0), tools: z.array(z.enum(TOOL_NAMES)).optional() }).optional(),
   auditTail: SETTINGS.auditTail.optional(),
   logLevel: logLevelSchema.default('warn'),

@@ -20,10 +20,12 @@ import {
 import { CAPABILITIES, DEFAULT_NAMESPACE, ExecfleetError, type Grant } from '@execfleet/protocol';
 import { type Defer, startOrUndo, throttleErrors } from '@execfleet/runtime';
 import {
+  imageDirectory,
   keyDirectory,
   nodesDirectory,
   notaryDirectory,
   type Settings,
+  usersImageDirectory,
   variableFor,
   workerKeyDirectory,
 } from '@execfleet/sdk/settings';
@@ -35,12 +37,17 @@ import { startRedisServer } from './redis-server.ts';
 import { claimStateDirectory, publishEnvFile, socketPathFor } from './state-directory.ts';
 
 export interface ServicesConfig
-  extends Pick<WorkerConfig, 'leaseMs' | 'drainMs' | 'jobUid' | 'memoryBudget' | 'labels' | 'backEnd'>,
+  extends Pick<
+      WorkerConfig,
+      'leaseMs' | 'drainMs' | 'jobUid' | 'memoryBudget' | 'labels' | 'backEnd' | 'onImageProgress'
+    >,
     PolicyOverrides {
   dir?: string;
   policy?: string | PolicyInput;
   namespace?: string;
   dataDir?: string;
+  imageDir?: string;
+  imageCache?: number;
   /** 0 starts no worker. */
   concurrency?: number;
   /** Without this, no gateway is started. */
@@ -83,7 +90,7 @@ export async function startServices(config: ServicesConfig): Promise<Services> {
 
 async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Services, 'stop'>> {
   const { namespace = DEFAULT_NAMESPACE, concurrency, leaseMs, drainMs = 0, jobUid, memoryBudget, labels } = config;
-  const { hostsFile, memoryLimit, cpuLimit, verifierUrl } = config;
+  const { hostsFile, memoryLimit, cpuLimit, image, toolchain, verifierUrl } = config;
   const dir = await claimStateDirectory(config.dir, defer);
   const policyFile = localPolicyFile(dir, config.policy);
   const policy = loadPolicy(policyFile, config);
@@ -116,6 +123,7 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     (await (await import('@execfleet/gateway')).startGateway({ ...config.gateway, ...shared, ...serving }));
   if (gateway) defer(gateway.stop);
 
+  const imageDir = isPersistent ? imageDirectory({ ...config, dir }) : (config.imageDir ?? usersImageDirectory());
   const hidden = [dir, policyFile, ...(config.hidden ?? [])];
   const tuning = { concurrency, leaseMs, drainMs, jobUid, memoryBudget, labels, hidden, allowMissingCgroup: true };
   const worker =
@@ -128,6 +136,9 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
           keyDirectory: workerKeyDirectory(dir),
           nodesDirectory: nodesDirectory(dir),
           dataDirectory: isPersistent ? config.dataDir : undefined,
+          imageDirectory: imageDir,
+          imageCacheBytes: config.imageCache,
+          onImageProgress: config.onImageProgress,
         });
   if (worker) defer(worker.stop);
   const members = [worker ?? (await startMaintenance(shared, defer)), ...(gateway ? [gateway] : [])];
@@ -139,12 +150,18 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     hostsFile,
     memoryLimit,
     cpuLimit,
+    image,
+    toolchain,
+    imageDir: config.imageDir ?? (imageDir === imageDirectory({ dir }) ? undefined : imageDir),
+    imageCache: config.imageCache,
     publicKeys,
     signingKey,
     verifierUrl,
     token,
   };
-  const published = Object.entries({ ...settings, url: gateway?.url }).filter(([, value]) => value !== undefined);
+  const published = Object.entries({ ...settings, toolchain: toolchain?.join(':'), url: gateway?.url }).filter(
+    ([, value]) => value !== undefined,
+  );
   publishEnvFile(dir, Object.fromEntries(published.map(([name, value]) => [variableFor(name), String(value)])), defer);
   return {
     settings: { dir, notaryDir, ...settings },

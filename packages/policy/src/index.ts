@@ -2,6 +2,7 @@ export { authorize, type Verdict } from './authorize/authorize.ts';
 export { Authorizer } from './authorize/authorizer.ts';
 export { argvOf, inputAt } from './authorize/command-plan.ts';
 export { searchPathOf } from './authorize/environment.ts';
+export { imageFor } from './authorize/images.ts';
 export { ANY_SECRET, loadSecrets } from './authorize/secrets.ts';
 export { type Policy, parsePolicy } from './policy/policy.ts';
 export { loadPolicy, type PolicyOverrides, readPolicy } from './policy/policy-file.ts';

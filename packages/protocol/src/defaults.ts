@@ -8,6 +8,7 @@ export const DEFAULTS = {
   /** No distribution or systemd hands this id out, and it fits the 65,536 that a container is given. */
   jobUid: 65_532,
   sandboxImage: 'execfleet-sandbox',
+  imageCacheBytes: 20 * 2 ** 30,
   host: '127.0.0.1',
   port: 8003,
   /** Longer than the 60 s for which most proxies keep an idle connection, so that the proxy is the one to close it. */
@@ -31,6 +32,7 @@ export const WORKER_RANGES = {
   leaseMs: { min: 1000, max: 3_600_000 },
   drainMs: { min: 0, max: 86_400_000 },
   memoryBytes: { min: 4 * 2 ** 20, max: 2 ** 50 },
+  imageCacheBytes: { min: 2 ** 20, max: 2 ** 50 },
   jobUid: { min: 1, max: 2 ** 31 - 1 },
 };
 

@@ -20,6 +20,7 @@ export * from './job/contents.ts';
 export * from './job/file-times.ts';
 export * from './job/globs.ts';
 export * from './job/http-request.ts';
+export * from './job/image-source.ts';
 export * from './job/job.ts';
 export * from './job/job-text.ts';
 export * from './job/json-bounds.ts';

@@ -7,9 +7,11 @@ import { ExecfleetError, messageOf } from '@execfleet/protocol';
  * works across containers and ends with this process. Node has no flock call, so a child takes the lock on a descriptor
  * that this process keeps open.
  */
-export function tryLock(file: string, flags: 'a' | 'r' = 'a'): (() => void) | undefined {
+export function tryLock(file: string, flags: 'a' | 'r' = 'a', { isShared = false } = {}): (() => void) | undefined {
   const fd = openSync(file, flags, 0o600);
-  const { status, error, stderr } = spawnSync('flock', ['-n', '3'], { stdio: ['ignore', 'ignore', 'pipe', fd] });
+  const { status, error, stderr } = spawnSync('flock', ['-n', isShared ? '-s' : '-x', '3'], {
+    stdio: ['ignore', 'ignore', 'pipe', fd],
+  });
   if (status === 0) return () => closeSync(fd);
   closeSync(fd);
   if (status === 1 && stderr.length === 0) return undefined;

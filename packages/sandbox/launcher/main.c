@@ -23,7 +23,7 @@
  *
  *   protocol/   the frames and steps that the worker sends
  *   process/    init, the job's process and the zygote
- *   isolation/  namespaces, the root, cgroups, privileges, seccomp and Landlock
+ *   isolation/  namespaces and their ids, the root, cgroups, privileges, seccomp and Landlock
  *   monitor/    deadlines, the workspace's quota, and the limits that a job reached
  *   io/         output, file transfers and listening sockets
  *   container/  the modes for the docker back end

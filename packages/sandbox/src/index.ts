@@ -6,5 +6,7 @@ export { hostResolver, openNativeSandbox } from './native/native.ts';
 export { type BackEnd, openSandbox } from './open-sandbox.ts';
 export { IsolationError, PROBED_LAYERS, probeMemoryLimit } from './probe/probe.ts';
 export { cgroupRemedyFor, isOldKernel, OLDEST_KERNEL } from './probe/remedies.ts';
+export { findProgram } from './rootfs/host-files.ts';
 export { runWithoutSandbox } from './run/run-plan.ts';
-export type { Run, RunHooks, Sandbox, SandboxConfig } from './sandbox.ts';
+export type { RootAccess, RootImage, Run, RunHooks, Sandbox, SandboxConfig } from './sandbox.ts';
+export { HOST_IDENTITY, jobAccount } from './steps/generated-files.ts';

@@ -1,4 +1,12 @@
-import type { Isolation, OutputStream, PathResolver, Plan, Result, StoredResult } from '@execfleet/protocol';
+import type {
+  ImageFacts,
+  Isolation,
+  OutputStream,
+  PathResolver,
+  Plan,
+  Result,
+  StoredResult,
+} from '@execfleet/protocol';
 import type { AuditEgress } from './egress/firewall.ts';
 import type { Lease } from './lease.ts';
 import type { HostMapConfig } from './rootfs/host-map.ts';
@@ -55,6 +63,35 @@ export interface SandboxConfig extends HostMapConfig {
   onIdleFault?(reason: string): void;
 }
 
+/** An image that has been unpacked on this host. */
+export interface RootImage extends ImageFacts {
+  /** Its path must have no link in it. */
+  rootfs: string;
+}
+
+/** A script of the fleet's own, to run as root of a sandbox on the host's /usr, with `directory` as its /workspace. */
+export interface RootTask {
+  script: string;
+  args?: string[];
+  directory: string;
+  /** Further paths of the host for it to read, by where it is to see them. */
+  show?: Record<string, string>;
+  quotaBytes?: number;
+  signal?: AbortSignal;
+  onOutput?(text: string): void;
+}
+
+/** What root inside a sandbox can do on this host. */
+export interface RootAccess {
+  /** The uid and gid of a job that is not root. */
+  jobId: number;
+  /** Names the ids that root's files have on the host. Files that were made under another name belong to other ids. */
+  idsName: string;
+  /** Why there is no user but root, and how to change that. Undefined if there are others. */
+  whySingleUser?: string;
+  run(task: RootTask): Promise<Run>;
+}
+
 /** What every back end provides. */
 export interface Sandbox extends PathResolver {
   /** What the start-up probe found enforced. */
@@ -67,8 +104,15 @@ export interface Sandbox extends PathResolver {
   run(plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run>;
   /** The same back end under another policy. Throws if this host cannot offer its mounts. */
   withMounts(config: HostMapConfig): Sandbox;
-  /** The same back end, for plans whose persistent workspace is this directory. Its path must have no link in it. */
-  inWorkspace(directory: string): Sandbox;
+  /**
+   * The same back end, for plans whose persistent workspace is this directory. What lasts outside /workspace goes in
+   * `changes`, which is made when it is first needed. Neither path may have a link in it.
+   */
+  inWorkspace(directory: string, changes?: string): Sandbox;
+  /** The same back end, with this image in place of the host's /usr. Throws if it cannot do that. */
+  inImage(image: RootImage): Sandbox;
+  /** Undefined for a back end that runs no images. */
+  root?: RootAccess;
   /** Ends whatever still runs, and resolves once nothing is left on the host. */
   close(): Promise<void>;
 }

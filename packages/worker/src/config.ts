@@ -42,6 +42,11 @@ export interface WorkerConfig extends z.input<typeof workerTuningSchema> {
   /** Where it keeps workspaces, or else where it takes a numbered directory for them. */
   dataDirectory?: string;
   nodesDirectory: string;
+  /** Where it keeps unpacked images, and how much they may take. */
+  imageDirectory: string;
+  imageCacheBytes?: number;
+  /** In place of the log. */
+  onImageProgress?(name: string, text: string): void;
   allowMissingCgroup?: boolean;
   /** The native one by default. */
   backEnd?: BackEnd;

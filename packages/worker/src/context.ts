@@ -5,6 +5,7 @@ import type { Lease, Sandbox } from '@execfleet/sandbox';
 import type { Attempt, FinishOptions, JobRecord, Store } from '@execfleet/store';
 import type { Traced } from '@execfleet/telemetry';
 import type { Logger } from 'pino';
+import type { WorkerImages } from './images/worker-images.ts';
 import type { Capacity } from './intake/capacity.ts';
 import type { LiveOutput } from './jobs/live-output.ts';
 import type { Workspace, WorkspaceDisk } from './workspaces/workspace-disk.ts';
@@ -45,6 +46,8 @@ export interface AllowedJob extends JobContext {
   job: Job;
   claims: Claims;
   plan: Plan;
+  /** The back end, in the job's image if it has one. */
+  sandbox: Sandbox;
   /** Undefined if the job has none, or it has not been made, or it is not on this node's disk. */
   workspace: Workspace | undefined;
 }
@@ -74,6 +77,7 @@ export interface WorkerContext {
   rules: Rules;
   authorizer: Authorizer;
   capacity: Capacity;
+  images: WorkerImages;
   /** Undefined if the policy that it started with allows none. */
   workspaces: WorkspaceDisk | undefined;
   running: Map<string, RunningJob>;

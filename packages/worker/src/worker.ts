@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { fingerprintOf, resultSigner } from '@execfleet/audit';
+import { makeImageDirectory } from '@execfleet/images';
 import { Authorizer, createTokenVerifier, loadSecrets, type Policy, type Reloadable } from '@execfleet/policy';
 import { type Isolation, parseOrThrow } from '@execfleet/protocol';
 import { type Defer, startOrUndo } from '@execfleet/runtime';
@@ -8,6 +9,7 @@ import { openSandbox as openBackEnd } from '@execfleet/sandbox';
 import { openStore, parseRedisUrl } from '@execfleet/store';
 import { type WorkerConfig, workerTuningSchema } from './config.ts';
 import type { WorkerContext } from './context.ts';
+import { openImages } from './images/open-images.ts';
 import { Capacity } from './intake/capacity.ts';
 import { defaultBudget, defaultMemoryOf, withinBudget } from './intake/memory-budget.ts';
 import { serveHealth } from './lifecycle/health.ts';
@@ -40,6 +42,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   } = config;
   const secrets = loadSecrets(policy, process.env);
   // Before the sandbox, which can hide only what exists.
+  if (policy.images.size > 0) makeImageDirectory(config.imageDirectory);
   const key = claimSigningKey(config, defer);
   const node = policy.queue.workspacesPerSubject > 0 ? claimNode(config, defer) : undefined;
   const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
@@ -52,17 +55,21 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   const redisWarnings = await store.checkServer();
   const authorizer = new Authorizer();
   defer(() => authorizer.close());
+  const images = openImages(config, sandbox, store, log, id);
+  defer(() => images.close());
+  images.usePolicy(policy);
 
   const [draining, givingUp] = [new AbortController(), new AbortController()];
   const { memoryBudget = defaultBudget() } = tuning;
   const fitted = withinBudget(policy, memoryBudget);
-  const workspaces = node && new WorkspaceDisk(node, namespace, sandbox.isolation.uid, log);
+  const workspaces = node && new WorkspaceDisk(node, namespace, sandbox, log);
   // Whoever removes a temporary directory may not be able to enter what jobs have left in it.
   if (config.temporary) defer(() => Promise.all(workspaces?.all().map((each) => workspaces.remove(each)) ?? []));
   const context: WorkerContext = {
     ...{ id, namespace, store, log, leaseMs, workspaces, draining: draining.signal, givingUp: givingUp.signal },
     sign: resultSigner(key),
     authorizer,
+    images,
     rules: { policy: fitted, secrets, tokens: createTokenVerifier(config.trust, namespace), sandbox },
     capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
     labels: { ...tuning.labels, arch: process.arch, backend: sandbox.isolation.backend },
@@ -95,8 +102,10 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
     void reported.catch((error: unknown) => log.error({ err: error }, 'could not tell Redis of a reload'));
   return {
     usePolicy(policy) {
+      if (policy.images.size > 0) makeImageDirectory(config.imageDirectory);
       const sandbox = context.rules.sandbox.withMounts(mountsFor(config, policy));
       const secrets = loadSecrets(policy, process.env);
+      context.images.usePolicy(policy);
       context.rules = { ...context.rules, sandbox, secrets, policy: withinBudget(policy, capacity.budgetBytes) };
       report(store.setBounds(policy.queue));
       // At once, so that Redis starts no job here that needs what the worker has just lost.
@@ -111,8 +120,15 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
 }
 
 function mountsFor(config: WorkerConfig, { mounts, systemPaths, dockerSocket, secrets }: Policy) {
-  const { hidden, redisUrl, keyFile, keyDirectory, dataDirectory, nodesDirectory } = config;
-  const own = [keyFile, keyDirectory, dataDirectory, nodesDirectory, ...Object.values(secrets).map(({ file }) => file)];
+  const { hidden, redisUrl, keyFile, keyDirectory, dataDirectory, nodesDirectory, imageDirectory } = config;
+  const own = [
+    keyFile,
+    keyDirectory,
+    dataDirectory,
+    nodesDirectory,
+    imageDirectory,
+    ...Object.values(secrets).map(({ file }) => file),
+  ];
   const { socket, tls } = parseRedisUrl(redisUrl);
   return {
     mounts,

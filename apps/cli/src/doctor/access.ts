@@ -7,6 +7,7 @@ import { keyDirectory, type Settings } from '@execfleet/sdk/settings';
 import { configuredPolicy, configuredTrust } from '../flags/fleet-config.ts';
 import { fleetFiles } from '../flags/settings.ts';
 import { type Finding, ok, runCheck, warning } from './findings.ts';
+import { checkImages } from './images.ts';
 import { checkDataDirectory } from './serving.ts';
 
 const INIT = 'for a fleet that lasts, run `execfleet init`';
@@ -49,7 +50,8 @@ export async function checkPolicy(settings: Settings, sandbox: Sandbox | undefin
   if (settings.policy === undefined) {
     const remedy =
       settings.redisUrl === undefined ? INIT : 'for a worker, name one with --policy; other processes need none';
-    return [warning('policy', 'none is configured, and a worker does not start without one', remedy)];
+    const images = sandbox ? checkImages(settings, undefined, sandbox) : [];
+    return [warning('policy', 'none is configured, and a worker does not start without one', remedy), ...images];
   }
   const policy = configuredPolicy(settings);
   const { commands, hosts, mounts, dockerSocket } = policy;
@@ -71,11 +73,14 @@ export async function checkPolicy(settings: Settings, sandbox: Sandbox | undefin
           checkPrograms(policy, sandbox.withMounts({ ...policy, hidden: fleetFiles(settings) })),
         )
       : []),
+    ...(sandbox ? await runCheck('images', () => checkImages(settings, policy, sandbox)) : []),
   ];
 }
 
 async function checkPrograms(policy: Policy, sandbox: Sandbox): Promise<Finding[]> {
   const { commands, mounts: offered, shell } = policy;
+  // The programs may be meant for an image, which need not be here yet.
+  if (policy.images.size > 0) return [];
   const { links, moreSystemDirectories = [] } = sandbox.host;
   const mounts = [
     ...[...SYSTEM_DIRECTORIES, ...moreSystemDirectories].flatMap((path) =>
@@ -83,7 +88,7 @@ async function checkPrograms(policy: Policy, sandbox: Sandbox): Promise<Finding[
     ),
     ...offered.map(({ path }) => ({ path, kind: 'host' as const })),
   ].map((mount) => ({ ...mount, area: mount.path, writable: false }));
-  const searchPath = searchPathOf(mounts, policy);
+  const searchPath = searchPathOf(mounts, policy, sandbox.host);
   const isThere = async (program: string): Promise<boolean> =>
     (await sandbox.resolve({ mounts, program, searchPath, cwd: WORKSPACE, commands: [program] })).sameFileAs.length > 0;
   const names = [...commands.map(({ name }) => name), shell].filter(

@@ -29,8 +29,12 @@ export async function runCheck(check: string, perform: () => Finding[] | Promise
     return await perform();
   } catch (error) {
     if (error instanceof IsolationError) return [failed(check, error.fault, ...error.remedies)];
-    // By convention, our error messages end with "; " and the remedy.
-    const [, fault, remedy] = (isExecfleetError(error) && /^(.*); ([^;]*)$/s.exec(error.message)) || [];
-    return [fault && remedy ? failed(check, fault, remedy) : failed(check, messageOf(error))];
+    return [isExecfleetError(error) ? failed(check, ...splitRemedy(error.message)) : failed(check, messageOf(error))];
   }
+}
+
+/** By convention, our messages end with "; " and the remedy. */
+export function splitRemedy(message: string): [fault: string, ...remedies: string[]] {
+  const [, fault, remedy] = /^(.*); ([^;]*)$/s.exec(message) ?? [];
+  return fault && remedy ? [fault, remedy] : [message];
 }

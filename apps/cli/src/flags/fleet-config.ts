@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import type { ListenOptions } from '@execfleet/gateway';
+import { type ImageCache, openImageCache } from '@execfleet/images';
 import { loadPolicy, loadPublicKeys, type Policy, type Trust } from '@execfleet/policy';
 import { ExecfleetError } from '@execfleet/protocol';
-import type { BackEnd } from '@execfleet/sandbox';
-import { keyDirectory, type Settings } from '@execfleet/sdk/settings';
+import type { BackEnd, Sandbox } from '@execfleet/sandbox';
+import { imageDirectory, keyDirectory, type Settings, usersImageDirectory } from '@execfleet/sdk/settings';
 
 export function configuredPolicy(settings: Settings): Policy {
   if (settings.policy !== undefined) return loadPolicy(settings.policy, settings);
@@ -29,6 +30,13 @@ export function configuredBackEnd({
   if (type === undefined)
     throw new ExecfleetError('invalid_args', "a sandbox's image, engine and runtime need --sandbox-type docker");
   return { type };
+}
+
+/** With no fleet configured, it is the cache that temporary fleets share. */
+export function configuredImageCache(settings: Settings, sandbox: Sandbox): ImageCache {
+  const hasFleet =
+    (settings.imageDir ?? settings.dataDir ?? settings.redisUrl) !== undefined || existsSync(settings.dir);
+  return openImageCache(sandbox, hasFleet ? imageDirectory(settings) : usersImageDirectory(), settings.imageCache);
 }
 
 export function configuredListening(settings: Settings): ListenOptions {

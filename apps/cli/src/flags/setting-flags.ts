@@ -10,6 +10,10 @@ export const SETTING_FLAGS = {
   hostsFile: ['--hosts-file <file>', "more hosts for the policy's list"],
   memoryLimit: ['--memory-limit <size>', "in place of the policy's sandbox.memory_limit"],
   cpuLimit: ['--cpu-limit <n>', "in place of the policy's sandbox.cpu_limit"],
+  image: ['--image <source>', 'the image of jobs that name none, such as docker://docker.io/library/debian:12'],
+  toolchain: ['--toolchain <directory>', "mount it, and put its bin on the jobs' PATH; repeatable"],
+  imageDir: ['--image-dir <directory>', 'where unpacked images are kept (default: images, in --data-dir or DIR)'],
+  imageCache: ['--image-cache <size>', `how much they may take (default: ${DEFAULTS.imageCacheBytes / 2 ** 30}g)`],
   publicKeys: ['--public-keys <path>', 'a PEM file, or a directory of *.pub (default: DIR/keys)'],
   signingKey: ['--signing-key <file>', 'the private key (default: DIR/keys/issuer.key)'],
   verifierUrl: ['--verifier-url <url>', 'where to ask about tokens that are not JWTs'],
@@ -80,9 +84,14 @@ export const POLICY_FLAGS = [
   'hostsFile',
   'memoryLimit',
   'cpuLimit',
+  'image',
+  'toolchain',
   'verifierUrl',
 ] as const;
 export const SANDBOX_FLAGS = ['sandboxType', 'sandboxImage', 'sandboxEngine', 'sandboxRuntime', 'jobUid'] as const;
+export const IMAGE_CACHE_FLAGS = ['imageDir', 'imageCache'] as const;
+/** For a command that starts a temporary fleet if none is configured. */
+export const OWN_FLEET_FLAGS = [...CLIENT_FLAGS, 'policy', 'toolchain'] as const;
 export const WORKER_FLAGS = [
   'concurrency',
   'memoryBudget',
@@ -91,6 +100,7 @@ export const WORKER_FLAGS = [
   'drain',
   ...SANDBOX_FLAGS,
   'dataDir',
+  ...IMAGE_CACHE_FLAGS,
 ] as const;
 export const AUDIT_READER_FLAGS = [...CLIENT_FLAGS, 'notaryUrl', 'notaryDir'] as const;
 export const NOTARY_FLAGS = ['auditTail', 'provenanceLog'] as const;

@@ -1,8 +1,9 @@
 import { ExecfleetError } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
 import { connectWith } from '@execfleet/sdk/internal';
-import type { SettingOverrides, Settings } from '@execfleet/sdk/settings';
+import { type SettingOverrides, type Settings, usersImageDirectory } from '@execfleet/sdk/settings';
 import { fleetFiles, settingsFrom } from '../flags/settings.ts';
+import { printImageProgress } from '../output/image-progress.ts';
 import { printMessage } from '../output/terminal.ts';
 
 export async function withClient<Value>(
@@ -36,8 +37,14 @@ export function withNoWorkerHint<Value>(client: Client, work: Promise<Value>): P
     const status = await client.status().catch(() => undefined);
     if (status?.workers.length === 0)
       return printMessage('waiting: this fleet has no worker; start one with `execfleet worker`');
-    for (const { name } of status?.pools.filter(({ workers }) => workers === 0).slice(0, MOST_HINTS) ?? [])
-      printMessage(`waiting: some jobs need a worker with ${name}, and this fleet has none`);
+    for (const { name } of status?.pools.filter(({ workers }) => workers === 0).slice(0, MOST_HINTS) ?? []) {
+      const image = /pulling image (.*)$/.exec(name)?.[1];
+      printMessage(
+        image
+          ? `waiting: the image ${image} is being pulled`
+          : `waiting: some jobs need a worker with ${name}, and this fleet has none`,
+      );
+    }
   }, HINT_AFTER_MS);
   return work.finally(() => clearTimeout(hint));
 }
@@ -54,11 +61,11 @@ export async function withAnyFleet<Value>(
   const isConfigured = [settings.url, settings.redisUrl, settings.token, flags.dir, flags.namespace].some(
     (each) => each !== undefined,
   );
-  if (isConfigured && flags.policy !== undefined) {
-    throw new ExecfleetError(
-      'invalid_args',
-      '--policy is for a temporary fleet, but a fleet is configured, and its workers have their own',
-    );
+  const ownFlag = (['policy', 'toolchain', 'image'] as const).find((name) => flags[name] !== undefined);
+  if (isConfigured && ownFlag) {
+    const what = ownFlag === 'image' ? 'a source in --image' : `--${ownFlag}`;
+    const message = `${what} is for a temporary fleet, but a fleet is configured, and its workers have their own`;
+    throw new ExecfleetError('invalid_args', ownFlag === 'policy' ? message : `${message} policy`);
   }
   if (isConfigured || needsPersistentFleet) return withClient(settings, use);
 
@@ -69,6 +76,8 @@ export async function withAnyFleet<Value>(
     ...settings,
     dir: ownFleetDir,
     labels: settings.label,
+    imageDir: settings.imageDir ?? usersImageDirectory(),
+    onImageProgress: printImageProgress,
     drainMs,
     concurrency: concurrency || undefined,
     logLevel,

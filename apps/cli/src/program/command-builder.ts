@@ -7,12 +7,13 @@ export function command(
   name: keyof typeof HELP,
   summary: string,
   settings: readonly SettingFlag[],
+  help: string = HELP[name],
 ): Command {
-  const added = parent.command(name).description(summary).addHelpText('after', HELP[name]);
+  const added = parent.command(name).description(summary).addHelpText('after', help);
   for (const setting of settings) {
     const [flags, description] = SETTING_FLAGS[setting];
     const option = new Option(flags, description).helpGroup('Settings:');
-    added.addOption(setting === 'label' ? option.argParser<string[]>(collect) : option);
+    added.addOption(setting === 'label' || setting === 'toolchain' ? option.argParser<string[]>(collect) : option);
   }
   return added;
 }

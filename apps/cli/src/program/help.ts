@@ -10,7 +10,7 @@ Settings come from flags, then EXECFLEET_* variables (--redis-url is EXECFLEET_R
 file "env" in the state directory. Data goes to stdout and messages to stderr.`,
 
   run: `
-With no fleet configured, a temporary one is started, and --policy applies to that one.
+With no fleet configured, a temporary one is started, and --policy and --toolchain apply to that one.
 Ctrl-C cancels the job. Piped stdin is read to its end first. Output is passed on as it comes; with
 --output, --keep or --json, what the result keeps is printed at the end instead.
 
@@ -20,6 +20,7 @@ line, 126 denied or not executable, 127 no such program, 128+N signal N (137 out
 Examples:
   execfleet run -- git --version
   execfleet run --timeout 5s --memory 64m --shell -- 'seq 1000 | sort -r | head -3'
+  execfleet run --image docker://docker.io/library/debian:12 --user root -- id
   execfleet run --file src --collect 'out/**' --shell -- 'mkdir out && cc -o out/app src/*.c'`,
 
   batch: `
@@ -33,6 +34,16 @@ job runs twice. Ctrl-C then leaves the jobs in hand to run. FILE.journal is kept
 
 Example:
   echo '{"argv": ["/bin/echo", "hi"], "limits": {"timeoutMs": 5000}}' | execfleet batch -`,
+
+  pull: `
+Run it as the worker's user, with the worker's settings. Progress goes to stderr, and each image's
+digest to stdout. A tag is looked up again, and running workers change to the image that it gives.
+
+Example:
+  execfleet image pull debian`,
+
+  prune: `
+Prints the digest of each image that it removes. A worker pulls an image again when a job needs it.`,
 
   check: `
 Prints {"allowed", "error"} for each job, checking paths against this host's files. Needs no Redis.
@@ -183,4 +194,10 @@ Examples:
   'accept-break': `
 Run it on the notary's host, once you know why Redis lost or changed events. The break stays in the log
 for good, and \`audit verify\` reports it.`,
+};
+
+/** For a command whose name another has too. */
+export const IMAGE_HELP = {
+  list: `
+Shows each image's name in the policy, digest, size on the disk, last use and source.`,
 };

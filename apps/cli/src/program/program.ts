@@ -5,8 +5,10 @@ import manifest from '../../../../package.json' with { type: 'json' };
 import {
   CLIENT_FLAGS,
   GATEWAY_FLAGS,
+  IMAGE_CACHE_FLAGS,
   LOG_FLAGS,
   NOTARY_FLAGS,
+  OWN_FLEET_FLAGS,
   POLICY_FLAGS,
   SANDBOX_FLAGS,
   SERVER_FLAGS,
@@ -15,6 +17,7 @@ import {
 import { addAuditCommands } from './audit-program.ts';
 import { collect, command } from './command-builder.ts';
 import { HELP } from './help.ts';
+import { addImageCommands } from './image-program.ts';
 import { addWorkspaceCommands } from './workspace-program.ts';
 
 const JOB_FILE = ['<file>', 'JSON Lines, one job a line; - is stdin'] as const;
@@ -29,13 +32,14 @@ export function buildProgram(): Command {
   addJobCommands(program);
   addWorkspaceCommands(program.command('workspace').description('read and write the files that last across jobs'));
   addFleetCommands(program);
+  addImageCommands(program.command('image').description("pull, list and remove this host's unpacked images"));
   addAccessCommands(program);
   addAuditCommands(program.command('audit').description('read and verify the audit trail'));
   return program;
 }
 
 function addJobCommands(program: Command): void {
-  const run = command(program, 'run', 'run one job, and behave like the command itself', [...CLIENT_FLAGS, 'policy'])
+  const run = command(program, 'run', 'run one job, and behave like the command itself', OWN_FLEET_FLAGS)
     .argument('<command...>', 'the program and its arguments')
     .passThroughOptions()
     .addOption(new Option('--shell', 'give the words to the shell as a script').conflicts('python'))
@@ -59,13 +63,13 @@ function addJobCommands(program: Command): void {
     .option('--priority <level>', "high, normal or low, among the subject's own jobs")
     .option('--retries <n>', 'how often to run it again after a fault of the fleet (default: 0)')
     .option('--expires-in <time>', 'give up if it has not started by then');
-  addLimitFlags(run, 'Limits:').action(async (words, flags) =>
+  addLimitFlags(addImageFlags(run), 'Limits:').action(async (words, flags) =>
     (await import('../commands/jobs/run.ts')).run(words, flags),
   );
 
   command(program, 'batch', 'run a file of jobs, and print their results in the same order', [
-    ...CLIENT_FLAGS,
-    'policy',
+    ...OWN_FLEET_FLAGS,
+    'image',
   ])
     .argument(...JOB_FILE)
     .option('--window <n>', `the most jobs in hand at once (default: ${DEFAULTS.window})`)
@@ -77,6 +81,8 @@ function addJobCommands(program: Command): void {
     ...POLICY_FLAGS,
     'token',
     'publicKeys',
+    'dataDir',
+    ...IMAGE_CACHE_FLAGS,
   ])
     .argument(...JOB_FILE)
     .action(async (file, flags) => (await import('../commands/jobs/check.ts')).check(file, flags));
@@ -102,7 +108,7 @@ function addJobCommands(program: Command): void {
     .argument('<id...>', 'as printed by submit')
     .action(async (ids, flags) => (await import('../commands/jobs/cancel.ts')).cancel(ids, flags));
 
-  command(program, 'mcp', 'give an MCP client a shell, Python and files, over stdio', [...CLIENT_FLAGS, 'policy'])
+  addImageFlags(command(program, 'mcp', 'give an MCP client a shell, Python and files, over stdio', OWN_FLEET_FLAGS))
     .option('--workspace <name>', 'keep the files in this workspace (default: one that ends with the connection)')
     .action(async (flags) => (await import('../commands/services/mcp.ts')).mcp(flags));
 }
@@ -119,6 +125,7 @@ function addFleetCommands(program: Command): void {
     'token',
     'workerKey',
     'dataDir',
+    'imageDir',
     ...SANDBOX_FLAGS,
     'allowMissing',
   ] as const;
@@ -199,6 +206,7 @@ function addAccessCommands(program: Command): void {
     .option('--fs <PATH:r|rw>', 'grant a path, in place of the default grants; repeatable', collect)
     .option('--default-fs', 'keep the default grants beside those of --fs')
     .option('--host <host>', "narrow the policy's hosts to this one; repeatable", collect)
+    .option('--image <name>', "narrow the policy's images to this one; repeatable", collect)
     .option('--secret <name>', "let its jobs use one of the policy's secrets, or with * any; repeatable", collect)
     .option(
       '--role <role>',
@@ -214,6 +222,18 @@ function addAccessCommands(program: Command): void {
     .argument('<token>', 'the token, or its id; - reads it from stdin')
     .option('--id', 'take it as an id, whatever it looks like')
     .action(async (given, flags) => (await import('../commands/admin/revoke.ts')).revoke(given, flags));
+}
+
+function addImageFlags(target: Command): Command {
+  return target
+    .option('--image <name|source>', "one of the policy's images, or for a temporary fleet the source of any")
+    .addOption(new Option('--user <name>', 'root can change its own copy of the image').choices(['job', 'root']))
+    .addOption(
+      new Option('--persist <what>', 'all keeps the home, /tmp and changes to the image with the workspace').choices([
+        'workspace',
+        'all',
+      ]),
+    );
 }
 
 function addLimitFlags(target: Command, heading: string): Command {

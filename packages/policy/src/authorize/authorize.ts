@@ -18,6 +18,7 @@ import { checkCeilings, chooseLimits } from './choose-limits.ts';
 import { commandPlan } from './command-plan.ts';
 import { egressCapabilities, egressRulesFor } from './egress.ts';
 import { filePlan } from './file-plan.ts';
+import { imagePlan } from './images.ts';
 import { mountsFor } from './mounts.ts';
 import { checkPolicySecrets } from './secrets.ts';
 import { checkAgainstToken } from './token-rules.ts';
@@ -68,11 +69,17 @@ async function planFor(
   async function byKind(): Promise<Plan> {
     const bare = { subject: claims.sub, limits, capabilities: [], requiredCapabilities: [] };
     if (job.http) return { ...bare, kind: 'http', request: job.http, egress };
-    const mounts = mountsFor(claims, policy, resolver.host, job.workspace !== undefined);
+    const mounts = mountsFor(
+      claims,
+      policy,
+      resolver.host,
+      job.workspace === undefined ? undefined : (job.persist ?? 'workspace'),
+    );
     const files = filePlan(job, mounts, limits, policy);
     if (job.operation) return { ...bare, ...files, kind: 'operation', operation: job.operation, mounts };
+    const image = imagePlan(job, claims, policy, resolver.host, mounts);
     const granted = { mounts, limits, egress: allowsAnyHost(egress) ? egress : undefined };
-    return { ...bare, ...(await commandPlan(job, claims, policy, resolver, granted, checkScript)), ...files };
+    return { ...bare, ...(await commandPlan(job, claims, policy, resolver, granted, checkScript)), ...files, ...image };
   }
   const plan = await byKind();
   for (const { url } of job.http ? [job.http] : (job.requests ?? []))

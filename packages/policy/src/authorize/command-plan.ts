@@ -23,18 +23,17 @@ import type { Policy } from '../policy/policy.ts';
 import { ANY_PROGRAM } from '../policy/policy-schema.ts';
 import { checkAllowlist } from './allowlist.ts';
 import { PROXY_ENV } from './egress.ts';
-import { environmentOf, searchPathOf } from './environment.ts';
+import { environmentOf, type ShellSettings, searchPathOf, shellFor } from './environment.ts';
+import { hasLayer } from './images.ts';
 import { grantsOn } from './mounts.ts';
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
-export function argvOf(
-  { argv, shell, python, args = [], http, operation, files }: Job,
-  policy: Pick<Policy, 'python' | 'shell'>,
-): string[] {
+export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings): string[] {
+  const { argv, shell, python, args = [], http, operation, files } = job;
   if (operation)
     return [operation.kind, ...(operation.path === undefined ? Object.keys(files ?? {}) : [operation.path])];
   if (http) return [http.method, http.url.replace(/\?.*/s, '')];
-  if (shell !== undefined) return [policy.shell, '-c', '--', shell];
+  if (shell !== undefined) return [shellFor(job, policy), '-c', '--', shell];
   return python === undefined ? (argv ?? []) : [policy.python, '-c', python, ...args];
 }
 
@@ -55,24 +54,27 @@ export async function commandPlan(
   const [program = ''] = argv;
   const cwd = job.cwd === undefined ? WORKSPACE : job.cwd.startsWith('/') ? job.cwd : `${WORKSPACE}/${job.cwd}`;
   const commands = job.argv ? policy.commands.map(({ name }) => name).filter((name) => name !== ANY_PROGRAM) : [];
-  const resolution = await resolve({ mounts, program, searchPath: searchPathOf(mounts, policy), cwd, commands });
+  const resolution = await resolve({ mounts, program, searchPath: searchPathOf(mounts, policy, host), cwd, commands });
   // The job's input files include the program, which will replace any file that is there now.
   if (inputAt(resolution.program.realPath, job)) resolution.program.file = undefined;
 
   const checkGranted = (realPath: string, what: string, field: string): void => {
+    const mount = innermost(mounts, realPath);
+    if (host.image && (mount ? mount.kind === 'system' : hasLayer(job) || realPath === '/')) return;
     const granted = grantsOn(host, claims).some(({ prefix }) => contains(prefix, realPath));
     // The sandbox's own /etc, and the root that holds the mounts, are there for every job.
-    const present = innermost(mounts, realPath) || realPath === '/' || contains('/etc', realPath);
+    const present = mount || realPath === '/' || contains('/etc', realPath);
     if (!granted || !present) throw outsideGrants(what, field);
   };
   checkGranted(resolution.program.realPath, `the program ${quote(program)}`, job.argv ? 'argv[0]' : kind);
   // The guard goes before the check of cwd, so that a directory outside the workspace gets the same refusal whether or
   // not it is granted.
-  if (job.shell !== undefined) checkScript({ source: job.shell, cwd: resolution.realCwd, env, ...job.guard });
+  const isRoot = job.user === 'root';
+  if (job.shell !== undefined) checkScript({ source: job.shell, cwd: resolution.realCwd, env, isRoot, ...job.guard });
   if (job.cwd !== undefined) checkGranted(resolution.realCwd, `cwd ${quote(job.cwd)}`, 'cwd');
   const requiredCapabilities = job.argv ? checkAllowlist(program, resolution.sameFileAs, claims, policy) : [];
 
-  const { capabilities, removableIn } = filesystemAccess(mounts, claims, host);
+  const { capabilities, removableIn } = filesystemAccess(mounts, claims, host, isRoot);
   if (dockerSocket) capabilities.push('DockerAccess');
   return {
     kind,
@@ -99,6 +101,7 @@ function filesystemAccess(
   mounts: Mount[],
   claims: Claims,
   host: HostFacts,
+  isRoot: boolean,
 ): Pick<CommandPlan, 'capabilities' | 'removableIn'> {
   const capabilities: Capability[] = mounts.some(({ kind }) => kind === 'host') ? ['FilesystemRead'] : [];
   const written = mounts.filter(({ writable, area }) => writable && area !== TMP);
@@ -112,9 +115,11 @@ function filesystemAccess(
       'FilesystemWrite without FilesystemDelete needs Landlock, which this kernel lacks; grant both or neither',
     );
   }
+  // A job may remove its temporary files, and root the files in its own copy of the image.
+  const own = isRoot ? ['/etc', ...mounts.filter(({ kind }) => kind === 'system').map(({ path }) => path)] : [];
   // Landlock's rules apply through mounts, so permission to remove files in /tmp would extend to a mount below it.
-  const reachable = written.some(({ path }) => contains(TMP, path));
-  return { capabilities, removableIn: reachable ? ['/dev/shm'] : ['/dev/shm', TMP] };
+  const isSafe = (directory: string): boolean => !written.some(({ path }) => contains(directory, path));
+  return { capabilities, removableIn: ['/dev/shm', ...[TMP, ...own].filter(isSafe)] };
 }
 
 // The message is the same whether or not the path exists, so that it reveals nothing about the host.

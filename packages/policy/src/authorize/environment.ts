@@ -16,13 +16,16 @@ const LOCALE = 'C.UTF-8';
 
 const MINIMAL_ENV = {
   PATH: FIXED_PATH.join(':'),
-  HOME: TMP,
   LANG: LOCALE,
   LC_ALL: LOCALE,
-  USER: 'job',
   TERM: 'dumb',
   SHELL: '/bin/sh',
 };
+
+/** For an image that sets none, as in Docker. */
+const IMAGE_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+
+const ACCOUNTS = { job: { HOME: TMP, USER: 'job' }, root: { HOME: '/root', USER: 'root' } };
 
 /** Without these, a library would start a thread for each of the host's cores. OpenBLAS, MKL and nproc read the first. */
 const THREAD_VARIABLES = [
@@ -38,12 +41,26 @@ function toolchainsIn(mounts: Mount[], policy: Policy): Policy['mounts'] {
   return policy.mounts.filter(({ path }) => mounts.some(({ kind, area }) => kind === 'host' && area === path));
 }
 
-/** Where a bare program name is looked up. */
-export function searchPathOf(mounts: Mount[], policy: Policy): string[] {
+export type ShellSettings = Pick<Policy, 'shell'> & Partial<Pick<Policy, 'images' | 'defaultImage'>>;
+
+export function shellFor({ image }: Job, { shell, images, defaultImage }: ShellSettings): string {
+  return images?.get(image ?? defaultImage ?? '')?.shell ?? shell;
+}
+
+function pathOf(mounts: Mount[], policy: Policy, { image }: HostFacts): string[] {
   const bins = toolchainsIn(mounts, policy).flatMap(({ path, bin = [] }) =>
     bin.map((each) => posix.resolve(path, each)),
   );
-  return [...bins.filter((bin) => innermost(mounts, bin)?.kind === 'host'), ...FIXED_PATH];
+  const system = image ? (image.env.PATH ?? IMAGE_PATH).split(':') : FIXED_PATH;
+  return [...bins.filter((bin) => innermost(mounts, bin)?.kind === 'host'), ...system];
+}
+
+/** Where a bare program name is looked up: the job's first PATH, less the places where a job could put a program. */
+export function searchPathOf(mounts: Mount[], policy: Policy, host: HostFacts): string[] {
+  return pathOf(mounts, policy, host).filter((directory) => {
+    const mount = innermost(mounts, posix.normalize(directory));
+    return directory.startsWith('/') && !mount?.writable && mount?.kind !== 'workspace';
+  });
 }
 
 /** `network` has the variables that lead to the proxy and the Docker socket. */
@@ -53,13 +70,15 @@ export function environmentOf(
   { host, mounts, limits }: { host: HostFacts; mounts: Mount[]; limits: Limits },
   network: Record<string, string>,
 ): Record<string, string> {
-  if (job.minimalEnv) return { ...MINIMAL_ENV, ...network, ...job.env };
-  const env: Record<string, string> = { ...MINIMAL_ENV, SHELL: policy.shell };
+  const account = ACCOUNTS[job.user ?? 'job'];
+  if (job.minimalEnv) return { ...MINIMAL_ENV, ...account, ...network, ...job.env };
+  const env: Record<string, string> = { ...MINIMAL_ENV, SHELL: shellFor(job, policy) };
   const threads = String(threadsFor(limits.cpus, host.cpus));
   for (const name of THREAD_VARIABLES) env[name] = threads;
 
   const chosen: Record<string, string> = Object.assign(
-    { PATH: searchPathOf(mounts, policy).join(':') },
+    // An image's own HOME is that of a user whom the job is not.
+    { ...host.image?.env, ...account, PATH: pathOf(mounts, policy, host).join(':') },
     ...toolchainsIn(mounts, policy).map((mount) => mount.env),
     network,
     job.env,

@@ -27,11 +27,12 @@ const NEEDED_BY_OPERATION = {
 
 /** Throws the refusal, or returns the capabilities that the job uses. */
 export function requireFileCapabilities(
-  { workspace, files, directories, collect, operation }: Job,
+  { workspace, persist, files, directories, collect, operation }: Job,
   claims: Claims,
 ): Capability[] {
   const needs: [wanted: unknown, Capability, forWhat: string][] = [
     [workspace, 'FilesystemRead', 'a workspace'],
+    [persist === 'all', 'FilesystemWrite', 'keeping more than /workspace'],
     [files ?? directories, 'FilesystemWrite', 'sending files'],
     [collect?.length, 'FilesystemRead', 'collecting files'],
     [operation, NEEDED_BY_OPERATION[operation?.kind ?? 'read'], `the ${operation?.kind} operation`],
@@ -55,6 +56,8 @@ export function filePlan(
   if (workspace !== undefined && !mounts.some(({ path }) => path === WORKSPACE))
     throw notGranted('.', 'r', 'workspace');
   if (collect?.length && !mounts.some(({ area }) => area === WORKSPACE)) throw notGranted('.', 'r', 'collect');
+
+  if (job.persist === 'all' && !innermost(mounts, WORKSPACE)?.writable) throw notGranted('.', 'rw', 'persist');
 
   const written = [...Object.keys(files ?? {}), ...(directories ?? []), ...(operation?.kind === 'delete' ? ['.'] : [])];
   // There may be 20,000 paths, and most mounts can hold none of them.

@@ -4,6 +4,7 @@ import {
   type Grant,
   type HostFacts,
   innermost,
+  type Job,
   type Mount,
   SYSTEM_DIRECTORIES,
   TMP,
@@ -13,11 +14,13 @@ import type { Policy } from '../policy/policy.ts';
 
 type Area = Omit<Mount, 'area'>;
 
+const LASTING = { workspace: [WORKSPACE], all: [WORKSPACE, TMP] };
+
 // A token's jobs tend to arrive together, so its last mounts are cached. The inputs are immutable, so identity is
 // enough to compare them.
 const mountsCache = new WeakMap<
   Claims,
-  { policy: Policy; links: HostFacts['links']; hasWorkspace: boolean; mounts: Mount[] }
+  { policy: Policy; links: HostFacts['links']; persist: Job['persist']; mounts: Mount[] }
 >();
 
 /** The token's grants, with /bin/x read as /usr/bin/x where the host links the one to the other. */
@@ -31,19 +34,22 @@ export function grantsOn(host: HostFacts, claims: Claims): Grant[] {
 }
 
 /** The intersection of what the policy offers and what the token grants, with each mount after its parent. */
-export function mountsFor(claims: Claims, policy: Policy, host: HostFacts, hasWorkspace: boolean): Mount[] {
+export function mountsFor(claims: Claims, policy: Policy, host: HostFacts, persist: Job['persist']): Mount[] {
   const last = mountsCache.get(claims);
-  if (last?.policy === policy && last.links === host.links && last.hasWorkspace === hasWorkspace) return last.mounts;
-  const mounts = computeMounts(claims, policy, host, hasWorkspace);
-  mountsCache.set(claims, { policy, links: host.links, hasWorkspace, mounts });
+  if (last?.policy === policy && last.links === host.links && last.persist === persist) return last.mounts;
+  const mounts = computeMounts(claims, policy, host, persist);
+  mountsCache.set(claims, { policy, links: host.links, persist, mounts });
   return mounts;
 }
 
-function computeMounts(claims: Claims, policy: Policy, host: HostFacts, hasWorkspace: boolean): Mount[] {
+function computeMounts(claims: Claims, policy: Policy, host: HostFacts, persist: Job['persist']): Mount[] {
+  const lasting = persist ? LASTING[persist] : [];
   const areas = offeredAreas(claims, policy, host).map(
-    (area): Area => (hasWorkspace && area.path === WORKSPACE ? { ...area, kind: 'workspace' } : area),
+    (area): Area => (lasting.includes(area.path) ? { ...area, kind: 'workspace' } : area),
   );
   const grants = grantsOn(host, claims);
+  // An image may keep its programs anywhere, so a grant for its /usr stands for all of it.
+  const seesWholeImage = host.image && grants.some(({ prefix }) => contains(prefix, '/usr'));
   // The answer can change only where an area or a grant begins.
   const boundaries = [...new Set([...areas.map(({ path }) => path), ...grants.map(({ prefix }) => prefix)])].sort();
 
@@ -53,6 +59,7 @@ function computeMounts(claims: Claims, policy: Policy, host: HostFacts, hasWorks
     if (!area) continue;
     const modes = grants.filter((grant) => reaches(grant, area, path)).map(({ mode }) => mode);
     if (area.path === TMP) modes.push('rw');
+    if (area.kind === 'system' && seesWholeImage) modes.push('r');
     if (modes.length === 0) continue;
     const writable = area.writable && modes.includes('rw');
     const parent = innermost(mounts, path);

@@ -9,6 +9,7 @@ import {
 import { EXEC_TOOL } from '../tokens/claims.ts';
 import { checkCeilings } from './choose-limits.ts';
 import { requireFileCapabilities } from './file-plan.ts';
+import { checkTokenImage } from './images.ts';
 import { requireCapability } from './require-capability.ts';
 import { checkTokenSecrets } from './secrets.ts';
 
@@ -29,9 +30,12 @@ export function checkAgainstToken(job: Job, claims: Claims): Capability[] {
   checkCeilings(job.limits ?? {}, claims.limits ?? {}, 'token');
 
   checkTokenSecrets(job, claims);
+  checkTokenImage(job.image, claims);
 
   const used = requireFileCapabilities(job, claims);
   if (job.shell !== undefined) used.push(requireCapability(claims, 'ShellExecute', 'a shell job'));
+  for (const capability of job.user === 'root' ? (['ShellExecute', 'FilesystemWrite'] as const) : [])
+    used.push(requireCapability(claims, capability, 'the user root'));
   if (job.python !== undefined) used.push(requireCapability(claims, 'PythonExec', 'a python job'));
   for (const { method } of job.http ? [job.http] : (job.requests ?? [])) {
     used.push(requireCapability(claims, capabilityForMethod(method), `a ${method} request`));

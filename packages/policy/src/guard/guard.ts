@@ -3,7 +3,7 @@ import { Budget, OverBudget } from './budget.ts';
 import { Findings } from './findings.ts';
 import { tooComplex, Unparsable } from './parse-script.ts';
 import { RuleChecker } from './rule-checker.ts';
-import type { GuardSettings } from './settings.ts';
+import { forRoot, type GuardSettings } from './settings.ts';
 import { walkScript } from './walk.ts';
 
 export interface ShellJob {
@@ -11,6 +11,8 @@ export interface ShellJob {
   /** An absolute path, with its links resolved. */
   cwd: string;
   env: Record<string, string>;
+  /** The job is root in its own copy of an image. */
+  isRoot?: boolean;
   /** The job may name another of the policy's directories as its workspace, and may restrict itself to it. */
   workspace?: string;
   restrict?: boolean;
@@ -42,7 +44,13 @@ export function analyzeScript(
   }
   try {
     const budget = new Budget(steps);
-    walkScript(new RuleChecker(guard, workspace, findings, budget), budget, job.source, job.cwd, job.env);
+    walkScript(
+      new RuleChecker(job.isRoot ? forRoot(guard) : guard, workspace, findings, budget),
+      budget,
+      job.source,
+      job.cwd,
+      job.env,
+    );
   } catch (thrown) {
     if (thrown instanceof OverBudget) return 'over-budget';
     // A RangeError is the parser overflowing its stack on a very long expression.

@@ -92,6 +92,13 @@ export function guardSettings(block: ShellToolBlock): GuardSettings {
   };
 }
 
+/** These rules stop the very things that the operator allows by letting a job be root in an image. */
+const ROOTS_WORK: readonly RuleName[] = ['sudo', 'chmod', 'chown', 'npm-global', 'pip-user', 'system-packages'];
+
+export function forRoot(settings: GuardSettings): GuardSettings {
+  return { ...settings, rules: new Set([...settings.rules].filter((rule) => !ROOTS_WORK.includes(rule))) };
+}
+
 /** RE2 matches in time linear in the command, whatever the pattern. */
 export function compilePattern(source: string): RE2JS {
   return RE2JS.compile(source);

@@ -16,6 +16,8 @@ const RESERVED = [...SYSTEM_DIRECTORIES, ...BUILT_IN_DIRECTORIES];
 /** The parts of a policy that can be at odds. */
 interface Settings {
   commands: { name: string }[];
+  images?: Record<string, unknown>;
+  default_image?: string;
   mounts: { path: string; mode: 'r' | 'rw'; bin?: string[]; env?: Record<string, string> }[];
   sandbox: { writable_paths: string[]; system_paths?: string[] };
   queue: { max_bytes?: number; max_result_bytes?: number };
@@ -24,7 +26,10 @@ interface Settings {
 
 type Conflict = [path: (string | number)[], problem: string];
 
-export function* conflictsIn({ commands, mounts, sandbox, queue, tools }: Settings): Generator<Conflict> {
+export function* conflictsIn(settings: Settings): Generator<Conflict> {
+  const { commands, images = {}, default_image: defaultImage, mounts, sandbox, queue, tools } = settings;
+  if (defaultImage !== undefined && !Object.hasOwn(images, defaultImage))
+    yield [['default_image'], `must be one of the images, not ${quote(defaultImage)}`];
   if ((queue.max_result_bytes ?? 0) >= (queue.max_bytes ?? DEFAULT_QUEUE_BOUNDS.bytes)) {
     yield [['queue', 'max_result_bytes'], 'must be less than max_bytes, of which it is a part'];
   }

@@ -1,4 +1,8 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { ExecfleetError, quote } from '@execfleet/protocol';
 import { z } from 'zod';
+import { conflictsIn } from './conflicts.ts';
 import { type Policy, policyFrom } from './policy.ts';
 import { hostsSchema, policySchema } from './policy-schema.ts';
 import { readTextFile } from './text-file.ts';
@@ -9,7 +13,13 @@ export interface PolicyOverrides {
   hostsFile?: string;
   memoryLimit?: number;
   cpuLimit?: number;
+  /** The source of an image to make the default one. */
+  image?: string;
+  /** Directories to mount, each with its `bin` on the PATH. */
+  toolchain?: string[];
 }
+
+const GIVEN_IMAGE = 'default';
 
 export function loadPolicy(file: string, overrides: PolicyOverrides = {}): Policy {
   return readPolicy(
@@ -19,20 +29,35 @@ export function loadPolicy(file: string, overrides: PolicyOverrides = {}): Polic
   );
 }
 
-export function readPolicy(
-  text: string,
-  file: string,
-  { hostsFile, memoryLimit, cpuLimit }: PolicyOverrides = {},
-): Policy {
-  const { hosts, sandbox, ...rest } = readYaml(text, file, policySchema, 'the policy');
-  return policyFrom({
+export function readPolicy(text: string, file: string, overrides: PolicyOverrides = {}): Policy {
+  const { hostsFile, memoryLimit, cpuLimit, image, toolchain = [] } = overrides;
+  const { hosts, sandbox, mounts, ...rest } = readYaml(text, file, policySchema, 'the policy');
+  const document = {
     ...rest,
+    ...(image && {
+      images: { ...rest.images, [GIVEN_IMAGE]: { source: image, root: true } },
+      default_image: GIVEN_IMAGE,
+    }),
+    mounts: [...toolchain.map(toolchainMount), ...mounts],
     hosts: hostsFile === undefined ? hosts : [...hosts, ...loadHosts(hostsFile)],
     sandbox: {
       ...sandbox,
       memory_limit: memoryLimit ?? sandbox.memory_limit,
       cpu_limit: cpuLimit ?? sandbox.cpu_limit,
     },
+  };
+  for (const [[, index], problem] of conflictsIn(document)) {
+    const path = quote(document.mounts[Number(index)]?.path);
+    throw new ExecfleetError('invalid_args', `with --toolchain, the mount ${path} ${problem}`, { field: 'toolchain' });
+  }
+  return policyFrom(document);
+}
+
+function toolchainMount(path: string): Policy['mounts'][number] {
+  if (existsSync(join(path, 'bin'))) return { path, mode: 'r', bin: ['bin'] };
+  const advice = "name one version's own directory, such as what `rustc --print sysroot` or `pyenv prefix` prints";
+  throw new ExecfleetError('invalid_args', `the toolchain ${quote(path)} has no directory bin; ${advice}`, {
+    field: 'toolchain',
   });
 }
 

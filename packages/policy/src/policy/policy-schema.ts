@@ -10,11 +10,13 @@ import {
   envSchema,
   GIB,
   hostEntrySchema,
+  imageSourceSchema,
   KIB,
   LIMIT_RANGES,
   limitsSchema,
   messageOf,
   nameSchema,
+  parseImageSource,
   pathSchema,
   programSchema,
   someLimitsSchema,
@@ -40,6 +42,17 @@ const mountSchema = z.strictObject({
   /** Directories in the mount to put on the PATH. */
   bin: z.array(pathSchema).max(16).optional(),
   env: envSchema.optional(),
+});
+
+const imageSchema = z.strictObject({
+  source: imageSourceSchema.refine(
+    (source) => parseImageSource(source).path?.startsWith('/') ?? true,
+    'must have an absolute path',
+  ),
+  /** Whether jobs may ask for the user root. */
+  root: z.boolean().default(false),
+  /** In place of the policy's. */
+  shell: absolutePathSchema.optional(),
 });
 
 const sandboxSchema = z.strictObject({
@@ -120,6 +133,11 @@ const documentSchema = z.strictObject({
   commands: z.array(commandSchema).max(1000).default([]),
   hosts: hostsSchema.default([]),
   docker_socket: absolutePathSchema.optional(),
+  images: z
+    .record(nameSchema, imageSchema)
+    .refine((images) => Object.keys(images).length <= 1000, 'must have at most 1000 entries')
+    .optional(),
+  default_image: nameSchema.optional(),
   mounts: z.array(mountSchema).max(64).default([]),
   python: programSchema.default('python3'),
   shell: absolutePathSchema.optional(),

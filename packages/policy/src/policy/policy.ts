@@ -17,6 +17,8 @@ import { type PolicyDocument, policySchema } from './policy-schema.ts';
 /** The operator's rules, with every default filled in. */
 export interface Policy {
   commands: { name: string; capabilities: Capability[] }[];
+  images: ReadonlyMap<string, NonNullable<PolicyDocument['images']>[string]>;
+  defaultImage: string | undefined;
   mounts: PolicyDocument['mounts'];
   /** Further files of the host's own that every job on its /usr sees. */
   systemPaths: string[];
@@ -48,6 +50,8 @@ export function policyFrom(document: PolicyDocument): Policy {
   const defaults = { ...defined({ ...fixed, timeoutMs: sandbox.timeout_seconds }), ...defined(document.defaults) };
   return {
     commands: document.commands,
+    images: new Map(Object.entries(document.images ?? {})),
+    defaultImage: document.default_image,
     mounts: document.mounts,
     systemPaths: sandbox.system_paths ?? [],
     scratch: [...new Set([TMP, ...sandbox.writable_paths])],

@@ -35,6 +35,8 @@ export interface TokenRequest {
   hosts?: readonly string[];
   /** The names of the secrets that its jobs may use, or `*` for all. None by default. */
   secrets?: readonly string[];
+  /** Narrows the policy's images that its jobs may use. */
+  images?: readonly string[];
   /** At the gateway, either role can read every subject's jobs. */
   roles?: readonly Role[];
   /** Ceilings, which narrow the policy's. */
@@ -53,6 +55,7 @@ const requestSchema = z.strictObject({
   tools: shape.tools.default([EXEC_TOOL]),
   hosts: shape.hosts,
   secrets: shape.secrets,
+  images: shape.images,
   roles: shape.roles,
   limits: shape.limits,
   ttl: duration({ min: 1000, max: 3650 * 86_400_000 }, 's').prefault('1h'),

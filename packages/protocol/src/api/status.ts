@@ -13,6 +13,8 @@ export const workerStatusSchema = z.object({
   node: z.string().optional(),
   /** What a job's `requires` is compared with. An earlier version's worker has none. */
   labels: z.record(z.string(), z.string()).optional(),
+  /** Its policy's images, each `ready`, `absent`, `pulling` or `failed`. */
+  images: z.record(z.string(), z.string()).optional(),
   /** How many jobs it takes at once. */
   slots: z.number(),
   running: z.number(),

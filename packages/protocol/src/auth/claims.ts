@@ -50,6 +50,7 @@ export const claimsSchema = z.object({
   fs: z.array(grantSchema).max(128),
   hosts: z.array(hostEntrySchema).max(256).optional(),
   secrets: z.array(labelSchema).max(256).optional(),
+  images: z.array(labelSchema).max(256).optional(),
   limits: someLimitsSchema.optional(),
   roles: z.array(roleSchema).max(8).optional(),
 });

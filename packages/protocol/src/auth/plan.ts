@@ -5,6 +5,7 @@ import type { Inputs } from '../job/contents.ts';
 import type { HttpRequest } from '../job/http-request.ts';
 import type { JobKind, OutputOptions } from '../job/job.ts';
 import type { Limits } from '../job/limits.ts';
+import { TMP } from '../job/paths.ts';
 import type { Operation } from '../job/workspace-paths.ts';
 import type { Capability } from './claims.ts';
 import type { EgressRules } from './egress-rules.ts';
@@ -12,7 +13,7 @@ import type { EgressRules } from './egress-rules.ts';
 /** One place that the job can see. */
 export interface Mount {
   path: string;
-  /** `system` and `host` show the host's files; `scratch` is empty and lasts for one job, and `workspace` for many. */
+  /** `system` shows the host's files or an image's, `host` the host's; `scratch` is empty and lasts for one job, and `workspace` for many. */
   kind: 'system' | 'host' | 'scratch' | 'workspace';
   /** The system directory, policy mount or scratch directory that `path` is, or lies in. */
   area: string;
@@ -26,8 +27,17 @@ export interface HostFacts {
   landlock: boolean;
   /** How many the worker itself may use. */
   cpus?: number;
-  /** Further read-only system directories, in which a container image keeps programs. */
+  /** Further read-only system directories, in which an image keeps its files. */
   moreSystemDirectories?: string[];
+  /** If the system directories are those of one of the policy's images. */
+  image?: ImageFacts;
+}
+
+export interface ImageFacts {
+  name: string;
+  /** Of its manifest. */
+  sha256: string;
+  env: Record<string, string>;
 }
 
 /** The policy's question to the sandbox. */
@@ -102,6 +112,14 @@ export interface SandboxPlan extends PlanBase, Inputs {
   directories?: string[];
   /** The disk quota, if /workspace is a named workspace. */
   quotaBytes?: number;
+  image?: Omit<ImageFacts, 'env'>;
+  /** The job is uid 0 of a user namespace, and may change its own copy of the image. */
+  isRoot?: boolean;
+}
+
+/** Whether /tmp, and any changes to the image, are those that the workspace keeps. */
+export function persistsAll(mounts: Mount[]): boolean {
+  return mounts.some(({ kind, path }) => kind === 'workspace' && path === TMP);
 }
 
 export interface OperationPlan extends SandboxPlan {

@@ -55,6 +55,9 @@ const COMMAND_KINDS = ['argv', 'shell', 'python'] as const;
 const FIELD_KINDS = {
   args: ['python'],
   guard: ['shell'],
+  image: COMMAND_KINDS,
+  user: COMMAND_KINDS,
+  persist: COMMAND_KINDS,
   cwd: COMMAND_KINDS,
   env: COMMAND_KINDS,
   minimalEnv: COMMAND_KINDS,
@@ -137,6 +140,10 @@ export const jobSchema = z
     requests: z.array(requestLineSchema).max(64).optional(),
     /** For a `shell` job: the directory that the guard takes as the workspace, and whether to keep to it. */
     guard: z.strictObject({ workspace: absolutePathSchema.optional(), restrict: z.boolean().optional() }).optional(),
+    /** One of the policy's images, to be the job's root file system. By default the policy's, or the host's /usr. */
+    image: nameSchema.optional(),
+    /** `root` is uid 0 of a user namespace, on a private copy of the image. Needs ShellExecute and FilesystemWrite. */
+    user: z.enum(['job', 'root']).optional(),
     /** /workspace by default. A relative path is under it. */
     cwd: pathSchema.optional(),
     /** Added to a fixed safe list. Nothing is inherited from the worker. */
@@ -153,6 +160,8 @@ export const jobSchema = z
     collect: z.array(globSchema).max(JOB_BOUNDS.collectPatterns).optional(),
     /** Makes /workspace a directory that lasts, shared by the subject's jobs that give this name. */
     workspace: nameSchema.optional(),
+    /** With `all`, the home, /tmp and changes to the image last with the workspace too. */
+    persist: z.enum(['workspace', 'all']).optional(),
     output: outputSchema.optional(),
     limits: askedLimitsSchema.optional(),
     /** Labels that its worker must have. The job waits until there is such a worker. */
@@ -181,6 +190,7 @@ export const jobSchema = z
       refuse([field], `is only for ${kinds.join(', ')} jobs`);
     }
     if (job.operation && job.workspace === undefined) refuse(['workspace'], 'is required for an operation');
+    if (job.persist && job.workspace === undefined) refuse(['persist'], 'needs a workspace, to keep the files with');
     for (const field of ['files', 'directories'] as const) {
       if (job[field] && job.operation && job.operation.kind !== 'write')
         refuse([field], 'is only for the write operation');

@@ -31,8 +31,11 @@ export const isolationSchema = z.object({
   landlock: z.boolean(),
   /** On the host. */
   uid: z.number(),
-  /** For the docker back end: the image's id, and any OCI runtime that the operator chose. */
+  /** If the job was uid 0 of its own user namespace. */
+  user: z.literal('root').optional(),
+  /** The image's name in the policy. For the docker back end, the image's id. */
   image: z.string().optional(),
+  /** For the docker back end: any OCI runtime that the operator chose. */
   runtime: z.string().optional(),
 });
 
@@ -61,6 +64,8 @@ export const provenanceSchema = z.object({
     /** The digests of everything written, including what was not kept. */
     stdout: digestSchema,
     stderr: digestSchema,
+    /** Of the image's manifest, if the job ran in one. */
+    image: z.string().optional(),
     /** Of the inputs, if the job had any. */
     stdin: z.string().optional(),
     files: z.record(z.string(), z.string()).optional(),

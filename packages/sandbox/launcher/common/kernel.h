@@ -35,6 +35,7 @@ struct open_how {
 #endif
 
 /* Mounts. <sys/mount.h> declares more of these in each version of glibc, so it cannot be included beside this file. */
+#define mount(source, target, type, flags, data) syscall(SYS_mount, source, target, type, (long)(flags), data)
 enum { MS_RDONLY = 1, MS_NOSUID = 2, MS_NODEV = 4, MS_NOEXEC = 8, MS_BIND = 0x1000, MS_REC = 0x4000, MS_PRIVATE = 0x40000 };
 enum { MOUNT_ATTR_RDONLY = 1, MOUNT_ATTR_NOSUID = 2, MOUNT_ATTR_NODEV = 4, MOUNT_ATTR_NOEXEC = 8 };
 enum { OPEN_TREE_CLONE = 1, OPEN_TREE_CLOEXEC = O_CLOEXEC, MOVE_MOUNT_F_EMPTY_PATH = 0x4, MOVE_MOUNT_T_EMPTY_PATH = 0x40 };
@@ -44,7 +45,8 @@ struct mount_attr {
 };
 
 /* Capabilities */
-enum { CAP_DAC_OVERRIDE = 1, CAP_KILL = 5, _LINUX_CAPABILITY_VERSION_3 = 0x20080522 };
+enum { CAP_CHOWN = 0, CAP_DAC_OVERRIDE = 1, CAP_FOWNER = 3, CAP_FSETID = 4, CAP_KILL = 5, CAP_SETGID = 6, CAP_SETUID = 7 };
+enum { CAP_SETPCAP = 8, CAP_SYS_ADMIN = 21, CAP_SETFCAP = 31, _LINUX_CAPABILITY_VERSION_3 = 0x20080522 };
 struct __user_cap_header_struct {
   uint32_t version;
   int pid;

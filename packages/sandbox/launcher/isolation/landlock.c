@@ -3,6 +3,7 @@
 #include "../common/fail.h"
 #include "../common/kernel.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,7 +24,10 @@ void landlock_apply(const struct plan *plan) {
 
   each_step(step, plan) {
     if (step->op != OP_REMOVABLE) continue;
-    int directory = must(open(step->args[0], O_PATH | O_CLOEXEC), "open %s", step->args[0]);
+    /* An image need not have each system directory. A link could lead to a place where nothing may be removed. */
+    int directory = open(step->args[0], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) continue;
+    must(directory, "open %s", step->args[0]);
     struct landlock_path_beneath_attr rule = {.allowed_access = removal, .parent_fd = directory};
     must(syscall(NR_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0), "add a Landlock rule");
     close(directory);

@@ -43,6 +43,14 @@ void network_enable_loopback(void) {
   close(fd);
 }
 
+/* A container may have made the setting read-only, which costs the job those ports and nothing else. */
+void network_open_low_ports(void) {
+  int fd = open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_WRONLY | O_CLOEXEC);
+  if (fd < 0) return;
+  must(write(fd, "0", 1), "open the low ports");
+  close(fd);
+}
+
 void network_stop_watching(void) {
   for (int counter = 0; counter < COUNTER_COUNT; counter++) {
     if (counters[counter].fd >= 0) close(counters[counter].fd);

@@ -3,6 +3,9 @@
 
 void network_enable_loopback(void);
 
+/* A root job has no capability over its network, and would otherwise be unable to listen on port 80. */
+void network_open_low_ports(void);
+
 /* Moves this process to a new network namespace, and records its counters as the baseline. */
 void network_renew(void);
 

@@ -12,6 +12,10 @@
 
 enum { KILL = 1u << CAP_KILL, READ_ANYTHING = 1u << CAP_DAC_OVERRIDE };
 
+/* What installing packages and switching users take. They reach only the files and processes of the job's own ids. */
+static const uint32_t ROOT_INSIDE = 1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER | 1u << CAP_FSETID |
+    1u << CAP_KILL | 1u << CAP_SETGID | 1u << CAP_SETUID | 1u << CAP_SETPCAP | 1u << CAP_SETFCAP;
+
 /* An empty inheritable set empties the ambient set too. */
 static void set_capabilities(uint32_t effective, uint32_t permitted) {
   struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -19,10 +23,15 @@ static void set_capabilities(uint32_t effective, uint32_t permitted) {
   must(syscall(SYS_capset, &header, sets), "drop capabilities");
 }
 
+static void limit_bounding_set(uint64_t kept) {
+  for (long capability = 0; prctl(PR_CAPBSET_READ, capability, 0L, 0L, 0L) >= 0; capability++) {
+    if (!(kept >> capability & 1)) must(prctl(PR_CAPBSET_DROP, capability, 0L, 0L, 0L), "limit the capability bounding set");
+  }
+}
+
 void privileges_empty_bounding_set(void) {
   static bool is_empty;
-  for (long capability = 0; !is_empty && prctl(PR_CAPBSET_READ, capability, 0L, 0L, 0L) >= 0; capability++)
-    must(prctl(PR_CAPBSET_DROP, capability, 0L, 0L, 0L), "empty the capability bounding set");
+  if (!is_empty) limit_bounding_set(0);
   is_empty = true;
 }
 
@@ -46,6 +55,24 @@ void privileges_drop(const struct plan *plan) {
   must(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), "set no_new_privs");
 }
 
+void privileges_enter_own_namespace(const struct plan *plan) {
+  /*
+   * The namespace must belong to the job's user, or the job would use up root's share of inotify watches and the like.
+   * One capability is kept for the call, since a host may forbid it to ordinary users.
+   */
+  must(prctl(PR_SET_KEEPCAPS, 1L, 0L, 0L, 0L), "keep capabilities");
+  become_job_user(plan);
+  set_capabilities(1u << CAP_SYS_ADMIN, 1u << CAP_SYS_ADMIN);
+  must(unshare(CLONE_NEWUSER), "create a user namespace for root");
+}
+
+void privileges_limit_root(void) {
+  if (geteuid() != 0) die("the job's ids have not been mapped");
+  limit_bounding_set(ROOT_INSIDE);
+  set_capabilities(ROOT_INSIDE, ROOT_INSIDE);
+  must(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), "set no_new_privs");
+}
+
 void privileges_read_anything(bool wanted) {
   if (!is_contained) set_capabilities(KILL | (wanted ? READ_ANYTHING : 0), KILL | READ_ANYTHING);
 }
@@ -58,6 +85,6 @@ void privileges_keep_only_kill(const struct plan *plan) {
   setfsuid((uid_t)uid);
   /* These calls report no failure, but an invalid id makes them give the current one. */
   if (setfsgid((gid_t)-1) != gid || setfsuid((uid_t)-1) != uid) die("cannot take the job's identity for files");
-  set_capabilities(KILL, KILL | (plan_find(plan, OP_QUOTA) ? READ_ANYTHING : 0));
+  set_capabilities(KILL, KILL | (plan_has_quota(plan) ? READ_ANYTHING : 0));
   must(prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L), "make init undumpable");
 }

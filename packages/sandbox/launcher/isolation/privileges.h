@@ -8,6 +8,15 @@ void privileges_empty_bounding_set(void);
 void privileges_drop(const struct plan *plan);
 
 /*
+ * In place of that, for a job that is to be root: it becomes the job's user, and makes a user namespace that owns no
+ * other namespace. So root there can do nothing to the sandbox's mounts, its network or its init.
+ */
+void privileges_enter_own_namespace(const struct plan *plan);
+
+/* Called once init has mapped that namespace's ids. */
+void privileges_limit_root(void);
+
+/*
  * Leaves init with only the capability to signal the job. Holding a capability that the job lacks also stops the job
  * from tracing init. From then on, init accesses files as the job's user.
  */

@@ -3,6 +3,7 @@
 #include "../common/fail.h"
 #include "../common/kernel.h"
 #include "../common/paths.h"
+#include "overlay.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,11 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* In place of <sys/mount.h>: see kernel.h. */
-#define mount(source, target, type, flags, data) syscall(SYS_mount, source, target, type, (long)(flags), data)
-
 #define STAGE "/tmp"
-#define OLD_ROOT "/.host"
 /* Out of sight once a sandbox has mounted its own /proc, and detached before its job starts. */
 #define KEPT "/proc/.host"
 
@@ -39,13 +36,13 @@ static void attach_copy(int source, int target, uint64_t attributes, const char 
   close(copy);
 }
 
-static int open_on_host(const char *path) {
+int rootfs_open_on_host(const char *path) {
   return must(open_without_links(host_root, path), "open the host's %s", path);
 }
 
 static void bind_from_host(const char *path, const char *host_path, const char *mode) {
   uint64_t attributes = strcmp(mode, "rw") == 0 ? WRITABLE : strcmp(mode, "device") == 0 ? DEVICE : READ_ONLY;
-  int source = open_on_host(host_path);
+  int source = rootfs_open_on_host(host_path);
   int target = open_creating(path, is_directory(source));
   attach_copy(source, target, attributes, path);
   close(source);
@@ -74,7 +71,7 @@ static void cover_if_present(int root, const char *path) {
   if (is_directory(target)) {
     mount_on(target, "tmpfs", MS_NODEV | MS_RDONLY, "mode=000,size=4k", path);
   } else {
-    int null = open_on_host("/dev/null");
+    int null = rootfs_open_on_host("/dev/null");
     attach_copy(null, target, READ_ONLY, path);
     close(null);
   }
@@ -128,43 +125,55 @@ static void make_link(const char *path, const char *destination) {
   close(parent);
 }
 
-static void run_step(const struct step *step) {
-  switch (step->op) {
-    case OP_DIRECTORY: close(open_creating(step->args[0], true)); break;
-    case OP_FILE: write_file(step->args[0], step->args[1]); break;
-    case OP_LINK: make_link(step->args[0], step->args[1]); break;
-    case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
-    case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
-    case OP_HIDE: hide(step); break;
-    case OP_MASK: mask(step->args[0]); break;
-    case OP_SEAL: seal(step->args[0]); break;
-    default: break;
+/* A root job may have given the directory away, or closed it. */
+static void own(const struct step *step, const struct step *identity) {
+  const char *path = step->args[0];
+  must(chown(path, (uid_t)step_number(identity, 0), (gid_t)step_number(identity, 1)), "give %s to the job", path);
+  must(chmod(path, (mode_t)step_number(step, 1)), "open %s to the job", path);
+}
+
+static void run_steps(const struct plan *plan) {
+  each_step(step, plan) {
+    switch (step->op) {
+      case OP_DIRECTORY: close(open_creating(step->args[0], true)); break;
+      case OP_FILE: write_file(step->args[0], step->args[1]); break;
+      case OP_LINK: make_link(step->args[0], step->args[1]); break;
+      case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
+      case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
+      case OP_OWN: own(step, plan_require(plan, OP_IDENTITY)); break;
+      case OP_HIDE: hide(step); break;
+      case OP_MASK: mask(step->args[0]); break;
+      case OP_SEAL: seal(step->args[0]); break;
+      default: break;
+    }
   }
 }
 
-/* Pivoting first puts the host's own STAGE back in view, and keeps every later path inside the new root. */
-static void enter_empty_root(void) {
+/*
+ * Pivoting first puts the host's own STAGE back in view, and keeps every later path inside the new root. The old root
+ * ends up on top of the new one, where no path leads to it.
+ */
+static void enter_new_root(const struct plan *plan) {
   must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-  must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the new root");
-  must(mkdir(STAGE OLD_ROOT, 0700), "create " OLD_ROOT);
-  must(syscall(SYS_pivot_root, STAGE, STAGE OLD_ROOT), "pivot to the new root");
-  must(chdir("/"), "enter the new root");
-  host_root = must(open(OLD_ROOT, O_PATH | O_CLOEXEC), "open the old root");
+  host_root = must(open("/", O_PATH | O_CLOEXEC), "open the old root");
+  const struct step *overlay = plan_find(plan, OP_OVERLAY);
+  if (overlay) overlay_mount(overlay, host_root, STAGE);
+  else must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the new root");
+  must(chdir(STAGE), "enter the new root");
+  must(syscall(SYS_pivot_root, ".", "."), "pivot to the new root");
 }
 
-void rootfs_finish(void) {
+void rootfs_finish(const struct plan *plan) {
   must(fchdir(host_root), "enter the old root");
   must(syscall(SYS_umount2, ".", MNT_DETACH), "detach the old root");
   must(chdir("/"), "return to the root");
   close(host_root);
-  if (*host_prefix) return;
-  must(rmdir(OLD_ROOT), "remove " OLD_ROOT);
-  restrict_mount(AT_FDCWD, READ_ONLY, 0, "/");
+  if (!*host_prefix && !plan_find(plan, OP_WRITABLE_ROOT)) restrict_mount(AT_FDCWD, READ_ONLY, 0, "/");
 }
 
 void rootfs_build(const struct plan *plan) {
-  enter_empty_root();
-  each_step(step, plan) run_step(step);
+  enter_new_root(plan);
+  run_steps(plan);
 }
 
 void rootfs_build_template(const struct plan *template) {
@@ -175,11 +184,11 @@ void rootfs_build_template(const struct plan *template) {
     if (step->op == OP_KEEP) bind_from_host(on_host(step->args[0]), step->args[0], "rw");
   }
   host_prefix = "";
-  rootfs_finish();
+  rootfs_finish(template);
   host_prefix = KEPT;
 }
 
 void rootfs_complete(const struct plan *plan) {
   host_root = must(open(KEPT, O_PATH | O_CLOEXEC), "open what is kept of the host");
-  each_step(step, plan) run_step(step);
+  run_steps(plan);
 }

@@ -103,7 +103,7 @@ static void install(struct sock_filter *filter, size_t bytes) {
 }
 
 void seccomp_apply(const struct plan *plan) {
-  if (plan_find(plan, OP_QUOTA)) install(NO_PREALLOCATION, sizeof NO_PREALLOCATION);
+  if (plan_has_quota(plan)) install(NO_PREALLOCATION, sizeof NO_PREALLOCATION);
   if (is_contained) install(NO_SLOWING_INIT, sizeof NO_SLOWING_INIT);
   install(FILTER, sizeof FILTER);
 }

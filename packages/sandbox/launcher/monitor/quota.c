@@ -4,6 +4,7 @@
 #include "../common/kernel.h"
 #include "../container/contained.h"
 #include "../isolation/privileges.h"
+#include "../isolation/rootfs.h"
 #include "limits_hit.h"
 
 #include <dirent.h>
@@ -26,7 +27,8 @@ struct space {
   int64_t bytes, inodes;
 };
 
-static int root = -1;
+/* A workspace, and what its jobs have changed outside it, or either. Free space is that of the first. */
+static int roots[2], root_count;
 static int64_t quota;
 
 static struct {
@@ -43,7 +45,7 @@ static struct {
 
 static struct space free_space(void) {
   struct statvfs status;
-  must(fstatvfs(root, &status), "measure the free space");
+  must(fstatvfs(roots[0], &status), "measure the free space");
   /* Some filesystems have no fixed number of inodes, and say 0. */
   return (struct space){(int64_t)(status.f_bavail * status.f_frsize), status.f_files ? (int64_t)status.f_favail : INT64_MAX};
 }
@@ -81,7 +83,7 @@ static void begin_walk(void) {
   walk.bytes = 0;
   walk.has_blind_spot = false;
   privileges_read_anything(true);
-  enter(root, ".");
+  for (int at = 0; at < root_count; at++) enter(roots[at], ".");
   privileges_read_anything(false);
 }
 
@@ -102,7 +104,7 @@ static int64_t unlinked_bytes(void) {
   int count = 0, budget = 16 * ENTRIES_AT_ONCE;
   int64_t bytes = 0;
   struct stat workspace, status;
-  must(fstat(root, &workspace), "inspect the workspace");
+  must(fstat(roots[0], &workspace), "inspect the workspace");
   DIR *processes = opendir("/proc");
   for (const struct dirent *process; processes && budget > 0 && (process = readdir(processes));) {
     if (atoi(process->d_name) <= 1) continue;
@@ -123,23 +125,31 @@ static int64_t unlinked_bytes(void) {
 }
 
 void quota_open(const struct plan *plan) {
-  const struct step *step = plan_find(plan, OP_QUOTA);
-  if (!step) return;
-  /* A copy of the one mount, so that nothing mounted below it is counted. In a container, nothing is. */
-  const char *path = step->args[0];
-  root = must(is_contained ? open(path, O_RDONLY | O_CLOEXEC) : syscall(NR_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
-      "open %s", path);
-  quota = (int64_t)step_number(step, 1);
+  each_step(step, plan) {
+    if (step->op != OP_QUOTA && step->op != OP_QUOTA_ON_HOST) continue;
+    if (root_count == sizeof roots / sizeof *roots) die("the plan has too many quotas");
+    const char *path = step->args[0];
+    int directory = step->op == OP_QUOTA ? must(open(path, O_RDONLY | O_CLOEXEC), "open %s", path) : rootfs_open_on_host(path);
+    /* A copy of the one mount, so that nothing mounted below it is counted. In a container, nothing is. */
+    roots[root_count++] = is_contained ? directory
+        : must(syscall(NR_open_tree, directory, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "open %s", path);
+    if (!is_contained) close(directory);
+    quota = (int64_t)step_number(step, 1);
+  }
+}
+
+void quota_close(void) {
+  while (root_count > 0) close(roots[--root_count]);
 }
 
 int64_t quota_measure(void) {
-  if (root < 0) return -1;
+  if (root_count == 0) return -1;
   for (begin_walk(); walk.depth > 0;) continue_walk();
   return walk.bytes;
 }
 
 void quota_arm(const struct plan *run) {
-  if (root < 0) return;
+  if (root_count == 0) return;
   job.last_measured = job.used_at_start = (int64_t)step_number(plan_require(run, OP_USED), 0);
   job.allowed = job.used_at_start > quota ? job.used_at_start : quota;
   job.at_start = free_space();
@@ -161,7 +171,7 @@ static const char *advance(int64_t now_us) {
 }
 
 const char *quota_check(int64_t now_us) {
-  if (root < 0) return NULL;
+  if (root_count == 0) return NULL;
   if (now_us >= job.poll_at_us) {
     if (job.poll_at_us == 0) job.walk_at_us = now_us + MIN_WALK_PAUSE_US;
     job.poll_at_us = now_us + POLL_INTERVAL_US;

@@ -5,8 +5,11 @@
 #pragma once
 #include "../protocol/plan.h"
 
-/* Called in init, after the job's process has been forked and before privileges are dropped. */
+/* Called in init, while the host's files are in view. */
 void quota_open(const struct plan *plan);
+
+/* Called in the job's process. */
+void quota_close(void);
 
 /* In bytes, or -1 if the plan has no quota. */
 int64_t quota_measure(void);

@@ -5,6 +5,7 @@
 #include "../io/listeners.h"
 #include "../io/relay.h"
 #include "../isolation/cgroup.h"
+#include "../isolation/id_maps.h"
 #include "../isolation/network.h"
 #include "../isolation/privileges.h"
 #include "../isolation/rootfs.h"
@@ -70,17 +71,18 @@ static void report(const struct job_exit *job_exit, struct start_failure failure
 
 void init_main(const struct plan *plan, int liveness_fd, enum role role) {
   if (role == ROLE_INIT) {
-    namespaces_map_user(plan);
+    id_maps_write_own(plan);
     network_enable_loopback();
+    if (plan_find(plan, OP_BECOME_ROOT)) network_open_low_ports();
   }
   namespaces_set_hostname(plan);
   cgroup_create(plan);
   if (role == ROLE_INIT) rootfs_build(plan);
   else rootfs_complete(plan);
   listeners_hand_over(plan);
-  rootfs_finish();
-  struct job job = job_prepare(plan);
   quota_open(plan);
+  rootfs_finish(plan);
+  struct job job = job_prepare(plan);
   limits_hit_open(plan);
   privileges_keep_only_kill(plan);
   init_serve(&job, liveness_fd);

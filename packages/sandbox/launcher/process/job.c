@@ -5,9 +5,11 @@
 #include "../common/kernel_file.h"
 #include "../container/contained.h"
 #include "../isolation/cgroup.h"
+#include "../isolation/id_maps.h"
 #include "../isolation/landlock.h"
 #include "../isolation/privileges.h"
 #include "../isolation/seccomp.h"
+#include "../monitor/quota.h"
 #include "scheduling.h"
 #include "signals.h"
 
@@ -23,7 +25,7 @@
 #include <unistd.h>
 
 /* The first byte on the status pipe. Anything else begins the text of a failed set-up step. */
-enum status { STATUS_READY = 1, STATUS_CWD, STATUS_CHANGED, STATUS_EXEC };
+enum status { STATUS_READY = 1, STATUS_UNMAPPED, STATUS_CWD, STATUS_CHANGED, STATUS_EXEC };
 static const char *const STAGES[] = {[STATUS_CWD] = "cwd", [STATUS_CHANGED] = "changed", [STATUS_EXEC] = "exec"};
 
 static const char *const RLIMITS[RLIM_NLIMITS] = {
@@ -63,10 +65,26 @@ static void replace_descriptors(int stdout_pipe, int stderr_pipe) {
   must(syscall(NR_close_range, 3, INT_MAX, CLOSE_RANGE_CLOEXEC), "close stray descriptors");
 }
 
-static void confine(const struct plan *plan, int stdout_pipe, int stderr_pipe) {
+static void report_status(enum status status) {
+  const char record[] = {(char)status, (char)errno};
+  write_all(failure_fd, record, sizeof record);
+  if (status > STATUS_UNMAPPED) _exit(EXIT_FAILURE);
+}
+
+static void become_root(const struct plan *plan, int command_pipe) {
+  privileges_enter_own_namespace(plan);
+  report_status(STATUS_UNMAPPED);
+  must(read(command_pipe, &(char){0}, 1), "wait for init to map the ids");
+  privileges_limit_root();
+}
+
+static void confine(const struct plan *plan, int command_pipe, int stdout_pipe, int stderr_pipe) {
+  /* The job chooses its directory before the exec, and must not find one of the host's among the descriptors. */
+  quota_close();
   cgroup_join();
   write_kernel_file("/proc/self/oom_score_adj", "1000");
-  privileges_drop(plan);
+  if (plan_find(plan, OP_BECOME_ROOT)) become_root(plan, command_pipe);
+  else privileges_drop(plan);
   must(setsid(), "start a session");
   signals_restore();
   scheduling_restore();
@@ -75,12 +93,6 @@ static void confine(const struct plan *plan, int stdout_pipe, int stderr_pipe) {
   /* After the last open, which a low limit on descriptors could refuse. */
   set_rlimits(plan);
   seccomp_apply(plan);
-}
-
-static void report_status(enum status status) {
-  const char record[] = {(char)status, (char)errno};
-  write_all(failure_fd, record, sizeof record);
-  if (status != STATUS_READY) _exit(EXIT_FAILURE);
 }
 
 static char **collect(const struct plan *run, enum op op) {
@@ -155,7 +167,7 @@ struct job job_prepare(const struct plan *plan) {
   if (pid == 0) {
     failure_fd = status[1];
     close(command[1]);
-    confine(plan, out[1], err[1]);
+    confine(plan, command[0], out[1], err[1]);
     await_command(command[0], input);
   }
   close(command[0]);
@@ -164,7 +176,13 @@ struct job job_prepare(const struct plan *plan) {
   close(err[1]);
 
   int error;
-  if (read_status(status[0], &error) != STATUS_READY) die("the job's process died while it was being confined");
+  enum status reached = read_status(status[0], &error);
+  if (reached == STATUS_UNMAPPED) {
+    id_maps_write_root(plan, pid);
+    must(write(command[1], "", 1), "wake the job's process");
+    reached = read_status(status[0], &error);
+  }
+  if (reached != STATUS_READY) die("the job's process died while it was being confined");
   return (struct job){.pid = pid, .command = command[1], .status = status[0], .input = input, .output = {out[0], err[0]}};
 }
 

@@ -1,6 +1,7 @@
 #include "zygote.h"
 
 #include "../common/fail.h"
+#include "../isolation/id_maps.h"
 #include "../isolation/namespaces.h"
 #include "../isolation/network.h"
 #include "../isolation/privileges.h"
@@ -25,7 +26,7 @@ static void run_from_template(const struct plan *plan, int liveness_fd) {
 }
 
 void zygote_main(const struct plan *template, int liveness_fd) {
-  namespaces_map_user(template);
+  id_maps_write_own(template);
   network_renew();
   rootfs_build_template(template);
   privileges_empty_bounding_set();

@@ -36,6 +36,13 @@ static const struct {
     [OP_NEW_NETWORK] = {"new-network", 0},
     [OP_EXPECT] = {"expect", 3},
     [OP_FORWARD] = {"forward", 3},
+    [OP_ID_RANGE] = {"id-range", 2},
+    [OP_MAP_RANGE] = {"map-range", 4},
+    [OP_BECOME_ROOT] = {"become-root", 0},
+    [OP_OVERLAY] = {"overlay", 4},
+    [OP_WRITABLE_ROOT] = {"writable-root", 0},
+    [OP_OWN] = {"own", 2},
+    [OP_QUOTA_ON_HOST] = {"quota-on-host", 2},
     [OP_PROGRAM] = {"program", 1},
     [OP_SAME_FILE] = {"same-file", 3},
     [OP_CWD] = {"cwd", 1},
@@ -96,6 +103,8 @@ const struct step *plan_require(const struct plan *plan, enum op op) {
   if (!step) die("the plan has no %s step", OPS[op].name);
   return step;
 }
+
+bool plan_has_quota(const struct plan *plan) { return plan_find(plan, OP_QUOTA) || plan_find(plan, OP_QUOTA_ON_HOST); }
 
 uint64_t step_number(const struct step *step, int index) {
   const char *text = step->args[index];

@@ -7,6 +7,7 @@ enum op {
   OP_MAP_USER, OP_IDENTITY, OP_HOSTNAME, OP_CGROUP, OP_SET, OP_SET_IF_PRESENT, OP_METER, OP_METER_IF_PRESENT,
   OP_DIRECTORY, OP_FILE, OP_LINK, OP_BIND, OP_MOUNT, OP_HIDE, OP_MASK, OP_SEAL,
   OP_LISTEN, OP_RLIMIT, OP_REMOVABLE, OP_QUOTA, OP_SCRATCH, OP_KEEP, OP_NEW_NETWORK, OP_EXPECT, OP_FORWARD,
+  OP_ID_RANGE, OP_MAP_RANGE, OP_BECOME_ROOT, OP_OVERLAY, OP_WRITABLE_ROOT, OP_OWN, OP_QUOTA_ON_HOST,
   /* RUN and LEASE */
   OP_PROGRAM, OP_SAME_FILE, OP_CWD, OP_ARG, OP_ENV, OP_DEADLINES, OP_LEASE, OP_USED, OP_LINGER,
   /* REQUEST, which may have OP_SET too. RUN has OP_STDIN too, if there is any. */
@@ -32,4 +33,5 @@ void plan_free(struct plan *plan);
 
 const struct step *plan_find(const struct plan *plan, enum op op);
 const struct step *plan_require(const struct plan *plan, enum op op);
+bool plan_has_quota(const struct plan *plan);
 uint64_t step_number(const struct step *step, int index);

@@ -1,4 +1,12 @@
-import { DEFAULTS, type HostFacts, type Isolation, innermost, messageOf } from '@execfleet/protocol';
+import {
+  DEFAULTS,
+  ExecfleetError,
+  type HostFacts,
+  type Isolation,
+  innermost,
+  messageOf,
+  persistsAll,
+} from '@execfleet/protocol';
 import { CONTROLLERS } from '../cgroup/parent.ts';
 import { launcherBinary } from '../launcher-binary.ts';
 import { NAMESPACES } from '../native/run-in-pool.ts';
@@ -82,7 +90,10 @@ async function openAndProbe(engine: Engine, setup: ContainerSetup, config: Sandb
     ...runnerFor(mapped, isolation),
     isolation,
     warnings,
-    resolve: resolveIn.bind(null, imageView(image, mapped, setup)),
+    async resolve(lookup) {
+      if (persistsAll(lookup.mounts)) throw needsNativeBackEnd('persist', 'keep more than /workspace');
+      return resolveIn(imageView(image, mapped, setup), lookup);
+    },
     async digestProgram(plan) {
       if (!('program' in plan)) return null;
       const { file, realPath } = plan.program;
@@ -92,9 +103,17 @@ async function openAndProbe(engine: Engine, setup: ContainerSetup, config: Sandb
     },
     withMounts: (next) => viewOf(mapMounts(next, links)),
     inWorkspace: (directory) => viewOf({ ...mapped, ...withWorkspace(mapped, directory) }),
+    inImage() {
+      throw needsNativeBackEnd('image', 'run a job in any image but its --sandbox-image');
+    },
     close: () => engine.close(),
   });
   return viewOf(map);
+}
+
+function needsNativeBackEnd(field: string, what: string): ExecfleetError {
+  const message = `the docker back end cannot ${what}; use a worker with --sandbox-type native`;
+  return new ExecfleetError('permission_denied', message, { field });
 }
 
 /** A worker that is not root cannot chown its workspaces, so its jobs run as the worker's own user. */

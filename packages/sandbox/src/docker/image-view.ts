@@ -20,10 +20,10 @@ export function imageView(image: Image, map: ImageMap, { runtime }: ContainerSet
   }
 
   return {
-    async allowlistedFiles(names, searchPath) {
+    async allowlistedFiles({ commands, searchPath }) {
       // One at a time, so that an engine that is down is not started again for every name.
       const files: (FileStats | undefined)[] = [];
-      for (const name of names) files.push(await allowlistedFile(name, searchPath));
+      for (const name of commands) files.push(await allowlistedFile(name, searchPath));
       return files;
     },
     async lstat(mount, path) {

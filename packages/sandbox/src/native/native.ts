@@ -1,20 +1,24 @@
-import { DEFAULTS, type Isolation, type PathResolver } from '@execfleet/protocol';
+import { DEFAULTS, type Isolation, type PathResolver, persistsAll } from '@execfleet/protocol';
 import { NO_CGROUP } from '../cgroup/parent.ts';
 import { choosePlacement } from '../cgroup/placement.ts';
 import { sweepAbandoned } from '../cgroup/sweep.ts';
 import { launcherBinary } from '../launcher-binary.ts';
 import { cgroupWarnings, probe } from '../probe/probe.ts';
 import { remediesFor } from '../probe/remedies.ts';
+import { lastingLayer, prepareChanges } from '../rootfs/changes.ts';
 import { type HostMap, type HostMapConfig, mapHost, withWorkspace } from '../rootfs/host-map.ts';
 import { hostView } from '../rootfs/host-view.ts';
+import { imageFacts, imageView, withImage } from '../rootfs/image-root.ts';
 import { programDigester } from '../rootfs/program-digest.ts';
 import { resolveIn } from '../rootfs/resolve.ts';
 import { runPlan } from '../run/run-plan.ts';
-import type { Sandbox, SandboxConfig } from '../sandbox.ts';
+import type { RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
 import { type Identity, processSteps } from '../steps/process.ts';
 import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
+import { describeIds, identityFor, withProvedRange } from './identity.ts';
 import type { Confinement } from './prewarm.ts';
+import { runRootTask } from './root-task.ts';
 import { runInPool } from './run-in-pool.ts';
 import { Slot } from './slot.ts';
 import { SlotPool } from './slot-pool.ts';
@@ -23,7 +27,7 @@ import { SlotPool } from './slot-pool.ts';
 export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox> {
   const launcher = config.launcherPath ?? (await launcherBinary());
   const map = mapHost(config);
-  const identity = identityFor(config.jobUid ?? DEFAULTS.jobUid);
+  let identity = identityFor(config.jobUid ?? DEFAULTS.jobUid);
   const placement = await choosePlacement(launcher);
 
   let first: Slot | undefined;
@@ -34,8 +38,8 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     await slot.close();
     throw new Error('a new launcher got fewer cgroup controllers than the probe did');
   }, config.onIdleFault);
-  const runnerOn = (mapped: HostMap) => ({
-    ...resolverOf(mapped, first?.landlock === true),
+  const runnerOn = (mapped: HostMap, image?: RootImage) => ({
+    ...resolverOf(mapped, first?.landlock === true, image),
     run: runPlan.bind(null, runInPool(pool, identity, confinementFor(identity, mapped))),
   });
 
@@ -43,16 +47,26 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     const isolation = (await probe(runnerOn(map), remediesFor)).isolation as Isolation;
     const warnings = cgroupWarnings(isolation, config.allowMissingCgroup);
     await sweepAbandoned(first?.cgroupParent ?? NO_CGROUP);
+    identity = await withProvedRange(identity, runnerOn(map));
+    const root = { ...describeIds(identity), run: runRootTask.bind(null, runnerOn) };
     const digest = programDigester(isolation.uid);
-    const viewOf = (mapped: HostMap): Sandbox => ({
-      ...runnerOn(mapped),
-      isolation,
-      warnings,
-      digestProgram: (plan) => digest('program' in plan ? plan.program.file : undefined),
-      withMounts: (next) => viewOf(mapHost(next)),
-      inWorkspace: (directory) => viewOf(withWorkspace(mapped, directory)),
-      close: () => pool.close(),
-    });
+    function viewOf(mapped: HostMap, image?: RootImage): Sandbox {
+      // A prewarmed sandbox serves only the view that it was built for.
+      const inImages = new WeakMap<RootImage, Sandbox>();
+      return {
+        ...runnerOn(mapped, image),
+        ...{ isolation, warnings, root },
+        digestProgram: (plan) => digest('program' in plan ? plan.program.file : undefined),
+        withMounts: (next) => viewOf(mapHost(next)),
+        inWorkspace: (directory, changes) => viewOf(withWorkspace(mapped, directory, changes), image),
+        inImage(next) {
+          const view = inImages.get(next) ?? viewOf(withImage(mapped, next), next);
+          inImages.set(next, view);
+          return view;
+        },
+        close: () => pool.close(),
+      };
+    }
     return viewOf(map);
   } catch (error) {
     await pool.close();
@@ -62,8 +76,9 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
 
 function confinementFor(identity: Identity, map: HostMap): Confinement {
   return {
-    common: (plan) => commonRootSteps(plan, map, identity.id),
-    own: (plan, controllers) => [...ownRootSteps(plan, map, identity.id), ...processSteps(plan, identity, controllers)],
+    prepareHost: (plan) => prepareChanges(map, plan),
+    common: (plan) => commonRootSteps(plan, map, identity),
+    own: (plan, controllers) => [...ownRootSteps(plan, map, identity), ...processSteps(plan, identity, controllers)],
   };
 }
 
@@ -72,11 +87,14 @@ export function hostResolver(config: HostMapConfig): PathResolver {
   return resolverOf(mapHost(config), true);
 }
 
-function resolverOf(map: HostMap, landlock: boolean): PathResolver {
-  return { host: { links: map.links, landlock, cpus: hostCpus() }, resolve: resolveIn.bind(null, hostView(map)) };
-}
-
-function identityFor(id: number): Identity {
-  const [uid = 0, gid = 0] = [process.geteuid?.(), process.getegid?.()];
-  return uid === 0 ? { id } : { id, hostUser: { uid, gid } };
+function resolverOf(map: HostMap, landlock: boolean, image?: RootImage): PathResolver {
+  const host = { links: map.links, landlock, cpus: hostCpus() };
+  if (!image) return { host, resolve: resolveIn.bind(null, hostView(map)) };
+  return {
+    host: { ...host, ...imageFacts(image) },
+    async resolve(lookup) {
+      const layer = persistsAll(lookup.mounts) ? lastingLayer(map, image) : undefined;
+      return resolveIn(imageView(map, image.rootfs, layer && `${layer}/upper`), lookup);
+    },
+  };
 }

@@ -9,8 +9,10 @@ const MAX_AGE_MS = 2000;
 /** Building a sandbox takes a core for milliseconds, so it is delayed to let the last job's result go out first. */
 const PREWARM_DELAY_MS = 2;
 
-/** The steps for everything but the cgroup and the command. Those of `common` depend on the mounts and the number of cores alone. */
+/** The steps for everything but the cgroup and the command. Those of `common` depend on little but the mounts. */
 export interface Confinement {
+  /** Makes the directories on the host that the steps will need. */
+  prepareHost(plan: SandboxPlan): void;
   common(plan: SandboxPlan): Step[];
   own(plan: SandboxPlan, controllers: readonly string[]): Step[];
 }
@@ -104,7 +106,9 @@ export class Prewarmer {
     return this.#lastSubjects[0] === this.#lastSubjects[1];
   }
 
-  #canBeBuiltAhead({ mounts, egress, dockerSocket }: SandboxPlan): boolean {
+  #canBeBuiltAhead({ mounts, egress, dockerSocket, isRoot }: SandboxPlan): boolean {
+    // A copy of a template shares its root with the other copies.
+    if (isRoot) return false;
     // Jobs change host directories and workspaces, so those are looked at when the job that mounts them starts.
     if (mounts.some(({ kind }) => kind === 'host' || kind === 'workspace')) return false;
     // Listeners are served under one job's rules. Without the pids controller, the rlimit on processes would count the
@@ -182,7 +186,7 @@ const keys = new WeakMap<SandboxPlan, { mounts: string; shape: string }>();
 function keysOf(plan: SandboxPlan): { mounts: string; shape: string } {
   let found = keys.get(plan);
   if (!found) {
-    const mounts = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus)]);
+    const mounts = JSON.stringify([plan.mounts, plan.image, plan.isRoot, Math.ceil(plan.limits.cpus)]);
     found = { mounts, shape: mounts + JSON.stringify([plan.limits, plan.removableIn, plan.egress, plan.dockerSocket]) };
     keys.set(plan, found);
   }

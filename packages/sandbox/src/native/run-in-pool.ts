@@ -12,6 +12,7 @@ export const NAMESPACES = ['pid', 'mount', 'ipc', 'uts', 'network', 'cgroup'];
 export function runInPool(pool: SlotPool, identity: Identity, confinement: Confinement): RunInSandbox {
   return async (request, io) => {
     const { plan } = request;
+    confinement.prepareHost(plan);
     const slot = await pool.take(plan);
     try {
       const done = await slot.withSandbox(plan, { ...io, confinement }, (session) => runInLauncher(session, request));
@@ -28,11 +29,13 @@ export function runInPool(pool: SlotPool, identity: Identity, confinement: Confi
 function isolationOf({ cgroupParent }: Slot, { id, hostUser }: Identity, plan: SandboxPlan): Isolation {
   return {
     backend: 'native',
-    namespaces: hostUser ? ['user', ...NAMESPACES] : NAMESPACES,
+    namespaces: hostUser || plan.isRoot ? ['user', ...NAMESPACES] : NAMESPACES,
     cgroup: cgroupParent.version,
     controllers: cgroupParent.controllers,
     seccomp: true,
     landlock: plan.removableIn !== undefined,
     uid: hostUser?.uid ?? id,
+    user: plan.isRoot ? 'root' : undefined,
+    image: plan.image?.name,
   };
 }

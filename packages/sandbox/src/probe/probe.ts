@@ -33,7 +33,7 @@ const EVIDENCE = {
 /** The layers of isolation that the probe has confirmed from inside a sandbox. */
 export const PROBED_LAYERS = Object.keys(EVIDENCE);
 
-type Probed = Pick<Sandbox, 'host' | 'run'>;
+export type Probed = Pick<Sandbox, 'host' | 'run'>;
 
 /**
  * Runs a sandbox and throws, with remedies, unless it shows every layer of isolation. `more` is extra shell code to run
@@ -87,11 +87,12 @@ export async function probeMemoryLimit(sandbox: Probed): Promise<Run['outcome']>
   return (await runProbePlan(sandbox, planOf(sandbox.host, USE_64_MIB, { memoryBytes: 16 * MIB }))).outcome;
 }
 
-function runProbePlan({ run }: Probed, plan: CommandPlan): Promise<Run> {
+export function runProbePlan({ run }: Probed, plan: CommandPlan): Promise<Run> {
   return run(plan, new Lease(10 * DEFAULT_LIMITS.timeoutMs), { audit: async () => {} });
 }
 
-function planOf({ links }: HostFacts, script: string, limits: Partial<Limits> = {}): CommandPlan {
+/** For a script of the fleet's own, which needs no token. */
+export function planOf({ links }: HostFacts, script: string, limits: Partial<Limits> = {}): CommandPlan {
   const system = SYSTEM_DIRECTORIES.filter((path) => !links.has(path));
   return {
     kind: 'argv',

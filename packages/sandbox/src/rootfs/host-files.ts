@@ -9,6 +9,7 @@ import {
   realpathSync,
   statSync,
 } from 'node:fs';
+import { FIXED_PATH } from '@execfleet/protocol';
 
 export type FileStats = Pick<BigIntStats, 'dev' | 'ino' | 'mode' | 'ctimeNs'>;
 
@@ -39,6 +40,15 @@ export function readWords(file: string): string[] {
 export function isProgram<File extends FileStats>(file: File | undefined): file is File {
   const mode = Number(file?.mode ?? 0);
   return (mode & constants.S_IFMT) === constants.S_IFREG && (mode & 0o111) !== 0;
+}
+
+/** The real path of a program on this process's own PATH. */
+export function findProgram(name: string): string | undefined {
+  const paths = (process.env.PATH ?? '').split(':').concat(FIXED_PATH);
+  const found = paths
+    .map((directory) => `${directory}/${name}`)
+    .find((path) => path[0] === '/' && isProgram(tryStat(path)));
+  return found && tryRealpath(found);
 }
 
 function orUndefined<Value>(read: () => Value): Value | undefined {

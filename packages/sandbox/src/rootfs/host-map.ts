@@ -6,6 +6,7 @@ import {
   type Mount,
   quote,
   SYSTEM_DIRECTORIES,
+  TMP,
   WORKSPACE,
 } from '@execfleet/protocol';
 import { tryLstat, tryRealpath } from './host-files.ts';
@@ -30,21 +31,31 @@ export interface HostMap {
   hidden: HiddenEntry[];
   /** The policy's system paths, each with its links followed. */
   systemPaths: { path: string; source: string }[];
+  /** Set if the system directories are an image's. */
+  rootfs?: string;
+  /** Where the job's workspace keeps what lasts outside /workspace. */
+  changes?: string;
   /** Undefined for scratch space, for what is hidden, and for what can be reached only through a link. */
   sourceOf(mount: Mount): string | undefined;
   isHidden(hostPath: string): boolean;
 }
 
 /** Workspaces are stored among the fleet's hidden files, so the job's own workspace is exempted from hiding. */
-export function withWorkspace(map: HostMap, directory: string): HostMap {
+export function withWorkspace(map: HostMap, directory: string, changes?: string): HostMap {
+  const lasting = new Map([[WORKSPACE, directory], ...(changes ? [[TMP, lastingTmp(changes)] as const] : [])]);
   return {
     ...map,
-    isHidden: (hostPath) => !contains(directory, hostPath) && map.isHidden(hostPath),
-    sourceOf: (mount) =>
-      mount.kind === 'workspace'
-        ? unlessBehindLink(directory + mount.path.slice(WORKSPACE.length))
-        : map.sourceOf(mount),
+    changes,
+    isHidden: (hostPath) => ![...lasting.values()].some((own) => contains(own, hostPath)) && map.isHidden(hostPath),
+    sourceOf(mount) {
+      const source = mount.kind === 'workspace' && lasting.get(mount.area);
+      return source ? unlessBehindLink(source + mount.path.slice(mount.area.length)) : map.sourceOf(mount);
+    },
   };
+}
+
+export function lastingTmp(changes: string): string {
+  return `${changes}/tmp`;
 }
 
 /**
@@ -91,7 +102,7 @@ function mapSystemPath(path: string, hidden: HiddenEntry[]): { path: string; sou
   });
 }
 
-function unlessBehindLink(source: string): string | undefined {
+export function unlessBehindLink(source: string): string | undefined {
   const parent = posix.dirname(source);
   return parent === '/' || tryRealpath(parent) === parent ? source : undefined;
 }

@@ -10,8 +10,8 @@ const fileAt = ttlCache(tryStat);
 /** Looks at nothing on the host that the job could not see. */
 export function hostView(map: HostMap): FileView {
   return {
-    allowlistedFiles: (names, searchPath) =>
-      names.map((name) => pathsFor(name, searchPath).map(fileAt).find(isProgram)),
+    allowlistedFiles: ({ commands, searchPath }) =>
+      commands.map((name) => pathsFor(name, searchPath).map(fileAt).find(isProgram)),
     lstat(mount, path) {
       const hostPath = hostPathOf(map, mount, path);
       const entry = hostPath ? tryLstat(hostPath) : undefined;
@@ -29,8 +29,8 @@ function hostPathOf(map: HostMap, mount: Mount | undefined, path: string): strin
   return hostPath && !map.isHidden(hostPath) ? hostPath : undefined;
 }
 
-function systemFile({ systemPaths }: HostMap, path: string): string | undefined {
+function systemFile({ systemPaths, rootfs }: HostMap, path: string): string | undefined {
   const added = innermost(systemPaths, path);
   if (added) return added.source + path.slice(added.path.length);
-  return builtInSystemPaths('').some((shared) => contains(shared, path)) ? path : undefined;
+  return !rootfs && builtInSystemPaths('').some((shared) => contains(shared, path)) ? path : undefined;
 }

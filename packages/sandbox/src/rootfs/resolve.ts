@@ -28,10 +28,7 @@ export interface FileView {
   /** `path` has no link in it before its last name, and lies in `mount`. */
   lstat(mount: Mount | undefined, path: string): PathEntry | Promise<PathEntry>;
   /** The file that each of the allowlist's names stands for. */
-  allowlistedFiles(
-    names: string[],
-    searchPath: string[],
-  ): (FileStats | undefined)[] | Promise<(FileStats | undefined)[]>;
+  allowlistedFiles(lookup: Lookup): (FileStats | undefined)[] | Promise<(FileStats | undefined)[]>;
 }
 
 interface WalkResult extends PathEntry {
@@ -42,13 +39,13 @@ interface WalkResult extends PathEntry {
 
 /** Resolves paths as the job would. */
 export async function resolveIn(view: FileView, lookup: Lookup): Promise<Resolution> {
-  const { mounts, program, searchPath, cwd, commands } = lookup;
+  const { mounts, program, cwd, commands } = lookup;
   const path = program.startsWith('/') ? program : await search(view, lookup);
   const { realPath, hostPath, entry, changeable } = await walk(view, mounts, path);
 
   const resolved: ResolvedProgram = { path: changeable ? realPath : path, realPath };
   if (entry && hostPath) resolved.file = { hostPath, device: entry.dev, inode: entry.ino, changedNs: entry.ctimeNs };
-  const allowlisted = entry ? await view.allowlistedFiles(commands, searchPath) : [];
+  const allowlisted = entry ? await view.allowlistedFiles(lookup) : [];
   return {
     program: resolved,
     realCwd: (await walk(view, mounts, cwd)).realPath,

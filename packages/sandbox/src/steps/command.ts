@@ -1,11 +1,13 @@
-import { type CommandPlan, JOB_BOUNDS, withoutSplitCharacter } from '@execfleet/protocol';
+import { type CommandPlan, innermost, JOB_BOUNDS, withoutSplitCharacter } from '@execfleet/protocol';
 import { cpuDeadlineUs } from '../cgroup/parent.ts';
 import type { Step } from '../launcher/wire.ts';
 
 /** The steps that start a job in a prepared sandbox. */
 export function commandSteps(plan: CommandPlan, usedBytes: number): Step[] {
   const { program, limits, quotaBytes } = plan;
-  const { file } = program;
+  // An overlay gives its files numbers of its own. No other job can change them, so there is nothing to check.
+  const mayBeOnOverlay = plan.image && (innermost(plan.mounts, program.realPath)?.kind ?? 'system') === 'system';
+  const file = mayBeOnOverlay ? undefined : program.file;
   return [
     ['program', program.path],
     ...(file ? [['same-file', file.device, file.inode, file.changedNs] satisfies Step] : []),

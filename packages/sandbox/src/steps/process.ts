@@ -3,16 +3,35 @@ import type { Step } from '../launcher/wire.ts';
 
 const UNLIMITED = 2n ** 64n - 1n;
 
-/** Who a job runs as. `hostUser` is set when the worker is not root, and so needs a user namespace. */
+/** Who a job runs as. launcher/isolation/id_maps.h shows how the ids are mapped. */
 export interface Identity {
   id: number;
+  /** Set when the worker is not root, and so needs a user namespace. */
   hostUser?: { uid: number; gid: number };
+  /** The worker is root, and not only of a user namespace. */
+  isHostRoot?: boolean;
+  /** The ids for a root job's other users, or else why there are none. */
+  range?: {
+    first: number;
+    count: number;
+    subordinate?: { newuidmap: string; firstUid: number; newgidmap: string; firstGid: number };
+  };
+  whySingleUser?: string;
+}
+
+/** For a root job, and for any job whose workspace may hold files of the users that a root job had. */
+export function idRangeSteps({ range }: Identity): Step[] {
+  if (!range) return [];
+  const steps: Step[] = [['id-range', range.first, range.count]];
+  const own = range.subordinate;
+  return own ? [...steps, ['map-range', own.newuidmap, own.firstUid, own.newgidmap, own.firstGid]] : steps;
 }
 
 /** The steps that confine the job's process, apart from its root and its cgroup. */
 export function processSteps(plan: SandboxPlan, { id, hostUser }: Identity, controllers: readonly string[]): Step[] {
   return [
     ...(hostUser ? [['map-user', hostUser.uid, hostUser.gid] satisfies Step] : []),
+    ...(plan.isRoot ? [['become-root'] satisfies Step] : []),
     ['identity', id, id],
     ['hostname', HOSTNAME],
     ...(plan.removableIn ?? []).map((path): Step => ['removable', path]),

@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import {
   byteSize,
   CONNECTION_TIME_RANGE,
@@ -7,11 +8,13 @@ import {
   fraction,
   GIB,
   hostEntrySchema,
+  imageSourceSchema,
   LIMIT_RANGES,
   labelListSchema,
   messageOf,
   namespaceSchema,
   PORT_RANGE,
+  parseImageSource,
   quote,
   TOOL_NAMES,
   WORKER_RANGES,
@@ -60,6 +63,21 @@ const sandboxTypeSchema = lowerCase.transform((type, context): 'native' | 'docke
   return z.NEVER;
 });
 
+/** From a repeated flag, or with colons between them as on a PATH. */
+const directoryListSchema = z.union([text, z.array(text)]).transform((given) =>
+  [given].flat().flatMap((list) =>
+    list
+      .split(':')
+      .filter(Boolean)
+      .map((path) => resolve(path)),
+  ),
+);
+
+function withAbsolutePath(source: string): string {
+  const { transport, path, tag } = parseImageSource(source);
+  return path === undefined ? source : `${transport}:${resolve(path)}${tag}`;
+}
+
 /** Each is also a flag (`--redis-url`) and a variable (`EXECFLEET_REDIS_URL`). */
 export const SETTINGS = {
   url: httpUrlSchema,
@@ -70,6 +88,10 @@ export const SETTINGS = {
   hostsFile: text,
   memoryLimit: byteSize(LIMIT_RANGES.memoryBytes),
   cpuLimit: fraction(LIMIT_RANGES.cpus),
+  image: imageSourceSchema.transform(withAbsolutePath),
+  toolchain: directoryListSchema,
+  imageDir: text,
+  imageCache: byteSize(WORKER_RANGES.imageCacheBytes),
   publicKeys: text,
   signingKey: text,
   verifierUrl: httpUrlSchema,
@@ -119,6 +141,7 @@ export const PATH_SETTINGS: readonly SettingName[] = [
   'signingKey',
   'workerKey',
   'dataDir',
+  'imageDir',
   'workerPublicKeys',
   'notaryDir',
   'notaryKey',

@@ -1,4 +1,5 @@
-import { join, resolve } from 'node:path';
+import { homedir } from 'node:os';
+import { isAbsolute, join, resolve } from 'node:path';
 import { keyFiles } from '@execfleet/policy/tokens';
 import { DEFAULT_NAMESPACE, DEFAULTS, ExecfleetError, tryParse } from '@execfleet/protocol';
 import type { z } from 'zod';
@@ -55,6 +56,17 @@ export function workerKeyDirectory(dir: string): string {
 
 export function nodesDirectory(dir: string): string {
   return join(dir, 'nodes');
+}
+
+/** Beside the workspaces if those have a directory of their own, since a service's state directory may be read-only. */
+export function imageDirectory({ dir, dataDir, imageDir }: Pick<Settings, 'dir' | 'dataDir' | 'imageDir'>): string {
+  return imageDir ?? join(dataDir ?? dir, 'images');
+}
+
+/** For a temporary fleet, whose images are worth keeping for the next. */
+export function usersImageDirectory(): string {
+  const given = process.env.XDG_CACHE_HOME ?? '';
+  return join(isAbsolute(given) ? given : join(homedir(), '.cache'), 'execfleet/images');
 }
 
 export function envFileIn(dir: string): string {

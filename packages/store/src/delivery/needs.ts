@@ -10,10 +10,14 @@ import {
   type WorkerStatus,
 } from '@execfleet/protocol';
 
+/** Neither can be an image's name. */
+const [DEFAULT_IMAGE, NO_IMAGE] = ['(default)', '(none)'];
+
 /** What a worker's policy gives it, beyond what its status shows. */
 export interface WorkerResources {
   mounts: string[];
   secrets: string[];
+  defaultImage?: string;
 }
 
 /** `json` is the job as text. A job that mentions a granted path is the likeliest to use the mounts there. */
@@ -22,16 +26,27 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
   const grants = seesMounts ? fs.map(({ prefix }) => prefix).filter(canReachMounts) : [];
   return JSON.stringify({
     labels: listLabels(job.requires),
-    features: listFeatures(Object.values(job.secrets ?? {}), job.workspace !== undefined),
+    features: listFeatures(
+      Object.values(job.secrets ?? {}),
+      job.image ? [job.image] : [],
+      job.workspace && (job.persist ?? 'workspace'),
+    ),
+    image: job.http || job.operation ? NO_IMAGE : job.image,
     grantsNamed: grants.filter((prefix) => json.includes(prefix)),
     grants,
   });
 }
 
-export function profileOf({ id, node, labels, memoryBytes = 0 }: WorkerStatus, resources?: WorkerResources): string {
-  const { mounts = [], secrets = [] } = resources ?? {};
-  const features = listFeatures(secrets, node !== undefined);
-  return JSON.stringify({ id, node, labels: listLabels(labels), features, memoryBytes, mounts });
+export function profileOf(status: WorkerStatus, resources?: WorkerResources): string {
+  const { id, node, labels, images = {}, memoryBytes = 0, isolation } = status;
+  const { mounts = [], secrets = [], defaultImage } = resources ?? {};
+  const features = listFeatures(
+    secrets,
+    Object.keys(images),
+    node && (isolation.backend === 'docker' ? 'workspace' : 'all'),
+  );
+  const states = { ...images, [DEFAULT_IMAGE]: defaultImage === undefined ? 'ready' : images[defaultImage] };
+  return JSON.stringify({ id, node, labels: listLabels(labels), features, images: states, memoryBytes, mounts });
 }
 
 function canReachMounts(prefix: string): boolean {
@@ -44,6 +59,11 @@ function listLabels(labels: Labels = {}): string[] {
     .sort();
 }
 
-function listFeatures(secrets: string[], hasWorkspaces: boolean): string[] {
-  return [...secrets.map((name) => `secret ${name}`).sort(), ...(hasWorkspaces ? ['workspaces'] : [])];
+function listFeatures(secrets: string[], images: string[], persist: string | undefined): string[] {
+  return [
+    ...secrets.map((name) => `secret ${name}`).sort(),
+    ...images.map((name) => `image ${name}`),
+    ...(persist ? ['workspaces'] : []),
+    ...(persist === 'all' ? ['persist all'] : []),
+  ];
 }

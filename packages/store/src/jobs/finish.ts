@@ -72,6 +72,7 @@ export async function finish(
   const finished = canonicalJson({
     ...event,
     ...origins,
+    imageSha256: digests.image,
     exitCode,
     signal,
     usage,

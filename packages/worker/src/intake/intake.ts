@@ -15,7 +15,7 @@ const STALLED_MS = 15_000;
 export type Intake = ReturnType<typeof startIntake>;
 
 export function startIntake(context: WorkerContext) {
-  const { id: worker, store, capacity, running, log, draining } = context;
+  const { id: worker, store, capacity, images, running, log, draining } = context;
   const inHand = new Map<string, Promise<void>>();
   const readers = new Map<string, AbortController>();
   const warn = throttleErrors((reason) => draining.aborted || log.warn({ reason }, 'queue error'));
@@ -40,6 +40,7 @@ export function startIntake(context: WorkerContext) {
       .finally(() => {
         inHand.delete(id);
         running.delete(id);
+        images.release(id);
         capacity.release(id);
         if (!following || take(following.id, following.record)) return;
         if (following.record?.releasedTo) void store.enqueue([[following.id, following.record.releasedTo]]);

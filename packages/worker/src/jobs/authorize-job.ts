@@ -1,5 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { checkAgainstToken, imageFor } from '@execfleet/policy';
 import {
+  type Claims,
   digestOf,
   ExecfleetError,
   formatBytes,
@@ -22,7 +24,7 @@ import { loadJob } from './load-job.ts';
 /** A longer job is parsed, digested and audited in a turn of the event loop each. */
 const LONG_JOB_CHARACTERS = 64 * KIB;
 
-/** The job went elsewhere, or the worker began to drain, before the shell guard had got to it. This is no fault. */
+/** The job's image is being pulled, or the job went elsewhere or the worker began to drain meanwhile. This is no fault. */
 export class AuthorizationAbandoned extends Error {}
 
 /** Trusts nothing that the producer checked. Whatever goes wrong, expected or not, is a denial. */
@@ -68,7 +70,8 @@ async function decide(worker: WorkerContext, known: JobContext) {
   }
 
   const workspace = findWorkspace(worker, record);
-  const view = workspace ? rules.sandbox.inWorkspace(workspace.directory) : rules.sandbox;
+  const sandbox = await sandboxFor(worker, known, job, claims);
+  const view = workspace ? sandbox.inWorkspace(workspace.directory, workspace.changes) : sandbox;
   const verdict = await worker.authorizer.authorize(job, claims, rules.policy, view, () =>
     isStillToRun(worker, record.id),
   );
@@ -76,7 +79,18 @@ async function decide(worker: WorkerContext, known: JobContext) {
   if (!verdict.allowed) return verdict;
   if (hasVanished(worker, record, job, workspace)) throw workspaceLost(job.workspace ?? '', 'missing');
   checkMemory(verdict.plan.limits.memoryBytes, worker.capacity.budgetBytes);
-  return { ...verdict, job, claims, workspace };
+  return { ...verdict, job, claims, sandbox, workspace };
+}
+
+/** A job whose image is being pulled goes back to Redis, which has it wait without a slot. */
+async function sandboxFor({ images }: WorkerContext, { record, rules }: JobContext, job: Job, claims: Claims) {
+  // First, so that a job that will be denied starts no pull.
+  if (job.image ?? rules.policy.defaultImage) checkAgainstToken(job, claims);
+  const name = imageFor(job, claims, rules.policy);
+  if (name === undefined) return rules.sandbox;
+  const image = await images.take(name, rules.policy.images.get(name)?.source ?? '', record.id);
+  if (!image) throw new AuthorizationAbandoned();
+  return rules.sandbox.inImage(image);
 }
 
 function denialFor({ draining, log }: WorkerContext, { id }: JobRecord, error: unknown): JobError {

@@ -9,6 +9,7 @@ import {
   kindOf,
   type Plan,
   type Provenance,
+  type SandboxPlan,
   type StoredResult,
 } from '@execfleet/protocol';
 import type { Run } from '@execfleet/sandbox';
@@ -30,16 +31,21 @@ export function dispatchAudit(allowed: AllowedJob, programSha256: string | null)
     limits: plan.limits,
     program: programOf(plan),
     programSha256,
+    image: imageOf(plan)?.name,
+    imageSha256: imageOf(plan)?.sha256,
   };
+}
+
+/** A workspace whose files have gone, or an image that cannot be pulled, is no refusal. */
+export function isFleetsFault({ error: { code, field } }: DeniedJob): boolean {
+  return code === 'workspace_lost' || (code === 'sandbox_unavailable' && field === 'image');
 }
 
 export function denialResult(denied: DeniedJob): StoredResult {
   const result = deniedResult(denied.record, denied.error);
-  // A workspace whose files have gone is the fleet's fault, and no refusal.
-  const isFault = denied.error.code === 'workspace_lost' && result.outcome === 'denied';
   return {
     ...result,
-    outcome: isFault ? 'failed' : result.outcome,
+    outcome: isFleetsFault(denied) && result.outcome === 'denied' ? 'failed' : result.outcome,
     provenance: provenanceOf(denied, result.provenance),
   };
 }
@@ -89,9 +95,19 @@ export function runResult(
       isolation: run.isolation,
       workspace: name && node ? { name, node, bytes: run.workspaceBytes ?? null } : undefined,
       secrets: secrets && [...new Set(Object.values(secrets))].sort(),
-      sha256: { ...provenance.sha256, program: programSha256, stdout: stdout.sha256, stderr: stderr.sha256 },
+      sha256: {
+        ...provenance.sha256,
+        program: programSha256,
+        image: imageOf(plan)?.sha256,
+        stdout: stdout.sha256,
+        stderr: stderr.sha256,
+      },
     },
   };
+}
+
+function imageOf(plan: Plan): SandboxPlan['image'] {
+  return plan.kind === 'http' ? undefined : plan.image;
 }
 
 function programOf(plan: Plan): string | null {
@@ -119,7 +135,10 @@ function argsAudit(job: Job, policy: Policy): object {
     cwd: job.cwd ?? null,
     env: Object.keys(job.env ?? {}),
     ...(job.http && { headers: Object.keys(job.http.headers ?? {}) }),
+    image: job.image,
+    user: job.user,
     workspace: job.workspace,
+    persist: job.persist,
     requires: job.requires,
     // A name that the policy does not know may be a value that was put there by mistake.
     secrets:

@@ -46,7 +46,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
 
   const files = store.filesWriter(attempt);
   const directory = job.workspace && (workspace?.directory ?? workspaces?.emptyDirectory);
-  const sandbox = directory ? rules.sandbox.inWorkspace(directory) : rules.sandbox;
+  const sandbox = directory ? allowed.sandbox.inWorkspace(directory, workspace?.changes) : allowed.sandbox;
   // A file that an earlier job wrote may hold a secret that this job was not given.
   const toMask = workspace?.secrets ?? Object.values(job.secrets ?? {});
   const run = await sandbox.run(withSecrets(allowed), attempt.lease, {

@@ -4,7 +4,7 @@ import type { Run } from '@execfleet/sandbox';
 import { type FinishOptions, hasFiles, type Store } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
 import type { AllowedJob, Delivery, DeniedJob, JobContext, RunningJob, WorkerContext } from '../context.ts';
-import { denialAudit, denialResult, runResult } from './build-result.ts';
+import { denialAudit, denialResult, isFleetsFault, runResult } from './build-result.ts';
 import { generationOf } from './execute.ts';
 import { describeEnding } from './tracing.ts';
 
@@ -34,8 +34,7 @@ export async function storeResult(
 
 export async function storeDenial(context: WorkerContext, job: DeniedJob): Promise<void> {
   const result = denialResult(job);
-  const cause =
-    job.error.code === 'workspace_lost' ? undefined : { kind: 'tool.call.denied', payload: denialAudit(job) };
+  const cause = isFleetsFault(job) ? undefined : { kind: 'tool.call.denied', payload: denialAudit(job) };
   await finish(context, job, result, { how: 'unstarted', deniedBy: context.id, cause });
 }
 

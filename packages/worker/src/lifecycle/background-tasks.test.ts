@@ -11,9 +11,10 @@ const redis = useRedis();
 function startTasks(store) {
   const context = {
     ...{ id: 'w', labels: {}, leaseMs: 60_000, log: console, running: new Map(), store },
+    images: Object.assign(new EventEmitter(), { async maintain() {} }),
     capacity: new Capacity(1, 2 ** 30, 2 ** 20),
     draining: new AbortController().signal,
-    rules: { policy: { queue: {}, mounts: [] }, secrets: new Map(), sandbox: { isolation } },
+    rules: { policy: { queue: {}, mounts: [], images: new Map() }, secrets: new Map(), sandbox: { isolation } },
   };
   return startBackgroundTasks(context, { isFlowing: () => true, readPools() {}, take() {} });
 }

@@ -11,7 +11,7 @@ const OUT_OF_TOUCH_MS = 4 * EVERY_MS;
 
 /** A worker's background work, in tasks of their own so that nothing holds up the renewal of leases. */
 export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
-  const { store, log, leaseMs, running, capacity, draining } = context;
+  const { store, log, leaseMs, running, capacity, images, draining } = context;
   const everyMs = Math.min(EVERY_MS, leaseMs / 5);
   const onError = throttleErrors((reason) => log.error({ reason }, 'a background task failed'));
   let offeredSlots = 0;
@@ -50,9 +50,11 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   const others = [
     startPeriodicTask(everyMs, repair, onError),
     startSweeping(store, onError),
+    startPeriodicTask(RECONCILE_EVERY * everyMs, () => images.maintain(), onError),
     startPeriodicTask(RECONCILE_EVERY * everyMs, () => reconcileWorkspaces(context), onError),
   ];
   store.onPoolsChange(heartbeat.runSoon);
+  images.on('change', heartbeat.runSoon);
   store.onStop((id) => (id === undefined || running.has(id)) && renewing.runSoon());
   capacity.on('change', () => slotsOf(context) !== offeredSlots && heartbeat.runSoon());
   draining.addEventListener('abort', heartbeat.runSoon);
@@ -72,12 +74,17 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
 
 export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowing: boolean): Promise<string[]> {
   const { id, labels, store, running, capacity, rules, draining, workspaces } = context;
+  const images = rules.policy.images.size > 0 ? context.images.states() : undefined;
   const status = {
-    ...{ id, node: workspaces?.node, labels, slots: slotsOf(context), running: running.size },
+    ...{ id, node: workspaces?.node, labels, images, slots: slotsOf(context), running: running.size },
     ...{ memoryBytes: capacity.budgetBytes, ready: isFlowing && !draining.aborted, isolation: rules.sandbox.isolation },
   };
   const mounts = rules.policy.mounts.map(({ path }) => path);
-  return store.heartbeat(status, presentMs, { mounts, secrets: [...rules.secrets.keys()] });
+  return store.heartbeat(status, presentMs, {
+    mounts,
+    secrets: [...rules.secrets.keys()],
+    defaultImage: rules.policy.defaultImage,
+  });
 }
 
 function slotsOf({ draining, running, capacity }: WorkerContext): number {

@@ -1,10 +1,11 @@
-// A node's workspaces: GENERATION/about.json, and beside it GENERATION/files, which jobs see as /workspace.
+// A node's workspaces: GENERATION/about.json, GENERATION/files, which jobs see as /workspace, and
+// GENERATION/changes for what lasts outside that.
 import { randomUUID } from 'node:crypto';
-import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { isNewerFormat, messageOf, newerFormat } from '@execfleet/protocol';
 import { replaceFile } from '@execfleet/runtime';
-import { removeTree } from '@execfleet/sandbox';
+import { removeTree, type Sandbox } from '@execfleet/sandbox';
 import type { WorkspaceIdentity } from '@execfleet/store';
 import type { Logger } from 'pino';
 import { z } from 'zod';
@@ -23,6 +24,7 @@ const aboutSchema = z.object({
 
 export interface Workspace extends WorkspaceIdentity {
   directory: string;
+  changes: string;
   secrets: string[];
   /** As last measured. */
   usedBytes?: number;
@@ -36,16 +38,16 @@ export class WorkspaceDisk {
   readonly emptyDirectory: string;
   readonly #root: string;
   readonly #namespace: string;
-  readonly #jobUid: number;
+  readonly #sandbox: Pick<Sandbox, 'isolation' | 'root'>;
   readonly #log: Logger;
   readonly #workspaces = new Map<string, Workspace>();
 
-  constructor(node: WorkspaceNode, namespace: string, jobUid: number, log: Logger) {
+  constructor(node: WorkspaceNode, namespace: string, sandbox: Pick<Sandbox, 'isolation' | 'root'>, log: Logger) {
     this.node = node.id;
     this.emptyDirectory = join(node.directory, 'empty');
     this.#root = join(node.directory, 'workspaces');
     this.#namespace = namespace;
-    this.#jobUid = jobUid;
+    this.#sandbox = sandbox;
     this.#log = log;
     for (const entry of readdirSync(this.#root)) {
       if (entry.endsWith(DISCARDED) || isHalfMade(join(this.#root, entry))) void this.#erase(join(this.#root, entry));
@@ -71,14 +73,11 @@ export class WorkspaceDisk {
     // The generation may come from Redis, and must not lead anywhere else.
     const home = join(this.#root, z.uuid().parse(identity.generation));
     const draft = join(this.#root, randomUUID() + DISCARDED);
-    const workspace = { ...identity, directory: join(home, 'files'), secrets: [], usedBytes: 0 };
+    const workspace = { ...identity, ...placesIn(home), secrets: [], usedBytes: 0 };
     try {
       mkdirSync(join(draft, 'files'), { recursive: true });
-      chownSync(
-        join(draft, 'files'),
-        this.#jobUid,
-        process.geteuid?.() === 0 ? this.#jobUid : (process.getegid?.() ?? -1),
-      );
+      const { uid } = this.#sandbox.isolation;
+      chownSync(join(draft, 'files'), uid, process.geteuid?.() === 0 ? uid : (process.getegid?.() ?? -1));
       this.#save(workspace, draft);
       renameSync(draft, home);
     } catch (error) {
@@ -97,8 +96,8 @@ export class WorkspaceDisk {
 
   /** For a job that is about to start with these secrets. */
   open(workspace: Workspace, secrets: string[]): void {
-    // An earlier job may have removed the directory's permissions.
-    chmodSync(workspace.directory, 0o755);
+    // An earlier job may have removed the directory's permissions. If root gave it away, the sandbox takes it back.
+    if (statSync(workspace.directory).uid === this.#sandbox.isolation.uid) chmodSync(workspace.directory, 0o755);
     if (secrets.every((name) => workspace.secrets.includes(name))) return;
     const known = [...new Set([...workspace.secrets, ...secrets])];
     this.#save({ ...workspace, secrets: known });
@@ -115,7 +114,7 @@ export class WorkspaceDisk {
   }
 
   #erase(directory: string): Promise<void> {
-    return removeTree(directory).catch((error: unknown) =>
+    return removeTree(directory, this.#sandbox.root).catch((error: unknown) =>
       this.#log.error({ directory, reason: messageOf(error) }, "could not remove a workspace's files"),
     );
   }
@@ -131,7 +130,7 @@ export class WorkspaceDisk {
     try {
       about = JSON.parse(readFileSync(join(home, 'about.json'), 'utf8'));
       const { namespace, subject, name, secrets } = aboutSchema.parse(about);
-      const workspace = { subject, name, generation, secrets, directory: join(home, 'files') };
+      const workspace = { subject, name, generation, secrets, ...placesIn(home) };
       if (namespace !== this.#namespace) return;
       this.#workspaces.set(generation, workspace);
       this.isIntact(workspace);
@@ -141,6 +140,10 @@ export class WorkspaceDisk {
       this.#log.warn({ directory: home }, 'this is not a workspace, and it is left alone');
     }
   }
+}
+
+function placesIn(home: string): Pick<Workspace, 'directory' | 'changes'> {
+  return { directory: join(home, 'files'), changes: join(home, 'changes') };
 }
 
 /** An earlier version made a workspace in place, and could be cut short before any job had written to it. */

@@ -4,6 +4,7 @@ import {
   capabilitySchema,
   ExecfleetError,
   type Grant,
+  nameSchema,
   parseOrThrow,
   quote,
   roleSchema,
@@ -13,18 +14,19 @@ import { type LimitFlags, limitsFrom } from '../../flags/limit-flags.ts';
 import { settingsFrom } from '../../flags/settings.ts';
 import { printLine } from '../../output/terminal.ts';
 
-interface IssueFlags extends Omit<SettingOverrides, 'host'>, LimitFlags {
+interface IssueFlags extends Omit<SettingOverrides, 'host' | 'image'>, LimitFlags {
   sub: string;
   cap?: string[];
   fs?: string[];
   defaultFs?: boolean;
   host?: string[];
+  image?: string[];
   role?: string[];
   secret?: string[];
   ttl: string;
 }
 
-export async function issue({ host: hosts, ...flags }: IssueFlags): Promise<void> {
+export async function issue({ host: hosts, image: images, ...flags }: IssueFlags): Promise<void> {
   const { signingKey, namespace } = settingsFrom(flags);
   const token = await issueToken(signingKey, {
     subject: flags.sub,
@@ -35,6 +37,7 @@ export async function issue({ host: hosts, ...flags }: IssueFlags): Promise<void
     fs: flags.fs && [...(flags.defaultFs ? DEFAULT_GRANTS : []), ...flags.fs.map(parseGrant)],
     hosts,
     secrets: flags.secret?.flatMap((list) => list.split(',')).map((name) => name.trim()),
+    images: images?.flatMap((list) => list.split(',')).map((name) => parseOrThrow(nameSchema, name.trim(), '--image')),
     roles: flags.role?.map((name) => parseOrThrow(roleSchema, name, '--role')),
     limits: limitsFrom(flags),
     ttl: flags.ttl,

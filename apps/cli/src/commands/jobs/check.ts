@@ -1,10 +1,17 @@
-import { Authorizer, createTokenVerifier, type Verdict } from '@execfleet/policy';
-import { isExecfleetError, jobErrorFrom, parseJob } from '@execfleet/protocol';
-import { hostResolver, openSandbox } from '@execfleet/sandbox';
+import { pullImage, stampOf } from '@execfleet/images';
+import { Authorizer, createTokenVerifier, imageFor, type Verdict } from '@execfleet/policy';
+import { isExecfleetError, jobErrorFrom, type PathResolver, parseJob } from '@execfleet/protocol';
+import { hostResolver, openSandbox, type Sandbox } from '@execfleet/sandbox';
 import { requireToken, type SettingOverrides } from '@execfleet/sdk/settings';
-import { configuredBackEnd, configuredPolicy, configuredTrust } from '../../flags/fleet-config.ts';
+import {
+  configuredBackEnd,
+  configuredImageCache,
+  configuredPolicy,
+  configuredTrust,
+} from '../../flags/fleet-config.ts';
 import { fleetFiles, fleetSettingsFrom } from '../../flags/settings.ts';
 import { errorWithOrigin, openJobFile } from '../../input/job-file.ts';
+import { printImageProgress } from '../../output/image-progress.ts';
 import { printJson } from '../../output/terminal.ts';
 import { interruptSignal } from '../../process/interruption.ts';
 
@@ -14,22 +21,38 @@ export async function check(file: string, flags: SettingOverrides): Promise<void
   const token = requireToken(settings);
   const tokens = createTokenVerifier(configuredTrust(settings), settings.namespace);
   const [backEnd, config] = [configuredBackEnd(settings), { ...policy, hidden: fleetFiles(settings) }];
-  // With the docker back end, paths must be resolved inside the image, which takes a container.
-  const image =
-    backEnd.type === 'docker' ? await openSandbox(backEnd, { ...config, allowMissingCgroup: true }) : undefined;
-  const host = image ?? hostResolver(config);
+  // Paths must be resolved inside an image, which takes a container or, to unpack the image, a sandbox.
+  const needsSandbox = backEnd.type === 'docker' || policy.images.size > 0;
+  const sandbox = needsSandbox
+    ? await openSandbox(backEnd, { ...config, jobUid: settings.jobUid, allowMissingCgroup: true })
+    : undefined;
+  const host = sandbox ?? hostResolver(config);
   const authorizer = new Authorizer();
+  const signal = interruptSignal();
+  const images = new Map<string, Promise<PathResolver>>();
 
-  async function authorizeJob(job: unknown): Promise<Verdict> {
+  // The image stays held until this process ends.
+  async function openImage(name: string, within: Sandbox): Promise<PathResolver> {
+    const [cache, source] = [configuredImageCache(settings, within), policy.images.get(name)?.source ?? ''];
+    const cached = cache.find(source, await stampOf(source));
+    const onProgress = printImageProgress.bind(null, name);
+    const image =
+      cached && cache.hold(cached) ? cached : (await pullImage(cache, source, { signal, onProgress })).image;
+    return within.inImage({ ...image, name });
+  }
+
+  async function authorizeJob(written: unknown): Promise<Verdict> {
     try {
-      if (isExecfleetError(job)) throw job;
-      return await authorizer.authorize(parseJob(job), await tokens.verify(token), policy, host);
+      if (isExecfleetError(written)) throw written;
+      const [job, claims] = [parseJob(written), await tokens.verify(token)];
+      const name = imageFor(job, claims, policy);
+      if (name !== undefined && sandbox && !images.has(name)) images.set(name, openImage(name, sandbox));
+      return await authorizer.authorize(job, claims, policy, (await images.get(name ?? '')) ?? host);
     } catch (error) {
       return { allowed: false, error: jobErrorFrom(error) };
     }
   }
 
-  const signal = interruptSignal();
   try {
     for await (const { origin, job } of await openJobFile(file, signal)) {
       const verdict = await authorizeJob(job);
@@ -40,6 +63,6 @@ export async function check(file: string, flags: SettingOverrides): Promise<void
       signal.throwIfAborted();
     }
   } finally {
-    await Promise.all([authorizer.close(), image?.close()]);
+    await Promise.all([authorizer.close(), sandbox?.close()]);
   }
 }

@@ -4,6 +4,7 @@ import { type Client, type Job, type Result, saveFiles } from '@execfleet/sdk';
 import { refusalResult } from '@execfleet/sdk/internal';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { filesFrom, reportMasked, reportSkipped } from '../../flags/file-flags.ts';
+import { type ImageFlags, splitImageFlags } from '../../flags/image-flags.ts';
 import { flagForLimit, type LimitFlags, limitsFrom } from '../../flags/limit-flags.ts';
 import { type QueueingFlags, queueingFrom } from '../../flags/queueing-flags.ts';
 import { readStdin } from '../../input/stdin.ts';
@@ -14,7 +15,7 @@ import { printJson, printMessage, resetColours, writeJobOutput } from '../../out
 import { interruptSignal } from '../../process/interruption.ts';
 import { withAnyFleet, withNoWorkerHint } from '../../process/with-fleet.ts';
 
-interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, OutputOptions {
+interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, ImageFlags, OutputOptions {
   shell?: boolean;
   python?: boolean;
   json?: boolean;
@@ -28,14 +29,15 @@ interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, OutputOp
   workspace?: string;
 }
 
-export async function run(words: string[], flags: RunFlags): Promise<void> {
+export async function run(words: string[], given: RunFlags): Promise<void> {
+  const [inImage, flags] = splitImageFlags(given);
   const interrupted = interruptSignal();
   const described = await jobFrom(words, flags);
   const { content: stdin, lateInput } = await readStdin(flags.stdin, interrupted);
   const signal = lateInput ? AbortSignal.any([interrupted, lateInput]) : interrupted;
   // --json, --output and --keep concern the stored result, so with those the result is printed instead of live output.
   const live = !flags.json && flags.output === undefined && flags.keep === undefined;
-  const job = { ...described, stdin };
+  const job = { ...described, ...inImage, stdin };
   const [result, isComplete] = await withAnyFleet(flags, (client) => resultOf(client, job, live, signal), {
     isOneJob: true,
     needsPersistentFleet: flags.workspace !== undefined,

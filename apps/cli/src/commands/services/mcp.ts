@@ -5,11 +5,13 @@ import { serveMcp } from '@execfleet/mcp';
 import { ExecfleetError, isExecfleetError, nameSchema, parseOrThrow } from '@execfleet/protocol';
 import { keyDirectory, requireToken, type SettingOverrides } from '@execfleet/sdk/settings';
 import manifest from '../../../../../package.json' with { type: 'json' };
+import { type ImageFlags, splitImageFlags } from '../../flags/image-flags.ts';
 import { printMessage } from '../../output/terminal.ts';
 import { interruptSignal } from '../../process/interruption.ts';
 import { withAnyFleet } from '../../process/with-fleet.ts';
 
-export async function mcp({ workspace, ...flags }: SettingOverrides & { workspace?: string }): Promise<void> {
+export async function mcp(given: SettingOverrides & ImageFlags & { workspace?: string }): Promise<void> {
+  const [commands, { workspace, ...flags }] = splitImageFlags(given);
   parseOrThrow(nameSchema.optional(), workspace, '--workspace');
   const stopping = interruptSignal();
   // If a fleet is configured but down, fail instead of starting a local one that allows anything. MCP clients hide
@@ -31,7 +33,15 @@ export async function mcp({ workspace, ...flags }: SettingOverrides & { workspac
           if (settings.dir === ownFleetDir)
             printMessage(`started a local fleet, whose audit trail stays in ${ownFleetDir}`);
           const { version } = manifest;
-          return serveMcp({ client, token: requireToken(settings), workspace, version, stopping, warn: printMessage });
+          return serveMcp({
+            client,
+            token: requireToken(settings),
+            workspace,
+            commands,
+            version,
+            stopping,
+            warn: printMessage,
+          });
         },
         { ownFleetDir, needsPersistentFleet, drainMs: 0 },
       );

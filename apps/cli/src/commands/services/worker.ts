@@ -1,4 +1,10 @@
-import { nodesDirectory, requireRedisUrl, type SettingOverrides, workerKeyDirectory } from '@execfleet/sdk/settings';
+import {
+  imageDirectory,
+  nodesDirectory,
+  requireRedisUrl,
+  type SettingOverrides,
+  workerKeyDirectory,
+} from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/telemetry/log';
 import { startWorker, type Worker } from '@execfleet/worker';
 import { configuredBackEnd, configuredPolicy, configuredTrust } from '../../flags/fleet-config.ts';
@@ -24,6 +30,8 @@ export async function worker(flags: SettingOverrides): Promise<void> {
     keyDirectory: workerKeyDirectory(settings.dir),
     dataDirectory: settings.dataDir,
     nodesDirectory: nodesDirectory(settings.dir),
+    imageDirectory: imageDirectory(settings),
+    imageCacheBytes: settings.imageCache,
     hidden: fleetFiles(settings),
     allowMissingCgroup: settings.allowMissing === 'cgroup',
     backEnd: configuredBackEnd(settings),

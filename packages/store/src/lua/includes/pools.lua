@@ -47,6 +47,17 @@ local function mounts_reached(grants, workers)
   return mounts
 end
 
+local DEFAULT_IMAGE = '(default)'
+
+local function image_state(worker, image) return (worker.images or {[DEFAULT_IMAGE] = 'ready'})[image] end
+
+-- A worker that gets a job whose image is absent starts to pull it. One whose pull has failed says why.
+local function best_image_state(workers, image)
+  for _, state in ipairs({'ready', 'absent', 'pulling', 'failed'}) do
+    for _, worker in ipairs(workers) do if image_state(worker, image) == state then return state end end
+  end
+end
+
 -- Returns the pool's name and its workers' profiles. A job waits for its node, or else for its labels. If no worker
 -- meets any other need, that need rules nobody out, and the worker that takes the job says why it cannot run.
 local function find_pool(entry, node)
@@ -73,6 +84,9 @@ local function find_pool(entry, node)
   if least < math.huge then narrow('memory>=' .. least / 2 ^ 20 .. 'm', function(worker) return worker.memoryBytes >= least end) end
   narrow_to_all('mounts', mounts_reached(needs.grantsNamed, workers), 'mount ')
   narrow_to_all('mounts', mounts_reached(needs.grants, workers), 'mount ')
+  local image = needs.image or DEFAULT_IMAGE
+  local best = best_image_state(workers, image)
+  if best then narrow(best .. ' image ' .. image, function(worker) return best ~= 'pulling' and image_state(worker, image) == best end) end
   return #name > 0 and table.concat(name, ', ') or ANY_WORKER, workers
 end
 

@@ -1,0 +1,6 @@
+/* A copy-on-write root: an image, under a layer that takes the job's changes. */
+#pragma once
+#include "../protocol/plan.h"
+
+/* The layer is the step's directory on the host, or if it names none, a new tmpfs. */
+void overlay_mount(const struct step *step, int host_root, const char *target);

@@ -1,0 +1,93 @@
+// The steps that show a job its programs and their settings: the host's, or those of an image.
+import { posix } from 'node:path';
+import { contains, KIB, type Limits, type Mount, persistsAll, quote, type SandboxPlan, TMP } from '@execfleet/protocol';
+import { ttlCache } from '@execfleet/runtime';
+import type { Step } from '../launcher/wire.ts';
+import { lastingLayer } from '../rootfs/changes.ts';
+import { listDirectory, tryLstat, tryRealpath } from '../rootfs/host-files.ts';
+import type { HostMap } from '../rootfs/host-map.ts';
+import { builtInSystemPaths } from '../rootfs/system-paths.ts';
+import { generatedEtc } from './generated-files.ts';
+import type { Identity } from './process.ts';
+import { showSteps } from './show.ts';
+
+const VAR_TMP: Step = ['link', '/var/tmp', TMP];
+
+const MOST_ENTRIES_BESIDE_A_MOUNT = 1000;
+
+export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
+  const { mounts, image, isRoot, dockerSocket } = plan;
+  const { rootfs } = map;
+  const layer = image && persistsAll(mounts) ? lastingLayer(map, image) : undefined;
+  if (rootfs && (isRoot || layer)) return overlaySteps(plan, rootfs, layer, identity);
+
+  const links = [...map.links].map(([path, destination]): Step => ['link', path, destination]);
+  const granted = mounts.filter(({ kind }) => kind === 'system');
+  if (!rootfs) {
+    const shown = granted.flatMap((mount) => showSteps(mount.path, map.sourceOf(mount), false));
+    return [...links, ...hostFileSteps(mounts, map, identity.id), ...shown];
+  }
+  const mountPoints = mounts.filter(({ kind }) => kind !== 'system').map(({ path }) => path);
+  const shown = [
+    { path: '/etc', source: `${rootfs}/etc` },
+    ...granted.map((mount) => ({ path: mount.path, source: map.sourceOf(mount) })),
+  ];
+  return [
+    ...links,
+    ...shown.flatMap(({ path, source }) =>
+      !source || (dockerSocket && path === '/run') ? [] : imageSteps(path, source, mountPoints),
+    ),
+  ];
+}
+
+export function scratchOptions({ scratchBytes }: Limits): string {
+  return `size=${scratchBytes},nr_inodes=${Math.ceil(scratchBytes / KIB) + 64}`;
+}
+
+/** What the host's programs need outside /usr. A path that the policy names takes the place of a built-in one. */
+function hostFileSteps(mounts: Mount[], { systemPaths }: HostMap, id: number): Step[] {
+  const builtIn = [...generatedEtc(id), ...builtInSystemPaths('').flatMap(systemPathSteps), VAR_TMP];
+  const named = [...systemPaths, ...mounts.filter(({ path }) => contains('/var', path))];
+  return [
+    ...builtIn.filter(([op, own]) =>
+      named.every(({ path }) => !contains(path, String(own)) && !(op === 'link' && contains(String(own), path))),
+    ),
+    ...systemPaths.map(({ path, source }): Step => ['bind', path, source, 'r']),
+  ];
+}
+
+const systemPathSteps = ttlCache((path) => {
+  const parent = tryRealpath(posix.dirname(path));
+  return showSteps(path, parent && posix.join(parent, posix.basename(path)), false);
+});
+
+/** Nothing can be added to a read-only directory, so one that lacks a mount point is put together from its entries. */
+function imageSteps(path: string, source: string, mountPoints: string[]): Step[] {
+  if (mountPoints.includes(path)) return [];
+  const below = mountPoints.filter((point) => contains(path, point)).map((point) => source + point.slice(path.length));
+  if (below.every((point) => tryRealpath(point) === point)) return showSteps(path, source, false);
+
+  const names = tryLstat(source)?.isDirectory() ? listDirectory(source) : undefined;
+  if (!names || names.length > MOST_ENTRIES_BESIDE_A_MOUNT)
+    throw new Error(
+      `nothing can be mounted in ${quote(path)}, which in the image is ${names ? 'too large' : 'no directory'}`,
+    );
+  return [
+    ['directory', path],
+    ...names.flatMap((name) => imageSteps(`${path}/${name}`, `${source}/${name}`, mountPoints)),
+  ];
+}
+
+/** Without a lasting layer, the job's changes go to scratch space. */
+function overlaySteps(plan: SandboxPlan, rootfs: string, layer: string | undefined, { isHostRoot }: Identity): Step[] {
+  // With any of these features on, a file could be at one path in the layer and at another for the job.
+  const options = `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=off' : 'userxattr'}`;
+  const ownDirectories = ['/dev', '/sys', ...(plan.dockerSocket ? ['/run'] : [])];
+  return [
+    ['overlay', rootfs, layer ?? '', `mode=700,${scratchOptions(plan.limits)}`, options],
+    ['own', '/', 0o755],
+    ...(plan.isRoot ? [['writable-root'] satisfies Step] : []),
+    ...(layer ? [] : [['scratch', '/'] satisfies Step]),
+    ...ownDirectories.map((path): Step => ['mount', path, 'tmpfs', 'mode=755,size=64k,nr_inodes=256']),
+  ];
+}
