@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { attempt, giveUp, say } from './shell.mjs';
 
 /**
@@ -28,6 +29,16 @@ export const COMPILER = {
       input: '#include <sys/syscall.h>\nint call = SYS_seccomp;\n',
     }).ok,
 };
+
+/** @type {Need} */
+const STATIC_BUSYBOX = {
+  what: 'a static busybox',
+  packages: ['busybox-static'],
+  isMet: () => existsSync('/bin/busybox') && !attempt(['ldd', '/bin/busybox']).ok,
+};
+
+/** For making small images, and running them as root inside. */
+export const IMAGE_TOOLS = [STATIC_BUSYBOX, program('skopeo'), program('umoci'), program('newuidmap', 'uidmap')];
 
 /**
  * A program that jobs run, and so must be where a sandbox looks for it.

@@ -4,18 +4,11 @@ import { attempt, giveUp, insist, ROOT, say } from '../bootstrap/shell.mjs';
 
 const CACHE = join(ROOT, '.cache/vm');
 
-// What it takes to mount a 9p share, and an overlay, in the order of their dependencies. A kernel may have some built in.
+// What it takes to mount a 9p share, an overlay and a disk, in the order of their dependencies. A kernel may have some built in.
 const MODULES =
-  'virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay'.split(
+  'virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay loop crc16 crc32c_generic mbcache jbd2 ext4'.split(
     ' ',
   );
-
-/** @type {import('../bootstrap/system-packages.mjs').Need} */
-export const STATIC_BUSYBOX = {
-  what: 'a static busybox',
-  packages: ['busybox-static'],
-  isMet: () => existsSync('/bin/busybox') && !attempt(['ldd', '/bin/busybox']).ok,
-};
 
 /**
  * @param {string} script The guest's PID 1, in this directory.

@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setUp } from '../bootstrap/set-up.mjs';
 import { attempt, giveUp, say } from '../bootstrap/shell.mjs';
-import { program } from '../bootstrap/system-packages.mjs';
-import { prepareBootFiles, STATIC_BUSYBOX } from './boot-files.mjs';
+import { IMAGE_TOOLS, program } from '../bootstrap/system-packages.mjs';
+import { prepareBootFiles } from './boot-files.mjs';
 
 const PATIENCE_MS = 60 * 60_000;
 
@@ -22,7 +22,14 @@ export function prepareHost(needs) {
     program('dbus-daemon', 'dbus'),
   ];
   setUp({
-    needs: [program('qemu-system-x86_64', 'qemu-system-x86'), program('cpio'), STATIC_BUSYBOX, ...guestTools, ...needs],
+    needs: [
+      program('qemu-system-x86_64', 'qemu-system-x86'),
+      program('cpio'),
+      program('/sbin/mkfs.ext4', 'e2fsprogs'),
+      ...IMAGE_TOOLS,
+      ...guestTools,
+      ...needs,
+    ],
     tasks: ['bundle:conformance'],
   });
 }

@@ -6,13 +6,18 @@
 mkdir $CGROUPS/container $CGROUPS/delegated
 (cd $CGROUPS/delegated && chown nobody . cgroup.procs cgroup.subtree_control cgroup.threads)
 
+# What an ordinary user needs to be root in an image: subordinate ids, and on this kernel a disk for the job's changes.
+echo nobody:200000:65536 > /run/subids
+for file in /etc/subuid /etc/subgid; do mount --bind /run/subids $file; done
+truncate -s 400M /run/disk.img && mkfs.ext4 -q /run/disk.img && mount -o loop /run/disk.img /mnt && chmod 1777 /mnt
+
 # inside CGROUP COMMAND...: the shell stays there beside the command, as npm or a wrapper script would.
 inside() {
   sh -c 'echo $$ > "$0/cgroup.procs" && "$@"; exit $?' "$@"
 }
 
 scenario 'root, in a cgroup that it shares' execfleet-launcher "$CGROUP_CASES" inside $CGROUPS/container setpriv --groups=4242
-scenario 'an ordinary user, in a delegated cgroup' execfleet-launcher "$EVERYTHING" inside $CGROUPS/delegated $AS_NOBODY
+scenario 'an ordinary user, in a delegated cgroup' execfleet-launcher "$EVERYTHING" inside $CGROUPS/delegated env TMPDIR=/mnt $AS_NOBODY
 scenario 'root, in the root cgroup, under the sanitizers' execfleet-launcher-sanitized "$ESSENTIALS" env
 
 # With these units alone, so that none of the host's own services starts.

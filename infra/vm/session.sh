@@ -7,7 +7,7 @@ scenario 'an ordinary user, through systemd-run' execfleet-launcher "$ESSENTIALS
 
 left=$(
   find $CGROUPS -type d \( -name 'execfleet-[0-9]*' -o -path '*/session.service/*' \)
-  find /tmp -name 'conformance-*'
+  find /tmp /mnt -name 'conformance-*'
   grep -ls '^execfleet-launc' /proc/[0-9]*/comm
 )
 if [ -z "$left" ]; then echo 'guest: passed: nothing is left behind'; else echo "guest: left behind: $left"; fi

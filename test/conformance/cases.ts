@@ -12,5 +12,7 @@ import './cases/containers.ts';
 import './cases/lifetime.ts';
 import './cases/template-reuse.ts';
 import './cases/toolchains.ts';
+import './cases/images.ts';
+import './cases/root-inside.ts';
 
 export { CASES, openHarness } from './harness.ts';

@@ -1,9 +1,10 @@
 // The conformance suite says what any sandbox back end must do. It runs under vitest, and on its own
 // (standalone.ts) where vitest cannot go: as another user, and in the virtual machine.
 import assert from 'node:assert/strict';
-import { chmodSync, chownSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, lstatSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { missingPrograms, openImageCache, pullImage } from '@execfleet/images';
 import { authorize, DEFAULT_GRANTS, type PolicyInput, parsePolicy } from '@execfleet/policy';
 import {
   CAPABILITIES,
@@ -19,9 +20,11 @@ import {
   type BackEnd,
   Lease,
   openSandbox,
+  type RootImage,
   type Run,
   type RunHooks,
   removeTree,
+  type Sandbox,
   type SandboxConfig,
 } from '@execfleet/sandbox';
 import { claimsWith } from '../support/claims.ts';
@@ -32,11 +35,13 @@ export interface HarnessOptions {
   /** Stretches deadlines for a slow machine. */
   slowdown: number;
   backEnd?: BackEnd;
+  /** The source of an image for every job, and where to keep it. */
+  inImage?: { source: string; directory: string };
 }
 
 export interface Case {
   name: string;
-  /** A program on the job's PATH, a cgroup controller, `landlock`, `x64`, or a back end: `native` or `docker`. */
+  /** A program on the job's PATH, a cgroup controller, `landlock`, `x64`, a back end (`native` or `docker`), `host` for the native one on the host's /usr, or `images`. */
   needs: string[];
   body(harness: Harness): Promise<void>;
 }
@@ -52,6 +57,8 @@ export interface RunOptions {
   signal?: AbortSignal;
   /** From `newWorkspace`. */
   workspace?: string;
+  /** From `pull`. */
+  image?: RootImage;
   hooks?: Partial<RunHooks>;
 }
 
@@ -71,7 +78,7 @@ export function sharedDirectory(...parts: string[]): string {
   return path;
 }
 
-export async function openHarness({ launcherPath, slowdown, backEnd = {} }: HarnessOptions) {
+export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImage }: HarnessOptions) {
   const base = sharedDirectory(mkdtempSync(join(tmpdir(), 'conformance-')));
   const [readOnly, writable] = [sharedDirectory(base, 'read-only'), sharedDirectory(base, 'writable')];
   // The docker back end refuses a mount that holds the fleet's own files.
@@ -80,13 +87,25 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {} }: Harn
 
   const mounts = [{ path: readOnly }, { path: writable, mode: 'rw' as const }];
   const config: SandboxConfig = { mounts, hidden: [state], launcherPath, allowMissingCgroup: true };
-  const open = (changes: Partial<SandboxConfig> = {}) => openSandbox(backEnd, { ...config, ...changes });
-  const sandbox = await open().catch((error) => {
+  const onHost = await openSandbox(backEnd, config).catch((error) => {
     rmSync(base, { recursive: true });
     throw error;
   });
 
-  const viewFor = ({ workspace }: RunOptions) => (workspace ? sandbox.inWorkspace(workspace) : sandbox);
+  async function pull(source: string, directory = join(base, 'images')): Promise<RootImage> {
+    const options = { signal: new AbortController().signal, onProgress() {} };
+    const cache = openImageCache(onHost, directory);
+    const { image, release } = await pullImage(cache, source, options);
+    release();
+    return cache.asRoot(image, 'test');
+  }
+  const everyJobs = inImage && (await pull(inImage.source, inImage.directory));
+  const within = (opened: Sandbox, image = everyJobs) => (image ? opened.inImage(image) : opened);
+  const open = async (changes: Partial<SandboxConfig> = {}) =>
+    within(await openSandbox(backEnd, { ...config, ...changes }));
+  const sandbox = within(onHost);
+  const viewFor = ({ workspace, image }: RunOptions) =>
+    workspace ? within(onHost, image).inWorkspace(workspace, `${workspace}-changes`) : within(onHost, image);
 
   function verdictOn(job: JobInput, options: RunOptions = {}) {
     const hostGrants = options.withHost ? [{ prefix: base, mode: 'rw' as const }] : [];
@@ -98,6 +117,10 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {} }: Harn
       mounts,
       defaults,
       tools: { exec: { enable_deny_patterns: false } },
+      ...((options.image ?? everyJobs) && {
+        images: { test: { source: 'dir:/test', root: true } },
+        default_image: 'test',
+      }),
       ...options.policy,
     });
     return authorize(parseJob(job), claims, policy, viewFor(options));
@@ -136,6 +159,10 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {} }: Harn
 
   return {
     ...{ sandbox, open, backEnd, config, base, readOnly, writable, state, slowdown, verdictOn, planFor, runPlan, run },
+    viewFor,
+    pull,
+    /** Where the files of the job's root are, on the host. */
+    rootfs: everyJobs?.rootfs ?? '',
 
     /** The stdout of a job that must succeed. A string is a shell script. */
     async output(job: JobInput | string, options?: RunOptions): Promise<string> {
@@ -148,7 +175,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {} }: Harn
     },
 
     /** A second harness with its own launchers, so that consecutive jobs run in the same launcher. */
-    openAnother: () => openHarness({ launcherPath, slowdown, backEnd }),
+    openAnother: () => openHarness({ launcherPath, slowdown, backEnd, inImage }),
 
     /** The processes in all our sandboxes. A container's monitor is not our descendant, so it is found by name. */
     processes: () =>
@@ -171,14 +198,17 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {} }: Harn
       needs.filter((need) => {
         if (need === 'landlock') return !sandbox.host.landlock;
         if (need === 'native' || need === 'docker') return need !== sandbox.isolation.backend;
-        if (need === 'host') return sandbox.isolation.backend !== 'native';
+        if (need === 'host') return sandbox.isolation.backend !== 'native' || inImage !== undefined;
+        if (need === 'images') return missingPrograms() !== undefined || !existsSync('/bin/busybox');
         if (need === 'x64') return process.arch !== 'x64';
-        return !sandbox.isolation.controllers.includes(need) && !FIXED_PATH.some((bin) => existsSync(join(bin, need)));
+        return (
+          !sandbox.isolation.controllers.includes(need) &&
+          !FIXED_PATH.some((bin) => lstatSync(join(everyJobs?.rootfs ?? '/', bin, need), { throwIfNoEntry: false }))
+        );
       }),
 
     async close(): Promise<void> {
-      await sandbox.close();
-      await removeTree(base);
+      await removeTree(base, sandbox.root).finally(sandbox.close);
     },
   };
 }

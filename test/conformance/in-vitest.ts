@@ -1,17 +1,18 @@
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, test } from 'vitest';
 import { CASES, openHarness } from './cases.ts';
-import type { Harness } from './harness.ts';
+import type { Harness, HarnessOptions } from './harness.ts';
 
-export function testLauncher(launcher: string): void {
+export function testLauncher(launcher: string, inImage?: HarnessOptions['inImage']): void {
   let harness: Harness;
   beforeAll(async () => {
     const launcherPath = fileURLToPath(new URL(`../../packages/sandbox/dist/${launcher}`, import.meta.url));
-    harness = await openHarness({ launcherPath, slowdown: 1 });
-  });
+    harness = await openHarness({ launcherPath, slowdown: 1, inImage });
+  }, 600_000);
   afterAll(() => harness?.close());
 
-  for (const { name, needs, body } of CASES.filter((each) => !each.needs.includes('docker'))) {
+  const others = inImage ? ['docker', 'host', 'images'] : ['docker'];
+  for (const { name, needs, body } of CASES.filter((each) => !each.needs.some((need) => others.includes(need)))) {
     test(name, async ({ skip }) => {
       const missing = harness.missing(needs);
       if (missing.length > 0) console.warn(`SKIPPED: this host lacks ${missing.join(', ')}`);

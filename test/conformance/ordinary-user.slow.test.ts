@@ -3,11 +3,11 @@ import { resolve } from 'node:path';
 import { execa } from 'execa';
 import { expect, onTestFinished, type TestContext, test } from 'vitest';
 import { locateCgroups } from '../../packages/sandbox/src/cgroup/locate.ts';
-import { temporaryDirectory } from '../support/temporary.ts';
+import { temporaryDirectory, temporaryFile } from '../support/temporary.ts';
 
 const NOBODY = 65_534;
 
-async function conformAsNobody(cgroup: string, joining: string[], launcher: string) {
+async function conformAsNobody(cgroup: string, joining: string[], launcher: string, subordinateIds = '') {
   // The checkout may be where that user cannot read.
   const copy = temporaryDirectory();
   chmodSync(copy, 0o755);
@@ -24,13 +24,20 @@ async function conformAsNobody(cgroup: string, joining: string[], launcher: stri
     `${copy}/${launcher}`,
     cgroup,
   ];
-  const { exitCode, all } = await execa('sh', ['-ec', `${join}exec "$@"`, 'sh', ...asNobody, ...suite], {
+  const script = `${join}${withSubordinateIds(subordinateIds)}exec "$@"`;
+  const { exitCode, all } = await execa('unshare', ['--mount', 'sh', '-ec', script, 'sh', ...asNobody, ...suite], {
     cwd: '/',
     all: true,
     reject: false,
   });
   expect(exitCode, all.replace(/^ok .*\n/gm, '')).toBe(0);
   return all;
+}
+
+/** In a mount namespace of the test's own, so that the host's files stay as they are. */
+function withSubordinateIds(entry: string): string {
+  const file = temporaryFile('subids', entry);
+  return ['/etc/subuid', '/etc/subgid'].map((path) => `mount --bind '${file}' ${path}; `).join('');
 }
 
 function skipLoudly({ skip }: TestContext, condition: boolean, why: string) {
@@ -52,15 +59,17 @@ test('an ordinary user with delegated v1 cgroups passes the conformance suite', 
     onTestFinished(() => rmdirSync(group));
     chownSync(group, NOBODY, NOBODY);
   }
-  expect(await conformAsNobody('v1', groups, 'execfleet-launcher-sanitized')).toMatch(
-    /"namespaces":\["user",.*"uid":65534/,
-  );
+  const report = await conformAsNobody('v1', groups, 'execfleet-launcher-sanitized', 'nobody:200000:65536\n');
+  expect(report).toMatch(/"namespaces":\["user",.*"uid":65534/);
+  expect(report).toMatch(/^ok root can be the image's other users/m);
+  expect(report).not.toContain('with root alone');
 });
 
 test('an ordinary user with no cgroup passes all that needs none, and is refused by default', async (context) => {
   skipLoudly(context, process.getuid?.() !== 0, 'needs root, to become another user');
   const report = await conformAsNobody('none', [], 'execfleet-launcher');
   expect(report).toMatch(/^ok the start-up probe accepts nothing less/m);
+  expect(report).toMatch(/^with root alone: \/etc\/subuid/m);
   expect(report).toMatch(/^SKIPPED a job past its memory limit/m);
 });
 

@@ -1,7 +1,7 @@
 // The unpacked images of one host. Any number of processes may share the directory:
 //   images/DIGEST.IDS/   about.json, and files/rootfs. Whoever uses the image holds a shared lock on this directory.
 //   sources/HASH.json    which digest a source gave when it was last pulled
-//   drafts/NAME/         an image on its way in or out, locked by the process that is moving it
+//   drafts/NAME/         an image on its way in or out, or a job's layer, locked by the process that uses it
 import { randomUUID } from 'node:crypto';
 import {
   chmodSync,
@@ -17,7 +17,7 @@ import {
 import { join } from 'node:path';
 import { errnoOf, sha256 } from '@execfleet/protocol';
 import { replaceFile, tryLock } from '@execfleet/runtime';
-import { type RootAccess, removeTree } from '@execfleet/sandbox';
+import { type RootAccess, type RootImage, removeTree } from '@execfleet/sandbox';
 import { z } from 'zod';
 
 export interface ImageCacheConfig {
@@ -111,6 +111,11 @@ export class ImageCache {
       return { directory, discard: () => removeTree(directory, this.root).finally(unlock) };
     unlock?.();
     return this.newDraft();
+  }
+
+  /** The image as a sandbox takes it. */
+  asRoot({ sha256: digest, env, rootfs }: CachedImage, name: string): RootImage {
+    return { name, sha256: digest, env, rootfs, newLayer: () => this.newDraft() };
   }
 
   /** Gives a draft that holds the whole image its place, in one step. */

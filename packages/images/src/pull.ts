@@ -2,7 +2,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { ExecfleetError, formatBytes, messageOf, printable } from '@execfleet/protocol';
+import { ExecfleetError, formatRoughBytes, messageOf, printable } from '@execfleet/protocol';
 import { startPeriodicTask, tryLock } from '@execfleet/runtime';
 import { removeTree } from '@execfleet/sandbox';
 import type { CachedImage, Draft, ImageCache } from './cache.ts';
@@ -107,10 +107,10 @@ async function fetchWithinBound(
     if (performance.now() - last.at > STALLED_MS) stopping.abort(new Error('its source has stopped sending'));
     if (bytes + unpackedArchive === last.bytes) return;
     last = { bytes: bytes + unpackedArchive, at: performance.now() };
-    if (bytes > 0) onProgress(`fetched ${formatBytes(bytes)}${expected}`);
+    if (bytes > 0) onProgress(`fetched ${formatRoughBytes(bytes)}${expected}`);
   }
   function isWanted(sha256: string, bytes: number): boolean {
-    if (bytes > 0) expected = ` of ${formatBytes(bytes)}`;
+    if (bytes > 0) expected = ` of ${formatRoughBytes(bytes)}`;
     return !cache.withDigest(sha256);
   }
 

@@ -1,6 +1,6 @@
 // Unpacks an image's layers inside a sandbox. Whatever a layer makes umoci do, it can write only to its own directory.
 import { chownSync, mkdirSync } from 'node:fs';
-import { formatBytes, MIB } from '@execfleet/protocol';
+import { formatRoughBytes, MIB } from '@execfleet/protocol';
 import { findProgram, HOST_IDENTITY, jobAccount, type RootAccess } from '@execfleet/sandbox';
 import { tooLarge } from './fetch.ts';
 import { type Manifest, TAG } from './layout.ts';
@@ -58,5 +58,7 @@ export async function unpackImage(root: RootAccess, options: UnpackOptions): Pro
   if (outcome !== 'disk_limit')
     throw new Error(`unpacking it failed: ${error?.message ?? (exitCode ? lastMessageIn(stderr.text) : outcome)}`);
   if (quotaBytes === maxBytes) throw tooLarge(maxBytes);
-  throw new Error(`its ${formatBytes(packedBytes)} of layers unpack to more than ${MOST_GROWTH.factor} times as much`);
+  throw new Error(
+    `its ${formatRoughBytes(packedBytes)} of layers unpack to more than ${MOST_GROWTH.factor} times as much`,
+  );
 }

@@ -67,6 +67,8 @@ export interface SandboxConfig extends HostMapConfig {
 export interface RootImage extends ImageFacts {
   /** Its path must have no link in it. */
   rootfs: string;
+  /** Makes an empty directory on a disk, for one job's changes where they cannot be kept in memory. */
+  newLayer(): { directory: string; discard(): Promise<void> };
 }
 
 /** A script of the fleet's own, to run as root of a sandbox on the host's /usr, with `directory` as its /workspace. */

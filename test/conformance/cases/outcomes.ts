@@ -52,7 +52,10 @@ conforms('a program that cannot start has no exit code, and the error says why',
 conforms(
   'a fault in the set-up is not taken for an exit code, and the next job runs',
   async ({ planFor, runPlan, output }) => {
-    const ended = await runPlan({ ...(await planFor({ shell: 'echo ran' })), removableIn: ['/absent'] });
+    const ended = await runPlan({
+      ...(await planFor({ shell: 'echo ran' })),
+      removableIn: ['/absent'.padEnd(300, 'x')],
+    });
     assertOutcome(ended, 'failed', null);
     assert.equal(ended.error?.code, 'sandbox_unavailable');
     assert.match(ended.error.message, /\/absent|Landlock/);

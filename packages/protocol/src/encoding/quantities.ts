@@ -55,6 +55,11 @@ export function formatBytes(bytes: number): string {
   return `${bytes} bytes`;
 }
 
+/** For a size that was measured, and not chosen. */
+export function formatRoughBytes(bytes: number): string {
+  return bytes < MIB ? `${Math.ceil(bytes / KIB)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
+}
+
 function quantity(
   units: Units,
   { min, max }: Range,

@@ -14,7 +14,7 @@ static int open_layer(const struct step *step, int host_root, const char *target
   return must(open(target, O_PATH | O_CLOEXEC), "open the job's layer");
 }
 
-void overlay_mount(const struct step *step, int host_root, const char *target) {
+int overlay_mount(const struct step *step, int host_root, const char *target) {
   int image = must(open_without_links(host_root, step->args[0]), "open the image");
   int layer = open_layer(step, host_root, target);
   if ((mkdirat(layer, "upper", 0755) < 0 && errno != EEXIST) || (mkdirat(layer, "work", 0700) < 0 && errno != EEXIST))
@@ -34,5 +34,7 @@ void overlay_mount(const struct step *step, int host_root, const char *target) {
       layer, step->args[3]);
   must(mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options), "mount an overlay on the image");
   close(image);
+  if (!*step->args[1]) return layer;
   close(layer);
+  return -1;
 }

@@ -2,5 +2,8 @@
 #pragma once
 #include "../protocol/plan.h"
 
-/* The layer is the step's directory on the host, or if it names none, a new tmpfs. */
-void overlay_mount(const struct step *step, int host_root, const char *target);
+/*
+ * The layer is the step's directory on the host, or if it names none, a new tmpfs. Returns -1, or a descriptor for that
+ * tmpfs, which is left mounted on `target` beneath the overlay.
+ */
+int overlay_mount(const struct step *step, int host_root, const char *target);

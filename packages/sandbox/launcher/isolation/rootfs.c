@@ -149,6 +149,13 @@ static void run_steps(const struct plan *plan) {
   }
 }
 
+static void detach(int mounted, const char *what) {
+  must(fchdir(mounted), "enter %s", what);
+  must(syscall(SYS_umount2, ".", MNT_DETACH), "detach %s", what);
+  must(chdir("/"), "return to the root");
+  close(mounted);
+}
+
 /*
  * Pivoting first puts the host's own STAGE back in view, and keeps every later path inside the new root. The old root
  * ends up on top of the new one, where no path leads to it.
@@ -157,17 +164,15 @@ static void enter_new_root(const struct plan *plan) {
   must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
   host_root = must(open("/", O_PATH | O_CLOEXEC), "open the old root");
   const struct step *overlay = plan_find(plan, OP_OVERLAY);
-  if (overlay) overlay_mount(overlay, host_root, STAGE);
-  else must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the new root");
+  int layer = overlay ? overlay_mount(overlay, host_root, STAGE) : -1;
+  if (!overlay) must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the new root");
   must(chdir(STAGE), "enter the new root");
   must(syscall(SYS_pivot_root, ".", "."), "pivot to the new root");
+  if (layer >= 0) detach(layer, "the job's layer");
 }
 
 void rootfs_finish(const struct plan *plan) {
-  must(fchdir(host_root), "enter the old root");
-  must(syscall(SYS_umount2, ".", MNT_DETACH), "detach the old root");
-  must(chdir("/"), "return to the root");
-  close(host_root);
+  detach(host_root, "the old root");
   if (!*host_prefix && !plan_find(plan, OP_WRITABLE_ROOT)) restrict_mount(AT_FDCWD, READ_ONLY, 0, "/");
 }
 

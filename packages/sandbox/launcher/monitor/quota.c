@@ -27,8 +27,8 @@ struct space {
   int64_t bytes, inodes;
 };
 
-/* A workspace, and what its jobs have changed outside it, or either. Free space is that of the first. */
-static int roots[2], root_count;
+/* Any of a workspace, what lasts with it, and a layer on disk. Free space is that of the first. */
+static int roots[3], root_count;
 static int64_t quota;
 
 static struct {

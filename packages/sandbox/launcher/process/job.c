@@ -148,9 +148,11 @@ static enum status read_status(int status_pipe, int *error) {
   return (enum status)text[0];
 }
 
-/* /dev/stdout reopens the pipe, which only its owner may do. */
-static void make_output_pipe(int ends[2], const struct step *identity) {
+/* /dev/stdout reopens the pipe, which takes permission. A root job may do so as any of its users. */
+static void make_output_pipe(int ends[2], const struct plan *plan) {
+  const struct step *identity = plan_require(plan, OP_IDENTITY);
   must(pipe2(ends, O_CLOEXEC), "create a pipe");
+  if (plan_find(plan, OP_BECOME_ROOT)) must(fchmod(ends[1], 0622), "open a pipe to the job's users");
   if (!is_contained) must(fchown(ends[1], (uid_t)step_number(identity, 0), (gid_t)step_number(identity, 1)), "give a pipe to the job");
   must(fcntl(ends[0], F_SETFL, O_NONBLOCK), "make a pipe non-blocking");
 }
@@ -159,8 +161,8 @@ struct job job_prepare(const struct plan *plan) {
   int command[2], status[2], out[2], err[2];
   must(pipe2(command, O_CLOEXEC), "create a pipe");
   must(pipe2(status, O_CLOEXEC), "create a pipe");
-  make_output_pipe(out, plan_require(plan, OP_IDENTITY));
-  make_output_pipe(err, plan_require(plan, OP_IDENTITY));
+  make_output_pipe(out, plan);
+  make_output_pipe(err, plan);
   int input = must(memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a file for stdin");
 
   pid_t pid = must(fork(), "fork the job");

@@ -16,6 +16,7 @@ import type { RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
 import { type Identity, processSteps } from '../steps/process.ts';
 import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
+import { needsDiskLayer, runOnDiskLayer } from './disk-layer.ts';
 import { describeIds, identityFor, withProvedRange } from './identity.ts';
 import type { Confinement } from './prewarm.ts';
 import { runRootTask } from './root-task.ts';
@@ -38,10 +39,19 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     await slot.close();
     throw new Error('a new launcher got fewer cgroup controllers than the probe did');
   }, config.onIdleFault);
-  const runnerOn = (mapped: HostMap, image?: RootImage) => ({
-    ...resolverOf(mapped, first?.landlock === true, image),
-    run: runPlan.bind(null, runInPool(pool, identity, confinementFor(identity, mapped))),
-  });
+  const runOn = (mapped: HostMap) => runPlan.bind(null, runInPool(pool, identity, confinementFor(identity, mapped)));
+  function runnerOn(mapped: HostMap, image?: RootImage): PathResolver & Pick<Sandbox, 'run'> {
+    const run = runOn(mapped);
+    return {
+      ...resolverOf(mapped, first?.landlock === true, image),
+      run: (plan, ...rest) =>
+        image && needsDiskLayer(plan, identity)
+          ? runOnDiskLayer(image, plan, (temporaryLayer, onDisk) =>
+              runOn({ ...mapped, temporaryLayer })(onDisk, ...rest),
+            )
+          : run(plan, ...rest),
+    };
+  }
 
   try {
     const isolation = (await probe(runnerOn(map), remediesFor)).isolation as Isolation;

@@ -69,8 +69,8 @@ export class Prewarmer {
     } else {
       this.#retireTemplate();
       const steps = [
-        ...this.#cgroupParent.commonSteps,
         ...confinement.common(plan),
+        ...this.#cgroupParent.commonSteps,
         ...this.#ownSteps(plan, confinement),
         ...listeners,
       ];
@@ -133,8 +133,8 @@ export class Prewarmer {
     // An ordinary user may mount a /proc only where there is one already.
     const kept = ['/proc', '/dev/null', ...cgroups].map((path): Step => ['keep', path]);
     this.#launcher.send(CONTROL.template, [
-      ...this.#cgroupParent.commonSteps,
       ...confinement.common(plan),
+      ...this.#cgroupParent.commonSteps,
       ...fromOwn,
       ...kept,
     ]);

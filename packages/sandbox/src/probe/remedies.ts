@@ -37,8 +37,8 @@ export function hostEnvironment(): HostEnvironment {
   };
 }
 
-export function isOldKernel(kernel: string): boolean {
-  return kernel.localeCompare(OLDEST_KERNEL, 'en', { numeric: true }) < 0;
+export function isOldKernel(kernel: string, oldest = OLDEST_KERNEL): boolean {
+  return kernel.localeCompare(oldest, 'en', { numeric: true }) < 0;
 }
 
 /** A remedy for each possible cause of the fault, the likeliest first. */

@@ -66,7 +66,13 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     ['seal', '/proc/sys'],
     ...mounts.flatMap(mountSteps),
     ...hideSteps(mounts, map),
-    ...(quotaBytes === undefined ? [] : [['quota', WORKSPACE, quotaBytes] satisfies Step]),
-    ...(quotaBytes === undefined || !changes ? [] : [['quota-on-host', changes, quotaBytes] satisfies Step]),
+    ...(quotaBytes === undefined ? [] : quotaSteps(mounts, [changes, map.temporaryLayer], quotaBytes)),
+  ];
+}
+
+function quotaSteps(mounts: Mount[], onHost: (string | undefined)[], bytes: number): Step[] {
+  return [
+    ...(mounts.some(({ kind }) => kind === 'workspace') ? [['quota', WORKSPACE, bytes] satisfies Step] : []),
+    ...onHost.flatMap((path): Step[] => (path ? [['quota-on-host', path, bytes]] : [])),
   ];
 }

@@ -18,7 +18,7 @@ const MOST_ENTRIES_BESIDE_A_MOUNT = 1000;
 export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
   const { mounts, image, isRoot, dockerSocket } = plan;
   const { rootfs } = map;
-  const layer = image && persistsAll(mounts) ? lastingLayer(map, image) : undefined;
+  const layer = image && persistsAll(mounts) ? lastingLayer(map, image) : map.temporaryLayer;
   if (rootfs && (isRoot || layer)) return overlaySteps(plan, rootfs, layer, identity);
 
   const links = [...map.links].map(([path, destination]): Step => ['link', path, destination]);
@@ -78,7 +78,7 @@ function imageSteps(path: string, source: string, mountPoints: string[]): Step[]
   ];
 }
 
-/** Without a lasting layer, the job's changes go to scratch space. */
+/** Without a layer on disk, the job's changes go to scratch space. */
 function overlaySteps(plan: SandboxPlan, rootfs: string, layer: string | undefined, { isHostRoot }: Identity): Step[] {
   // With any of these features on, a file could be at one path in the layer and at another for the job.
   const options = `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=off' : 'userxattr'}`;

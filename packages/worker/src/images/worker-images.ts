@@ -74,8 +74,7 @@ export class WorkerImages extends EventEmitter<Events> {
     }
     if (hold.named.size === 0) this.#cache?.markUsed(hold.image);
     hold.jobs.add(jobId);
-    const { sha256, env, rootfs } = hold.image;
-    if (!hold.named.has(name)) hold.named.set(name, { name, sha256, env, rootfs });
+    if (this.#cache && !hold.named.has(name)) hold.named.set(name, this.#cache.asRoot(hold.image, name));
     return hold.named.get(name);
   }
 

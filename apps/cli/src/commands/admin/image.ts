@@ -1,7 +1,7 @@
 import { type CachedImage, type ImageCache, pullImage } from '@execfleet/images';
 import {
   ExecfleetError,
-  formatBytes,
+  formatRoughBytes,
   isImageSource,
   messageOf,
   parseOrThrow,
@@ -97,7 +97,7 @@ function asTable(rows: ReturnType<typeof describe>[]): string[] {
   const cells = rows.map(({ name, sha256, bytes, usedAt, source }) => [
     name ?? '-',
     sha256?.slice(0, 12) ?? 'not pulled',
-    bytes === null ? '-' : formatBytes(bytes),
+    bytes === null ? '-' : formatRoughBytes(bytes),
     usedAt?.replace(/\.\d+Z$/, 'Z') ?? '-',
     printable(source),
   ]);

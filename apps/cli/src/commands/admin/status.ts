@@ -1,4 +1,4 @@
-import { formatBytes, KIB, MIB, printable } from '@execfleet/protocol';
+import { formatBytes, formatRoughBytes, printable } from '@execfleet/protocol';
 import type { FleetStatus } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { settingsFrom } from '../../flags/settings.ts';
@@ -35,7 +35,7 @@ function describe({
     ...(bounds.runningPerNamespace === undefined ? [] : [`${bounds.runningPerNamespace} in all`]),
   ];
   const stored = Object.values(storedBytes).reduce((sum, bytes) => sum + bytes);
-  const parts = Object.entries(storedBytes).map(([name, bytes]) => `${name} ${roughly(bytes)}`);
+  const parts = Object.entries(storedBytes).map(([name, bytes]) => `${name} ${formatRoughBytes(bytes)}`);
   return [
     `waiting   ${waiting} (at most ${bounds.perSubject} a subject, ${bounds.perNamespace} in all)${oldest(oldestWaitingMs)}`,
     ...busiest.map((entry) => `            ${entry}`),
@@ -43,7 +43,7 @@ function describe({
     `finished  ${largestFirst(outcomes).join(', ') || 0}`,
     `audit     ${auditEvents} events, ${Math.max(auditEvents - (notary?.sealed ?? 0), 0)} unsealed${oldest(auditLagMs)}${notary?.running ? '' : '; no notary is running'}`,
     ...(notary?.problem ? [`            BREAK: ${notary.problem}`] : []),
-    `stored    ${roughly(stored)} of ${formatBytes(bounds.bytes)} (${parts.join(', ')})`,
+    `stored    ${formatRoughBytes(stored)} of ${formatBytes(bounds.bytes)} (${parts.join(', ')})`,
     `pools     ${pools.length}${waitingWithoutWorker > 0 ? `; no worker can run ${waitingWithoutWorker} of the waiting jobs` : ''}`,
     ...pools.slice(0, MOST_LISTED).map((pool) => `            ${describePool(pool)}`),
     `workers   ${workers.length}`,
@@ -64,10 +64,6 @@ function describePool({ name, waiting, workers }: FleetStatus['pools'][number]):
 function oldest(ms: number): string {
   if (ms < 1000) return '';
   return `, the oldest for ${ms < 120_000 ? `${Math.round(ms / 1000)} s` : `${Math.round(ms / 60_000)} min`}`;
-}
-
-function roughly(bytes: number): string {
-  return bytes < MIB ? `${Math.ceil(bytes / KIB)} KiB` : `${(bytes / MIB).toFixed(1)} MiB`;
 }
 
 function largestFirst(counts: Record<string, number>): string[] {

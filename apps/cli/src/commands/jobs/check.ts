@@ -38,7 +38,7 @@ export async function check(file: string, flags: SettingOverrides): Promise<void
     const onProgress = printImageProgress.bind(null, name);
     const image =
       cached && cache.hold(cached) ? cached : (await pullImage(cache, source, { signal, onProgress })).image;
-    return within.inImage({ ...image, name });
+    return within.inImage(cache.asRoot(image, name));
   }
 
   async function authorizeJob(written: unknown): Promise<Verdict> {
