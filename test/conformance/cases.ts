@@ -14,5 +14,6 @@ import './cases/template-reuse.ts';
 import './cases/toolchains.ts';
 import './cases/images.ts';
 import './cases/root-inside.ts';
+import './cases/package-managers.ts';
 
-export { CASES, openHarness } from './harness.ts';
+export { CASES, openHarness, SETTINGS } from './harness.ts';

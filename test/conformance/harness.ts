@@ -36,12 +36,15 @@ export interface HarnessOptions {
   slowdown: number;
   backEnd?: BackEnd;
   /** The source of an image for every job, and where to keep it. */
-  inImage?: { source: string; directory: string };
+  inImage?: { source: string; directory?: string };
 }
 
 export interface Case {
   name: string;
-  /** A program on the job's PATH, a cgroup controller, `landlock`, `x64`, a back end (`native` or `docker`), `host` for the native one on the host's /usr, or `images`. */
+  /**
+   * A program on the job's PATH, a cgroup controller, `landlock`, `x64`, `images` for the programs that pull them, or
+   * one of `SETTINGS`.
+   */
   needs: string[];
   body(harness: Harness): Promise<void>;
 }
@@ -63,6 +66,9 @@ export interface RunOptions {
 }
 
 export const NO_AUDIT = { audit: async () => {} };
+
+/** A case that needs one of these is left out of the other runs: a back end, and what the native one's jobs run in. */
+export const SETTINGS = ['native', 'docker', 'host', 'debian'];
 
 export const CASES: Case[] = [];
 
@@ -199,6 +205,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
         if (need === 'landlock') return !sandbox.host.landlock;
         if (need === 'native' || need === 'docker') return need !== sandbox.isolation.backend;
         if (need === 'host') return sandbox.isolation.backend !== 'native' || inImage !== undefined;
+        if (need === 'debian') return inImage === undefined;
         if (need === 'images') return missingPrograms() !== undefined || !existsSync('/bin/busybox');
         if (need === 'x64') return process.arch !== 'x64';
         return (

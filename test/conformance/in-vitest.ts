@@ -11,7 +11,7 @@ export function testLauncher(launcher: string, inImage?: HarnessOptions['inImage
   }, 600_000);
   afterAll(() => harness?.close());
 
-  const others = inImage ? ['docker', 'host', 'images'] : ['docker'];
+  const others = inImage ? ['docker', 'host'] : ['docker', 'debian'];
   for (const { name, needs, body } of CASES.filter((each) => !each.needs.some((need) => others.includes(need)))) {
     test(name, async ({ skip }) => {
       const missing = harness.missing(needs);

@@ -1,15 +1,17 @@
 // Usage: node conformance.mjs LAUNCHER v1|v2|none [SLOWDOWN] [NAME_PATTERN] [ENGINE] [RUNTIME]
+// With the source of an image in DEBIAN_IMAGE, every job runs in that.
 import assert from 'node:assert/strict';
 import { withDeadline } from '@execfleet/runtime';
 import { holdJob } from './cases/containers.ts';
-import { CASES, openHarness } from './cases.ts';
+import { CASES, openHarness, SETTINGS } from './cases.ts';
 import { DOCKER_GAPS } from './docker-gaps.ts';
 
 if (process.argv[2] === '--hold') await holdJob(process.argv[3]);
 
 const [launcherPath = '', cgroup, slowdown = '1', pattern = '', engine, runtime] = process.argv.slice(2);
 const backEnd = engine ? { type: 'docker', engine, runtime } : {};
-const harness = await openHarness({ launcherPath, slowdown: Number(slowdown), backEnd });
+const inImage = process.env.DEBIAN_IMAGE ? { source: process.env.DEBIAN_IMAGE } : undefined;
+const harness = await openHarness({ launcherPath, slowdown: Number(slowdown), backEnd, inImage });
 const tally = { passed: 0, failed: 0, skipped: 0, unmet: 0 };
 // A beacon does not keep the process alive, so a case that waits in vain would otherwise end it quietly.
 const keepAlive = setInterval(() => {}, 60_000);
@@ -21,7 +23,7 @@ try {
 
   for (const { name, needs, body } of CASES.filter((each) => new RegExp(pattern).test(each.name))) {
     const missing = harness.missing(needs);
-    if (['native', 'docker', 'host'].some((need) => missing.includes(need))) continue;
+    if (SETTINGS.some((need) => missing.includes(need))) continue;
     const gap = engine && Object.entries(DOCKER_GAPS).find(([start]) => name.startsWith(start))?.[1];
     if (gap) {
       tally.unmet++;

@@ -49,10 +49,12 @@ export async function fetchImage(source: string, options: FetchOptions): Promise
   if (bytes > maxBytes) throw tooLarge(maxBytes);
 
   if (isWanted(sha256(raw), bytes)) {
-    // umoci reads gzip and plain tar, and no zstd.
-    const needsGzip = layers.length === 0 || layers.some(({ mediaType }) => mediaType.endsWith('zstd'));
+    // umoci reads gzip and plain tar, and no zstd. skopeo labels Docker's layers as gzip, whatever they are.
+    const isReadable = layers.length > 0 && layers.every(({ mediaType }) => /\.oci\..*\.tar(\+gzip)?$/.test(mediaType));
     const flags = [
-      needsGzip ? '--dest-compress-format=gzip' : '--dest-oci-accept-uncompressed-layers',
+      ...(isReadable
+        ? ['--dest-oci-accept-uncompressed-layers']
+        : ['--dest-compress-format=gzip', '--dest-compress-level=1']),
       ...(isLoopback ? ['--src-tls-verify=false'] : []),
     ];
     await skopeo(

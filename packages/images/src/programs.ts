@@ -35,9 +35,9 @@ export async function runProgram(command: string[], signal: AbortSignal): Promis
   throw new Error(`${command[0]}: ${lastMessageIn(Buffer.from(stderr).toString()) ?? shortMessage}`);
 }
 
-/** Both programs end with a line that says what went wrong. skopeo wraps it in a log record. */
+/** Both programs end with a line that says what went wrong, unless they crash. skopeo wraps it in a log record. */
 export function lastMessageIn(output: string): string | undefined {
-  const line = output.trim().split('\n').at(-1) ?? '';
+  const line = /^(panic:|fatal error:|SIG[A-Z]+:).*/m.exec(output)?.[0] ?? output.trim().split('\n').at(-1) ?? '';
   return (
     (/ msg="(.*)"/.exec(line)?.[1]?.replaceAll('\\"', '"') ?? line.replace(/^\W+/, '')).slice(0, 1000) || undefined
   );

@@ -18,7 +18,7 @@ export interface LocalFleetOptions {
   memoryBudget?: number | string;
   /** The worker's labels, for jobs to name in `requires`. */
   labels?: Record<string, string>;
-  /** The source of an image for every job, such as `docker://docker.io/library/debian:12`. */
+  /** The source of an image for every job, such as `docker://debian:12`. */
   image?: string;
   /** Where unpacked images are kept. By default in `dir`, or without that in the user's cache directory. */
   imageDir?: string;

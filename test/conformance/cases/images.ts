@@ -10,7 +10,7 @@ export const imageOf = ({ base, pull }: Harness, spec?: ImageSpec) =>
   pull(writeImage(mkdtempSync(join(base, 'layout-')), spec).source);
 
 export const conformsInImages = (name: string, body: (harness: Harness) => Promise<void>, ...needs: string[]) =>
-  conforms(name, body, 'native', 'images', ...needs);
+  conforms(name, body, 'host', 'images', ...needs);
 
 const KIT: ImageSpec = {
   layers: [[script('opt/kit/bin/hello', 'echo hello from $KIT'), { path: 'app/data', content: 'data' }]],

@@ -5,7 +5,6 @@ import { MIB, sha256 } from '@execfleet/protocol';
 import { isOldKernel, removeTree } from '@execfleet/sandbox';
 import { beacon } from '../../support/beacon.ts';
 import { script } from '../../support/images.ts';
-import { assertOutcome } from '../harness.ts';
 import { conformsInImages, imageOf } from './images.ts';
 
 const asRoot = (shell: string, more: object = {}) => ({ shell, user: 'root' as const, ...more });
@@ -140,7 +139,7 @@ conformsInImages("what lasts outside /workspace counts against the workspace's q
     const fill = (name: string) => harness.run(asRoot(`head -c 3000000 /dev/zero > ${name}`, ALL), options);
     const { workspaceBytes = 0 } = await fill(`${place}/large`);
     assert.ok(workspaceBytes > 2.8 * MIB && workspaceBytes < 3.2 * MIB, `${workspaceBytes}`);
-    assertOutcome(await fill('/workspace/large'), 'disk_limit', null);
+    assert.equal((await fill('/workspace/large')).outcome, 'disk_limit');
   }
 });
 

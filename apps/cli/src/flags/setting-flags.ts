@@ -10,7 +10,7 @@ export const SETTING_FLAGS = {
   hostsFile: ['--hosts-file <file>', "more hosts for the policy's list"],
   memoryLimit: ['--memory-limit <size>', "in place of the policy's sandbox.memory_limit"],
   cpuLimit: ['--cpu-limit <n>', "in place of the policy's sandbox.cpu_limit"],
-  image: ['--image <source>', 'the image of jobs that name none, such as docker://docker.io/library/debian:12'],
+  image: ['--image <source>', 'the image of jobs that name none, such as docker://debian:12'],
   toolchain: ['--toolchain <directory>', "mount it, and put its bin on the jobs' PATH; repeatable"],
   imageDir: ['--image-dir <directory>', 'where unpacked images are kept (default: images, in --data-dir or DIR)'],
   imageCache: ['--image-cache <size>', `how much they may take (default: ${DEFAULTS.imageCacheBytes / 2 ** 30}g)`],

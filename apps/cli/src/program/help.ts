@@ -20,7 +20,7 @@ line, 126 denied or not executable, 127 no such program, 128+N signal N (137 out
 Examples:
   execfleet run -- git --version
   execfleet run --timeout 5s --memory 64m --shell -- 'seq 1000 | sort -r | head -3'
-  execfleet run --image docker://docker.io/library/debian:12 --user root -- id
+  execfleet run --image docker://debian:12 --user root -- id
   execfleet run --file src --collect 'out/**' --shell -- 'mkdir out && cc -o out/app src/*.c'`,
 
   batch: `

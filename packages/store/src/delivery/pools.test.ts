@@ -6,6 +6,22 @@ import { start, submission } from '../../../../test/support/store.ts';
 
 const redis = useRedis();
 
+test.each([
+  [['absent', 'ready', 'pulling'], ['w1']],
+  [['absent', 'failed', 'pulling'], ['w0']],
+  [[undefined, 'failed', 'pulling'], []],
+  [
+    [undefined, 'failed', 'failed'],
+    ['w1', 'w2'],
+  ],
+])('among workers whose image is %j, a job may go to %j', async (states, expected) => {
+  const { store, join, add } = await freshPools(redis);
+  for (const [at, state] of states.entries()) await join(`w${at}`, 1, { images: state && { debian: state } });
+  await add('a', { image: 'debian' });
+  const records = await Promise.all(states.map((_, at) => store.load('a', `w${at}`)));
+  expect(records.flatMap((record, at) => (record?.releasedTo ? [`w${at}`] : []))).toEqual(expected);
+});
+
 test('a job that no worker can run holds up no other, is shown to its own subject, and runs when one joins', async () => {
   const { store, join, add, runOn, released } = await freshPools(redis);
   await join('plain', 1);

@@ -1,0 +1,28 @@
+// `npm run test:images`: jobs in a real Debian image, which is made from this host's own package sources.
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { setUp } from './set-up.mjs';
+import { giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
+import { IMAGE_TOOLS, program } from './system-packages.mjs';
+
+const PACKAGES = 'python3-pip,npm,git,curl,gcc,libc6-dev';
+
+setUp({ needs: [...IMAGE_TOOLS, program('mmdebstrap')], tasks: ['bundle:conformance'] });
+
+const cwd = join(ROOT, '.cache/images');
+if (!existsSync(join(cwd, 'debian'))) {
+  const sources = ['/etc/apt/sources.list.d/debian.sources', '/etc/apt/sources.list'].find(existsSync);
+  const suite = /^VERSION_CODENAME=(.+)$/m.exec(readFileSync('/etc/os-release', 'utf8'))?.[1];
+  if (!sources || !suite) giveUp('the image is made from the package sources of a Debian host');
+  say('making a Debian image (mmdebstrap)');
+  rmSync(cwd, { recursive: true, force: true });
+  mkdirSync(cwd, { recursive: true });
+  insist(['mmdebstrap', '--variant=apt', `--include=${PACKAGES}`, suite, 'debian.tar', sources], { cwd });
+  for (const step of ['init --layout draft', 'new --image draft', 'raw add-layer --image draft debian.tar'])
+    insist(['umoci', ...step.split(' ')], { cwd });
+  insist(['chmod', '-R', 'a+rX', 'draft'], { cwd });
+  rmSync(join(cwd, 'debian.tar'));
+  renameSync(join(cwd, 'draft'), join(cwd, 'debian'));
+}
+
+runVitest('conformance/debian.outside', 'docs/image-example.outside');
