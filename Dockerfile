@@ -1,4 +1,4 @@
-# Every process of a fleet. A worker's jobs use the programs in this image's /usr, so add yours in the last stage.
+# Every process of a fleet. Jobs that name no image use the programs in this one's /usr, so add yours in the last stage.
 ARG BASE=node:24-bookworm-slim
 
 FROM ${BASE} AS build
@@ -12,7 +12,7 @@ RUN npm ci --ignore-scripts --no-audit --no-fund \
  && rm -r node_modules/@execfleet && mv node_modules package/
 
 FROM ${BASE}
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git python3 \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git python3 skopeo umoci \
  && rm -r /var/lib/apt/lists/*
 COPY --from=build /source/package /opt/execfleet
 COPY infra/docker/prepare-worker /usr/local/bin/

@@ -15,6 +15,9 @@ hosts: []
 # The host's directories that a token may be granted, such as { path: /srv/data, mode: r }.
 mounts: []
 
+# The images that jobs may run in, such as debian: { source: "docker://debian:12", root: true }.
+images: {}
+
 # Values that a token may be granted by name, such as deploy: { file: /etc/execfleet/deploy.secret }.
 secrets: {}
 

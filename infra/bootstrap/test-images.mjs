@@ -5,7 +5,7 @@ import { setUp } from './set-up.mjs';
 import { giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
 import { IMAGE_TOOLS, program } from './system-packages.mjs';
 
-const PACKAGES = 'python3-pip,npm,git,curl,gcc,libc6-dev';
+const PACKAGES = 'python3-pip,npm,git,curl,gcc,libc6-dev,make';
 
 setUp({ needs: [...IMAGE_TOOLS, program('mmdebstrap')], tasks: ['bundle:conformance'] });
 

@@ -11,6 +11,9 @@ echo nobody:200000:65536 > /run/subids
 for file in /etc/subuid /etc/subgid; do mount --bind /run/subids $file; done
 truncate -s 400M /run/disk.img && mkfs.ext4 -q /run/disk.img && mount -o loop /run/disk.img /mnt && chmod 1777 /mnt
 
+# skopeo keeps a database here, which the host's own skopeo could change under the guest.
+[ ! -d /var/lib/containers ] || mount -t tmpfs containers /var/lib/containers
+
 # inside CGROUP COMMAND...: the shell stays there beside the command, as npm or a wrapper script would.
 inside() {
   sh -c 'echo $$ > "$0/cgroup.procs" && "$@"; exit $?' "$@"

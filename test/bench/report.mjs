@@ -1,9 +1,11 @@
 import { quantile } from './support.mjs';
+import { IMAGE_JOBS } from './trials.mjs';
 
 export const UNITS = {
   throughput: 'jobs/s',
   latency: 'ms',
   humaneval: 'jobs/s',
+  images: 'jobs/s',
   queue: '',
   backlog: '',
   memory: 'MB',
@@ -17,6 +19,11 @@ const RATIOS = [
   ['latency', "p50, as a share of the home-made stack's", (m) => m['execfleet, p50'] / m['home-made, p50']],
   ['latency', "p99, as a share of the home-made stack's", (m) => m['execfleet, p99'] / m['home-made, p99']],
   ['humaneval', 'share of the direct rate', (m) => m.execfleet / m.directly],
+  ...Object.keys(IMAGE_JOBS).map((job) => [
+    'images',
+    `cost in the image: ${job}`,
+    (m) => m[`${job}, on the host`] / m[`${job}, in the image`],
+  ]),
   ['backlog', 'cost in the deep queue, over that in the shallow', (m) => m['deep, ms a job'] / m['shallow, ms a job']],
   ['memory', 'second half, over the first', (m) => m['mean of the second half'] / m['mean of the first half']],
   ['scaling', 'share of linear, with 2 workers', (m) => m['2 workers'] / m['1 worker'] / 2],

@@ -19,13 +19,13 @@ export async function openStage() {
   const settings = ['--port', '0', '--unixsocket', path, '--dir', root, '--save', '', '--appendonly', 'yes'];
   const server = await startProcess(['redis-server', ...settings], /ready to accept/i);
   const redis = new Redis({ path });
-  writeFileSync(`${root}/policy.yaml`, JSON.stringify(POLICY));
 
   /** A fleet with its notary. `worker` adds a worker. */
-  async function execfleet() {
+  async function execfleet(morePolicy = {}) {
     const dir = mkdtempSync(`${root}/fleet-`);
     const namespace = dir.slice(-6);
-    const capabilities = ['PythonExec', 'FilesystemWrite', 'FilesystemDelete'];
+    writeFileSync(`${dir}/policy.yaml`, JSON.stringify({ ...POLICY, ...morePolicy }));
+    const capabilities = ['ShellExecute', 'PythonExec', 'FilesystemRead', 'FilesystemWrite', 'FilesystemDelete'];
     const token = await issueToken(createKeys(`${dir}/keys`).signingKey, {
       subject: 'bench',
       namespace,
@@ -34,7 +34,7 @@ export async function openStage() {
     });
     const env = {
       ...{ EXECFLEET_DIR: dir, EXECFLEET_REDIS_URL: `unix://${path}`, EXECFLEET_NAMESPACE: namespace },
-      ...{ EXECFLEET_POLICY: `${root}/policy.yaml`, EXECFLEET_TOKEN: token },
+      ...{ EXECFLEET_POLICY: `${dir}/policy.yaml`, EXECFLEET_TOKEN: token },
     };
     const processes = [await startCommand(['notary', '--port', '0'], /notary ready/, env)];
     const client = await connect({ dir, redisUrl: env.EXECFLEET_REDIS_URL, namespace, token });

@@ -1,5 +1,5 @@
 // Each trial resolves to named series of measurements. Contenders take turns within every round.
-import { mkdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
@@ -7,6 +7,12 @@ import { execa } from 'execa';
 import { CLI, CONCURRENCY, cpuMsOf, memoryOf, quantile, rateOver } from './support.mjs';
 
 const TRUE = { argv: ['/usr/bin/true'] };
+
+export const IMAGE_JOBS = {
+  true: () => TRUE,
+  Python: () => ({ python: 'import json; print(json.dumps([6 * 7]))' }),
+  'true in a workspace': (at) => ({ ...TRUE, workspace: `w${at % 40}` }),
+};
 
 /** Enough that no worker waits for its producer. */
 const IN_FLIGHT = 4 * CONCURRENCY;
@@ -113,6 +119,22 @@ export const TRIALS = {
         (await rateOver(Infinity, IN_FLIGHT, (at) => ours.run({ python: sources[at] }), sources.length)).rate,
       directly: () => forkRate(['python3', '-c'], sources),
     });
+  },
+
+  async images({ execfleet }, { rounds, scale }) {
+    const layout = resolve('.cache/images/debian');
+    if (!existsSync(layout)) return 'it needs the image that `npm run test:images` makes';
+    const fleet = await warmed(await execfleet({ images: { debian: { source: `oci:${layout}:latest`, root: true } } }));
+    const contenders = {};
+    for (const [name, jobAt] of Object.entries(IMAGE_JOBS)) {
+      const rateIn = async (more) =>
+        (await rateOver(5 * scale, IN_FLIGHT, (at) => fleet.run({ ...jobAt(at), ...more }))).rate;
+      contenders[`${name}, on the host`] = () => rateIn({});
+      contenders[`${name}, in the image`] = () => rateIn({ image: 'debian' });
+      contenders[`${name}, as root in the image`] = () => rateIn({ image: 'debian', user: 'root' });
+    }
+    await fleet.run({ ...TRUE, image: 'debian' });
+    return inTurns(rounds, contenders);
   },
 
   async queue({ execfleet, redisPid }, { rounds, scale }) {

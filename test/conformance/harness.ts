@@ -167,8 +167,9 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
     ...{ sandbox, open, backEnd, config, base, readOnly, writable, state, slowdown, verdictOn, planFor, runPlan, run },
     viewFor,
     pull,
-    /** Where the files of the job's root are, on the host. */
-    rootfs: everyJobs?.rootfs ?? '',
+    /** The image of every job, if there is one. */
+    image: everyJobs,
+    path: everyJobs ? '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' : FIXED_PATH.join(':'),
 
     /** The stdout of a job that must succeed. A string is a shell script. */
     async output(job: JobInput | string, options?: RunOptions): Promise<string> {

@@ -14,7 +14,7 @@ export function violationsIn(evidence: Evidence): string[] {
 
 export const promisesBrokenBy = (evidence: Evidence) => violationsIn(evidence).map((each) => each.split(':')[0]);
 
-function* ofResults({ accepted, results, events, marks }: Evidence) {
+function* ofResults({ accepted, results, events, marks, imageSha256 }: Evidence) {
   const byId = groupBy(results, ({ id }) => id);
   const finishes = groupBy(events, ({ kind, jobId }) => (kind === 'job.finished' ? jobId : null));
   const submitted = events.flatMap(({ kind, jobId }) => (kind === 'job.submitted' ? [jobId] : []));
@@ -28,7 +28,9 @@ function* ofResults({ accepted, results, events, marks }: Evidence) {
     if (new Set(same.map(({ id }) => id)).size > 1) yield `one job: number ${number} was queued ${same.length} times`;
   }
   const marked = new Set(marks.map(({ number }) => number));
-  for (const { id, ok, outcome, stdout, metadata } of numbered) {
+  for (const { id, ok, outcome, stdout, metadata, provenance } of numbered) {
+    if (ok && provenance.sha256.image !== (metadata.image && imageSha256))
+      yield `images: ${id} ran in ${provenance.sha256.image}`;
     const isTrue = ok ? marked.has(metadata.number) && stdout === String(metadata.number) : outcome === 'worker_lost';
     if (!isTrue) yield `truthful: ${id} is reported as ${outcome}, with the output "${stdout}"`;
   }

@@ -48,6 +48,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['recorded', { events: events.slice(1) }],
     ['caps', { marks: withMark({ subject: CAPS.subject + 1 }) }],
     ['pools', { zones: [] }],
+    ['images', { imageSha256: 'another' }],
     ['sealed', { provenance: evidence.provenance.slice(1) }],
     ['no harm', { quiet: [{ ...quiet[0], wanted: 'something else' }] }],
     ['no harm', { quiet: [{ wanted: '', refusal: 'queue_full' }] }],

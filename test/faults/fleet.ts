@@ -1,15 +1,17 @@
 // The processes of a fault run, and the ways to hurt them.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { execa } from 'execa';
 import { onTestFinished } from 'vitest';
 import type { RedisUser } from '../support/acl.ts';
 import { commandLine, parseLines } from '../support/cli.ts';
 import { cgroupsOf, descendantsOf, type HostProcess, stillAlive } from '../support/host-traces.ts';
+import { writeImage } from '../support/images.ts';
 import { faultyProxy } from '../support/proxy.ts';
 import { DURABLE, redisProcess } from '../support/redis-process.ts';
 import { remoteFleet } from '../support/remote-fleet.ts';
+import { temporaryDirectory } from '../support/temporary.ts';
 
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
 export const SUBJECTS = 3;
@@ -26,12 +28,14 @@ export async function startFleet(fencing: boolean) {
   const proxy = await faultyProxy(redis.port);
   const room = { max_bytes: '80m', max_result_bytes: '24m' };
   const queue = { max_running: CAPS.fleet, max_running_per_subject: CAPS.subject, ...room };
+  const image = writeImage(temporaryDirectory());
   const { host, client, tokenFor, dir } = await remoteFleet(redis.url, {
     queue,
+    images: { small: { source: image.source, root: true } },
     tools: { exec: { profile: 'destructive' } },
   });
   const directory = host.path;
-  execFileSync('cc', ['-O1', '-o', `${directory}/mark`, 'test/faults/mark.c']);
+  execFileSync('cc', ['-O1', '-static', '-o', `${directory}/mark`, 'test/faults/mark.c']);
   for (const name of ['locks', 'marks', 'seen']) {
     writeFileSync(`${directory}/${name}`, '');
     chmodSync(`${directory}/${name}`, 0o666);
@@ -84,7 +88,7 @@ export async function startFleet(fencing: boolean) {
   const producers = logs.map((_, subject) => startProducer(subject));
 
   return {
-    ...{ directory, url, tokenFor, client, redis, proxy, zones, addWorker, signalWorker },
+    ...{ directory, image, url, tokenFor, client, redis, proxy, zones, addWorker, signalWorker },
     marks: () => linesOf(`${directory}/marks`),
     accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),
     allow(jobs: number) {
@@ -123,7 +127,8 @@ export async function startFleet(fencing: boolean) {
     stopWorkers: () => Promise.all(workers.map((_, index) => signalWorker(index, 'SIGTERM'))),
     async traces() {
       const cgroups = (await Promise.all(workers)).flatMap(({ subprocess }) => cgroupsOf(subprocess.pid));
-      return [...stillAlive(everSeen).map(({ pid, name }) => `process ${pid} ${name}`), ...cgroups];
+      const drafts = readdirSync(`${dir}/images/drafts`).map((name) => `the draft of an image, ${name}`);
+      return [...stillAlive(everSeen).map(({ pid, name }) => `process ${pid} ${name}`), ...cgroups, ...drafts];
     },
   };
 }

@@ -26,9 +26,17 @@ static int take_slot(long row) {
   return slot + 1;
 }
 
+/* Each worker gives its jobs a uid of its own. Root inside stands for that uid. */
+static long uid_of_job(void) {
+  long uid = getuid();
+  FILE *map = uid == 0 ? fopen("/proc/self/uid_map", "r") : NULL;
+  if (map && fscanf(map, "%*d %ld", &uid) != 1) exit(5);
+  return uid;
+}
+
 int main(int count, char **arguments) {
   if (count != 5 || chdir(arguments[1]) != 0) return 2;
-  long number = atol(arguments[2]), subject = atol(arguments[3]), worker = getuid() % 1000;
+  long number = atol(arguments[2]), subject = atol(arguments[3]), worker = uid_of_job() % 1000;
   locks = open("locks", O_RDWR);
   int marks = open("marks", O_WRONLY | O_APPEND), seen = open("seen", O_RDWR);
   if (locks < 0 || marks < 0 || seen < 0 || !lock(F_SETLKW, F_WRLCK, MUTEX)) return 3;

@@ -103,6 +103,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     accepted: [...fleet.accepted(), ...victims],
     marks: fleet.marks(),
     zones: fleet.zones,
+    imageSha256: fleet.image.sha256,
     results: await all(client.results()),
     events: await all(client.audit()),
     leftovers: [...(await fleet.traces()), ...(await keysLeft()), ...counted.map((entry) => entry.join(' '))],

@@ -18,7 +18,8 @@ find . ! -type f ! -type d ! -type l -delete -o -type f -perm /6000 -exec chmod 
 for name in dev proc sys tmp workspace; do rm -rf $name && mkdir $name; done
 for name in etc root run var; do [ -d $name ] && [ ! -L $name ] || { rm -f $name && mkdir $name; }; done
 link() { rm -rf "$2" && ln -s "$1" "$2"; }
-link /tmp var/tmp && link /run var/run && link /proc/self/mounts etc/mtab
+rm -rf var/tmp && mkdir -m 1777 var/tmp
+link /run var/run && link /proc/self/mounts etc/mtab
 add() { [ -L "$1" ] || { [ -z "$(tail -c1 "$1" 2>/dev/null)" ] || echo; printf %s "$2"; } >> "$1"; }
 add etc/passwd "$2" && add etc/group "$3"
 shift 3

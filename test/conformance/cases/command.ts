@@ -9,25 +9,28 @@ conforms('arguments reach the program as they are, and never meet a shell', asyn
   assert.equal(await output({ argv: ['/usr/bin/printf', '%s|', ...args] }), `${args.join('|')}|`);
 });
 
-conforms('the environment is the safe list and what the job adds, and nothing of the worker', async ({ output }) => {
-  const env = await output({ argv: ['/usr/bin/env', '-0'], env: { GREETING: 'a=b\nc', EMPTY: '', TERM: 'xterm' } });
-  assert.deepEqual(env.split('\0').slice(0, -1).sort(), [
-    'EMPTY=',
-    'GOMAXPROCS=1',
-    'GREETING=a=b\nc',
-    'HOME=/tmp',
-    'LANG=C.UTF-8',
-    'LC_ALL=C.UTF-8',
-    'NUMBA_NUM_THREADS=1',
-    'OMP_NUM_THREADS=1',
-    'PATH=/usr/local/bin:/usr/bin:/bin',
-    'PYTHON_CPU_COUNT=1',
-    'RAYON_NUM_THREADS=1',
-    'SHELL=/bin/sh',
-    'TERM=xterm',
-    'USER=job',
-  ]);
-});
+conforms(
+  'the environment is the safe list and what the job adds, and nothing of the worker',
+  async ({ output, path }) => {
+    const env = await output({ argv: ['/usr/bin/env', '-0'], env: { GREETING: 'a=b\nc', EMPTY: '', TERM: 'xterm' } });
+    assert.deepEqual(env.split('\0').slice(0, -1).sort(), [
+      'EMPTY=',
+      'GOMAXPROCS=1',
+      'GREETING=a=b\nc',
+      'HOME=/tmp',
+      'LANG=C.UTF-8',
+      'LC_ALL=C.UTF-8',
+      'NUMBA_NUM_THREADS=1',
+      'OMP_NUM_THREADS=1',
+      `PATH=${path}`,
+      'PYTHON_CPU_COUNT=1',
+      'RAYON_NUM_THREADS=1',
+      'SHELL=/bin/sh',
+      'TERM=xterm',
+      'USER=job',
+    ]);
+  },
+);
 
 conforms('a job that chooses any part of its locale gets no LC_ALL to override it', async ({ output }) => {
   for (const env of [{ LANG: 'C' }, { LC_COLLATE: 'C' }])
@@ -47,15 +50,15 @@ conforms(
 
 conforms(
   "a toolchain's programs and variables are there for the tokens that are granted it, and no others",
-  async ({ output, verdictOn, readOnly }) => {
+  async ({ output, verdictOn, readOnly, path }) => {
     writeFileSync(join(sharedDirectory(readOnly, 'bin'), 'uname'), '#!/bin/sh\necho $KIT $PATH\n', { mode: 0o755 });
     const policy = {
       commands: [{ name: 'uname', capabilities: [] }],
       mounts: [{ path: readOnly, bin: ['bin'], env: { KIT: 'kit' } }],
     };
     for (const job of [{ argv: ['uname'] }, { argv: [`${readOnly}/bin/uname`] }, 'uname'])
-      assert.equal(await output(job, { policy, withHost: true }), `kit ${readOnly}/bin:/usr/local/bin:/usr/bin:/bin\n`);
-    assert.equal(await output('uname; echo $KIT$PATH', { policy }), 'Linux\n/usr/local/bin:/usr/bin:/bin\n');
+      assert.equal(await output(job, { policy, withHost: true }), `kit ${readOnly}/bin:${path}\n`);
+    assert.equal(await output('uname; echo $KIT$PATH', { policy }), `Linux\n${path}\n`);
     assert.equal((await verdictOn({ argv: ['/bin/uname'] }, { policy, withHost: true })).allowed, false);
   },
 );

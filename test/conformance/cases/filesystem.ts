@@ -26,8 +26,8 @@ function mountsIn(mountinfo: string): { path: string; options: string[] }[] {
     .map((line) => ({ path: line.split(' ')[4] ?? '', options: line.split(' ')[5]?.split(',') ?? [] }));
 }
 
-conforms('the root holds only what was allowed, and the old root is gone', async ({ output }) => {
-  const expected = [
+conforms('the root holds only what was allowed, and the old root is gone', async ({ output, image }) => {
+  const onHost = [
     ...SYSTEM_DIRECTORIES.filter((path) => existsSync(path)),
     '/dev',
     '/etc',
@@ -37,6 +37,7 @@ conforms('the root holds only what was allowed, and the old root is gone', async
     '/var',
     '/workspace',
   ];
+  const expected = image ? readdirSync(image.rootfs).map((name) => `/${name}`) : onHost;
   assert.deepEqual(
     (await output('ls -A /../..'))
       .trim()
@@ -91,7 +92,8 @@ conforms('only scratch space can be written', async ({ output }) => {
   assert.equal(found, '/dev/shm\n/tmp\n/workspace\n');
 });
 
-conforms("/etc has none of the host's accounts or credentials", async ({ output }) => {
+conforms("/etc has none of the host's accounts or credentials", async ({ output, image }) => {
+  if (image) return assert.equal(await output('cat /etc/passwd'), readFileSync(`${image.rootfs}/etc/passwd`, 'utf8'));
   const names = (await output('ls -A /etc /etc/ssl /etc/chromium.d; true')).split('\n');
   const sensitive = [
     'shadow',
@@ -221,12 +223,14 @@ conforms('links that a job has planted lead nowhere on the host', async ({ outpu
   }
 });
 
-conforms('a refusal is the same whether or not the path exists', async ({ verdictOn }) => {
-  const refusal = async (job: object) => JSON.stringify(await verdictOn(job)).replace(/\/(var|absent)/, '/X');
-  assert.match(await refusal({ argv: ['/var'] }), /fs_denied/);
-  assert.equal(await refusal({ argv: ['/var'] }), await refusal({ argv: ['/absent'] }));
-  assert.equal(await refusal({ argv: ['/usr/../var/x'] }), await refusal({ argv: ['/usr/../absent/x'] }));
-  assert.equal(await refusal({ argv: ['true'], cwd: '/var' }), await refusal({ argv: ['true'], cwd: '/absent' }));
+conforms('a refusal is the same whether or not the path exists', async ({ verdictOn, image }) => {
+  // An image's own /var is granted.
+  const there = image ? '/sys' : '/var';
+  const refusal = async (job: object) => JSON.stringify(await verdictOn(job)).replace(/\/(var|sys|absent)/, '/X');
+  assert.match(await refusal({ argv: [there] }), /fs_denied/);
+  assert.equal(await refusal({ argv: [there] }), await refusal({ argv: ['/absent'] }));
+  assert.equal(await refusal({ argv: [`/usr/..${there}/x`] }), await refusal({ argv: ['/usr/../absent/x'] }));
+  assert.equal(await refusal({ argv: ['true'], cwd: there }), await refusal({ argv: ['true'], cwd: '/absent' }));
 });
 
 conforms(

@@ -108,6 +108,13 @@ static void seal(const char *path) {
   close(target);
 }
 
+static void alias(const char *path, const char *same_as) {
+  int source = open_creating(same_as, true), target = open_creating(path, true);
+  attach_copy(source, target, WRITABLE, path);
+  close(source);
+  close(target);
+}
+
 static void write_file(const char *path, const char *content) {
   const char *name;
   int parent = open_parent(path, &name);
@@ -141,6 +148,7 @@ static void run_steps(const struct plan *plan) {
       case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
       case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
       case OP_OWN: own(step, plan_require(plan, OP_IDENTITY)); break;
+      case OP_ALIAS: alias(step->args[0], step->args[1]); break;
       case OP_HIDE: hide(step); break;
       case OP_MASK: mask(step->args[0]); break;
       case OP_SEAL: seal(step->args[0]); break;

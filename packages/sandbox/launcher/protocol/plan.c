@@ -42,6 +42,7 @@ static const struct {
     [OP_OVERLAY] = {"overlay", 4},
     [OP_WRITABLE_ROOT] = {"writable-root", 0},
     [OP_OWN] = {"own", 2},
+    [OP_ALIAS] = {"alias", 2},
     [OP_QUOTA_ON_HOST] = {"quota-on-host", 2},
     [OP_PROGRAM] = {"program", 1},
     [OP_SAME_FILE] = {"same-file", 3},

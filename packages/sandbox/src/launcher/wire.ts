@@ -21,6 +21,7 @@ export type Step =
   | [op: 'map-range', newuidmap: string, firstHostUid: number, newgidmap: string, firstHostGid: number]
   | [op: 'become-root' | 'writable-root']
   | [op: 'overlay', image: string, layer: string, tmpfsOptions: string, overlayOptions: string]
+  | [op: 'alias', path: string, sameAs: string]
   | [op: 'own', path: string, mode: number]
   | [op: 'hostname', name: string]
   | [op: 'cgroup', directory: string, memberList: string]

@@ -6,7 +6,7 @@ import { generatedCpuLists } from './generated-files.ts';
 import { hideSteps, pinsFor } from './hide-paths.ts';
 import { type Identity, idRangeSteps } from './process.ts';
 import { showSteps } from './show.ts';
-import { scratchOptions, systemSteps } from './system.ts';
+import { scratchOptions, systemSteps, varTmpSteps } from './system.ts';
 
 const DEVICES = ['null', 'zero', 'full', 'random', 'urandom', 'tty'];
 
@@ -66,6 +66,7 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     ['seal', '/proc/sys'],
     ...mounts.flatMap(mountSteps),
     ...hideSteps(mounts, map),
+    ...varTmpSteps(plan),
     ...(quotaBytes === undefined ? [] : quotaSteps(mounts, [changes, map.temporaryLayer], quotaBytes)),
   ];
 }

@@ -11,7 +11,7 @@ import { generatedEtc } from './generated-files.ts';
 import type { Identity } from './process.ts';
 import { showSteps } from './show.ts';
 
-const VAR_TMP: Step = ['link', '/var/tmp', TMP];
+const VAR_TMP = '/var/tmp';
 
 const MOST_ENTRIES_BESIDE_A_MOUNT = 1000;
 
@@ -40,13 +40,26 @@ export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity)
   ];
 }
 
+/** In an image, /var/tmp stays a directory, so that the policy can mount something in it. */
+export function varTmpSteps({ mounts, image }: SandboxPlan): Step[] {
+  const isTaken = mounts.some(
+    ({ kind, path }) => kind !== 'system' && (contains(path, VAR_TMP) || contains(VAR_TMP, path)),
+  );
+  const isShown = mounts.some(({ path }) => path === '/var');
+  return image && isShown && !isTaken ? [['alias', VAR_TMP, TMP]] : [];
+}
+
 export function scratchOptions({ scratchBytes }: Limits): string {
   return `size=${scratchBytes},nr_inodes=${Math.ceil(scratchBytes / KIB) + 64}`;
 }
 
 /** What the host's programs need outside /usr. A path that the policy names takes the place of a built-in one. */
 function hostFileSteps(mounts: Mount[], { systemPaths }: HostMap, id: number): Step[] {
-  const builtIn = [...generatedEtc(id), ...builtInSystemPaths('').flatMap(systemPathSteps), VAR_TMP];
+  const builtIn = [
+    ...generatedEtc(id),
+    ...builtInSystemPaths('').flatMap(systemPathSteps),
+    ['link', VAR_TMP, TMP] satisfies Step,
+  ];
   const named = [...systemPaths, ...mounts.filter(({ path }) => contains('/var', path))];
   return [
     ...builtIn.filter(([op, own]) =>
