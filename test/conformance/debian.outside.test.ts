@@ -8,7 +8,7 @@ import { testLauncher } from './in-vitest.ts';
 
 const LAYOUT = resolve('.cache/images/debian');
 
-testLauncher('execfleet-launcher', { source: `oci:${LAYOUT}:latest`, directory: resolve('.cache/images/unpacked') });
+testLauncher('execfleet-launcher', { source: `oci:${LAYOUT}:latest` });
 
 test.for([
   ['with', SUBORDINATE_IDS],

@@ -182,7 +182,13 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
     },
 
     /** A second harness with its own launchers, so that consecutive jobs run in the same launcher. */
-    openAnother: () => openHarness({ launcherPath, slowdown, backEnd, inImage }),
+    openAnother: () =>
+      openHarness({
+        launcherPath,
+        slowdown,
+        backEnd,
+        inImage: inImage && { directory: join(base, 'images'), ...inImage },
+      }),
 
     /** The processes in all our sandboxes. A container's monitor is not our descendant, so it is found by name. */
     processes: () =>

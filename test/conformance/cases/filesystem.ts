@@ -55,7 +55,7 @@ conforms('the root holds only what was allowed, and the old root is gone', async
 
 conforms(
   'every mount is nosuid, and read-only and nodev unless it exists to be otherwise',
-  async ({ output, writable }) => {
+  async ({ output, writable, image }) => {
     const mounts = mountsIn(await output('cat /proc/self/mountinfo', { withHost: true }));
     const missing = (option: string) =>
       mounts
@@ -65,7 +65,16 @@ conforms(
     assert.deepEqual(missing('nosuid'), []);
     assert.deepEqual(
       missing('ro'),
-      ['/dev/pts', '/dev/shm', '/proc', '/tmp', writable, `${writable}/project`, '/workspace'].sort(),
+      [
+        '/dev/pts',
+        '/dev/shm',
+        '/proc',
+        '/tmp',
+        writable,
+        `${writable}/project`,
+        '/workspace',
+        ...(image ? ['/var/tmp'] : []),
+      ].sort(),
     );
     assert.deepEqual(
       missing('nodev'),

@@ -80,10 +80,11 @@ conformsInImages("root can be the image's other users, if the worker has ids for
 conformsInImages(
   'without FilesystemDelete, root can remove files from its copy of the image, and none from /workspace',
   async (harness) => {
-    const claims = { caps: ['ShellExecute' as const, 'FilesystemWrite' as const] };
+    const claims = { caps: ['ShellExecute' as const, 'FilesystemRead' as const, 'FilesystemWrite' as const] };
+    const onHost = `touch ${harness.writable}/kept && ! rm ${harness.writable}/kept && ! rm /var${harness.writable}/kept`;
     const shell =
       'ln -s /workspace /lib32; rm /usr/bin/uname && mv /etc/hosts /etc/other && touch f && ! rm f && ! rm /lib32/f';
-    await harness.output(asRoot(shell), { image: await imageOf(harness), claims });
+    await harness.output(asRoot(`${shell} && ${onHost}`), { image: await imageOf(harness), claims, withHost: true });
   },
   'landlock',
 );

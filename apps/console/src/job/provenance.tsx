@@ -26,6 +26,7 @@ export function Provenance({ history: { job, result, events } }: { history: JobH
             Isolation: isolation && <IsolationTags isolation={isolation} />,
             'Job hash': digest(sha256?.job ?? recorded('jobSha256')),
             'Policy hash': digest(sha256?.policy ?? recorded('policySha256')),
+            'Image digest': digest(sha256?.image ?? recorded('imageSha256')),
             'Program hash': digest(sha256?.program ?? recorded('programSha256')),
             'Stdout hash': digest(sha256?.stdout),
             'Stderr hash': digest(sha256?.stderr),

@@ -77,7 +77,7 @@ export function IsolationTags({ isolation }: { isolation: Isolation }): ReactNod
     [seccomp, seccomp ? 'seccomp' : 'no seccomp'],
     // Not a warning: a worker refuses the few jobs that would need it.
     [true, landlock ? 'Landlock' : 'no Landlock'],
-    [true, `uid ${uid}`],
+    [true, isolation.user ? `uid ${uid}, ${isolation.user} inside` : `uid ${uid}`],
   ];
   return (
     <span className="tags">

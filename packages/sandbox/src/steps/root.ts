@@ -64,9 +64,9 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     ['mount', '/proc', 'proc', 'hidepid=ptraceable'],
     ...MASKED_IN_PROC.map((name): Step => ['mask', `/proc/${name}`]),
     ['seal', '/proc/sys'],
-    ...mounts.flatMap(mountSteps),
+    // The alias comes before any mount below /tmp, which root's leave to remove files in /var must not reach.
+    ...mounts.flatMap((mount) => [...mountSteps(mount), ...(mount.path === TMP ? varTmpSteps(plan) : [])]),
     ...hideSteps(mounts, map),
-    ...varTmpSteps(plan),
     ...(quotaBytes === undefined ? [] : quotaSteps(mounts, [changes, map.temporaryLayer], quotaBytes)),
   ];
 }
