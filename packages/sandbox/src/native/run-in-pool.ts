@@ -35,7 +35,7 @@ function isolationOf({ cgroupParent }: Slot, { id, hostUser }: Identity, plan: S
     seccomp: true,
     landlock: plan.removableIn !== undefined,
     uid: hostUser?.uid ?? id,
-    user: plan.isRoot ? 'root' : undefined,
-    image: plan.image?.name,
+    ...(plan.isRoot && { user: 'root' }),
+    ...(plan.image && { image: plan.image.name }),
   };
 }

@@ -24,9 +24,7 @@ test('AppArmor is not blamed for root, or for a fault of another kind', () => {
 });
 
 test('kernel versions are compared as numbers', () => {
-  expect(['4.19.0', '5.9.1', '5.11.22', '5.12.0', '5.15.0-1', '10.0.0'].filter(isOldKernel)).toEqual([
-    '4.19.0',
-    '5.9.1',
-    '5.11.22',
-  ]);
+  expect(
+    ['4.19.0', '5.9.1', '5.11.22', '5.12.0', '5.15.0-1', '10.0.0'].filter((kernel) => isOldKernel(kernel)),
+  ).toEqual(['4.19.0', '5.9.1', '5.11.22']);
 });
