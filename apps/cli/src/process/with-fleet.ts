@@ -41,7 +41,7 @@ export function withNoWorkerHint<Value>(client: Client, work: Promise<Value>): P
       const image = /pulling image (.*)$/.exec(name)?.[1];
       printMessage(
         image
-          ? `waiting: the image ${image} is being pulled`
+          ? `waiting: ${image === '(default)' ? 'the image' : `the image ${image}`} is being pulled`
           : `waiting: some jobs need a worker with ${name}, and this fleet has none`,
       );
     }
