@@ -5,6 +5,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { startLocalFleet } from 'execfleet/local';
 
 const [name, repository] = process.argv.slice(2);
+if (!repository) throw new Error("usage: node image.mjs PACKAGE 'deb URL SUITE [COMPONENT]'");
 
 // The image is made once, in this directory, from the host's own package sources.
 if (!existsSync('debian')) {

@@ -44,7 +44,7 @@ test.for([
 
 test("every number and size in kernel.h is the one in the kernel's own headers", async () => {
   const text = readFileSync(join(SOURCE, 'common/kernel.h'), 'utf8');
-  const numbers = [...text.matchAll(/(\w+) = |^#define (\w+)/gm)].map(([, member, macro]) => member ?? macro);
+  const numbers = [...text.matchAll(/(\w+) = |^#define (\w+) /gm)].map(([, member, macro]) => member ?? macro);
   const sizes = [...text.matchAll(/^struct .*?(\w+) \{/gm)].map(([, name]) => `sizeof(struct ${name})`);
   // That structure grows with Landlock's versions, and the other name is the C library's.
   const checked = [...numbers, ...sizes].filter((name) => !/landlock_ruleset_attr|MNT_DETACH/.test(name));

@@ -21,6 +21,7 @@ export interface ImageSpec {
   architecture?: string;
   /** Changes each layer's entry in the manifest. */
   describe?: object;
+  describeConfig?: object;
 }
 
 const APPLETS = ['sh', 'cat', 'id', 'env', 'ls', 'su', 'true', 'uname', 'sleep'];
@@ -74,7 +75,10 @@ export function tarOf(entries: Entry[]): Buffer {
 }
 
 /** Writes an OCI layout, in place of any that is there. */
-export function writeImage(layout: string, { layers = [], env, architecture, describe }: ImageSpec = {}) {
+export function writeImage(
+  layout: string,
+  { layers = [], env, architecture, describe, describeConfig }: ImageSpec = {},
+) {
   const blobs = join(layout, 'blobs/sha256');
   mkdirSync(blobs, { recursive: true });
   const digestOf = (bytes: Buffer) => createHash('sha256').update(bytes).digest('hex');
@@ -88,7 +92,10 @@ export function writeImage(layout: string, { layers = [], env, architecture, des
   architecture ??= process.arch === 'x64' ? 'amd64' : process.arch;
   const config = store('config.v1+json', json({ architecture, os: 'linux', config: { Env: env }, rootfs }));
   const stored = tars.map((tar) => ({ ...store('layer.v1.tar+gzip', gzipSync(tar, { level: 1 })), ...describe }));
-  const manifest = store('manifest.v1+json', json({ schemaVersion: 2, config, layers: stored }));
+  const manifest = store(
+    'manifest.v1+json',
+    json({ schemaVersion: 2, config: { ...config, ...describeConfig }, layers: stored }),
+  );
   const manifests = [{ ...manifest, annotations: { 'org.opencontainers.image.ref.name': 'latest' } }];
   writeFileSync(join(layout, 'index.json'), json({ schemaVersion: 2, manifests }));
   writeFileSync(join(layout, 'oci-layout'), json({ imageLayoutVersion: '1.0.0' }));

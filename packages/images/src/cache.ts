@@ -122,8 +122,11 @@ export class ImageCache {
   add({ directory }: Draft, about: z.infer<typeof aboutSchema>): void {
     replaceFile(join(directory, 'about.json'), JSON.stringify(about));
     utimesSync(join(directory, 'about.json'), 0, 0);
+    const place = this.#directoryOf(about.sha256);
+    // A damaged entry would otherwise block this image for good.
+    if (existsSync(place) && !read(place)) this.#discard(place);
     try {
-      renameSync(directory, this.#directoryOf(about.sha256));
+      renameSync(directory, place);
     } catch (error) {
       // Another source has just given the same image.
       if (errnoOf(error) !== 'ENOTEMPTY') throw error;
@@ -142,13 +145,17 @@ export class ImageCache {
     for (const image of images) {
       const unlock = excess > 0 ? lockDirectory(image.directory) : undefined;
       if (!unlock) continue;
-      if (existsSync(image.directory)) renameSync(image.directory, join(this.directory, 'drafts', randomUUID()));
+      if (existsSync(image.directory)) this.#discard(image.directory);
       unlock();
       excess -= image.bytes;
       removed.push(image);
     }
     await this.#sweep();
     return removed;
+  }
+
+  #discard(directory: string): void {
+    renameSync(directory, join(this.directory, 'drafts', randomUUID()));
   }
 
   /** Deletes the drafts that nobody holds: removed images, and pulls that were killed. */

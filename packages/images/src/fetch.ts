@@ -3,8 +3,10 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { formatBytes, parseImageSource, sha256 } from '@execfleet/protocol';
 import { ARCHITECTURE, type Manifest, parseManifest, TAG, writeLayout } from './layout.ts';
+import { checkPlainFiles, readLocalVariant } from './local-source.ts';
 import { runProgram } from './programs.ts';
 
+const MOST_VARIANTS = 16;
 const LOOPBACK_REGISTRY = /^(localhost|127(\.\d+){3})(:\d+)?\//;
 
 export interface FetchOptions {
@@ -20,11 +22,14 @@ export interface FetchOptions {
 /** Resolves to the digest of the image's manifest, as its source has it. */
 export async function fetchImage(source: string, options: FetchOptions): Promise<string> {
   const { layout, temporary, maxBytes, signal, isWanted } = options;
-  const { transport, path = '', reference } = parseImageSource(source);
+  const parsed = parseImageSource(source);
+  const { transport, path = '', reference } = parsed;
   if (!reference && !existsSync(path)) throw new Error(`there is no ${path}`);
   // The same word stands for a root directory, and for skopeo's own format.
   const isRootDirectory =
     transport === 'dir' && !['manifest.json', 'version'].every((name) => existsSync(join(path, name)));
+  if (isRootDirectory && existsSync(join(path, 'oci-layout')))
+    throw new Error('it is an OCI layout; write oci: for dir:');
   if (isRootDirectory) return writeLayout(layout, path, signal);
 
   const skopeo = (...args: string[]): Promise<Buffer> => runProgram(['skopeo', '--tmpdir', temporary, ...args], signal);
@@ -36,15 +41,23 @@ export async function fetchImage(source: string, options: FetchOptions): Promise
   const pinned = (digest: string): string =>
     reference ? `docker://${reference.replace(/(:[^/@]*)?(@.*)?$/, '')}@${digest}` : source;
 
+  async function checkedVariant(digest: string): Promise<Manifest> {
+    const json = await (reference ? readManifest(pinned(digest)) : readLocalVariant(parsed, digest, signal));
+    if (`sha256:${sha256(json)}` !== digest) throw new Error(`the manifest ${digest} does not match its digest`);
+    return checkAddresses(parseManifest(json));
+  }
+
+  await checkPlainFiles(parsed, signal);
   const askedFor = /@(sha256:.*)$/.exec(reference ?? '')?.[1];
   const raw = await readManifest(askedFor ? pinned(askedFor) : source);
   const digest = `sha256:${sha256(raw)}`;
   if (digest !== (askedFor ?? digest)) throw new Error(`the registry gave a manifest whose digest is ${digest}`);
-  const top = parseManifest(raw);
-  const variant = top.manifests && variantIn(top.manifests);
-  const { layers } = variant && reference ? parseManifest(await readManifest(pinned(variant))) : top;
-  if (layers.some(({ urls }) => urls?.length))
-    throw new Error('it has a layer that is to be fetched from another address');
+  const top = checkAddresses(parseManifest(raw));
+  const variants = top.manifests ? variantsIn(top.manifests) : [];
+  // From a registry the first one is copied. From a local source, skopeo may choose any.
+  const manifests: Manifest[] = [];
+  for (const variant of reference ? variants.slice(0, 1) : variants) manifests.push(await checkedVariant(variant));
+  const { layers } = manifests[0] ?? top;
   const bytes = layers.reduce((sum, { size }) => sum + size, 0);
   if (bytes > maxBytes) throw tooLarge(maxBytes);
 
@@ -63,19 +76,28 @@ export async function fetchImage(source: string, options: FetchOptions): Promise
       '--remove-signatures',
       '--retry-times=2',
       ...flags,
-      pinned(digest),
+      pinned(variants[0] ?? digest),
       `oci:${layout}:${TAG}`,
     );
   }
   return sha256(raw);
 }
 
-function variantIn(manifests: NonNullable<Manifest['manifests']>): string {
-  const own = manifests.find(
+function variantsIn(manifests: NonNullable<Manifest['manifests']>): string[] {
+  const own = manifests.filter(
     ({ platform }) => !platform || (platform.os === 'linux' && platform.architecture === ARCHITECTURE),
   );
-  if (!own) throw new Error(`it has no variant for linux/${ARCHITECTURE}`);
-  return own.digest;
+  if (own.length === 0) throw new Error(`it has no variant for linux/${ARCHITECTURE}`);
+  if (own.length > MOST_VARIANTS) throw new Error(`it has more than ${MOST_VARIANTS} variants for this host`);
+  return own.map(({ digest }) => digest);
+}
+
+/** skopeo would fetch such a part from outside any sandbox or egress rule. */
+function checkAddresses(manifest: Manifest): Manifest {
+  const { config, layers, manifests = [] } = manifest;
+  if ([config, ...layers, ...manifests].some((part) => part?.urls?.length))
+    throw new Error('it has a part that is to be fetched from another address');
+  return manifest;
 }
 
 export function tooLarge(maxBytes: number): Error {

@@ -40,9 +40,18 @@ const configSchema = z.object({
 export type Manifest = z.infer<typeof manifestSchema>;
 
 export function parseManifest(json: Buffer): Manifest {
-  const parsed = manifestSchema.safeParse(JSON.parse(json.toString()));
+  const parsed = manifestSchema.safeParse(parseJson(json));
   if (parsed.success) return parsed.data;
   throw new Error(`its manifest is not that of an image with SHA-256 digests and at most ${BOUNDS.layers} layers`);
+}
+
+/** The parser's own error would quote the text to the job. */
+function parseJson(json: Buffer): unknown {
+  try {
+    return JSON.parse(json.toString());
+  } catch {
+    return undefined;
+  }
 }
 
 /** What a layout says of its one image. Throws if this host could not run it. */
@@ -50,7 +59,7 @@ export async function readLayout(layout: string): Promise<{ env: Record<string, 
   const blob = (digest = ''): Promise<Buffer> => readFile(join(layout, 'blobs', digest.replace(':', '/')));
   const index = parseManifest(await readFile(join(layout, 'index.json')));
   const { config, layers } = parseManifest(await blob(index.manifests?.[0]?.digest));
-  const settings = configSchema.safeParse(JSON.parse(String(await blob(config?.digest)))).data;
+  const settings = configSchema.safeParse(parseJson(await blob(config?.digest))).data;
   const variables = settings?.config?.Env ?? [];
   if (!settings || Buffer.byteLength(variables.join()) > BOUNDS.envBytes || variables.join().includes('\0'))
     throw new Error(`its configuration is invalid, or has more than ${BOUNDS.variables} variables or 128 KiB of them`);

@@ -38,7 +38,7 @@ export async function runProgram(command: string[], signal: AbortSignal): Promis
 /** Both programs end with a line that says what went wrong, unless they crash. skopeo wraps it in a log record. */
 export function lastMessageIn(output: string): string | undefined {
   const line = /^(panic:|fatal error:|SIG[A-Z]+:).*/m.exec(output)?.[0] ?? output.trim().split('\n').at(-1) ?? '';
-  return (
-    (/ msg="(.*)"/.exec(line)?.[1]?.replaceAll('\\"', '"') ?? line.replace(/^\W+/, '')).slice(0, 1000) || undefined
-  );
+  const message = / msg="(.*)"/.exec(line)?.[1]?.replaceAll('\\"', '"') ?? line.replace(/^\W+/, '');
+  // skopeo begins so whatever has gone wrong, even if the name is fine.
+  return message.replace(/^Error parsing image name ".*?": /, '').slice(0, 1000) || undefined;
 }

@@ -1,5 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join, resolve } from 'node:path';
 import { MIB, sha256 } from '@execfleet/protocol';
 import { openNativeSandbox, type Sandbox } from '@execfleet/sandbox';
@@ -8,6 +17,7 @@ import { type ImageSpec, writeImage } from '../../../test/support/images.ts';
 import { registryOf } from '../../../test/support/registry.ts';
 import { temporaryDirectory } from '../../../test/support/temporary.ts';
 import { openImageCache, pullImage } from './index.ts';
+import { ARCHITECTURE } from './layout.ts';
 
 let sandbox: Sandbox;
 beforeAll(async () => {
@@ -19,6 +29,41 @@ afterAll(() => sandbox.close());
 const imageWith = (spec?: ImageSpec) => writeImage(temporaryDirectory(), spec);
 const withFile = (content: string | Buffer) =>
   imageWith({ layers: [[{ path: 'file', content }]], env: ['A=b=c', 'BARE'] });
+
+/** An image whose manifest is a link to a file of the host's. */
+function linkingOut(): string {
+  const { layout, sha256: digest } = imageWith();
+  const [blob, secret] = [join(layout, 'blobs/sha256', digest), join(temporaryDirectory(), 'secret')];
+  writeFileSync(secret, 'canary');
+  rmSync(blob);
+  symlinkSync(secret, blob);
+  return layout;
+}
+
+function archiveOf(layout: string): string {
+  const archive = join(temporaryDirectory(), 'image.tar');
+  execFileSync('tar', ['-cf', archive, '-C', layout, '.']);
+  return `oci-archive:${archive}`;
+}
+
+/** An image with a variant for each of these. */
+function indexOf(...specs: ImageSpec[]) {
+  const layout = temporaryDirectory();
+  const variants = specs.map((spec) => {
+    writeImage(layout, spec);
+    const [{ annotations: _, ...entry }] = JSON.parse(readFileSync(join(layout, 'index.json'), 'utf8')).manifests;
+    return { ...entry, platform: { os: 'linux', architecture: spec.architecture ?? ARCHITECTURE } };
+  });
+  const mediaType = 'application/vnd.oci.image.index.v1+json';
+  const index = JSON.stringify({ schemaVersion: 2, mediaType, manifests: variants });
+  writeFileSync(join(layout, 'blobs/sha256', sha256(index)), index);
+  const annotations = { 'org.opencontainers.image.ref.name': 'latest' };
+  const manifests = [{ mediaType, digest: `sha256:${sha256(index)}`, size: index.length, annotations }];
+  writeFileSync(join(layout, 'index.json'), JSON.stringify({ schemaVersion: 2, manifests }));
+  return { layout, digest: sha256(index) };
+}
+
+const ELSEWHERE = { urls: ['http://127.0.0.1:9/'] };
 
 function freshCache(maxBytes?: number) {
   const cache = openImageCache(sandbox, temporaryDirectory(), maxBytes);
@@ -79,24 +124,15 @@ test('an image is fetched and unpacked once, however many ask for it and by whic
 });
 
 test("of an image for several platforms, this host's variant is pulled under the index's digest", async () => {
-  const layout = temporaryDirectory();
-  const variants = ['riscv64', process.arch === 'x64' ? 'amd64' : process.arch].map((architecture) => {
-    writeImage(layout, { architecture, layers: [[{ path: 'file', content: architecture }]] });
-    const [{ annotations: _, ...entry }] = JSON.parse(readFileSync(join(layout, 'index.json'), 'utf8')).manifests;
-    return { ...entry, platform: { os: 'linux', architecture } };
-  });
-  const mediaType = 'application/vnd.oci.image.index.v1+json';
-  const index = JSON.stringify({ schemaVersion: 2, mediaType, manifests: variants });
-  writeFileSync(join(layout, 'blobs/sha256', sha256(index)), index);
-  const annotations = { 'org.opencontainers.image.ref.name': 'latest' };
-  const manifests = [{ mediaType, digest: `sha256:${sha256(index)}`, size: index.length, annotations }];
-  writeFileSync(join(layout, 'index.json'), JSON.stringify({ schemaVersion: 2, manifests }));
-  for (const source of [(await registryOf(layout)).source, `oci:${layout}:latest`]) {
+  const { layout, digest } = indexOf(
+    ...['riscv64', ARCHITECTURE].map((architecture) => ({
+      architecture,
+      layers: [[{ path: 'file', content: architecture }]],
+    })),
+  );
+  for (const source of [(await registryOf(layout)).source, `oci:${layout}:latest`, archiveOf(layout)]) {
     const image = await freshCache().pull(source);
-    expect([image.sha256, readFileSync(join(image.rootfs, 'file'), 'utf8')]).toEqual([
-      sha256(index),
-      variants[1].platform.architecture,
-    ]);
+    expect([image.sha256, readFileSync(join(image.rootfs, 'file'), 'utf8')]).toEqual([digest, ARCHITECTURE]);
   }
 });
 
@@ -107,10 +143,16 @@ test.each<[string, () => string | Promise<string>, RegExp]>([
   ['says that it is too large', () => imageWith({ describe: { size: 2 ** 40 } }).source, /larger than the 16 MiB/],
   ['unpacks to too much', () => withFile(Buffer.alloc(64 * MIB)).source, /larger than the 16 MiB/],
   ['has too many variables', () => imageWith({ env: Array(513).fill('A=b') }).source, /more than 512 variables/],
+  ['has a layer at another address', () => imageWith({ describe: ELSEWHERE }).source, /another address/],
+  ['has its settings at another address', () => imageWith({ describeConfig: ELSEWHERE }).source, /another address/],
+  ['has a variant at another address', () => archiveOf(indexOf({}, { describe: ELSEWHERE }).layout), /another address/],
+  ['links to a file of the host', () => `oci:${linkingOut()}:latest`, /is not a plain file/],
+  ['links to one from its archive', () => archiveOf(linkingOut()), /holds a link/],
+  ['is a layout given as a directory', () => `dir:${imageWith().layout}`, /write oci: for dir:/],
   [
-    'has a layer at another address',
-    () => imageWith({ describe: { urls: ['http://127.0.0.1:9/'] } }).source,
-    /another address/,
+    'has too much in its top directory',
+    () => imageWith({ layers: [Array.from({ length: 256 }, (_, at) => ({ path: `${at}` }))] }).source,
+    /more than 256 entries/,
   ],
   [
     'has a changed layer',
@@ -134,6 +176,22 @@ test.each<[string, () => string | Promise<string>, RegExp]>([
   const { pull, contents } = freshCache(16 * MIB);
   await expect(pull(await source())).rejects.toThrow(reason);
   expect(contents()).toEqual([]);
+});
+
+test("a file's owner must be one of the image's ids, unless root owns everything", async () => {
+  const pulled = freshCache().pull(imageWith({ layers: [[{ path: 'far', owner: 70_000 }]] }).source);
+  if (sandbox.root?.whySingleUser) expect(existsSync(join((await pulled).rootfs, 'far'))).toBe(true);
+  else await expect(pulled).rejects.toThrow('"/far" has an id above 65,535');
+});
+
+test('neither a pull that could not begin nor a damaged entry blocks the next pull', async () => {
+  const { cache, pull } = freshCache();
+  const { source } = withFile('text');
+  rmSync(join(cache.directory, 'drafts'), { recursive: true });
+  await expect(pull(source)).rejects.toMatchObject({ code: 'sandbox_unavailable' });
+  mkdirSync(join(cache.directory, 'drafts'));
+  writeFileSync(join((await pull(source)).directory, 'about.json'), '');
+  expect(readFileSync(join((await pull(source)).rootfs, 'file'), 'utf8')).toBe('text');
 });
 
 test('a pull that is cancelled leaves nothing', async () => {

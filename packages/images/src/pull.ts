@@ -28,9 +28,11 @@ export async function pullImage(
   source: string,
   options: PullOptions,
 ): Promise<{ image: CachedImage; release(): void }> {
-  const unlock = await lockSource(cache, source, options);
-  const draft = cache.newDraft();
+  let unlock: (() => void) | undefined;
+  let draft: Draft | undefined;
   try {
+    unlock = await lockSource(cache, source, options);
+    draft = cache.newDraft();
     const stamp = await stampOf(source);
     const sha256 = await fillDraft(cache, draft, source, stamp, options);
     const image = cache.withDigest(sha256);
@@ -44,7 +46,7 @@ export async function pullImage(
       field: 'image',
     });
   } finally {
-    await draft.discard().finally(unlock);
+    await Promise.resolve(draft?.discard()).finally(unlock);
   }
 }
 

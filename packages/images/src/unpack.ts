@@ -1,6 +1,6 @@
 // Unpacks an image's layers inside a sandbox. Whatever a layer makes umoci do, it can write only to its own directory.
 import { chownSync, mkdirSync } from 'node:fs';
-import { formatRoughBytes, MIB } from '@execfleet/protocol';
+import { formatRoughBytes, MIB, quote } from '@execfleet/protocol';
 import { findProgram, HOST_IDENTITY, jobAccount, type RootAccess } from '@execfleet/sandbox';
 import { tooLarge } from './fetch.ts';
 import { type Manifest, TAG } from './layout.ts';
@@ -8,6 +8,9 @@ import { lastMessageIn } from './programs.ts';
 
 /** Real images grow less than tenfold. The allowance is for small ones, since each file counts as at least 4 KiB. */
 const MOST_GROWTH = { factor: 100, allowance: 256 * MIB };
+
+/** Each costs every job a mount. */
+const MOST_TOP_LEVEL_ENTRIES = 256;
 
 const SCRIPT = `set -e
 /.umoci --log info raw unpack $1 --image /.layout:${TAG} rootfs
@@ -21,6 +24,10 @@ link() { rm -rf "$2" && ln -s "$1" "$2"; }
 rm -rf var/tmp && mkdir -m 1777 var/tmp
 link /run var/run && link /proc/self/mounts etc/mtab
 add() { [ -L "$1" ] || { [ -z "$(tail -c1 "$1" 2>/dev/null)" ] || echo; printf %s "$2"; } >> "$1"; }
+[ -e etc/passwd ] || add etc/passwd "root:x:0:0::/root:/bin/sh\n"
+[ -e etc/group ] || add etc/group "root:x:0:\n"
+[ $(find . -mindepth 1 -maxdepth 1 -printf x | wc -c) -le ${MOST_TOP_LEVEL_ENTRIES} ] ||
+  { echo 'it has more than ${MOST_TOP_LEVEL_ENTRIES} entries in its top directory' >&2; exit 1; }
 add etc/passwd "$2" && add etc/group "$3"
 shift 3
 while [ $# -gt 0 ]; do rm -rf "etc/$1" && printf %s "$2" > "etc/$1" && shift 2 || exit; done`;
@@ -56,6 +63,9 @@ export async function unpackImage(root: RootAccess, options: UnpackOptions): Pro
   });
   signal.throwIfAborted();
   if (exitCode === 0 && workspaceBytes !== undefined) return workspaceBytes;
+  const unowned = /lchown rootfs(\/.*): invalid argument/.exec(stderr.text)?.[1];
+  if (unowned)
+    throw new Error(`the owner or group of its ${quote(unowned)} has an id above 65,535; give it a lower one`);
   if (outcome !== 'disk_limit')
     throw new Error(`unpacking it failed: ${error?.message ?? (exitCode ? lastMessageIn(stderr.text) : outcome)}`);
   if (quotaBytes === maxBytes) throw tooLarge(maxBytes);

@@ -152,7 +152,7 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     cpuLimit,
     image,
     toolchain,
-    imageDir: config.imageDir ?? (imageDir === imageDirectory({ dir }) ? undefined : imageDir),
+    imageDir: config.imageDir,
     imageCache: config.imageCache,
     publicKeys,
     signingKey,

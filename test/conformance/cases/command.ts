@@ -63,6 +63,15 @@ conforms(
   },
 );
 
+conforms(
+  'a toolchain that is in /usr already needs no grant of its own',
+  async ({ output, path }) => {
+    const policy = { mounts: [{ path: '/usr/sbin', bin: ['.'], env: { KIT: 'kit' } }] };
+    assert.equal(await output('echo $KIT $PATH', { policy }), `kit /usr/sbin:${path}\n`);
+  },
+  'host',
+);
+
 conforms("a bare name is looked up on the fixed PATH, not the job's", async ({ output, readOnly }) => {
   writeFileSync(join(readOnly, 'echo'), '#!/bin/sh\necho impostor\n', { mode: 0o755 });
   assert.equal(await output({ argv: ['echo', 'real'], env: { PATH: readOnly } }, { withHost: true }), 'real\n');

@@ -49,6 +49,14 @@ conformsInImages("in an image, the allowlist names the image's programs, and nev
     assert.equal((await verdictOn({ argv: [program], workspace: 'w' }, options)).allowed, false, program);
 });
 
+conformsInImages("an image's PATH does not lead a name to a mount that another token may write to", async (harness) => {
+  const { output, writable } = harness;
+  writeFileSync(join(writable, 'id'), '#!/bin/sh\necho impostor\n', { mode: 0o755 });
+  const image = await imageOf(harness, { env: [`PATH=${writable}:/bin`] });
+  const claims = { fs: [...DEFAULT_GRANTS, { prefix: writable, mode: 'r' as const }] };
+  assert.equal(await output({ argv: ['id', '-un'] }, { image, claims }), 'job\n');
+});
+
 conformsInImages(
   'a token that is granted part of an image sees that part, and cannot be root in it',
   async (harness) => {

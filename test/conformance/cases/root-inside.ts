@@ -144,6 +144,25 @@ conformsInImages("what lasts outside /workspace counts against the workspace's q
   }
 });
 
+conformsInImages("root's files count against the quota while they are open, though removed", async (harness) => {
+  const image = await imageOf(harness);
+  for (const place of ['/opt', '/workspace']) {
+    const options = { image, workspace: harness.newWorkspace(), policy: { workspaces: { quota: '1m' } } };
+    const shell = `exec > ${place}/a; rm ${place}/a; head -c 2000000 /dev/urandom; sleep 50`;
+    assert.equal((await harness.run(asRoot(shell, ALL), options)).outcome, 'disk_limit', place);
+  }
+});
+
+conformsInImages("a program is looked up in what is left of the image after root's changes", async (harness) => {
+  const { output, verdictOn, newWorkspace } = harness;
+  const layers = [[script('usr/local/bin/say', 'echo removed'), script('usr/bin/say', 'echo left')]];
+  const options = { image: await imageOf(harness, { layers }), workspace: newWorkspace() };
+  await output(asRoot('rm -r /usr/local', ALL), options);
+  assert.equal(await output({ argv: ['say'], ...ALL }, options), 'left\n');
+  const throughProc = { argv: ['/proc/self/root/usr/bin/say'], workspace: 'w', ...ALL };
+  assert.match(JSON.stringify(await verdictOn(throughProc, options)), /fs_denied/);
+});
+
 conformsInImages(
   'a workspace can still be used, measured and removed after root has given its files away',
   async (harness) => {

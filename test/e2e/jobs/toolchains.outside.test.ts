@@ -63,11 +63,12 @@ test("with a shared read-only cache, Go compiles only the job's own package", as
   await execa('chmod', ['-R', 'a+rX', cache]);
   const fleet = await fleetWith(
     { path: CONDA, bin: ['bin'] },
-    { path: cache, env: { GOCACHE: cache, CGO_ENABLED: '0' } },
+    { path: cache, env: { GOCACHE: cache, GODEBUG: 'goindex=0', CGO_ENABLED: '0' } },
   );
-  const files = { 'm.go': 'package main\nimport "fmt"\nfunc main() { fmt.Print(6 * 7) }\n' };
-  const result = await fleet.run({ shell: 'go build -v m.go && ./m', files });
-  expect(result).toMatchObject({ ok: true, stdout: '42', stderr: 'command-line-arguments\n' });
+  const files = { 'go.mod': 'module m\n', 'm.go': 'package main\nimport "fmt"\nfunc main() { fmt.Print(6 * 7) }\n' };
+  // Go treats files that have just been written differently.
+  const result = await fleet.run({ shell: 'touch -d yesterday *; go build -v && ./m', files });
+  expect(result).toMatchObject({ ok: true, stdout: '42', stderr: 'm\n' });
 });
 
 test("the manual's way to find a missing file finds it, and a system path then shows it", async () => {

@@ -1,4 +1,4 @@
-import { isImageSource, type Job, nameSchema, parseOrThrow } from '@execfleet/protocol';
+import { type Job, nameSchema } from '@execfleet/protocol';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 
 export type ImageFlags = Pick<Job, 'user' | 'persist'>;
@@ -8,9 +8,9 @@ export function splitImageFlags<Flags extends SettingOverrides & ImageFlags>(
   flags: Flags,
 ): [ImageFlags & Pick<Job, 'image'>, Flags] {
   const { image, user, persist } = flags;
-  if (typeof image !== 'string' || isImageSource(image)) return [{ user, persist }, flags];
+  if (typeof image !== 'string' || !nameSchema.safeParse(image).success) return [{ user, persist }, flags];
   return [
-    { image: parseOrThrow(nameSchema, image, '--image'), user, persist },
+    { image, user, persist },
     { ...flags, image: undefined },
   ];
 }

@@ -60,7 +60,9 @@ export async function commandPlan(
 
   const checkGranted = (realPath: string, what: string, field: string): void => {
     const mount = innermost(mounts, realPath);
-    if (host.image && (mount ? mount.kind === 'system' : hasLayer(job) || realPath === '/')) return;
+    // A link in /proc could lead to any program, under a name that the allowlist does not know.
+    const isInLayer = hasLayer(job) && !['/dev', '/proc', '/sys'].some((own) => contains(own, realPath));
+    if (host.image && (mount ? mount.kind === 'system' : isInLayer || realPath === '/')) return;
     const granted = grantsOn(host, claims).some(({ prefix }) => contains(prefix, realPath));
     // The sandbox's own /etc, and the root that holds the mounts, are there for every job.
     const present = mount || realPath === '/' || contains('/etc', realPath);

@@ -36,9 +36,12 @@ const THREAD_VARIABLES = [
   'RAYON_NUM_THREADS',
 ];
 
-/** The policy's mounts that the job sees, in whole or in part. */
-function toolchainsIn(mounts: Mount[], policy: Policy): Policy['mounts'] {
-  return policy.mounts.filter(({ path }) => mounts.some(({ kind, area }) => kind === 'host' && area === path));
+/** The policy's mounts that the job sees, in whole or in part. An image has a /usr of its own. */
+function toolchainsIn(mounts: Mount[], policy: Policy, { image }: HostFacts): Policy['mounts'] {
+  return [
+    ...policy.mounts.filter(({ path }) => mounts.some(({ kind, area }) => kind === 'host' && area === path)),
+    ...(image ? [] : policy.systemToolchains.filter(({ path }) => innermost(mounts, path))),
+  ];
 }
 
 export type ShellSettings = Pick<Policy, 'shell'> & Partial<Pick<Policy, 'images' | 'defaultImage'>>;
@@ -47,19 +50,22 @@ export function shellFor({ image }: Job, { shell, images, defaultImage }: ShellS
   return images?.get(image ?? defaultImage ?? '')?.shell ?? shell;
 }
 
-function pathOf(mounts: Mount[], policy: Policy, { image }: HostFacts): string[] {
-  const bins = toolchainsIn(mounts, policy).flatMap(({ path, bin = [] }) =>
+function pathOf(mounts: Mount[], policy: Policy, host: HostFacts): string[] {
+  const { image } = host;
+  const bins = toolchainsIn(mounts, policy, host).flatMap(({ path, bin = [] }) =>
     bin.map((each) => posix.resolve(path, each)),
   );
   const system = image ? (image.env.PATH ?? IMAGE_PATH).split(':') : FIXED_PATH;
-  return [...bins.filter((bin) => innermost(mounts, bin)?.kind === 'host'), ...system];
+  return [...bins.filter((bin) => ['host', 'system'].includes(innermost(mounts, bin)?.kind ?? '')), ...system];
 }
 
 /** Where a bare program name is looked up: the job's first PATH, less the places where a job could put a program. */
 export function searchPathOf(mounts: Mount[], policy: Policy, host: HostFacts): string[] {
   return pathOf(mounts, policy, host).filter((directory) => {
     const mount = innermost(mounts, posix.normalize(directory));
-    return directory.startsWith('/') && !mount?.writable && mount?.kind !== 'workspace';
+    // Another token may be granted more than this one.
+    const isWritable = mount?.writable || innermost(policy.mounts, posix.normalize(directory))?.mode === 'rw';
+    return directory.startsWith('/') && !isWritable && mount?.kind !== 'workspace';
   });
 }
 
@@ -79,7 +85,7 @@ export function environmentOf(
   const chosen: Record<string, string> = Object.assign(
     // An image's own HOME is that of a user whom the job is not.
     { ...host.image?.env, ...account, PATH: pathOf(mounts, policy, host).join(':') },
-    ...toolchainsIn(mounts, policy).map((mount) => mount.env),
+    ...toolchainsIn(mounts, policy, host).map((mount) => mount.env),
     network,
     job.env,
   );

@@ -26,7 +26,10 @@ export function imageFor(job: Job, claims: Claims, policy: Policy): string | und
   if (name !== undefined && !image) {
     const known = [...policy.images.keys()].filter((each) => claims.images?.includes(each) ?? true);
     const listed = known.slice(0, LISTED_IN_MESSAGE).join(', ') || 'it has none';
-    throw refusal('image', `${quote(name)} is not among the policy's images (${listed}); the operator can add it`);
+    throw refusal(
+      'image',
+      `${quote(name)} is not among the policy's images (${listed}); the operator can add it, from a source such as docker://${name}`,
+    );
   }
   if (job.user !== 'root' || image?.root) return name;
   if (!image)

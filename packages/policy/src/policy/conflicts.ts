@@ -26,6 +26,11 @@ interface Settings {
 
 type Conflict = [path: (string | number)[], problem: string];
 
+/** Jobs see such a directory already, so nothing is mounted for it. */
+export function isSystemToolchain({ path, mode, bin, env }: Settings['mounts'][number]): boolean {
+  return mode === 'r' && path.startsWith('/usr/') && (bin ?? env) !== undefined;
+}
+
 export function* conflictsIn(settings: Settings): Generator<Conflict> {
   const { commands, images = {}, default_image: defaultImage, mounts, sandbox, queue, tools } = settings;
   if (defaultImage !== undefined && !Object.hasOwn(images, defaultImage))
@@ -46,14 +51,15 @@ export function* conflictsIn(settings: Settings): Generator<Conflict> {
     const clash = RESERVED.find((other) => contains(other, path) || contains(path, other));
     if (clash) yield [['sandbox', 'writable_paths', index], `overlaps ${clash}, which is read-only`];
   }
-  for (const [index, { path, mode }] of mounts.entries()) {
+  for (const [index, mount] of mounts.entries()) {
+    const { path, mode } = mount;
     const covered = [...RESERVED, TMP, WORKSPACE, ...sandbox.writable_paths].find((other) => contains(path, other));
     // Parts of /etc may be added to the minimal one.
     const closed = mode === 'rw' ? RESERVED : RESERVED.filter((other) => other !== '/etc');
     const inside = closed.find((other) => contains(other, path));
     const field = ['mounts', index, 'path'];
     if (covered) yield [field, `would cover ${covered}, which the sandbox provides itself`];
-    else if (inside) yield [field, `lies in ${inside}, which the sandbox provides itself`];
+    else if (inside && !isSystemToolchain(mount)) yield [field, `lies in ${inside}, which the sandbox provides itself`];
     else if (mounts.findIndex((other) => other.path === path) < index)
       yield [field, `lists ${quote(path)} a second time`];
   }

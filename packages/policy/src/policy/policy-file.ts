@@ -56,7 +56,8 @@ export function readPolicy(text: string, file: string, overrides: PolicyOverride
 function toolchainMount(path: string): Policy['mounts'][number] {
   if (existsSync(join(path, 'bin'))) return { path, mode: 'r', bin: ['bin'] };
   const advice = "name one version's own directory, such as what `rustc --print sysroot` or `pyenv prefix` prints";
-  throw new ExecfleetError('invalid_args', `the toolchain ${quote(path)} has no directory bin; ${advice}`, {
+  const problem = existsSync(path) ? `has no directory bin; ${advice}` : 'does not exist';
+  throw new ExecfleetError('invalid_args', `the toolchain ${quote(path)} ${problem}`, {
     field: 'toolchain',
   });
 }

@@ -12,6 +12,7 @@ import {
   TMP,
 } from '@execfleet/protocol';
 import { type GuardSettings, guardSettings } from '../guard/settings.ts';
+import { isSystemToolchain } from './conflicts.ts';
 import { type PolicyDocument, policySchema } from './policy-schema.ts';
 
 /** The operator's rules, with every default filled in. */
@@ -20,6 +21,8 @@ export interface Policy {
   images: ReadonlyMap<string, NonNullable<PolicyDocument['images']>[string]>;
   defaultImage: string | undefined;
   mounts: PolicyDocument['mounts'];
+  /** The entries of `mounts` that only give a `bin` and `env` to a directory in the host's /usr. */
+  systemToolchains: PolicyDocument['mounts'];
   /** Further files of the host's own that every job on its /usr sees. */
   systemPaths: string[];
   scratch: string[];
@@ -52,7 +55,8 @@ export function policyFrom(document: PolicyDocument): Policy {
     commands: document.commands,
     images: new Map(Object.entries(document.images ?? {})),
     defaultImage: document.default_image,
-    mounts: document.mounts,
+    mounts: document.mounts.filter((mount) => !isSystemToolchain(mount)),
+    systemToolchains: document.mounts.filter(isSystemToolchain),
     systemPaths: sandbox.system_paths ?? [],
     scratch: [...new Set([TMP, ...sandbox.writable_paths])],
     hosts: document.hosts.map(hostRuleOf),

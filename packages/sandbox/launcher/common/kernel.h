@@ -46,7 +46,7 @@ struct mount_attr {
 
 /* Capabilities */
 enum { CAP_CHOWN = 0, CAP_DAC_OVERRIDE = 1, CAP_FOWNER = 3, CAP_FSETID = 4, CAP_KILL = 5, CAP_SETGID = 6, CAP_SETUID = 7 };
-enum { CAP_SETPCAP = 8, CAP_SYS_ADMIN = 21, CAP_SETFCAP = 31, _LINUX_CAPABILITY_VERSION_3 = 0x20080522 };
+enum { CAP_SETPCAP = 8, CAP_SYS_PTRACE = 19, CAP_SYS_ADMIN = 21, CAP_SETFCAP = 31, _LINUX_CAPABILITY_VERSION_3 = 0x20080522 };
 struct __user_cap_header_struct {
   uint32_t version;
   int pid;

@@ -10,7 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { KILL = 1u << CAP_KILL, READ_ANYTHING = 1u << CAP_DAC_OVERRIDE };
+enum { KILL = 1u << CAP_KILL };
+
+/* What init may take up in order to measure the job's files. */
+static uint32_t for_measuring;
 
 /* What installing packages and switching users take. They reach only the files and processes of the job's own ids. */
 static const uint32_t ROOT_INSIDE = 1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER | 1u << CAP_FSETID |
@@ -21,6 +24,13 @@ static void set_capabilities(uint32_t effective, uint32_t permitted) {
   struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
   struct __user_cap_data_struct sets[2] = {{.effective = effective, .permitted = permitted}};
   must(syscall(SYS_capset, &header, sets), "drop capabilities");
+}
+
+static uint32_t permitted_capabilities(void) {
+  struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+  struct __user_cap_data_struct sets[2];
+  must(syscall(SYS_capget, &header, sets), "read capabilities");
+  return sets[0].permitted;
 }
 
 static void limit_bounding_set(uint64_t kept) {
@@ -74,7 +84,7 @@ void privileges_limit_root(void) {
 }
 
 void privileges_read_anything(bool wanted) {
-  if (!is_contained) set_capabilities(KILL | (wanted ? READ_ANYTHING : 0), KILL | READ_ANYTHING);
+  if (!is_contained) set_capabilities(KILL | (wanted ? for_measuring : 0), KILL | for_measuring);
 }
 
 void privileges_keep_only_kill(const struct plan *plan) {
@@ -85,6 +95,9 @@ void privileges_keep_only_kill(const struct plan *plan) {
   setfsuid((uid_t)uid);
   /* These calls report no failure, but an invalid id makes them give the current one. */
   if (setfsgid((gid_t)-1) != gid || setfsuid((uid_t)-1) != uid) die("cannot take the job's identity for files");
-  set_capabilities(KILL, KILL | (plan_has_quota(plan) ? READ_ANYTHING : 0));
+  if (plan_has_quota(plan)) for_measuring = 1u << CAP_DAC_OVERRIDE;
+  /* Without this, the open files of a process in another user namespace cannot be seen. */
+  if (for_measuring && plan_find(plan, OP_BECOME_ROOT)) for_measuring |= permitted_capabilities() & 1u << CAP_SYS_PTRACE;
+  set_capabilities(KILL, KILL | for_measuring);
   must(prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L), "make init undumpable");
 }

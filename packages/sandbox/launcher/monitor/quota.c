@@ -30,6 +30,8 @@ struct space {
 /* Any of a workspace, what lasts with it, and a layer on disk. Free space is that of the first. */
 static int roots[3], root_count;
 static int64_t quota;
+/* If the job's root is an overlay whose changes count, the device that its files show. */
+static dev_t layer_device;
 
 static struct {
   DIR *open[MAX_DEPTH];
@@ -105,13 +107,15 @@ static int64_t unlinked_bytes(void) {
   int64_t bytes = 0;
   struct stat workspace, status;
   must(fstat(roots[0], &workspace), "inspect the workspace");
+  privileges_read_anything(true);
   DIR *processes = opendir("/proc");
   for (const struct dirent *process; processes && budget > 0 && (process = readdir(processes));) {
     if (atoi(process->d_name) <= 1) continue;
     char path[sizeof "/proc//fd" + sizeof process->d_name];
     DIR *files = opendir(strcat(strcat(strcpy(path, "/proc/"), process->d_name), "/fd"));
     for (const struct dirent *file; files && count < MAX_UNLINKED && budget-- > 0 && (file = readdir(files));) {
-      if (fstatat(dirfd(files), file->d_name, &status, 0) < 0 || status.st_nlink > 0 || status.st_dev != workspace.st_dev) continue;
+      if (fstatat(dirfd(files), file->d_name, &status, 0) < 0 || status.st_nlink > 0) continue;
+      if (status.st_dev != workspace.st_dev && status.st_dev != layer_device) continue;
       int at = 0;
       while (at < count && seen[at] != status.st_ino) at++;
       if (at < count) continue;
@@ -121,6 +125,7 @@ static int64_t unlinked_bytes(void) {
     if (files) closedir(files);
   }
   if (processes) closedir(processes);
+  privileges_read_anything(false);
   return bytes;
 }
 
@@ -136,6 +141,9 @@ void quota_open(const struct plan *plan) {
     if (!is_contained) close(directory);
     quota = (int64_t)step_number(step, 1);
   }
+  const struct step *overlay = plan_find(plan, OP_OVERLAY);
+  struct stat root;
+  if (overlay && overlay->args[1][0] && stat("/", &root) == 0) layer_device = root.st_dev;
 }
 
 void quota_close(void) {

@@ -72,6 +72,10 @@ static void report_status(enum status status) {
 }
 
 static void become_root(const struct plan *plan, int command_pipe) {
+  /* A namespace's users together get the limit that its maker had. Set later, it would hold for each user by itself. */
+  each_step(step, plan) {
+    if (step->op == OP_RLIMIT && strcmp(step->args[0], RLIMITS[RLIMIT_NPROC]) == 0) set_rlimit(step);
+  }
   privileges_enter_own_namespace(plan);
   report_status(STATUS_UNMAPPED);
   must(read(command_pipe, &(char){0}, 1), "wait for init to map the ids");

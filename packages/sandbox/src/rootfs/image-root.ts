@@ -4,11 +4,9 @@ import { posix } from 'node:path';
 import {
   BUILT_IN_DIRECTORIES,
   contains,
-  ExecfleetError,
   type HostFacts,
   innermost,
   type Lookup,
-  quote,
   SYSTEM_DIRECTORIES,
   TMP,
   WORKSPACE,
@@ -21,9 +19,6 @@ import { hostView } from './host-view.ts';
 import { type FileView, type PathEntry, pathsFor, walk } from './resolve.ts';
 
 const NOT_THE_IMAGES = [...SYSTEM_DIRECTORIES, ...BUILT_IN_DIRECTORIES, TMP, WORKSPACE];
-
-/** Each costs every job a mount. */
-const MOST_TOP_LEVEL_ENTRIES = 256;
 
 /** The cache lies among the fleet's hidden files, so the job's own image is exempted from hiding. */
 export function withImage(map: HostMap, { rootfs }: RootImage): HostMap {
@@ -44,10 +39,6 @@ export function imageFacts({
   rootfs,
 }: RootImage): Pick<HostFacts, 'image' | 'moreSystemDirectories'> {
   const entries = listDirectory(rootfs).map((entry) => `/${entry}`);
-  if (entries.length > MOST_TOP_LEVEL_ENTRIES) {
-    const message = `the image ${quote(name)} has more than ${MOST_TOP_LEVEL_ENTRIES} entries in its top directory`;
-    throw new ExecfleetError('sandbox_unavailable', message, { field: 'image' });
-  }
   return {
     image: { name, sha256, env },
     moreSystemDirectories: entries.filter((path) => !NOT_THE_IMAGES.includes(path)),
@@ -91,11 +82,24 @@ export function imageView(map: HostMap, rootfs: string, layer?: string): FileVie
     lstat(mount, path) {
       if (layer === undefined || (mount && mount.kind !== 'system')) return lstat(mount, path);
       // A directory in the one may be a link in the other, which must not be followed on the host.
-      const found = [layer, rootfs].map((root) => entryAt(unlessBehindLink(root + path))).find(({ entry }) => entry);
+      const found = (isReplaced(layer, path) ? [] : [layer, rootfs])
+        .map((root) => entryAt(unlessBehindLink(root + path)))
+        .find(({ entry }) => entry);
       // An overlay marks a removed file with a device.
       return found && (Number(found.entry?.mode) & constants.S_IFMT) !== constants.S_IFCHR ? found : {};
     },
   };
+}
+
+/** Whether the layer has removed a directory above this path, or has put a file in its place. */
+function isReplaced(layer: string, path: string): boolean {
+  let above = layer;
+  for (const name of path.split('/').slice(1, -1)) {
+    above += `/${name}`;
+    const entry = tryLstat(above);
+    if (!entry?.isDirectory()) return entry !== undefined;
+  }
+  return false;
 }
 
 function entryAt(hostPath: string | undefined): PathEntry {

@@ -4,7 +4,8 @@ import { ttlCache } from '@execfleet/runtime';
 import { listDirectory } from './host-files.ts';
 
 // Nothing here is a place where people keep credentials. That rules out gitconfig, npmrc, pip.conf, maven/settings.xml,
-// ssl/private, Chromium's policies and its API keys. Each entry is a pattern for the whole names in its directory.
+// ssl/private, PHP's server settings, R's site files, Chromium's policies and its API keys. Each entry is a pattern for
+// whole names, and so is each name in its directory's path.
 const NAMES_BY_DIRECTORY = {
   '/etc': [
     // The system
@@ -12,32 +13,38 @@ const NAMES_BY_DIRECTORY = {
     'debian_version|(os|lsb|alpine|arch|fedora|redhat|system)-release',
     'protocols|services|mime\\.types|magic|crypto-policies',
     // Languages
-    'java(-?\\d*-openjdk)?|python\\d[\\d.]*|php\\d*|php\\.(d|ini)|mono|dotnet|R|octave\\.conf|groovy|tcltk',
+    'java(-?\\d*-openjdk)?|python\\d[\\d.]*|php\\.(d|ini)|mono|dotnet|octave\\.conf|groovy|tcltk',
     'fpc(-[\\d.]+)?\\.cfg|ocamlfind\\.conf|clang|openmpi',
     // Documents and pictures
     'fonts|groff|manpath\\.config|texmf|texlive|paper(size|specs)|ghostscript|ImageMagick-\\d+|matplotlibrc',
   ],
+  '/etc/php\\d*': ['php\\.ini|conf\\.d'],
+  '/etc/php/[\\d.]+': ['cli|mods-available'],
+  '/etc/R': ['Makeconf|Renviron|javaconf|ldpaths|repositories'],
   '/etc/ssl': ['certs|cert\\.pem|ca-bundle\\.pem|openssl\\.cnf'],
   '/etc/ca-certificates': ['extracted'],
   '/etc/pki': ['java'],
   '/etc/pki/ca-trust': ['extracted'],
   '/etc/pki/tls': ['certs|cert\\.pem|openssl\\.cnf'],
   '/etc/maven': ['logging|m2\\.conf'],
-  '/etc/chromium.d': ['default-flags|dev-shm|extensions'],
+  '/etc/chromium\\.d': ['default-flags|dev-shm|extensions'],
   '/etc/libreoffice': ['registry|sofficerc|psprint\\.conf'],
   '/var/lib': ['texmf|ghostscript|ghc|ocaml|gems|aspell|ca-certificates'],
   '/var/cache': ['fontconfig'],
 };
 
-const PATTERNS = Object.entries(NAMES_BY_DIRECTORY).map(
-  ([directory, names]) => [directory, new RegExp(`^(${names.join('|')})$`)] as const,
+const PATTERNS = Object.entries(NAMES_BY_DIRECTORY).map(([directory, names]) =>
+  [...directory.split('/').slice(1), names.join('|')].map((pattern) => new RegExp(`^(${pattern})$`)),
 );
 
 /** `root` is '' for this host. */
-export const builtInSystemPaths = ttlCache((root) =>
-  PATTERNS.flatMap(([directory, pattern]) =>
-    listDirectory(root + directory)
-      .filter((name) => pattern.test(name))
-      .map((name) => posix.join(directory, name)),
-  ),
-);
+export const builtInSystemPaths = ttlCache((root) => {
+  const listings = new Map<string, string[]>();
+  function matching(directory: string, [pattern, ...rest]: RegExp[]): string[] {
+    if (!pattern) return [directory];
+    const names = listings.get(directory) ?? listDirectory(root + directory);
+    listings.set(directory, names);
+    return names.filter((name) => pattern.test(name)).flatMap((name) => matching(posix.join(directory, name), rest));
+  }
+  return PATTERNS.flatMap((patterns) => matching('/', patterns));
+});

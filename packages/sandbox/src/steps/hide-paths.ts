@@ -5,13 +5,18 @@ import type { Step } from '../launcher/wire.ts';
 import type { HiddenEntry, HostMap } from '../rootfs/host-map.ts';
 
 export function hideSteps(mounts: Mount[], map: HostMap): Step[] {
-  return hiddenWithin(mounts, map).map(({ path, parent }) => [
-    'hide',
-    posix.dirname(path),
-    posix.basename(path),
-    parent.dev,
-    parent.ino,
-  ]);
+  return hiddenWithin(mounts, map).map(hideStep);
+}
+
+/** For a bind that is no mount of the plan's: an operator may keep a secret beside the host's certificates. */
+export function withoutHidden(step: Step, map: HostMap): Step[] {
+  if (step[0] !== 'bind') return [step];
+  const [, path, source] = step;
+  return map.isHidden(source) ? [] : [step, ...hiddenUnder(path, source, map).map(hideStep)];
+}
+
+function hideStep({ path, parent }: HiddenEntry): Step {
+  return ['hide', posix.dirname(path), posix.basename(path), parent.dev, parent.ino];
 }
 
 /**
@@ -34,9 +39,12 @@ function hiddenWithin(mounts: Mount[], map: HostMap): HiddenEntry[] {
   return mounts.flatMap((mount) => {
     const source = map.sourceOf(mount);
     if (source === undefined) return [];
-    return map.hidden
-      .filter(({ path }) => contains(source, path))
-      .map(({ path, parent }) => ({ path: mount.path + path.slice(source.length), parent }))
-      .filter(({ path }) => innermost(mounts, path) === mount);
+    return hiddenUnder(mount.path, source, map).filter(({ path }) => innermost(mounts, path) === mount);
   });
+}
+
+function hiddenUnder(shownAt: string, source: string, { hidden }: HostMap): HiddenEntry[] {
+  return hidden
+    .filter(({ path }) => contains(source, path))
+    .map(({ path, parent }) => ({ path: shownAt + path.slice(source.length), parent }));
 }

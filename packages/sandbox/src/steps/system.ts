@@ -8,6 +8,7 @@ import { listDirectory, tryLstat, tryRealpath } from '../rootfs/host-files.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
 import { builtInSystemPaths } from '../rootfs/system-paths.ts';
 import { generatedEtc } from './generated-files.ts';
+import { withoutHidden } from './hide-paths.ts';
 import type { Identity } from './process.ts';
 import { showSteps } from './show.ts';
 
@@ -54,7 +55,8 @@ export function scratchOptions({ scratchBytes }: Limits): string {
 }
 
 /** What the host's programs need outside /usr. A path that the policy names takes the place of a built-in one. */
-function hostFileSteps(mounts: Mount[], { systemPaths }: HostMap, id: number): Step[] {
+function hostFileSteps(mounts: Mount[], map: HostMap, id: number): Step[] {
+  const { systemPaths } = map;
   const builtIn = [
     ...generatedEtc(id),
     ...builtInSystemPaths('').flatMap(systemPathSteps),
@@ -62,9 +64,11 @@ function hostFileSteps(mounts: Mount[], { systemPaths }: HostMap, id: number): S
   ];
   const named = [...systemPaths, ...mounts.filter(({ path }) => contains('/var', path))];
   return [
-    ...builtIn.filter(([op, own]) =>
-      named.every(({ path }) => !contains(path, String(own)) && !(op === 'link' && contains(String(own), path))),
-    ),
+    ...builtIn
+      .filter(([op, own]) =>
+        named.every(({ path }) => !contains(path, String(own)) && !(op === 'link' && contains(String(own), path))),
+      )
+      .flatMap((step) => withoutHidden(step, map)),
     ...systemPaths.map(({ path, source }): Step => ['bind', path, source, 'r']),
   ];
 }

@@ -7,15 +7,20 @@ import type { RootImage } from '@execfleet/sandbox';
 
 /** An image stays held this long after its pull or its last job, so that the next job does not find it removed. */
 const LINGER_MS = 10_000;
-/** For this long after a pull has failed, the image's jobs fail too. The next job then tries again. */
+/** A job that made the worker pull an image gave up its slot, and has this long to get another. */
+const AWAITED_MS = 600_000;
+/** A failed pull fails the jobs that were waiting, and those that are sent this long after it. A later job tries again. */
 const FAILURE_MS = 30_000;
+/** A worker whose pull has failed gets no job while another has the image, so it also tries again by itself. */
+const RETRY_MS = 300_000;
 
 interface Hold {
   image: CachedImage;
   /** By the image's names. A sandbox is prewarmed for one such object. */
   named: Map<string, RootImage>;
   jobs: Set<string>;
-  idleSince: number;
+  /** When it is let go, unless a job has it. */
+  until: number;
   release(): void;
 }
 
@@ -33,10 +38,11 @@ export class WorkerImages extends EventEmitter<Events> {
   readonly #closing = new AbortController();
   #cache: ImageCache | undefined;
   #policy: Policy['images'] = new Map();
-  /** These three are by source. */
+  /** These four are by source. */
   readonly #ready = new Map<string, CachedImage>();
   readonly #pulls = new Map<string, Promise<void>>();
-  readonly #failures = new Map<string, { error: unknown; at: number }>();
+  readonly #failures = new Map<string, { name: string; error: unknown; atMs: number }>();
+  readonly #awaited = new Set<string>();
   /** By the image's directory. */
   readonly #holds = new Map<string, Hold>();
   #prefetching: Promise<void> = Promise.resolve();
@@ -63,31 +69,35 @@ export class WorkerImages extends EventEmitter<Events> {
   }
 
   /** Holds an image for a job, until `release`. Undefined while it is being pulled. Throws if that has failed. */
-  async take(name: string, source: string, jobId: string): Promise<RootImage | undefined> {
+  async take(name: string, source: string, job: { id: string; sentAtMs: number }): Promise<RootImage | undefined> {
     if (this.#stateOf(source) === 'absent') await this.#look(source);
     const image = this.#pulls.has(source) ? undefined : this.#ready.get(source);
     const hold = image && this.#hold(image);
     if (!hold) {
-      if (this.#stateOf(source) === 'failed') throw this.#failures.get(source)?.error;
+      const failure = this.#failures.get(source);
+      // By the job's own age, or workers that fail slowly could take turns to try for ever.
+      if (failure && job.sentAtMs < failure.atMs + FAILURE_MS) throw failure.error;
+      this.#awaited.add(source);
       void this.#pull(name, source);
+      if (this.#failures.delete(source)) this.emit('change');
       return undefined;
     }
     if (hold.named.size === 0) this.#cache?.markUsed(hold.image);
-    hold.jobs.add(jobId);
+    hold.jobs.add(job.id);
     if (this.#cache && !hold.named.has(name)) hold.named.set(name, this.#cache.asRoot(hold.image, name));
     return hold.named.get(name);
   }
 
   release(jobId: string): void {
-    for (const hold of this.#holds.values()) if (hold.jobs.delete(jobId)) hold.idleSince = performance.now();
+    for (const hold of this.#holds.values()) if (hold.jobs.delete(jobId)) hold.until = performance.now() + LINGER_MS;
   }
 
   /** Lets idle images go, keeps the cache within its bound, and notices what other processes have pulled or removed. */
   async maintain(): Promise<void> {
     const cache = this.#cache;
     if (!cache) return;
-    for (const [directory, { image, named, jobs, idleSince, release }] of this.#holds) {
-      if (jobs.size > 0 || performance.now() - idleSince < LINGER_MS) continue;
+    for (const [directory, { image, named, jobs, until, release }] of this.#holds) {
+      if (jobs.size > 0 || performance.now() < until) continue;
       if (named.size > 0) cache.markUsed(image);
       release();
       this.#holds.delete(directory);
@@ -98,6 +108,8 @@ export class WorkerImages extends EventEmitter<Events> {
     for (const source of [...this.#ready.keys()])
       this.#setReady(source, sources.has(source) ? cache.find(source) : undefined);
     for (const source of sources) if (!this.#ready.has(source) && cache.find(source)) await this.#look(source);
+    for (const [source, { name, atMs }] of this.#failures)
+      if (sources.has(source) && Date.now() > atMs + RETRY_MS) void this.#pull(name, source);
   }
 
   async close(): Promise<void> {
@@ -108,9 +120,10 @@ export class WorkerImages extends EventEmitter<Events> {
   }
 
   #stateOf(source: string): ImageState {
+    // Also while the worker tries again by itself, so that no job waits for that.
+    if (this.#failures.has(source)) return 'failed';
     if (this.#pulls.has(source)) return 'pulling';
-    if (this.#ready.has(source)) return 'ready';
-    return performance.now() - (this.#failures.get(source)?.at ?? -Infinity) < FAILURE_MS ? 'failed' : 'absent';
+    return this.#ready.has(source) ? 'ready' : 'absent';
   }
 
   /** A cached image does not count if its source on this host has changed since. */
@@ -122,6 +135,7 @@ export class WorkerImages extends EventEmitter<Events> {
   #setReady(source: string, image: CachedImage | undefined): void {
     const wasReady = this.#ready.delete(source);
     if (image) this.#ready.set(source, image);
+    if (image) this.#failures.delete(source);
     if (wasReady !== this.#ready.has(source)) this.emit('change');
   }
 
@@ -144,17 +158,19 @@ export class WorkerImages extends EventEmitter<Events> {
     this.#ready.delete(source);
     const pulling = pullImage(cache, source, { signal, onProgress: (text) => this.emit('progress', name, text) })
       .then(({ image, release }) => {
-        this.#hold(image);
+        const hold = this.#hold(image);
+        if (hold && this.#awaited.has(source)) hold.until = performance.now() + AWAITED_MS;
         release();
-        this.#ready.set(source, image);
+        this.#setReady(source, image);
         this.emit('pulled', name, image);
       })
       .catch((error: unknown) => {
-        this.#failures.set(source, { error, at: performance.now() });
+        this.#failures.set(source, { name, error, atMs: Date.now() });
         if (!signal.aborted) this.emit('failed', name, messageOf(error));
       })
       .finally(() => {
         this.#pulls.delete(source);
+        this.#awaited.delete(source);
         this.emit('change');
       });
     this.#pulls.set(source, pulling);
@@ -170,7 +186,7 @@ export class WorkerImages extends EventEmitter<Events> {
         image,
         named: new Map(),
         jobs: new Set(),
-        idleSince: performance.now(),
+        until: performance.now() + LINGER_MS,
         release,
       });
     return this.#holds.get(image.directory);

@@ -88,7 +88,8 @@ async function sandboxFor({ images }: WorkerContext, { record, rules }: JobConte
   if (job.image ?? rules.policy.defaultImage) checkAgainstToken(job, claims);
   const name = imageFor(job, claims, rules.policy);
   if (name === undefined) return rules.sandbox;
-  const image = await images.take(name, rules.policy.images.get(name)?.source ?? '', record.id);
+  const source = rules.policy.images.get(name)?.source ?? '';
+  const image = await images.take(name, source, { id: record.id, sentAtMs: record.submittedAt ?? 0 });
   if (!image) throw new AuthorizationAbandoned();
   return rules.sandbox.inImage(image);
 }

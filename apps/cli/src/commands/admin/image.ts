@@ -25,6 +25,7 @@ export function pull(given: string[], flags: SettingOverrides): Promise<void> {
     const wanted = given.length > 0 ? given.map((each) => [each, sourceOf(each, named)] as const) : [...named];
     if (wanted.length === 0)
       throw new ExecfleetError('invalid_args', 'no policy lists an image; name a source, or a --policy with images');
+    printMessage(`the image cache is ${cache.directory}`);
     for (const [name, source] of wanted) {
       try {
         const { image, release } = await pullImage(cache, source, {
@@ -58,7 +59,8 @@ export function prune(flags: SettingOverrides): Promise<void> {
   return withCache(flags, async (cache) => {
     for (const { sha256 } of await cache.trim([], 0)) await printLine(`sha256:${sha256}`);
     const left = cache.list().length;
-    if (left > 0) printMessage(`${left} ${left === 1 ? 'image is' : 'images are'} in use, and kept`);
+    if (left > 0)
+      printMessage(`${left} ${left === 1 ? 'image is' : 'images are'} in use, or just out of use, and kept`);
   });
 }
 
