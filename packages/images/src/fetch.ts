@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { formatBytes, parseImageSource, sha256 } from '@execfleet/protocol';
 import { ARCHITECTURE, type Manifest, parseManifest, TAG, writeLayout } from './layout.ts';
-import { checkPlainFiles, readLocalVariant } from './local-source.ts';
+import { readLocalVariant, withPlainFiles } from './local-source.ts';
 import { runProgram } from './programs.ts';
 
 const MOST_VARIANTS = 16;
@@ -20,10 +20,9 @@ export interface FetchOptions {
 }
 
 /** Resolves to the digest of the image's manifest, as its source has it. */
-export async function fetchImage(source: string, options: FetchOptions): Promise<string> {
+export async function fetchImage(given: string, options: FetchOptions): Promise<string> {
   const { layout, temporary, maxBytes, signal, isWanted } = options;
-  const parsed = parseImageSource(source);
-  const { transport, path = '', reference } = parsed;
+  const { transport, path = '', reference } = parseImageSource(given);
   if (!reference && !existsSync(path)) throw new Error(`there is no ${path}`);
   // The same word stands for a root directory, and for skopeo's own format.
   const isRootDirectory =
@@ -32,6 +31,7 @@ export async function fetchImage(source: string, options: FetchOptions): Promise
     throw new Error('it is an OCI layout; write oci: for dir:');
   if (isRootDirectory) return writeLayout(layout, path, signal);
 
+  const source = await withPlainFiles(given, temporary, signal);
   const skopeo = (...args: string[]): Promise<Buffer> => runProgram(['skopeo', '--tmpdir', temporary, ...args], signal);
   // As Docker does, since such a registry seldom has a certificate.
   const isLoopback = LOOPBACK_REGISTRY.test(reference ?? '');
@@ -42,17 +42,18 @@ export async function fetchImage(source: string, options: FetchOptions): Promise
     reference ? `docker://${reference.replace(/(:[^/@]*)?(@.*)?$/, '')}@${digest}` : source;
 
   async function checkedVariant(digest: string): Promise<Manifest> {
-    const json = await (reference ? readManifest(pinned(digest)) : readLocalVariant(parsed, digest, signal));
+    const json = await (reference ? readManifest(pinned(digest)) : readLocalVariant(source, digest));
     if (`sha256:${sha256(json)}` !== digest) throw new Error(`the manifest ${digest} does not match its digest`);
-    return checkAddresses(parseManifest(json));
+    const manifest = parseManifest(json);
+    if (manifest.manifests) throw new Error('it has an index inside its index');
+    return manifest;
   }
 
-  await checkPlainFiles(parsed, signal);
   const askedFor = /@(sha256:.*)$/.exec(reference ?? '')?.[1];
   const raw = await readManifest(askedFor ? pinned(askedFor) : source);
   const digest = `sha256:${sha256(raw)}`;
   if (digest !== (askedFor ?? digest)) throw new Error(`the registry gave a manifest whose digest is ${digest}`);
-  const top = checkAddresses(parseManifest(raw));
+  const top = parseManifest(raw);
   const variants = top.manifests ? variantsIn(top.manifests) : [];
   // From a registry the first one is copied. From a local source, skopeo may choose any.
   const manifests: Manifest[] = [];
@@ -89,15 +90,10 @@ function variantsIn(manifests: NonNullable<Manifest['manifests']>): string[] {
   );
   if (own.length === 0) throw new Error(`it has no variant for linux/${ARCHITECTURE}`);
   if (own.length > MOST_VARIANTS) throw new Error(`it has more than ${MOST_VARIANTS} variants for this host`);
-  return own.map(({ digest }) => digest);
-}
-
-/** skopeo would fetch such a part from outside any sandbox or egress rule. */
-function checkAddresses(manifest: Manifest): Manifest {
-  const { config, layers, manifests = [] } = manifest;
-  if ([config, ...layers, ...manifests].some((part) => part?.urls?.length))
-    throw new Error('it has a part that is to be fetched from another address');
-  return manifest;
+  // First the variant that every processor of this architecture can run.
+  const rank = ({ platform }: (typeof own)[number]): number =>
+    platform ? Number(!/^(v[18])?$/.test(platform.variant ?? '')) : 2;
+  return own.sort((one, other) => rank(one) - rank(other)).map(({ digest }) => digest);
 }
 
 export function tooLarge(maxBytes: number): Error {

@@ -20,8 +20,7 @@ const descriptorSchema = z.object({
   mediaType: z.string().default(''),
   digest: z.string().regex(/^sha256:[\da-f]{64}$/),
   size: z.number().min(0),
-  urls: z.array(z.string()).optional(),
-  platform: z.object({ os: z.string(), architecture: z.string() }).optional(),
+  platform: z.object({ os: z.string(), architecture: z.string(), variant: z.string().optional() }).optional(),
 });
 
 const manifestSchema = z.object({
@@ -41,8 +40,21 @@ export type Manifest = z.infer<typeof manifestSchema>;
 
 export function parseManifest(json: Buffer): Manifest {
   const parsed = manifestSchema.safeParse(parseJson(json));
-  if (parsed.success) return parsed.data;
-  throw new Error(`its manifest is not that of an image with SHA-256 digests and at most ${BOUNDS.layers} layers`);
+  if (!parsed.success)
+    throw new Error(`its manifest is not that of an image with SHA-256 digests and at most ${BOUNDS.layers} layers`);
+  checkKeys(json.toString());
+  return parsed.data;
+}
+
+/** This reads the text, because skopeo ignores the case of a key and merges the values of a repeated one. */
+function checkKeys(json: string): void {
+  for (const [string, colon, firstItem] of json.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"(?=(\s*:\s*)(\[\s*[^\s\]])?|)/g)) {
+    const key: string = colon ? JSON.parse(string) : '';
+    if (!/^(manifests|config|layers|digest|size|platform|os|architecture|urls)$/iu.test(key)) continue;
+    if (!/^[a-z]+$/.test(key)) throw new Error(`its manifest has the key ${quote(key)}, which must be in lower case`);
+    // skopeo would fetch it from outside any sandbox or egress rule.
+    if (key === 'urls' && firstItem) throw new Error('it has a part that is to be fetched from another address');
+  }
 }
 
 /** The parser's own error would quote the text to the job. */

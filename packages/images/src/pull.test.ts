@@ -17,7 +17,7 @@ import { type ImageSpec, writeImage } from '../../../test/support/images.ts';
 import { registryOf } from '../../../test/support/registry.ts';
 import { temporaryDirectory } from '../../../test/support/temporary.ts';
 import { openImageCache, pullImage } from './index.ts';
-import { ARCHITECTURE } from './layout.ts';
+import { ARCHITECTURE, parseManifest } from './layout.ts';
 
 let sandbox: Sandbox;
 beforeAll(async () => {
@@ -146,8 +146,9 @@ test.each<[string, () => string | Promise<string>, RegExp]>([
   ['has a layer at another address', () => imageWith({ describe: ELSEWHERE }).source, /another address/],
   ['has its settings at another address', () => imageWith({ describeConfig: ELSEWHERE }).source, /another address/],
   ['has a variant at another address', () => archiveOf(indexOf({}, { describe: ELSEWHERE }).layout), /another address/],
-  ['links to a file of the host', () => `oci:${linkingOut()}:latest`, /is not a plain file/],
-  ['links to one from its archive', () => archiveOf(linkingOut()), /holds a link/],
+  ['links to a file of the host', () => `oci:${linkingOut()}:latest`, /not a plain file/],
+  ['links to one from its archive', () => archiveOf(linkingOut()), /not a plain file/],
+  ['spells that key otherwise', () => imageWith({ describeConfig: { URLſ: ELSEWHERE.urls } }).source, /lower case/],
   ['is a layout given as a directory', () => `dir:${imageWith().layout}`, /write oci: for dir:/],
   [
     'has too much in its top directory',
@@ -192,6 +193,13 @@ test('neither a pull that could not begin nor a damaged entry blocks the next pu
   mkdirSync(join(cache.directory, 'drafts'));
   writeFileSync(join((await pull(source)).directory, 'about.json'), '');
   expect(readFileSync(join((await pull(source)).rootfs, 'file'), 'utf8')).toBe('text');
+});
+
+test('an address is found under a repeated key, and an empty list or a mere word is none', () => {
+  const config = `{"digest": "sha256:${sha256('')}", "size": 0, "urls": []}`;
+  const parse = (first: string) => parseManifest(Buffer.from(`{${first}, "config": ${config}}`));
+  expect(() => parse('"config": {"url\\u0073" : [null, "http://127.0.0.1:9/"]}')).toThrow('another address');
+  expect(parse('"annotations": {"note": "\\"urls\\": [1]", "of": "OS"}').config?.size).toBe(0);
 });
 
 test('a pull that is cancelled leaves nothing', async () => {

@@ -50,11 +50,22 @@ conformsInImages("in an image, the allowlist names the image's programs, and nev
 });
 
 conformsInImages("an image's PATH does not lead a name to a mount that another token may write to", async (harness) => {
-  const { output, writable } = harness;
+  const { output, verdictOn, writable } = harness;
   writeFileSync(join(writable, 'id'), '#!/bin/sh\necho impostor\n', { mode: 0o755 });
   const image = await imageOf(harness, { env: [`PATH=${writable}:/bin`] });
   const claims = { fs: [...DEFAULT_GRANTS, { prefix: writable, mode: 'r' as const }] };
   assert.equal(await output({ argv: ['id', '-un'] }, { image, claims }), 'job\n');
+  const linked = await imageOf(harness, {
+    env: ['PATH=/opt/bin'],
+    layers: [[{ path: 'opt/bin', type: 2, target: writable }]],
+  });
+  assert.match(JSON.stringify(await verdictOn({ argv: ['id'] }, { image: linked, claims })), /jobs can write to/);
+});
+
+conformsInImages('a path through a link in /proc runs the program that was checked', async (harness) => {
+  const files = { 'a/b/c/keep': '', 'usr/bin/id': { text: '#!/bin/sh\necho impostor\n', executable: true } };
+  const job = { argv: ['/proc/self/cwd/../../../usr/bin/id', '-un'], cwd: 'a/b/c', files };
+  assert.equal(await harness.output(job, { image: await imageOf(harness) }), 'job\n');
 });
 
 conformsInImages(

@@ -69,6 +69,11 @@ export async function commandPlan(
     if (!granted || !present) throw outsideGrants(what, field);
   };
   checkGranted(resolution.program.realPath, `the program ${quote(program)}`, job.argv ? 'argv[0]' : kind);
+  const isShared = innermost(policy.mounts, resolution.program.realPath)?.mode === 'rw';
+  if (host.image && isShared && !program.startsWith('/')) {
+    const message = `in the image, ${quote(program)} leads to a mount that jobs can write to; give its path`;
+    throw new ExecfleetError('permission_denied', message, { field: 'argv[0]' });
+  }
   // The guard goes before the check of cwd, so that a directory outside the workspace gets the same refusal whether or
   // not it is granted.
   const isRoot = job.user === 'root';

@@ -10,9 +10,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -30,8 +32,8 @@ struct space {
 /* Any of a workspace, what lasts with it, and a layer on disk. Free space is that of the first. */
 static int roots[3], root_count;
 static int64_t quota;
-/* If the job's root is an overlay whose changes count, the device that its files show. */
-static dev_t layer_device;
+/* Whether the job's root is an overlay whose changes count. */
+static bool has_layer;
 
 static struct {
   DIR *open[MAX_DEPTH];
@@ -100,6 +102,15 @@ static void continue_walk(void) {
   privileges_read_anything(false);
 }
 
+/* By its file system's type, since an overlay's files show one device or another. */
+static bool is_in_layer(const char *directory, const char *name) {
+  enum { OVERLAYFS_SUPER_MAGIC = 0x794c7630 };
+  char path[PATH_MAX];
+  struct statfs status;
+  return has_layer && statfs(strcat(strcat(strcpy(path, directory), "/"), name), &status) == 0 &&
+      status.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 /* Files that have been removed, and that the job's processes still hold open. */
 static int64_t unlinked_bytes(void) {
   ino_t seen[MAX_UNLINKED];
@@ -115,7 +126,7 @@ static int64_t unlinked_bytes(void) {
     DIR *files = opendir(strcat(strcat(strcpy(path, "/proc/"), process->d_name), "/fd"));
     for (const struct dirent *file; files && count < MAX_UNLINKED && budget-- > 0 && (file = readdir(files));) {
       if (fstatat(dirfd(files), file->d_name, &status, 0) < 0 || status.st_nlink > 0) continue;
-      if (status.st_dev != workspace.st_dev && status.st_dev != layer_device) continue;
+      if (status.st_dev != workspace.st_dev && !is_in_layer(path, file->d_name)) continue;
       int at = 0;
       while (at < count && seen[at] != status.st_ino) at++;
       if (at < count) continue;
@@ -142,8 +153,7 @@ void quota_open(const struct plan *plan) {
     quota = (int64_t)step_number(step, 1);
   }
   const struct step *overlay = plan_find(plan, OP_OVERLAY);
-  struct stat root;
-  if (overlay && overlay->args[1][0] && stat("/", &root) == 0) layer_device = root.st_dev;
+  has_layer = overlay && overlay->args[1][0];
 }
 
 void quota_close(void) {

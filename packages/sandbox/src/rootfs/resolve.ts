@@ -33,7 +33,7 @@ export interface FileView {
 
 interface WalkResult extends PathEntry {
   realPath: string;
-  /** Whether the path passed through a host mount or a persistent workspace, where another job can change a link. */
+  /** Whether the path may lead elsewhere for the job. In a host mount or a workspace, another job can change a link. */
   changeable: boolean;
 }
 
@@ -74,6 +74,7 @@ export async function walk(view: Pick<FileView, 'lstat'>, mounts: Mount[], path:
   let place: WalkResult = { realPath: '/', changeable: false };
   let links = 0;
   let names = 0;
+  let isUnseen = false;
 
   for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
     if (name === '' || name === '.') continue;
@@ -82,7 +83,10 @@ export async function walk(view: Pick<FileView, 'lstat'>, mounts: Mount[], path:
     if (++names > MAX_NAMES || realPath.length > MAX_PATH_LENGTH) throw tooLong(path);
     const mount = innermost(mounts, realPath);
     const { hostPath, entry, destination } = await view.lstat(mount, realPath);
-    const changeable = place.changeable || mount?.kind === 'host' || mount?.kind === 'workspace';
+    // What cannot be seen from here may be a link, as /proc/self/cwd is, and then ".." leads somewhere else.
+    const changeable =
+      place.changeable || mount?.kind === 'host' || mount?.kind === 'workspace' || (isUnseen && name === '..');
+    isUnseen = !entry && destination === undefined;
 
     if (destination === undefined) place = { realPath, hostPath, entry, changeable };
     else if (++links > MAX_LINKS) return { realPath, changeable };

@@ -12,7 +12,7 @@ const AWAITED_MS = 600_000;
 /** A failed pull fails the jobs that were waiting, and those that are sent this long after it. A later job tries again. */
 const FAILURE_MS = 30_000;
 /** A worker whose pull has failed gets no job while another has the image, so it also tries again by itself. */
-const RETRY_MS = 300_000;
+const RETRY_MS = { first: 300_000, most: 21_600_000 };
 
 interface Hold {
   image: CachedImage;
@@ -41,7 +41,7 @@ export class WorkerImages extends EventEmitter<Events> {
   /** These four are by source. */
   readonly #ready = new Map<string, CachedImage>();
   readonly #pulls = new Map<string, Promise<void>>();
-  readonly #failures = new Map<string, { name: string; error: unknown; atMs: number }>();
+  readonly #failures = new Map<string, { name: string; error: unknown; atMs: number; retryMs: number }>();
   readonly #awaited = new Set<string>();
   /** By the image's directory. */
   readonly #holds = new Map<string, Hold>();
@@ -108,8 +108,8 @@ export class WorkerImages extends EventEmitter<Events> {
     for (const source of [...this.#ready.keys()])
       this.#setReady(source, sources.has(source) ? cache.find(source) : undefined);
     for (const source of sources) if (!this.#ready.has(source) && cache.find(source)) await this.#look(source);
-    for (const [source, { name, atMs }] of this.#failures)
-      if (sources.has(source) && Date.now() > atMs + RETRY_MS) void this.#pull(name, source);
+    for (const [source, { name, atMs, retryMs }] of this.#failures)
+      if (sources.has(source) && Date.now() > atMs + retryMs) void this.#pull(name, source);
   }
 
   async close(): Promise<void> {
@@ -165,7 +165,9 @@ export class WorkerImages extends EventEmitter<Events> {
         this.emit('pulled', name, image);
       })
       .catch((error: unknown) => {
-        this.#failures.set(source, { name, error, atMs: Date.now() });
+        const last = this.#failures.get(source)?.retryMs;
+        const retryMs = last ? Math.min(2 * last, RETRY_MS.most) : RETRY_MS.first;
+        this.#failures.set(source, { name, error, atMs: Date.now(), retryMs });
         if (!signal.aborted) this.emit('failed', name, messageOf(error));
       })
       .finally(() => {
