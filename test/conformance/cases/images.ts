@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { openImageCache } from '@execfleet/images';
 import { DEFAULT_GRANTS } from '@execfleet/policy';
 import { sha256 } from '@execfleet/protocol';
 import { type ImageSpec, script, writeImage } from '../../support/images.ts';
@@ -159,4 +160,14 @@ conformsInImages(
     );
     assert.ok(!existsSync(join(image.rootfs, 'opt/fifo')));
   },
+);
+
+conforms(
+  'the docker back end refuses images, and persist: "all"',
+  async ({ base, sandbox, verdictOn, newWorkspace }) => {
+    assert.throws(() => openImageCache(sandbox, join(base, 'images')), /cannot run the policy's images/);
+    const verdict = await verdictOn({ argv: ['true'], workspace: 'w', persist: 'all' }, { workspace: newWorkspace() });
+    assert.match(JSON.stringify(verdict), /keep more than \/workspace/);
+  },
+  'docker',
 );
