@@ -48,12 +48,15 @@ export function parseManifest(json: Buffer): Manifest {
 
 /** This reads the text, because skopeo ignores the case of a key and merges the values of a repeated one. */
 function checkKeys(json: string): void {
-  for (const [string, colon, firstItem] of json.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"(?=(\s*:\s*)(\[\s*[^\s\]])?|)/g)) {
-    const key: string = colon ? JSON.parse(string) : '';
-    if (!/^(manifests|config|layers|digest|size|platform|os|architecture|urls)$/iu.test(key)) continue;
+  let inAnnotations = false;
+  for (const [token, colon, opening] of json.matchAll(/\}|"[^"\\]*(?:\\.[^"\\]*)*"(?=(\s*:\s*)(\{|\[\s*[^\s\]])?|)/g)) {
+    const key: string = colon ? JSON.parse(token) : '';
+    // Their keys are free text, and their values are strings.
+    inAnnotations = inAnnotations ? token !== '}' && !opening : key === 'annotations' && opening === '{';
+    if (inAnnotations || !/^(manifests|config|layers|digest|size|platform|os|architecture|urls)$/iu.test(key)) continue;
     if (!/^[a-z]+$/.test(key)) throw new Error(`its manifest has the key ${quote(key)}, which must be in lower case`);
     // skopeo would fetch it from outside any sandbox or egress rule.
-    if (key === 'urls' && firstItem) throw new Error('it has a part that is to be fetched from another address');
+    if (key === 'urls' && opening) throw new Error('it has a part that is to be fetched from another address');
   }
 }
 

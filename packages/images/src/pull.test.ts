@@ -199,7 +199,7 @@ test('an address is found under a repeated key, and an empty list or a mere word
   const config = `{"digest": "sha256:${sha256('')}", "size": 0, "urls": []}`;
   const parse = (first: string) => parseManifest(Buffer.from(`{${first}, "config": ${config}}`));
   expect(() => parse('"config": {"url\\u0073" : [null, "http://127.0.0.1:9/"]}')).toThrow('another address');
-  expect(parse('"annotations": {"note": "\\"urls\\": [1]", "of": "OS"}').config?.size).toBe(0);
+  expect(parse('"annotations": {"note": "\\"urls\\": [1]", "of": "OS", "OS": "linux"}').config?.size).toBe(0);
 });
 
 test('a pull that is cancelled leaves nothing', async () => {

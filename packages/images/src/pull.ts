@@ -124,6 +124,7 @@ async function fetchWithinBound(
 
 async function bytesUnder(directory: string): Promise<number> {
   let bytes = 0;
-  for await (const [, stats] of filesUnder(directory)) bytes += stats.isFile() ? Number(stats.size) : 0;
+  // An empty file takes an inode, and an archive can hold millions.
+  for await (const [, stats] of filesUnder(directory)) bytes += Math.max(Number(stats.size), 4096);
   return bytes;
 }

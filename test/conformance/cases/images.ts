@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { openImageCache } from '@execfleet/images';
 import { DEFAULT_GRANTS } from '@execfleet/policy';
@@ -61,6 +61,8 @@ conformsInImages("an image's PATH does not lead a name to a mount that another t
     layers: [[{ path: 'opt/bin', type: 2, target: writable }]],
   });
   assert.match(JSON.stringify(await verdictOn({ argv: ['id'] }, { image: linked, claims })), /jobs can write to/);
+  symlinkSync('/usr/bin/true', join(writable, 'back'));
+  assert.match(JSON.stringify(await verdictOn({ argv: ['back'] }, { image: linked, claims })), /jobs can write to/);
 });
 
 conformsInImages('a path through a link in /proc runs the program that was checked', async (harness) => {

@@ -69,8 +69,8 @@ export async function commandPlan(
     if (!granted || !present) throw outsideGrants(what, field);
   };
   checkGranted(resolution.program.realPath, `the program ${quote(program)}`, job.argv ? 'argv[0]' : kind);
-  const isShared = innermost(policy.mounts, resolution.program.realPath)?.mode === 'rw';
-  if (host.image && isShared && !program.startsWith('/')) {
+  const isShared = ({ kind, path }: Mount): boolean => kind === 'host' && innermost(policy.mounts, path)?.mode === 'rw';
+  if (host.image && !program.startsWith('/') && resolution.passedMounts.some(isShared)) {
     const message = `in the image, ${quote(program)} leads to a mount that jobs can write to; give its path`;
     throw new ExecfleetError('permission_denied', message, { field: 'argv[0]' });
   }

@@ -71,6 +71,8 @@ export interface ResolvedProgram {
 /** The sandbox's answer. */
 export interface Resolution {
   program: ResolvedProgram;
+  /** Those that the program's path leads through. */
+  passedMounts: Mount[];
   realCwd: string;
   /** Those of `commands` that are the very same file as the program. */
   sameFileAs: string[];

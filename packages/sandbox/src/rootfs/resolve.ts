@@ -41,13 +41,15 @@ interface WalkResult extends PathEntry {
 export async function resolveIn(view: FileView, lookup: Lookup): Promise<Resolution> {
   const { mounts, program, cwd, commands } = lookup;
   const path = program.startsWith('/') ? program : await search(view, lookup);
-  const { realPath, hostPath, entry, changeable } = await walk(view, mounts, path);
+  const passed = new Set<Mount>();
+  const { realPath, hostPath, entry, changeable } = await walk(view, mounts, path, passed);
 
   const resolved: ResolvedProgram = { path: changeable ? realPath : path, realPath };
   if (entry && hostPath) resolved.file = { hostPath, device: entry.dev, inode: entry.ino, changedNs: entry.ctimeNs };
   const allowlisted = entry ? await view.allowlistedFiles(lookup) : [];
   return {
     program: resolved,
+    passedMounts: [...passed],
     realCwd: (await walk(view, mounts, cwd)).realPath,
     sameFileAs: entry ? commands.filter((_, index) => isSameFile(entry, allowlisted[index])) : [],
   };
@@ -69,7 +71,13 @@ function isSameFile(one: FileStats, other: FileStats | undefined): boolean {
   return one.dev === other?.dev && one.ino === other.ino;
 }
 
-export async function walk(view: Pick<FileView, 'lstat'>, mounts: Mount[], path: string): Promise<WalkResult> {
+/** Adds each mount that the path leads through to `passed`. */
+export async function walk(
+  view: Pick<FileView, 'lstat'>,
+  mounts: Mount[],
+  path: string,
+  passed?: Set<Mount>,
+): Promise<WalkResult> {
   const pending = path.split('/').reverse();
   let place: WalkResult = { realPath: '/', changeable: false };
   let links = 0;
@@ -82,6 +90,7 @@ export async function walk(view: Pick<FileView, 'lstat'>, mounts: Mount[], path:
     // This throws because the kernel might resolve further, so authorizing the partial path would be unsafe.
     if (++names > MAX_NAMES || realPath.length > MAX_PATH_LENGTH) throw tooLong(path);
     const mount = innermost(mounts, realPath);
+    if (mount) passed?.add(mount);
     const { hostPath, entry, destination } = await view.lstat(mount, realPath);
     // What cannot be seen from here may be a link, as /proc/self/cwd is, and then ".." leads somewhere else.
     const changeable =
