@@ -19,6 +19,6 @@ COPY infra/docker/prepare-worker /usr/local/bin/
 # A new volume takes its owner from the directory that it covers.
 RUN ln -s /opt/execfleet/dist/cli.js /usr/local/bin/execfleet \
  && useradd --uid 10001 --no-create-home execfleet \
- && install -d -o 10001 -g 10001 -m 700 /fleet /fleet/worker /fleet/gateway /fleet/notary /fleet/redis
+ && install -d -o 10001 -g 10001 -m 700 /fleet /fleet/worker /fleet/gateway /fleet/notary /fleet/redis /fleet/blobs
 USER 10001:10001
 ENTRYPOINT ["execfleet"]

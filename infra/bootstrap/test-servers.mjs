@@ -1,8 +1,9 @@
 // `npm run test:servers`: the tests that lean hardest on Redis, on the newest Redis and on Valkey.
 import { existsSync, mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { condaProgram } from './conda.mjs';
 import { setUp } from './set-up.mjs';
-import { attempt, giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
+import { runVitest, say } from './shell.mjs';
 
 const SERVERS = { 'redis-server': '8.8', 'valkey-server': '9.1' };
 const TESTS = ['packages/store', 'test/e2e/fleet/storage', 'test/e2e/fleet/topologies', 'test/upgrades'];
@@ -11,14 +12,11 @@ setUp();
 const { PATH } = process.env;
 
 for (const [name, version] of Object.entries(SERVERS)) {
-  const home = join(ROOT, '.cache/tools', `${name}-${version}`);
-  const shim = join(home, 'as-redis');
+  const server = condaProgram(name, version);
+  const shim = join(server, '../../as-redis');
   if (!existsSync(shim)) {
-    if (!attempt(['micromamba', '--version']).ok) giveUp(`install micromamba to have ${name} fetched`);
-    say(`fetching ${name} ${version} (micromamba)`);
-    insist(['micromamba', 'create', '-y', '-p', home, '-c', 'conda-forge', `${name}=${version}`]);
     mkdirSync(shim);
-    symlinkSync(join(home, 'bin', name), join(shim, 'redis-server'));
+    symlinkSync(server, join(shim, 'redis-server'));
   }
   say(`testing on ${name} ${version}`);
   process.env.PATH = `${shim}:${PATH}`;

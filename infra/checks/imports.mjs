@@ -11,6 +11,7 @@ const LAYERS = [
   'telemetry',
   'policy',
   'audit',
+  'blobs',
   'store',
   'sandbox',
   'images',

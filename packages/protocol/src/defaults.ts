@@ -9,6 +9,7 @@ export const DEFAULTS = {
   jobUid: 65_532,
   sandboxImage: 'execfleet-sandbox',
   imageCacheBytes: 20 * 2 ** 30,
+  blobCacheBytes: 10 * 2 ** 30,
   host: '127.0.0.1',
   port: 8003,
   /** Longer than the 60 s for which most proxies keep an idle connection, so that the proxy is the one to close it. */
@@ -33,6 +34,7 @@ export const WORKER_RANGES = {
   drainMs: { min: 0, max: 86_400_000 },
   memoryBytes: { min: 4 * 2 ** 20, max: 2 ** 50 },
   imageCacheBytes: { min: 2 ** 20, max: 2 ** 50 },
+  blobCacheBytes: { min: 2 ** 20, max: 2 ** 50 },
   jobUid: { min: 1, max: 2 ** 31 - 1 },
 };
 

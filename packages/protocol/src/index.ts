@@ -1,4 +1,5 @@
 export * from './api/audit-event.ts';
+export * from './api/blobs.ts';
 export * from './api/history.ts';
 export * from './api/queue-bounds.ts';
 export * from './api/status.ts';
@@ -27,6 +28,7 @@ export * from './job/json-bounds.ts';
 export * from './job/labels.ts';
 export * from './job/limits.ts';
 export * from './job/paths.ts';
+export * from './job/references.ts';
 export * from './job/workspace-paths.ts';
 export { type ContentInput, contentFieldsSchema, decodeBase64, type FileInput } from './job/written-content.ts';
 export * from './result/collected.ts';

@@ -18,3 +18,10 @@ export async function startOrUndo<Service>(
     throw error;
   }
 }
+
+/** Undoes what `work` has registered, however it ends. */
+export async function withCleanUp<Value>(work: (defer: Defer) => Promise<Value>): Promise<Value> {
+  const { value, stop } = await startOrUndo(async (defer) => ({ value: await work(defer) }));
+  await stop();
+  return value;
+}

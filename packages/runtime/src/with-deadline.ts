@@ -1,4 +1,4 @@
-// Two ways to stop waiting for a promise. Neither cancels the work itself, and both accept `Infinity`.
+// Ways to stop waiting for a promise. None cancels the work itself, and a time may be `Infinity`.
 
 /** Rejects if `work` has not settled within `ms`. */
 export function withDeadline<Value>(work: Promise<Value>, ms: number): Promise<Value> {
@@ -15,5 +15,15 @@ export function waitAtMost<Value>(work: Promise<Value>, ms: number): Promise<Val
   return new Promise((resolve, reject) => {
     const timer = setTimeout(resolve, Math.max(ms, 0), undefined);
     work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Rejects with the signal's reason if that aborts first. */
+export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
 }

@@ -21,6 +21,11 @@ export interface QueueBounds {
    */
   workspaceIdleMs: number;
   nodeAwayMs: number;
+  /** 1 if a lost workspace comes back from its snapshot without being asked to. */
+  restoresLost: number;
+  /** What each subject's blobs may take, and how long one lasts unused. */
+  blobBytes: number;
+  blobExpiryMs: number;
 }
 
 export const RESULTS_SHARE = 1 / 4;
@@ -37,4 +42,7 @@ export const DEFAULT_QUEUE_BOUNDS: QueueBounds = {
   workspacesPerSubject: 100,
   workspaceIdleMs: 7 * DAY_MS,
   nodeAwayMs: 10 * 60_000,
+  restoresLost: 0,
+  blobBytes: 10 * GIB,
+  blobExpiryMs: DAY_MS,
 };

@@ -22,6 +22,8 @@ export const workerStatusSchema = z.object({
   memoryBytes: z.number().optional(),
   /** False while it drains, or if it has room and is not getting through to the queue. */
   ready: z.boolean().optional(),
+  /** It has been asked to move its workspaces away, and takes no new ones. */
+  draining: z.boolean().optional(),
   isolation: isolationSchema,
 });
 
@@ -63,8 +65,10 @@ export const fleetStatusSchema = z.object({
 
 export const workspaceStatusSchema = z.object({
   name: z.string(),
-  /** Null until its first job has started. */
+  /** Null until its first job has started, and while it is only in the blob store. */
   node: z.string().nullable(),
+  /** The snapshot that was last taken of it, or restored to it. */
+  snapshot: z.string().optional(),
   usedAt: z.string(),
   /** Why its jobs end with `workspace_lost`, if they do. */
   lost: z.enum(['expired', 'node_away', 'missing']).nullable(),

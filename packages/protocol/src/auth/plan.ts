@@ -1,7 +1,7 @@
 // The types that the policy, which decides what a job may do, shares with the sandbox, which resolves paths and runs
 // it. They are never stored or read from outside, so they have no schemas.
 
-import type { Inputs } from '../job/contents.ts';
+import type { InputFile, Inputs } from '../job/contents.ts';
 import type { HttpRequest } from '../job/http-request.ts';
 import type { JobKind, OutputOptions } from '../job/job.ts';
 import type { Limits } from '../job/limits.ts';
@@ -102,6 +102,14 @@ export interface HttpPlan extends PlanBase {
   egress: EgressRules;
 }
 
+/** A directory or a link of a tree that is copied into /workspace. Only a link has a `target`. */
+export interface PlannedEntry {
+  path: string;
+  mode: number;
+  modifiedAt: string;
+  target?: string;
+}
+
 /** What it takes to build a sandbox, before any command is named. */
 export interface SandboxPlan extends PlanBase, Inputs {
   mounts: Mount[];
@@ -111,7 +119,16 @@ export interface SandboxPlan extends PlanBase, Inputs {
   egress?: EgressRules;
   /** The host's socket, if the job may use it. */
   dockerSocket?: string;
+  /** A file that comes from a tree has a `mode`. */
+  files?: Record<string, InputFile & { mode?: number }>;
   directories?: string[];
+  treeEntries?: PlannedEntry[];
+  /** Directories of the host that /workspace starts with, the uppermost first. The job's changes never reach them. */
+  layers?: string[];
+  /** A file of the host, in place of `stdin`. */
+  stdinFile?: string;
+  /** For the fleet's own work on a workspace: transfers may read, and give away, the files of any of its users. */
+  allFiles?: boolean;
   /** The disk quota, if /workspace is a named workspace. */
   quotaBytes?: number;
   image?: Omit<ImageFacts, 'env'>;

@@ -6,6 +6,7 @@ import { quote } from '../encoding/text.ts';
 import { type FieldPath, type Issue, sizeBound, tryParse } from '../errors/issues.ts';
 import { fileTimeSchema } from './file-times.ts';
 import { isPlainObject } from './json-bounds.ts';
+import { isReference, type References, readBlobInput, readFileReference } from './references.ts';
 import { findNested, isPlainPath, workspacePathSchema } from './workspace-paths.ts';
 import { decodeContent, refuse } from './written-content.ts';
 
@@ -50,6 +51,8 @@ export interface Inputs {
   files?: Record<string, InputFile>;
 }
 
+type AllInputs = Inputs & { references?: References };
+
 /** Sorts files by path. A job's inputs are stored and sent as one run of bytes: stdin, then the files in this order. */
 export function inTransferOrder<File>(files: Record<string, File> = {}): [path: string, file: File][] {
   return Object.entries(files).sort(([one], [other]) => (one < other ? -1 : 1));
@@ -70,7 +73,7 @@ export function tooManyBytes(path: FieldPath): Issue {
 }
 
 /** Takes `stdin` and `files` as a producer wrote them. The size of each is checked before it is hashed. */
-export function readInputs(stdin: unknown, files: unknown): Inputs & { contents: Buffer[] } {
+export function readInputs(stdin: unknown, files: unknown): AllInputs & { contents: Buffer[] } {
   let room = TRANSFER_BOUNDS.bytes;
   function read(written: unknown, path: FieldPath): { data: Buffer; file: InputFile } {
     const decoded = decodeContent(written, path, room);
@@ -88,9 +91,18 @@ export function readInputs(stdin: unknown, files: unknown): Inputs & { contents:
     };
     return { data, file: { ...content, ...options } };
   }
-  const input = stdin === undefined ? undefined : read(stdin, ['stdin']);
-  const named = inTransferOrder(byPlainPath(files)).map(([path, file]) => ({ path, ...read(file, ['files', path]) }));
+  const input = stdin === undefined || isReference(stdin) ? undefined : read(stdin, ['stdin']);
+  const given = inTransferOrder(byPlainPath(files));
+  const named = given.flatMap(([path, file]) => (isReference(file) ? [] : [{ path, ...read(file, ['files', path]) }]));
+  const referred = given.flatMap(([path, file]) =>
+    isReference(file) ? [[path, readFileReference(file, ['files', path])] as const] : [],
+  );
+  const references: References = {
+    ...(isReference(stdin) && { stdin: { blob: readBlobInput(stdin, ['stdin']).blob } }),
+    ...(referred.length > 0 && { files: Object.fromEntries(referred) }),
+  };
   return {
+    ...((references.stdin ?? references.files) && { references }),
     ...(input && { stdin: { bytes: input.file.bytes, sha256: input.file.sha256 } }),
     ...(named.length > 0 && { files: Object.fromEntries(named.map(({ path, file }) => [path, file])) }),
     contents: [...(input ? [input] : []), ...named].map(({ data }) => data),
@@ -98,14 +110,18 @@ export function readInputs(stdin: unknown, files: unknown): Inputs & { contents:
 }
 
 /** The inverse of `readInputs`: stdin and files as JSON, with their bytes in base64. */
-export function writeInputs({ stdin, files }: Inputs, contents: readonly Buffer[]): object {
+export function writeInputs({ stdin, files, references }: AllInputs, contents: readonly Buffer[]): object {
   const encoded = contents.map((data) => data.toString('base64'));
   const first = stdin ? 1 : 0;
   const named = inTransferOrder(files).map(([path, { bytes: _, sha256: __, ...options }], at) => [
     path,
     { base64: encoded[first + at], ...options },
   ]);
-  return { stdin: stdin && { base64: encoded[0] }, files: files && Object.fromEntries(named) };
+  return {
+    stdin: stdin ? { base64: encoded[0] } : references?.stdin,
+    files: (files ?? references?.files) && { ...Object.fromEntries(named), ...references?.files },
+    references: undefined,
+  };
 }
 
 function checkStated(stated: Partial<Content>, actual: Content, path: FieldPath): void {
@@ -126,7 +142,8 @@ function byPlainPath(files: unknown): Record<string, unknown> {
     const path = ['files', written];
     const parsed = tryParse(workspacePathSchema, written);
     if ('issues' in parsed) return refuse({ ...parsed.issues[0], problem: parsed.issues[0]?.problem ?? '', path });
-    if (written.endsWith('/')) refuse({ path, problem: 'must be the path of a file' });
+    const isTree = isReference(content) && 'tree' in content;
+    if (written.endsWith('/') && !isTree) refuse({ path, problem: 'must be the path of a file' });
     if (parsed.value === '__proto__') refuse({ path, problem: 'is a reserved name' });
     if (plain.has(parsed.value)) refuse({ path, problem: `names ${quote(parsed.value)} a second time` });
     plain.set(parsed.value, content);

@@ -18,6 +18,7 @@ import { findJsonFault, isPlainObject, type JsonBounds } from './json-bounds.ts'
 import { labelsSchema } from './labels.ts';
 import { askedLimitsSchema } from './limits.ts';
 import { absolutePathSchema, kernelText, pathSchema, programSchema } from './paths.ts';
+import { findReferenceFault, referencesSchema } from './references.ts';
 import { operationSchema, workspacePathSchema } from './workspace-paths.ts';
 import type { ContentInput, FileInput } from './written-content.ts';
 
@@ -43,6 +44,8 @@ const JSON_BOUNDS: JsonBounds = { depth: 16, values: 20_000, characters: 2 * MIB
 
 const NO_OBJECT = { path: [], problem: 'must be a JSON object' };
 
+const NOT_WRITTEN = { path: ['references'], problem: 'is not a field; give blobs and trees in stdin and files' };
+
 const PRIORITIES = ['high', 'normal', 'low'] as const;
 
 const MAX_RETRIES = 10;
@@ -65,6 +68,9 @@ const FIELD_KINDS = {
   secrets: COMMAND_KINDS,
   stdin: COMMAND_KINDS,
   collect: COMMAND_KINDS,
+  collectTo: [...COMMAND_KINDS, 'operation'],
+  restoreLost: [...COMMAND_KINDS, 'operation'],
+  references: [...COMMAND_KINDS, 'operation'],
   files: [...COMMAND_KINDS, 'operation'],
   directories: [...COMMAND_KINDS, 'operation'],
   workspace: [...COMMAND_KINDS, 'operation'],
@@ -108,6 +114,8 @@ const outputSchema = z.strictObject({
   /** Which part of a stream that is longer than `limits.outputBytes`. The start, by default. */
   keep: z.enum(['head', 'tail', 'ends']).optional(),
   encoding: z.enum(['utf8', 'base64']).optional(),
+  /** Also stores each stream whole, as the result's `stdoutBlob` and `stderrBlob`. */
+  blobs: z.boolean().optional(),
 });
 
 export const metadataSchema = z
@@ -154,14 +162,20 @@ export const jobSchema = z
     secrets: secretsSchema.optional(),
     stdin: contentSchema.optional(),
     files: filesSchema.optional(),
+    /** The stdin and files that were given as blobs and trees. */
+    references: referencesSchema.optional(),
     /** To make in /workspace, beside those that hold `files`. */
     directories: z.array(workspacePathSchema).max(TRANSFER_BOUNDS.files).optional(),
     /** Patterns for the files in /workspace to bring back. Needs FilesystemRead. */
     collect: z.array(globSchema).max(JOB_BOUNDS.collectPatterns).optional(),
+    /** With `blobs`, each collected file has `blob` in place of `base64`, and a `download` gives a `tree`. */
+    collectTo: z.enum(['inline', 'blobs']).optional(),
     /** Makes /workspace a directory that lasts, shared by the subject's jobs that give this name. */
     workspace: nameSchema.optional(),
     /** With `all`, the home, /tmp and changes to the image last with the workspace too. */
     persist: z.enum(['workspace', 'all']).optional(),
+    /** If the workspace has been lost with its node, brings it back from its latest snapshot first. */
+    restoreLost: z.boolean().optional(),
     output: outputSchema.optional(),
     limits: askedLimitsSchema.optional(),
     /** Labels that its worker must have. The job waits until there is such a worker. */
@@ -195,13 +209,24 @@ export const jobSchema = z
       if (job[field] && job.operation && job.operation.kind !== 'write')
         refuse([field], 'is only for the write operation');
     }
+    if (job.restoreLost && job.workspace === undefined) refuse(['restoreLost'], 'needs a workspace');
+    if (job.collectTo && job.operation && !['read', 'list', 'download'].includes(job.operation.kind))
+      refuse(['collectTo'], 'is only for the read, list and download operations');
+    if (job.references?.stdin && (job.stdin || job.operation)) refuse(['stdin'], 'is only for commands, and only once');
+    if (job.references?.files && job.operation && job.operation.kind !== 'write')
+      refuse(['files'], 'is only for the write operation');
+    const fault = job.references && findReferenceFault(job.references, job.files);
+    if (fault) refuse(['files', fault.path], fault.problem);
     for (const name of Object.keys(job.secrets ?? {})) {
       if (Object.hasOwn(job.env ?? {}, name)) refuse(['secrets', name], 'is in env too');
     }
   });
 
 /** A job as a producer writes it. */
-export type JobInput = Omit<z.input<typeof jobSchema>, 'argv' | 'args' | 'stdin' | 'files' | 'collect' | 'metadata'> & {
+export type JobInput = Omit<
+  z.input<typeof jobSchema>,
+  'argv' | 'args' | 'stdin' | 'files' | 'references' | 'collect' | 'metadata'
+> & {
   /** Empty by default. */
   stdin?: ContentInput;
   /** By their paths in /workspace. An earlier result's `files` will do. Needs FilesystemWrite. */
@@ -227,6 +252,7 @@ export interface ParsedJob {
 
 export function parseJobWithContents(written: unknown): ParsedJob {
   const { stdin, files, ...rest } = boundedJob(written);
+  if (rest.references !== undefined) throw errorFromIssues([NOT_WRITTEN], 'the job');
   const { contents, ...inputs } = readInputs(stdin, files);
   return { job: parseOrThrow(jobSchema, { ...rest, ...inputs }, 'the job'), contents };
 }
@@ -244,8 +270,11 @@ export function parseStoredJob(stored: unknown): Job {
 // Inputs have bounds of their own.
 function boundedJob(value: unknown): Record<string, unknown> {
   if (!isPlainObject(value)) throw errorFromIssues([NO_OBJECT], 'the job');
-  const { stdin: _, files, ...rest } = value;
-  const fault = findJsonFault(rest, JSON_BOUNDS) ?? tooManyFiles(files);
+  const { stdin: _, files, references, ...rest } = value;
+  const fault =
+    findJsonFault(rest, JSON_BOUNDS) ??
+    tooManyFiles(files) ??
+    tooManyFiles(isPlainObject(references) && references.files);
   if (fault) throw errorFromIssues([fault], 'the job');
   return value;
 }
@@ -255,8 +284,13 @@ function boundedJob(value: unknown): Record<string, unknown> {
  * neither those nor `force`, so a job is the same one without them.
  */
 export function idempotencyDigest(job: Job): string {
-  const files = Object.entries(job.files ?? {}).map(([path, { modifiedAt: _, force: __, ...file }]) => [path, file]);
-  return digestOf({ ...job, files: job.files && Object.fromEntries(files) });
+  const bare = (files: Record<string, object> | undefined): object | undefined =>
+    files &&
+    Object.fromEntries(
+      Object.entries(files).map(([path, file]) => [path, { ...file, modifiedAt: undefined, force: undefined }]),
+    );
+  const references = job.references && { ...job.references, files: bare(job.references.files) };
+  return digestOf({ ...job, files: bare(job.files), references });
 }
 
 /** Parses an untrusted JSON object, after checking that it is no larger or deeper than a job may be. */
@@ -275,6 +309,14 @@ export function salvageMetadata(job: unknown): Metadata {
   if (!isPlainObject(job) || job.metadata === undefined || findJsonFault({ metadata: job.metadata }, JSON_BOUNDS))
     return {};
   return metadataSchema.safeParse(job.metadata).data ?? {};
+}
+
+export function writesBlobs({ collectTo, output, operation }: Job): boolean {
+  return collectTo === 'blobs' || output?.blobs === true || operation?.kind === 'snapshot';
+}
+
+export function usesBlobs(job: Job): boolean {
+  return writesBlobs(job) || job.references !== undefined || job.operation?.kind === 'restore';
 }
 
 export function kindOf(job: Job): JobKind {

@@ -1,6 +1,7 @@
 // The paths of a job's input and output files. They are relative to /workspace, and cannot leave it.
 import { posix } from 'node:path';
 import { z } from 'zod';
+import { blobRefSchema } from '../api/blobs.ts';
 import { KIB } from '../encoding/quantities.ts';
 import { quote } from '../encoding/text.ts';
 import { contains, pathSchema, WORKSPACE } from './paths.ts';
@@ -56,9 +57,9 @@ export function findNested(paths: readonly string[]): { outer: string; inner: st
   return undefined;
 }
 
-const OPERATIONS = ['read', 'write', 'list', 'download', 'delete'] as const;
+const OPERATIONS = ['read', 'write', 'list', 'download', 'delete', 'snapshot', 'restore'] as const;
 
-const OPERATION_FIELDS = { path: ['read', 'list', 'download'], recursive: ['list'] };
+const OPERATION_FIELDS = { path: ['read', 'list', 'download'], recursive: ['list'], snapshot: ['restore'] };
 
 /** Something done to a workspace with no command. It is queued, authorised and audited as any job is. */
 export const operationSchema = z
@@ -66,11 +67,13 @@ export const operationSchema = z
     kind: z.enum(OPERATIONS),
     path: workspacePathSchema.optional(),
     recursive: z.boolean().optional(),
+    snapshot: blobRefSchema.optional(),
   })
   .superRefine((operation, context) => {
     const refuse = (field: string, message: string): void =>
       context.addIssue({ code: 'custom', path: [field], message });
     if (operation.kind === 'read' && operation.path === undefined) refuse('path', 'is required');
+    if (operation.kind === 'restore' && operation.snapshot === undefined) refuse('snapshot', 'is required');
     for (const [field, kinds] of Object.entries(OPERATION_FIELDS)) {
       const isGiven = operation[field as keyof typeof OPERATION_FIELDS] !== undefined;
       if (isGiven && !kinds.includes(operation.kind)) refuse(field, `is only for ${kinds.join(', ')}`);

@@ -22,11 +22,11 @@ interface Checks {
   sha256?: string;
 }
 
-type Form = { base64: string } | { text: string } | { data: Uint8Array };
+type Form = { base64: string } | { text: string } | { data: Uint8Array } | { blob: string };
 
 /** An entry of a result's `files` can be passed unchanged. For stdin, the file options are ignored. */
 export type ContentInput = string | Uint8Array | (Form & Checks & FileOptions);
-export type FileInput = ContentInput;
+export type FileInput = ContentInput | { tree: string };
 
 export interface Decoded extends Checks, FileOptions {
   data: Buffer;
@@ -49,7 +49,7 @@ const writtenSchema = z
   .strictObject({ text: z.string(), base64: z.string(), data: z.unknown(), ...contentFieldsSchema.shape })
   .partial();
 
-const NO_FORM = 'must be text, bytes, or an object with one of "text", "base64" and "data"';
+const NO_FORM = 'must be text, bytes, or an object with one of "text", "base64" and "data", or a reference with "blob"';
 
 /** Returns undefined if the content is clearly longer than `room`. Error messages never quote the content. */
 export function decodeContent(written: unknown, path: FieldPath, room: number): Decoded | undefined {
@@ -91,12 +91,12 @@ export function decodeBase64(text: string, isLast = true): Buffer | undefined {
   return digits.length % 4 === 1 || /[^\w+/-]/.test(digits) ? undefined : Buffer.from(digits, 'base64');
 }
 
-function normalizeTime(time: string, path: FieldPath): string {
+export function normalizeTime(time: string, path: FieldPath): string {
   return formatFileTime(parseFileTime(time) ?? refuse({ path, problem: TIME_PROBLEM }));
 }
 
 // Neither of these uses instanceof, which fails for a value from another realm such as a test runner's.
-function dateAsText(value: unknown): unknown {
+export function dateAsText(value: unknown): unknown {
   const ms = Object.prototype.toString.call(value) === '[object Date]' ? Number(value) : Number.NaN;
   return ms >= 0 ? formatFileTime(BigInt(ms) * NS_PER_MS) : value;
 }

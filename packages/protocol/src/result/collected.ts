@@ -17,5 +17,5 @@ export function alteredFileIn({ files }: StoredResult): string | undefined {
 }
 
 export function hasAllContents(result: StoredResult): result is Result {
-  return Object.values(result.files).every(({ base64 }) => base64 !== undefined);
+  return Object.values(result.files).every(({ base64, blob }) => (base64 ?? blob) !== undefined);
 }

@@ -54,7 +54,15 @@ export const provenanceSchema = z.object({
   limits: limitsSchema.nullable(),
   isolation: isolationSchema.nullable(),
   /** For a job in a workspace: the node that holds it, and how much of its quota it took afterwards. */
-  workspace: z.object({ name: z.string(), node: z.string(), bytes: z.number().nullable() }).optional(),
+  workspace: z
+    .object({
+      name: z.string(),
+      node: z.string(),
+      bytes: z.number().nullable(),
+      /** The snapshot that the workspace was brought back from for this job, if it was. */
+      restoredFrom: z.string().optional(),
+    })
+    .optional(),
   /** The names of the secrets that the job was given. */
   secrets: z.array(z.string()).optional(),
   sha256: z.object({
@@ -66,7 +74,7 @@ export const provenanceSchema = z.object({
     stderr: digestSchema,
     /** Of the image's manifest, if the job ran in one. */
     image: z.string().optional(),
-    /** Of the inputs, if the job had any. */
+    /** Of the inputs, if the job had any. A tree's is that of its reference. */
     stdin: z.string().optional(),
     files: z.record(z.string(), z.string()).optional(),
   }),
@@ -77,6 +85,8 @@ export const provenanceSchema = z.object({
 const collectedFileSchema = z.object({
   /** Not in a result as it is stored and signed. */
   base64: z.string().optional(),
+  /** In place of `base64`, with `collectTo: "blobs"`. */
+  blob: z.string().optional(),
   bytes: z.number(),
   sha256: z.string(),
   executable: z.literal(true).optional(),
@@ -121,7 +131,14 @@ export const resultSchema = z.object({
   stderrCutAt: z.number().optional(),
   /** Of `stdout` and `stderr`, if they are not text. */
   encoding: z.literal('base64').optional(),
+  /** With `output.blobs`: each stream, whole. */
+  stdoutBlob: z.string().optional(),
+  stderrBlob: z.string().optional(),
   files: z.record(z.string(), collectedFileSchema),
+  /** What a `download` with `collectTo: "blobs"` or a `snapshot` stored. `storedBytes` is how much of that was new. */
+  stored: z.object({ tree: z.string(), entries: z.number(), bytes: z.number(), storedBytes: z.number() }).optional(),
+  /** For a `list` with `collectTo: "blobs"`, in place of `entries`: blobs that each hold a JSON array of them. */
+  entryBlobs: z.array(z.string()).optional(),
   /** What `collect` matched or named, and did not bring back. */
   skippedFiles: z.record(z.string(), skipReasonSchema).optional(),
   /** What a `list` found, or the directories of a `download`. */
@@ -144,6 +161,7 @@ export type Outcome = (typeof OUTCOMES)[number];
 export type Isolation = z.infer<typeof isolationSchema>;
 export type Provenance = z.infer<typeof provenanceSchema>;
 export type StoredFile = z.infer<typeof collectedFileSchema>;
+/** With `collectTo: "blobs"`, it has `blob` and no `base64`. */
 export type CollectedFile = StoredFile & { base64: string };
 export type DirectoryEntry = z.infer<typeof directoryEntrySchema>;
 export type SkipReason = z.infer<typeof skipReasonSchema>;

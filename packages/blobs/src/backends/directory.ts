@@ -1,0 +1,96 @@
+import { randomUUID } from 'node:crypto';
+import { chmodSync, existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { open, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ExecfleetError, errnoOf, isExecfleetError, messageOf } from '@execfleet/protocol';
+import { PIECE_BYTES } from '../local-files.ts';
+import { type BlobBackend, checkedKey } from './backend.ts';
+
+/** The directory's own mode decides who gets in. Its files must be readable by the other users that share it. */
+const FILE_MODE = 0o644;
+
+/** Makes an empty store, unless the directory is one already. Any number of processes may try at once. */
+export function createDirectoryStore(directory: string): void {
+  const file = join(directory, 'store-id');
+  if (existsSync(file)) return;
+  mkdirSync(directory, { recursive: true, mode: 0o700 });
+  const id = randomUUID();
+  const draft = `${file}.${id}`;
+  try {
+    writeFileSync(draft, `${id}\n`, { flush: true });
+    chmodSync(draft, FILE_MODE);
+    linkSync(draft, file);
+  } catch (error) {
+    if (errnoOf(error) !== 'EEXIST') throw error;
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+export function openDirectory(directory: string, { creates = false } = {}): BlobBackend {
+  function fault(error: unknown): never {
+    if (isExecfleetError(error) || !errnoOf(error)) throw error;
+    const reason = ['ENOSPC', 'EDQUOT'].includes(errnoOf(error) ?? '') ? 'its disk is full' : messageOf(error);
+    throw new ExecfleetError('unavailable', `the blob store at ${directory}: ${reason}`, { errno: errnoOf(error) });
+  }
+  const pathOf = (key: string): string => join(directory, checkedKey(key));
+
+  function readId({ creates = false } = {}): string {
+    try {
+      if (creates) createDirectoryStore(directory);
+      return readFileSync(join(directory, 'store-id'), 'utf8').trim();
+    } catch (error) {
+      return fault(error);
+    }
+  }
+
+  async function* withFaults(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
+    try {
+      yield* pieces;
+    } catch (error) {
+      fault(error);
+    }
+  }
+
+  const id = readId({ creates });
+  return {
+    id,
+    label: directory,
+    directory,
+    async put(key, _, source) {
+      checkPresent();
+      const file = await open(pathOf(key), 'wx').catch(fault);
+      try {
+        await file.chmod(FILE_MODE).catch(fault);
+        for await (const piece of source) await file.appendFile(piece).catch(fault);
+        await file.sync().catch(fault);
+      } finally {
+        await file.close().catch(fault);
+      }
+      const parent = await open(directory).catch(fault);
+      await parent
+        .sync()
+        .finally(() => parent.close())
+        .catch(fault);
+    },
+    async get(key) {
+      try {
+        return withFaults((await open(pathOf(key))).createReadStream({ highWaterMark: PIECE_BYTES }));
+      } catch (error) {
+        if (errnoOf(error) !== 'ENOENT') return fault(error);
+        // A store whose disk is not mounted is away, and its blobs are not lost.
+        return void checkPresent();
+      }
+    },
+    async delete(key) {
+      checkPresent();
+      await rm(pathOf(key), { force: true }).catch(fault);
+    },
+  };
+
+  /** A process that starts while the store is away makes an empty one in its place, which has another id. */
+  function checkPresent(): void {
+    if (!existsSync(join(directory, 'store-id')) || readId() !== id)
+      throw new ExecfleetError('unavailable', `the blob store at ${directory} has gone`);
+  }
+}

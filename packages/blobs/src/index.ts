@@ -1,0 +1,16 @@
+export { forEachAtOnce } from './at-once.ts';
+export type { BlobBackend } from './backends/backend.ts';
+export { createDirectoryStore, openDirectory } from './backends/directory.ts';
+export { openBackend } from './backends/open-backend.ts';
+export * from './blob-writer.ts';
+export * from './blobs.ts';
+export { CachedBlobs } from './cache/cached-blobs.ts';
+export * from './cache/disk-cache.ts';
+export * from './local-files.ts';
+export { withRetries } from './retries.ts';
+export { Spool } from './spool.ts';
+export * from './trees/format.ts';
+export { type PutDirectory, putDirectory } from './trees/put-directory.ts';
+export * from './trees/read-tree.ts';
+export { type SavedTree, saveTree } from './trees/save-tree.ts';
+export * from './trees/tree-writer.ts';
