@@ -37,6 +37,13 @@ workspaces:
   max_per_subject: 10
   quota: 1g
   idle_expiry: 7d
+  # With a blob store, a workspace can outlive its node:
+  # snapshot_when_idle: 1m
+  # restore_lost: true
+# What each subject may keep in the blob store, and how long a blob lasts after it was last used.
+# blobs:
+#   quota: 10g
+#   expiry: 1d
 
 # The guard refuses shell scripts that plainly destroy or escalate, such as `rm -r`, `mkfs` and `sudo`.
 # The profile `strict` also refuses $(...), ${...}, here-documents, `git push` and more.

@@ -1,6 +1,6 @@
 export { authorize, type Verdict } from './authorize/authorize.ts';
 export { Authorizer } from './authorize/authorizer.ts';
-export { argvOf, inputAt } from './authorize/command-plan.ts';
+export { argvOf, inputAt, referenceAt } from './authorize/command-plan.ts';
 export { searchPathOf } from './authorize/environment.ts';
 export { imageFor } from './authorize/images.ts';
 export { ANY_SECRET, loadSecrets } from './authorize/secrets.ts';

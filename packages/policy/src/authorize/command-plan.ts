@@ -14,6 +14,7 @@ import {
   type Limits,
   type Mount,
   type PathResolver,
+  parentsOf,
   quote,
   TMP,
   WORKSPACE,
@@ -29,9 +30,11 @@ import { grantsOn } from './mounts.ts';
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
 export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings): string[] {
-  const { argv, shell, python, args = [], http, operation, files } = job;
-  if (operation)
-    return [operation.kind, ...(operation.path === undefined ? Object.keys(files ?? {}) : [operation.path])];
+  const { argv, shell, python, args = [], http, operation, files, references } = job;
+  if (operation) {
+    const target = operation.path ?? operation.snapshot;
+    return [operation.kind, ...(target === undefined ? Object.keys({ ...files, ...references?.files }) : [target])];
+  }
   if (http) return [http.method, http.url.replace(/\?.*/s, '')];
   if (shell !== undefined) return [shellFor(job, policy), '-c', '--', shell];
   return python === undefined ? (argv ?? []) : [policy.python, '-c', python, ...args];
@@ -56,7 +59,8 @@ export async function commandPlan(
   const commands = job.argv ? policy.commands.map(({ name }) => name).filter((name) => name !== ANY_PROGRAM) : [];
   const resolution = await resolve({ mounts, program, searchPath: searchPathOf(mounts, policy, host), cwd, commands });
   // The job's input files include the program, which will replace any file that is there now.
-  if (inputAt(resolution.program.realPath, job)) resolution.program.file = undefined;
+  const { realPath: programPath } = resolution.program;
+  if (inputAt(programPath, job) ?? referenceAt(programPath, job)) resolution.program.file = undefined;
 
   const checkGranted = (realPath: string, what: string, field: string): void => {
     const mount = innermost(mounts, realPath);
@@ -102,6 +106,14 @@ export async function commandPlan(
 export function inputAt(path: string, { files = {} }: Inputs): InputFile | undefined {
   const relative = path.slice(WORKSPACE.length + 1);
   return contains(WORKSPACE, path) && Object.hasOwn(files, relative) ? files[relative] : undefined;
+}
+
+/** The path of the innermost blob or tree that may bring this file. */
+export function referenceAt(path: string, { references }: Job): string | undefined {
+  const { files } = references ?? {};
+  if (!files || !contains(WORKSPACE, path)) return undefined;
+  const relative = path.slice(WORKSPACE.length + 1);
+  return ['.', ...parentsOf(relative), relative].findLast((each) => Object.hasOwn(files, each));
 }
 
 function filesystemAccess(

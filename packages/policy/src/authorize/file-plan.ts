@@ -13,6 +13,7 @@ import {
   quote,
   type SandboxPlan,
   WORKSPACE,
+  writesBlobs,
 } from '@execfleet/protocol';
 import type { Policy } from '../policy/policy.ts';
 import { requireCapability } from './require-capability.ts';
@@ -23,17 +24,22 @@ const NEEDED_BY_OPERATION = {
   download: 'FilesystemRead',
   write: 'FilesystemWrite',
   delete: 'FilesystemDelete',
+  snapshot: 'FilesystemRead',
+  restore: 'FilesystemWrite',
 } as const;
 
 /** Throws the refusal, or returns the capabilities that the job uses. */
-export function requireFileCapabilities(
-  { workspace, persist, files, directories, collect, operation }: Job,
-  claims: Claims,
-): Capability[] {
+export function requireFileCapabilities(job: Job, claims: Claims): Capability[] {
+  const { workspace, persist, files, directories, references, collect, operation, restoreLost } = job;
+  // A workspace's files that travel through the store need no more leave than they do without one.
+  const storesBlobs = writesBlobs(job) && (!operation || operation.kind === 'snapshot');
   const needs: [wanted: unknown, Capability, forWhat: string][] = [
     [workspace, 'FilesystemRead', 'a workspace'],
     [persist === 'all', 'FilesystemWrite', 'keeping more than /workspace'],
-    [files ?? directories, 'FilesystemWrite', 'sending files'],
+    [restoreLost, 'FilesystemWrite', 'restoring a lost workspace'],
+    [files ?? directories ?? references?.files, 'FilesystemWrite', 'sending files'],
+    [references, 'FilesystemRead', 'reading blobs'],
+    [storesBlobs, 'FilesystemWrite', 'storing blobs'],
     [collect?.length, 'FilesystemRead', 'collecting files'],
     [operation, NEEDED_BY_OPERATION[operation?.kind ?? 'read'], `the ${operation?.kind} operation`],
   ];
@@ -59,11 +65,16 @@ export function filePlan(
 
   if (job.persist === 'all' && !innermost(mounts, WORKSPACE)?.writable) throw notGranted('.', 'rw', 'persist');
 
-  const written = [...Object.keys(files ?? {}), ...(directories ?? []), ...(operation?.kind === 'delete' ? ['.'] : [])];
+  const replacesAll = operation?.kind === 'delete' || operation?.kind === 'restore';
+  const written = [
+    ...Object.keys({ ...files, ...job.references?.files }),
+    ...(directories ?? []),
+    ...(replacesAll || job.restoreLost ? ['.'] : []),
+  ];
   // There may be 20,000 paths, and most mounts can hold none of them.
   const near = mounts.filter(({ path }) => contains(WORKSPACE, path) || contains(path, WORKSPACE));
   const closed = written.find((path) => !innermost(near, absolute(path))?.writable);
-  if (closed !== undefined) throw notGranted(closed, 'rw', operation?.kind === 'delete' ? 'operation' : 'files');
+  if (closed !== undefined) throw notGranted(closed, 'rw', replacesAll ? 'operation' : 'files');
 
   if (workspace === undefined && bytesOf({ files }) > limits.scratchBytes) {
     throw new ExecfleetError(

@@ -90,7 +90,12 @@ const workspacesSchema = z.strictObject({
   quota: storageSchema.default(GIB),
   idle_expiry: workspaceTimeSchema.default(DEFAULT_QUEUE_BOUNDS.workspaceIdleMs),
   lost_after: workspaceTimeSchema.default(DEFAULT_QUEUE_BOUNDS.nodeAwayMs),
+  // These have no default, so that a policy which leaves them out keeps its digest.
+  snapshot_when_idle: workspaceTimeSchema.optional(),
+  restore_lost: z.boolean().optional(),
 });
+
+const blobsSchema = z.strictObject({ quota: storageSchema.optional(), expiry: workspaceTimeSchema.optional() });
 
 // The errors never quote the input, in case someone has written the secret's value here.
 const secretSourceSchema = z
@@ -146,6 +151,7 @@ const documentSchema = z.strictObject({
   ceilings: someLimitsSchema.default({}),
   queue: queueSchema.prefault({}),
   workspaces: workspacesSchema.prefault({}),
+  blobs: blobsSchema.optional(),
   secrets: z.record(nameSchema, secretSourceSchema).default({}),
   tools: z.strictObject({ exec: shellToolSchema.prefault({}) }).prefault({}),
 });

@@ -37,6 +37,8 @@ export interface Policy {
   ceilings: Limits;
   queue: QueueBounds;
   workspaceQuotaBytes: number;
+  /** How long a workspace that has changed is idle before its worker takes a snapshot. Never, by default. */
+  snapshotWhenIdleMs: number | undefined;
   /** Where a worker reads each secret from. The values are never part of a policy. */
   secrets: PolicyDocument['secrets'];
   /** The digest of the document as canonical JSON, so comments, formatting and line endings do not change it. */
@@ -69,12 +71,13 @@ export function policyFrom(document: PolicyDocument): Policy {
     ceilings: { ...DEFAULT_CEILINGS, ...defined(fixed), ...defined(document.ceilings) },
     queue: boundsFrom(document),
     workspaceQuotaBytes: document.workspaces.quota,
+    snapshotWhenIdleMs: document.workspaces.snapshot_when_idle,
     secrets: document.secrets,
     sha256: digestOf(document),
   };
 }
 
-function boundsFrom({ queue, workspaces }: PolicyDocument): QueueBounds {
+function boundsFrom({ queue, workspaces, blobs }: PolicyDocument): QueueBounds {
   const { max_bytes: bytes = DEFAULT_QUEUE_BOUNDS.bytes } = queue;
   return {
     perSubject: queue.max_waiting_per_subject,
@@ -87,6 +90,9 @@ function boundsFrom({ queue, workspaces }: PolicyDocument): QueueBounds {
     workspacesPerSubject: workspaces.max_per_subject,
     workspaceIdleMs: workspaces.idle_expiry,
     nodeAwayMs: workspaces.lost_after,
+    restoresLost: Number(workspaces.restore_lost ?? false),
+    blobBytes: blobs?.quota ?? DEFAULT_QUEUE_BOUNDS.blobBytes,
+    blobExpiryMs: blobs?.expiry ?? DEFAULT_QUEUE_BOUNDS.blobExpiryMs,
   };
 }
 
