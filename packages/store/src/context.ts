@@ -1,3 +1,4 @@
+import type { BlobBackend } from '@execfleet/blobs';
 import type { Enqueue } from './delivery/enqueue.ts';
 import type { Connection } from './redis/connection.ts';
 import type { PubSub } from './redis/pubsub.ts';
@@ -8,4 +9,6 @@ export interface StoreContext extends Connection {
   replicated: Replicated;
   enqueue: Enqueue;
   pubsub: PubSub;
+  /** Undefined if this process has no blob store. */
+  backend: BlobBackend | undefined;
 }

@@ -1,8 +1,14 @@
+import type { BlobBackend } from '@execfleet/blobs';
 import { type PeriodicTask, startPeriodicTask } from '@execfleet/runtime';
+import { cleanBlobs } from './blobs/cleaner.ts';
+import { blobUsage, deleteBlob, holdOutputs, requireOneStore } from './blobs/lifetime.ts';
+import { adoptWorkspace, listSnapshots, recordSnapshot } from './blobs/snapshots.ts';
+import { blobsOf, findBlobs } from './blobs/subject-blobs.ts';
 import type { StoreContext } from './context.ts';
 import { openPoolReader } from './delivery/dequeue.ts';
 import { createEnqueue } from './delivery/enqueue.ts';
 import { deleteUnusedQueues, repairOutbox } from './delivery/repair.ts';
+import { drainNode, drainRequest, reportDrain } from './fleet/drain.ts';
 import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
 import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
@@ -14,6 +20,7 @@ import { loadRecord } from './jobs/load.ts';
 import { finishOverdue, sweep } from './jobs/overdue.ts';
 import { filesReader, filesWriter, readChunks, withContents } from './payloads/chunks.ts';
 import { appendOutput, readOutput } from './payloads/live-output.ts';
+import { offloadFiles } from './payloads/offload.ts';
 import { openConnection, type StoreConfig } from './redis/connection.ts';
 import { createPubSub, POOLS_CHANNEL, STOP_CHANNEL } from './redis/pubsub.ts';
 import { createReplicated } from './redis/replication.ts';
@@ -27,6 +34,7 @@ import { readRaw, renewNotaryLease } from './streams/notary.ts';
 import { openReader, readTrimming } from './streams/streams.ts';
 
 const SWEEP_EVERY_MS = 500;
+const CLEAN_EVERY_MS = 2000;
 
 export type Store = Awaited<ReturnType<typeof openStore>>;
 
@@ -35,14 +43,20 @@ export function startSweeping({ sweep }: Store, onError: (error: unknown) => voi
   return startPeriodicTask(SWEEP_EVERY_MS, sweep, onError);
 }
 
+/** Keeps removing the blobs that nothing needs, if this process has a blob store. */
+export function startCleaning({ cleanBlobs }: Store, onError: (error: unknown) => void): PeriodicTask {
+  return startPeriodicTask(CLEAN_EVERY_MS, cleanBlobs, onError);
+}
+
 /** Connects to one namespace, or throws `unavailable`. */
-export async function openStore(config: StoreConfig) {
+export async function openStore(config: StoreConfig & { backend?: BlobBackend }) {
   const connection = await openConnection(config);
   const context: StoreContext = {
     ...connection,
     replicated: createReplicated(connection, config.replicaPatienceMs),
     enqueue: createEnqueue(connection),
     pubsub: createPubSub(connection),
+    backend: config.backend,
   };
   const { pubsub, enqueue } = context;
   return {
@@ -50,16 +64,18 @@ export async function openStore(config: StoreConfig) {
     ...bindAll(context, { admit, inspect, awaitResult, withFiles, withContents, output: readOutput, cancel, revoke }),
     ...bindAll(context, { status: readStatus, workspaces: listWorkspaces }),
     ...bindAll(context, { reader: openReader, trimming: readTrimming, updateGroup }),
+    ...bindAll(context, { blobs: blobsOf, blobUsage, deleteBlob, snapshots: listSnapshots, drainNode }),
+    backend: config.backend,
 
     // For gateways, which read for many clients at once.
     ...bindAll(context, { peek, awaitEnd, filesReader, boundedReader: openBoundedReader }),
 
     // For any of a fleet's own processes.
-    ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, isRevoked, auditEvent }),
+    ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, cleanBlobs, isRevoked, auditEvent }),
 
     // For a worker, as a member of the fleet.
-    ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces }),
-    ...bindAll(context, { openPoolReader, repairOutbox, deleteUnusedQueues }),
+    ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces, recordSnapshot, drainRequest, reportDrain }),
+    ...bindAll(context, { openPoolReader, repairOutbox, deleteUnusedQueues, requireOneStore }),
     enqueue,
     subscribeAsWorker: () => Promise.all([STOP_CHANNEL, POOLS_CHANNEL].map(pubsub.subscribe)),
     onStop: pubsub.listen.bind(null, STOP_CHANNEL),
@@ -67,7 +83,7 @@ export async function openStore(config: StoreConfig) {
 
     // For a worker's jobs.
     ...bindAll(context, { load: loadRecord, start, renew, finish, finishOverdue, auditJobEvent }),
-    ...bindAll(context, { filesWriter, appendOutput }),
+    ...bindAll(context, { filesWriter, appendOutput, findBlobs, holdOutputs, offloadFiles, adoptWorkspace }),
     inputs: readChunks.bind(null, context, 'input'),
 
     // For the notary.

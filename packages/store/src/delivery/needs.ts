@@ -6,6 +6,7 @@ import {
   type Labels,
   SYSTEM_DIRECTORIES,
   TMP,
+  usesBlobs,
   WORKSPACE,
   type WorkerStatus,
 } from '@execfleet/protocol';
@@ -18,10 +19,12 @@ export interface WorkerResources {
   mounts: string[];
   secrets: string[];
   defaultImage?: string;
+  /** The id of its blob store. */
+  blobStore?: string;
 }
 
 /** `json` is the job as text. A job that mentions a granted path is the likeliest to use the mounts there. */
-export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<Claims>): string {
+export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<Claims>, isOffloaded = false): string {
   const seesMounts = caps.includes('FilesystemRead') && !job.http && !job.operation;
   const grants = seesMounts ? fs.map(({ prefix }) => prefix).filter(canReachMounts) : [];
   return JSON.stringify({
@@ -30,6 +33,7 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
       Object.values(job.secrets ?? {}),
       job.image ? [job.image] : [],
       job.workspace && (job.persist ?? 'workspace'),
+      isOffloaded || usesBlobs(job),
     ),
     image: job.http || job.operation ? NO_IMAGE : job.image,
     grantsNamed: grants.filter((prefix) => json.includes(prefix)),
@@ -38,15 +42,26 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
 }
 
 export function profileOf(status: WorkerStatus, resources?: WorkerResources): string {
-  const { id, node, labels, images = {}, memoryBytes = 0, isolation } = status;
-  const { mounts = [], secrets = [], defaultImage } = resources ?? {};
+  const { id, node, labels, images = {}, memoryBytes = 0, isolation, draining: isDraining } = status;
+  const { mounts = [], secrets = [], defaultImage, blobStore } = resources ?? {};
   const features = listFeatures(
     secrets,
     Object.keys(images),
     node && (isolation.backend === 'docker' ? 'workspace' : 'all'),
+    blobStore !== undefined,
   );
   const states = { ...images, [DEFAULT_IMAGE]: defaultImage === undefined ? 'ready' : images[defaultImage] };
-  return JSON.stringify({ id, node, labels: listLabels(labels), features, images: states, memoryBytes, mounts });
+  return JSON.stringify({
+    id,
+    node,
+    labels: listLabels(labels),
+    features,
+    images: states,
+    memoryBytes,
+    mounts,
+    blobStore,
+    isDraining,
+  });
 }
 
 function canReachMounts(prefix: string): boolean {
@@ -59,11 +74,12 @@ function listLabels(labels: Labels = {}): string[] {
     .sort();
 }
 
-function listFeatures(secrets: string[], images: string[], persist: string | undefined): string[] {
+function listFeatures(secrets: string[], images: string[], persist: string | undefined, blobs: boolean): string[] {
   return [
     ...secrets.map((name) => `secret ${name}`).sort(),
     ...images.map((name) => `image ${name}`),
     ...(persist ? ['workspaces'] : []),
     ...(persist === 'all' ? ['persist all'] : []),
+    ...(blobs ? ['blob store'] : []),
   ];
 }

@@ -12,10 +12,11 @@ export interface WorkspaceIdentity {
   generation: string;
 }
 
-const verdictSchema = z.enum(['keep', 'drop', 'superseded']);
+const verdictSchema = z.enum(['keep', 'drop', 'superseded', 'replaced']);
 
 const entrySchema = z.object({
   node: z.string().nullable().default(null),
+  snapshot: z.string().optional(),
   usedAt: z.number().transform((ms) => new Date(ms).toISOString()),
   lost: workspaceStatusSchema.shape.lost.default(null),
 });
@@ -31,19 +32,25 @@ export async function listWorkspaces(connection: Connection, subject: string): P
 export async function reconcileWorkspaces(
   { script, call, prefix }: Connection,
   node: string,
-  onDisk: (WorkspaceIdentity & { isMissing?: boolean })[],
+  onDisk: (WorkspaceIdentity & { isMissing?: boolean; isUnconfirmed?: boolean })[],
 ): Promise<z.infer<typeof verdictSchema>[]> {
   const verdicts: z.infer<typeof verdictSchema>[] = [];
   for (let at = 0; at < onDisk.length; at += AT_ONCE) {
     const fields = onDisk
       .slice(at, at + AT_ONCE)
-      .flatMap(({ subject, name, generation, isMissing }) => [subject, name, generation, Number(!isMissing)]);
+      .flatMap(({ subject, name, generation, isMissing, isUnconfirmed }) => [
+        subject,
+        name,
+        generation,
+        isUnconfirmed ? 2 : Number(!isMissing),
+      ]);
     verdicts.push(...z.array(verdictSchema).parse(await script('reconcileWorkspaces', node, ...fields)));
   }
-  // Only once its files have gone may the node forget that a workspace was deleted.
-  const key = `${prefix}node:deleted:${node}`;
+  // Redis forgets what became of a workspace only once the node has stopped asking about it.
   const present = new Set(onDisk.map(({ generation }) => generation));
-  const gone = (await call((client) => client.smembers(key))).filter((generation) => !present.has(generation));
-  if (gone.length > 0) await call((client) => client.srem(key, gone));
+  for (const key of [`${prefix}node:deleted:${node}`, `${prefix}node:replaced:${node}`]) {
+    const gone = (await call((client) => client.smembers(key))).filter((generation) => !present.has(generation));
+    if (gone.length > 0) await call((client) => client.srem(key, gone));
+  }
   return verdicts;
 }

@@ -8,6 +8,8 @@ import {
   ExecfleetError,
   idempotencyDigest,
   type Job,
+  noSuchBlob,
+  referencesOf,
   sha256,
 } from '@execfleet/protocol';
 import { type Context, headersOf, inSpan, messagingSpan, traceIdOf } from '@execfleet/telemetry';
@@ -16,6 +18,7 @@ import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
 import { needsOf } from '../delivery/needs.ts';
 import { abandonInputs, uploadInputs } from '../payloads/chunks.ts';
+import { contentsOf, isOffloaded, offloadInputs } from '../payloads/offload.ts';
 import { finishedChannel } from '../redis/pubsub.ts';
 import { reportServer } from '../redis/server-report.ts';
 import { tokenRevoked } from './overdue.ts';
@@ -23,7 +26,7 @@ import { queueFull, scopeSchema } from './queue-full.ts';
 
 const TRY_AGAIN_MS = 250;
 
-const READING_OPERATIONS = ['read', 'list', 'download'];
+const READING_OPERATIONS = ['read', 'list', 'download', 'snapshot'];
 
 const RANKS = { high: -1, normal: 0, low: 1 };
 
@@ -51,6 +54,7 @@ export interface AdmitOptions {
 const replySchema = z.union([
   z.tuple([z.literal('accepted'), z.string(), releasedSchema]),
   z.tuple([z.literal('conflict'), z.string()]),
+  z.tuple([z.literal('missing'), z.number()]),
   z.tuple([z.enum(['revoked', 'upload', 'report'])]),
   z.tuple([z.literal('full'), scopeSchema, z.number(), z.coerce.boolean(), z.number()]),
 ]);
@@ -59,36 +63,56 @@ const replySchema = z.union([
 export function admit(context: StoreContext, submission: Submission, options: AdmitOptions = {}): Promise<string> {
   const { id = randomUUID() } = submission;
   return inSpan(messagingSpan('send', context.namespace, id, options.trace), async (sending) => {
-    const accepted = await send(context, id, submission, options, sending.context);
+    const { job, contents = [], claims } = submission;
+    let accepted: string | undefined;
+    while (accepted === undefined) {
+      const offloaded = await offloadInputs(context, claims.sub, job, contents);
+      accepted = await send(context, id, { ...submission, offloaded }, options, sending.context);
+    }
     sending.span.setAttribute('messaging.message.id', accepted);
     return accepted;
   });
 }
 
+/** Resolves to undefined if an offloaded input has expired, as it may during a long wait for room. */
 async function send(
   context: StoreContext,
   id: string,
-  { job, contents = [], token, claims }: Submission,
+  { job, contents: all = [], token, claims, offloaded }: Submission & { offloaded: string[] },
   { waitForRoomMs = 0, signal, live }: AdmitOptions,
   trace: Context,
-): Promise<string> {
+): Promise<string | undefined> {
   const { sub: subject, jti: tokenId } = claims;
   const { idempotencyKey: key, priority = 'normal', retries = 0, expiresInMs } = job;
   const json = canonicalJson(job);
   const jobSha256 = sha256(json);
   const payload = canonicalJson({ jobSha256, subject, tokenId, traceId: traceIdOf(trace) });
   const keyDigest = key === undefined ? undefined : digestOf([subject, key]);
-  const inputBytes = bytesOf(job);
+  const hasOffloaded = offloaded.length > 0;
+  const large = hasOffloaded ? contentsOf(job).map(isOffloaded) : undefined;
+  const contents = large ? all.filter((_, at) => !large[at]) : all;
+  const inputBytes = large ? contents.reduce((sum, { length }) => sum + length, 0) : bytesOf(job);
+  const references = referencesOf(job);
+  const blobs = [
+    ...references.map(({ ref, isTree }) => [ref, isTree ? 'tree' : 'blob']),
+    ...offloaded.map((ref) => [ref, 'inline']),
+  ];
   const chunks = Math.ceil(inputBytes / CHUNK_BYTES);
   const options = JSON.stringify({
     keyDigest,
     rank: RANKS[priority],
     memory: job.limits?.memoryBytes,
-    needs: needsOf(job, json, claims),
+    needs: needsOf(job, json, claims, hasOffloaded),
     retries,
     expiresInMs,
     workspace: job.workspace,
     deletes: job.operation?.kind === 'delete' || undefined,
+    restores: job.operation?.kind === 'restore' || undefined,
+    restoresLost: job.restoreLost || undefined,
+    blobs: blobs.length > 0 ? blobs : undefined,
+    transfers: job.operation?.kind === 'write' || undefined,
+    offloaded: hasOffloaded || undefined,
+    readsStore: job.collect || job.operation ? context.backend?.id : undefined,
     reads: READING_OPERATIONS.includes(job.operation?.kind ?? '') || undefined,
     watched: live || undefined,
     inputBytes,
@@ -128,6 +152,11 @@ async function send(
           return reply[1];
         case 'conflict':
           throw conflict(reply[1]);
+        case 'missing': {
+          const reference = references[reply[1] - 1];
+          if (reference) throw noSuchBlob(reference);
+          return undefined;
+        }
         case 'revoked':
           throw tokenRevoked();
         case 'full': {

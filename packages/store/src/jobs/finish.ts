@@ -9,6 +9,8 @@ import { type JobRecord, readRecord } from './load.ts';
 
 const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 30_000;
+/** About what it takes to say where in the blob store a result's files are. */
+const POINTER_BYTES = 400;
 
 export type FinishOptions = {
   /** An event to go just before the result's own. */
@@ -22,6 +24,8 @@ export type FinishOptions = {
   traceId?: string;
   /** The job's workspace is on its node's disk. */
   hasWorkspace?: boolean;
+  /** The bytes of its inline files are in the blob store. */
+  areFilesOffloaded?: boolean;
 } & (
   | { how: 'unstarted' | 'corrupt'; deniedBy?: string }
   /** `lost` takes effect only if the lease has run out. */
@@ -46,6 +50,7 @@ export async function finish(
     cause,
     next,
     hasWorkspace,
+    areFilesOffloaded,
     json = canonicalJson(result),
     digest = sha256(json),
     traceId = traceIdOf(contextFrom({ traceparent })),
@@ -61,7 +66,7 @@ export async function finish(
     outcome,
     workspaceOutcome: error?.code === 'workspace_lost' ? 'missing' : hasWorkspace ? 'made' : undefined,
     nextFor: next?.worker,
-    fileBytes: bytesOf({ files: result.files }),
+    fileBytes: fileBytesInRedis(result, areFilesOffloaded),
     canShrink: Boolean(result.stdout || result.stderr) || hasFiles(result),
     summary: summaryOf(result),
     cause: cause && { kind: cause.kind, payload: canonicalJson({ ...cause.payload, traceId }) },
@@ -93,6 +98,12 @@ export async function finish(
   }
   await enqueue(released);
   return effect;
+}
+
+function fileBytesInRedis(result: StoredResult, isOffloaded = false): number {
+  if (Object.values(result.files).some(({ blob }) => blob)) return 0;
+  const bytes = bytesOf({ files: result.files });
+  return isOffloaded ? Math.min(bytes, POINTER_BYTES) : bytes;
 }
 
 export function hasFiles({ files, skippedFiles, entries }: StoredResult): boolean {

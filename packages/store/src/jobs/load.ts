@@ -13,6 +13,10 @@ const fieldsSchema = z.object({
   token: z.string().default(''),
   submittedAt: timeSchema,
   retries: countSchema,
+  /** Its large inline inputs are in the blob store. */
+  offloaded: z.coerce.boolean().optional(),
+  /** The id of a blob store from which its producer can read collected files. */
+  readsStore: z.string().optional(),
   /** Of the span that sent it. */
   traceparent: z.string().optional(),
   tracestate: z.string().optional(),
@@ -33,7 +37,9 @@ const replySchema = z
     z.string(),
     z.coerce.boolean(),
     z.array(z.string()),
-    z.tuple([z.string(), z.string(), z.coerce.boolean()]).nullable(),
+    z
+      .tuple([z.string(), z.string(), z.coerce.boolean(), z.string(), z.coerce.boolean(), z.coerce.boolean()])
+      .nullable(),
   ])
   .nullable();
 
@@ -51,6 +57,11 @@ export interface JobRecord extends z.infer<typeof fieldsSchema> {
     generation?: string;
     /** That job may have been cut short before its node had made the directory. */
     isNew: boolean;
+    /** The snapshot that it must be brought back from first, because it has been moved or lost. */
+    restoreFrom?: string;
+    isLost?: boolean;
+    /** It is on no node. */
+    isStored?: boolean;
   };
 }
 
@@ -71,7 +82,12 @@ export function readRecord(id: string, described: unknown): JobRecord | 'newer' 
   if (!reply) return undefined;
   const [state, subject, pool, overdue, fields, place] = reply;
   if (state === 'newer') return state;
-  const workspace = place ? { name: place[0], generation: place[1] || undefined, isNew: place[2] } : undefined;
+  const workspace = place
+    ? {
+        ...{ name: place[0], generation: place[1] || undefined, isNew: place[2] },
+        ...{ restoreFrom: place[3] || undefined, isLost: place[4] || undefined, isStored: place[5] || undefined },
+      }
+    : undefined;
   return {
     ...fieldsSchema.parse(fromPairs(fields)),
     id,

@@ -21,7 +21,7 @@ const CORRUPT: JobError = {
   message: "the job's record in Redis was corrupt, and has been set aside; the command may or may not have run",
 };
 
-const START_ANEW = 'delete it to use its name again';
+const START_ANEW = 'delete it, or restore a snapshot to it, to use its name again';
 
 const LOSSES = {
   expired: `has expired, having had no job for longer than workspaces.idle_expiry; ${START_ANEW}`,

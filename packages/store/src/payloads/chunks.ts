@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import {
+  bytesOf,
   CHUNK_BYTES,
   type CollectedFile,
   ExecfleetError,
@@ -14,8 +15,10 @@ import {
   type StoredResult,
   withFilesEvicted,
 } from '@execfleet/protocol';
+import type { StoreContext } from '../context.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import type { Connection } from '../redis/connection.ts';
+import { readOffloaded } from './offload.ts';
 
 /** The pauses between tries while another of the subject's jobs is sending large files. */
 const WAIT = { firstMs: 10, longestMs: 200 };
@@ -56,9 +59,12 @@ export function filesWriter(connection: Connection, { jobId, attemptId }: Attemp
   });
 }
 
-export async function* readChunks({ call, prefix }: Connection, kind: Kind, id: string): AsyncGenerator<Buffer, void> {
+export async function* readChunks(context: StoreContext, kind: Kind, id: string): AsyncGenerator<Buffer, void> {
+  const field = (name: string) => context.call((client) => client.hgetBuffer(`${context.prefix}${kind}:${id}`, name));
   for (let number = 0; ; number++) {
-    const chunk = await call((client) => client.hgetBuffer(`${prefix}${kind}:${id}`, String(number)));
+    const chunk = await field(String(number));
+    const offloaded = !chunk && number === 0 && kind === 'files' && (await field('blob'));
+    if (offloaded) yield* readOffloaded(context, offloaded.toString());
     if (!chunk?.length) return;
     yield chunk;
   }
@@ -68,30 +74,39 @@ export async function* readChunks({ call, prefix }: Connection, kind: Kind, id: 
  * Reads a result's files, which must be asked for in transfer order. A file's pieces are known to be right only once
  * they have ended without `not_verified`, or `evicted` if they have gone meanwhile.
  */
-export function filesReader(connection: Connection, id: string): FilesReader {
-  const chunks = readChunks(connection, 'files', id);
+export function filesReader(context: StoreContext, { id, files }: Pick<StoredResult, 'id' | 'files'>): FilesReader {
+  const chunks = readChunks(context, 'files', id);
   let pending: Buffer = Buffer.alloc(0);
+  let unread = bytesOf({ files });
   return async function* (path, file) {
     const hash = createHash('sha256');
-    for (let left = file.bytes; left > 0; ) {
-      if (pending.length === 0) pending = (await chunks.next()).value ?? pending;
-      const piece = pending.subarray(0, left);
-      if (piece.length === 0) throw new ExecfleetError('evicted', `the files of job ${id} have been dropped`, { path });
-      hash.update(piece);
-      pending = pending.subarray(piece.length);
-      left -= piece.length;
-      yield piece;
-    }
-    if (hash.digest('hex') !== file.sha256) {
-      throw new ExecfleetError('not_verified', `a file of job ${id} has been changed in Redis`, { path });
+    let isRead = false;
+    try {
+      for (let left = file.bytes; left > 0; ) {
+        if (pending.length === 0) pending = (await chunks.next()).value ?? pending;
+        const piece = pending.subarray(0, left);
+        if (piece.length === 0)
+          throw new ExecfleetError('evicted', `the files of job ${id} have been dropped`, { path });
+        hash.update(piece);
+        pending = pending.subarray(piece.length);
+        left -= piece.length;
+        yield piece;
+      }
+      if (hash.digest('hex') !== file.sha256)
+        throw new ExecfleetError('not_verified', `a file of job ${id} has been changed since it was stored`, { path });
+      unread -= file.bytes;
+      isRead = true;
+    } finally {
+      // The blob store has a file or a connection open.
+      if (!isRead || unread === 0) await chunks.return();
     }
   };
 }
 
 /** Puts each collected file's bytes into its result. */
-export async function withContents(connection: Connection, result: StoredResult): Promise<Result> {
+export async function withContents(context: StoreContext, result: StoredResult): Promise<Result> {
   if (hasAllContents(result)) return result;
-  const read = filesReader(connection, result.id);
+  const read = filesReader(context, result);
   const files: [string, CollectedFile][] = [];
   try {
     for (const [path, file] of inTransferOrder(result.files)) {

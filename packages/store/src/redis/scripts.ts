@@ -18,7 +18,7 @@ const constants = Object.entries({
 
 export type ScriptName = keyof typeof commands;
 
-const READ_ONLY = ['load', 'measure', 'inspect', 'listOverdue'];
+const READ_ONLY = ['load', 'measure', 'inspect', 'listOverdue', 'blobUsage'];
 
 const INCLUDES = new Map(
   Object.entries(includes).map(([name, lua]) => [name.replace(/[A-Z]/g, '-$&').toLowerCase(), lua]),

@@ -1,5 +1,14 @@
 /// <reference path="../lua.d.ts" />
 // Each is one script.
+
+export { default as blobUsage } from './blobs/blob-usage.lua';
+export { default as cleanBlobs } from './blobs/clean-blobs.lua';
+export { default as deleteBlob } from './blobs/delete-blob.lua';
+export { default as findBlobs } from './blobs/find-blobs.lua';
+export { default as holdOutputs } from './blobs/hold-outputs.lua';
+export { default as linkBlob } from './blobs/link-blob.lua';
+export { default as releaseUpload } from './blobs/release-upload.lua';
+export { default as writeBlob } from './blobs/write-blob.lua';
 export { default as admit } from './jobs/admit.lua';
 export { default as finish } from './jobs/finish.lua';
 export { default as inspect } from './jobs/inspect.lua';
@@ -26,5 +35,8 @@ export { default as appendAudit } from './streams/append-audit.lua';
 export { default as group } from './streams/group.lua';
 export { default as measure } from './streams/measure.lua';
 export { default as notary } from './streams/notary.lua';
+export { default as adoptWorkspace } from './workspaces/adopt-workspace.lua';
+export { default as drainNode } from './workspaces/drain-node.lua';
 export { default as expireWorkspaces } from './workspaces/expire-workspaces.lua';
 export { default as reconcileWorkspaces } from './workspaces/reconcile-workspaces.lua';
+export { default as recordSnapshot } from './workspaces/record-snapshot.lua';

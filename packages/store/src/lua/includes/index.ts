@@ -1,6 +1,9 @@
 /// <reference path="../lua.d.ts" />
 // Each is named in the `@include` line of the files that use it.
 export { default as audit } from './audit.lua';
+export { default as blobStorage } from './blob-storage.lua';
+export { default as blobUploads } from './blob-uploads.lua';
+export { default as blobs } from './blobs.lua';
 export { default as budget } from './budget.lua';
 export { default as describe } from './describe.lua';
 export { default as epilogue } from './epilogue.lua';

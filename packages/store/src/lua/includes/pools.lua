@@ -16,6 +16,15 @@ local function read_profiles()
   return known_profiles
 end
 
+-- How many workers have this blob store, how many there are, and how many have another.
+local function workers_with_store(store)
+  local sharing, others = 0, 0
+  for _, worker in ipairs(read_profiles()) do
+    if worker.blobStore == store then sharing = sharing + 1 elseif worker.blobStore then others = others + 1 end
+  end
+  return sharing, #read_profiles(), others
+end
+
 local function is_within(path, directory)
   return directory == '/' or string.sub(path .. '/', 1, #directory + 1) == directory .. '/'
 end
@@ -60,7 +69,7 @@ end
 
 -- Returns the pool's name and its workers' profiles. A job waits for its node, or else for its labels. If no worker
 -- meets any other need, that need rules nobody out, and the worker that takes the job says why it cannot run.
-local function find_pool(entry, node)
+local function find_pool(entry, node, placement)
   local needs, workers, name = cjson.decode(entry.needs or '{}'), read_profiles(), {}
   local function narrow(need, meets)
     local kept = {}
@@ -75,6 +84,8 @@ local function find_pool(entry, node)
   end
 
   if node then narrow('node ' .. node, function(worker) return worker.node == node end) end
+  if placement ~= '' and #workers > 0 then narrow('an undrained node', function(worker) return not worker.isDraining end) end
+  if placement == 'restore' then narrow_to_all('features', {'blob store'}, '', true) end
   narrow_to_all('labels', needs.labels, '', not node)
   narrow_to_all('features', needs.features, '')
   local least = math.huge
@@ -101,10 +112,12 @@ end
 
 local function pool_of(entry)
   local node = node_for(entry)
-  local needs = redis.sha1hex(cjson.encode({node or '', entry.memory or 0, entry.needs or ''}))
+  -- Whether the job may put its workspace on the node that takes it.
+  local placement = (node or not entry.workspace or entry.deletes) and '' or snapshot_for(entry) and 'restore' or 'new'
+  local needs = redis.sha1hex(cjson.encode({node or '', entry.memory or 0, entry.needs or '', placement}))
   local cached = redis.call('HGET', POOL_CACHE, needs)
   if cached then return cached end
-  local pool, workers = find_pool(entry, node)
+  local pool, workers = find_pool(entry, node, placement)
   -- Such a pool's name is a job's own text, which is not kept here.
   if #workers == 0 then return pool end
   register_pool(pool, workers)

@@ -53,6 +53,13 @@ local function requeue(id)
   enqueue(id, entry_of(id))
 end
 
+-- For a waiting job whose pool may have changed.
+local function reroute(id)
+  local entry = entry_of(id)
+  if score_in(OUTBOX, id) then return requeue(id) end
+  if entry.pool and dequeue(id, entry.pool, entry.subject) then enqueue(id, entry) end
+end
+
 -- The pool's worker with the most free slots, unless `preferred` has one. A full pool is no longer ready.
 local function free_worker(pool, preferred)
   if preferred and may_take(preferred, {pool = pool}) and (score_in(FREE_SLOTS, preferred) or 0) > 0 then return preferred end

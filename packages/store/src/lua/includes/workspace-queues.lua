@@ -37,7 +37,7 @@ local function become_first(id)
   local entry = entry_of(id)
   local workspace = workspace_of(entry) or {usedAt = now}
   if workspace.lost == 'node_away' and is_present(workspace.node) then recover_workspace(entry, workspace) end
-  if workspace.lost and not entry.deletes then return fail_waiting_job(id, entry, workspace.lost) end
+  if workspace.lost and not may_run_though_lost(entry) then return fail_waiting_job(id, entry, workspace.lost) end
   if workspace.node then record_first_job(id, workspace.node) end
   enqueue(id, entry)
 end
@@ -55,6 +55,12 @@ local function join_workspace_queue(id, entry, seq)
   if redis.call('ZCARD', workspace_queue(entry)) == 1 then become_first(id) end
 end
 
+-- That its files are 'deleted' or 'replaced'. The node may be away, and must then learn of it when it is back.
+local function tell_node(workspace, what)
+  redis.call('SADD', node_key(what, workspace.node), workspace.generation)
+  redis.call('PEXPIRE', node_key(what, workspace.node), 365 * 86400000)
+end
+
 -- `outcome` is 'deleted'; 'made' if the job had it on its node's disk; or 'missing' if the job found that its files have gone.
 local function leave_workspace_queue(id, entry, outcome)
   local queue, known = workspace_queue(entry), workspace_of(entry)
@@ -66,17 +72,13 @@ local function leave_workspace_queue(id, entry, outcome)
   if outcome == 'made' then workspace.isNew = nil end
   if outcome == 'missing' and workspace.node and not workspace.lost then lose_workspace(entry, workspace, outcome) end
   if outcome == 'deleted' then
-    -- The node may be away, and must then learn of it when it is back.
-    if workspace.node then
-      redis.call('SADD', node_key('deleted', workspace.node), workspace.generation)
-      redis.call('PEXPIRE', node_key('deleted', workspace.node), 365 * 86400000)
-    end
+    if workspace.node then tell_node(workspace, 'deleted') end
     workspace = {}
   end
 
-  local next_id = first_in(queue)
+  local next_id, has_files = first_in(queue), workspace.node or workspace.isStored
   if not workspace.lost then workspace.usedAt = now end
-  save_workspace(entry, known and (next_id or workspace.node) and workspace or nil)
+  save_workspace(entry, known and (next_id or has_files) and workspace or nil)
   if next_id then return become_first(next_id) end
-  if workspace.node and not workspace.lost then redis.call('ZADD', IDLE, now, workspace_id(entry)) end
+  if has_files and not workspace.lost then redis.call('ZADD', IDLE, now, workspace_id(entry)) end
 end

@@ -13,7 +13,7 @@ local function parse_workspace_id(id)
 end
 
 -- Its fields: usedAt; node and generation, once a job has started in it; isNew, until the node is known to have
--- made its directory; and lost, with the reason.
+-- made its directory; lost, with the reason; snapshot, its latest; and isStored, while it has no node and is only that.
 local function workspace_of(entry)
   local json = entry.workspace and redis.call('HGET', prefix .. 'workspaces:' .. entry.subject, entry.workspace)
   return json and cjson.decode(json) or nil
@@ -29,10 +29,20 @@ end
 
 local function is_present(node) return (score_in(NODES, node) or 0) > now end
 
--- The node that alone may start the job, or nil for any. A delete must not have to wait for one that is away.
+-- The snapshot from which the job must bring its workspace back before it runs, if it must.
+local function snapshot_for(entry)
+  local workspace = workspace_of(entry)
+  if not workspace or entry.deletes or entry.restores or workspace.lost == 'expired' then return nil end
+  local is_wanted = workspace.isStored or (workspace.lost and (entry.restoresLost or bound('restoresLost') == 1))
+  return is_wanted and workspace.snapshot or nil
+end
+
+local function may_run_though_lost(entry) return entry.deletes or entry.restores or snapshot_for(entry) end
+
+-- The node that alone may start the job, or nil for any. A job that needs none of the files does not wait for them.
 local function node_for(entry)
   local workspace = workspace_of(entry)
   local node = workspace and workspace.node
-  if node and entry.deletes and (workspace.lost or not is_present(node)) then return nil end
+  if node and (workspace.lost or not is_present(node)) and may_run_though_lost(entry) then return nil end
   return node
 end

@@ -1,14 +1,16 @@
 -- Accepts a job, if it is new and there is room for it.
 -- In:  id, subject, token id, job, the digest that its key compares, token, audit payload, JSON with
---      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, reads, watched, inputBytes, chunks,
+--      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, restores, restoresLost, reads, watched,
+--      inputBytes, chunks, blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, offloaded, readsStore,
 --      traceparent, tracestate and willWait (the producer will wait for room); the inputs, if they are one chunk;
 --      and 1 if the producer has just reported on the server
 -- Out: {'accepted', the job's id, released jobs}, {'conflict', the other job's id}, {'revoked'},
+--      {'missing', the place in `blobs` of one that the subject does not have},
 --      {'upload'} if there is room, and the chunks are to be sent before asking again,
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
 --      the size of the audit events that no notary is sealing}
--- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention
+-- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
 local REFUSAL_REMEMBERED_MS, RANK_SPAN = 60000, 2 ^ 48
@@ -22,6 +24,13 @@ if is_revoked(token_id) then return {'revoked'} end
 local claim = options.keyDigest and prefix .. 'key:' .. options.keyDigest
 local earlier, earlier_digest = string.match(claim and redis.call('GET', claim) or '', '^(%S+) (%S+)$')
 if earlier then return earlier_digest == job_digest and {'accepted', earlier, {}} or {'conflict', earlier} end
+
+local held = {}
+for at, wanted in ipairs(options.blobs or {}) do
+  local blob = blob_of(subject, wanted[1])
+  if not blob or (wanted[2] == 'tree' and not blob.isTree) then return {'missing', at} end
+  held[wanted[1]] = wanted[2] == 'inline' and (held[wanted[1]] or 'inline') or options.transfers and 'transfer' or 'input'
+end
 
 local input, reservation = prefix .. 'input:' .. id, id .. ' ' .. digits(options.inputBytes)
 local is_reserved = options.chunks > 1 and score_in(STAGING, reservation)
@@ -80,7 +89,8 @@ for _, depth in ipairs({{'perSubject', number_in(WAITING, subject) or 0}, {'perN
 end
 
 local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDigest, bytes = total_bytes,
-  memory = options.memory, needs = options.needs, workspace = options.workspace, deletes = options.deletes}
+  memory = options.memory, needs = options.needs, workspace = options.workspace, deletes = options.deletes,
+  restores = options.restores, restoresLost = options.restoresLost}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
 if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= bound('workspacesPerSubject') then
   audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
@@ -100,6 +110,9 @@ if is_reserved then end_reservation(reservation, id) end
 if options.chunks == 1 then redis.call('HSET', input, 0, ARGV[9]) end
 redis.call('HSET', job_key(id), 'v', 1, 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
   'submittedAt', NOW, 'retries', options.retries)
+if next(held) then hold_for_job(id, subject, held) end
+if options.offloaded then redis.call('HSET', job_key(id), 'offloaded', 1) end
+if options.readsStore then redis.call('HSET', job_key(id), 'readsStore', options.readsStore) end
 if options.watched then redis.call('HSET', job_key(id), 'watched', 1) end
 if options.traceparent then redis.call('HSET', job_key(id), 'traceparent', options.traceparent, 'tracestate', options.tracestate or '') end
 if entry.workspace then save_entry(id, entry) end

@@ -14,11 +14,11 @@
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
 --      {'watched', {}} if that output must be sent first; {'too_large', {}, the most that a result may take};
 --      or nil if the job is not the caller's to finish
--- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention
+-- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
-local holder, attempts, stop, watched, live_bytes, collected =
-  fields_of(id, 'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected')
+local holder, attempts, stop, watched, live_bytes, collected, holds_blobs =
+  fields_of(id, 'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs')
 local condition = checked_state(id)
 
 local function is_callers()
@@ -81,6 +81,7 @@ keep_record(id, entry.keyDigest)
 keep_within_bound()
 redis.call('HDEL', LEDGER, id)
 known_entries[id] = nil
+if holds_blobs then redis.call('ZADD', HOLD_CHECKS, 0, 'job:' .. id) end
 count_inputs(entry.subject, -entry.bytes)
 add_later(prefix .. 'outcomes', options.outcome)
 remove_from_queues()

@@ -1,14 +1,19 @@
 -- Marks workspaces as lost if they have been idle for too long, or a job has waited too long for their node.
--- @include prelude ledger workspaces workspace-queues
+-- @include prelude ledger workspaces release workspace-queues
 local function fail_jobs_of(node)
   local firsts = redis.call('SMEMBERS', node_key('firsts', node))
   if #firsts == 0 then redis.call('ZREM', NODES, node) end
   for _, id in ipairs(firsts) do
     local entry = entry_of(id)
     local workspace = workspace_of(entry)
-    if workspace and not entry.deletes and not score_in(LEASES, id) then
+    if workspace and not (entry.deletes or entry.restores) and not score_in(LEASES, id) then
       if not workspace.lost then lose_workspace(entry, workspace, 'node_away') end
-      fail_waiting_job(id, entry, workspace.lost)
+      if snapshot_for(entry) then
+        redis.call('SREM', node_key('firsts', node), id)
+        reroute(id)
+      else
+        fail_waiting_job(id, entry, workspace.lost)
+      end
     end
   end
 end

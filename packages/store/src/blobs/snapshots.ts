@@ -1,0 +1,52 @@
+// A workspace's ways into the blob store and back out of it.
+import { randomUUID } from 'node:crypto';
+import { canonicalJson, ExecfleetError, noSuchBlob, type Snapshot, snapshotSchema } from '@execfleet/protocol';
+import { z } from 'zod';
+import type { StoreContext } from '../context.ts';
+import { releasedSchema } from '../delivery/enqueue.ts';
+import type { WorkspaceIdentity } from '../fleet/workspaces.ts';
+import type { Attempt } from '../jobs/attempts.ts';
+import { scanHash } from '../redis/hashes.ts';
+
+const recordedSchema = z.union([z.tuple([z.literal('ok'), releasedSchema]), z.tuple([z.enum(['stale', 'missing'])])]);
+
+export type SnapshotCause = { reason: 'asked'; attempt: Attempt } | { reason: 'idle' | 'drain' };
+
+/** False if the workspace is no longer this generation, or for a drain if one of its jobs is running. */
+export async function recordSnapshot(
+  { replicated, enqueue }: StoreContext,
+  { subject, name, generation }: WorkspaceIdentity,
+  { tree: id, entries, bytes }: { tree: string; entries: number; bytes: number },
+  cause: SnapshotCause & { node: string },
+): Promise<boolean> {
+  const { reason, node } = cause;
+  const payload = canonicalJson({ subject, workspace: name, snapshot: id, entries, bytes, reason, node });
+  const description: Snapshot = { id, workspace: name, takenAt: new Date().toISOString(), entries, bytes };
+  const job = reason === 'asked' ? [cause.attempt.jobId, cause.attempt.attemptId, JSON.stringify(description)] : [];
+  const reply = recordedSchema.parse(
+    await replicated('recordSnapshot', randomUUID(), subject, name, generation, id, reason, payload, ...job),
+  );
+  if (reply[0] === 'missing') throw noSuchBlob({ ref: id, isTree: true });
+  if (reply[0] === 'ok') await enqueue(reply[1]);
+  return reply[0] === 'ok';
+}
+
+/** The copy's generation is the attempt's id. */
+export async function adoptWorkspace(
+  { replicated }: StoreContext,
+  { jobId, attemptId }: Attempt,
+  restored: { subject: string; workspace: string; node: string; snapshot: string; reason: string },
+): Promise<void> {
+  const { node, snapshot } = restored;
+  const reply = await replicated('adoptWorkspace', jobId, attemptId, node, snapshot, canonicalJson(restored));
+  if (reply === 'missing') throw noSuchBlob({ ref: snapshot, isTree: true });
+  if (reply !== 'ok') throw new ExecfleetError('unavailable', 'the job has ended already');
+}
+
+/** Oldest first. */
+export async function listSnapshots(context: StoreContext, subject: string): Promise<Snapshot[]> {
+  const found = new Map<string, Snapshot>();
+  for await (const entries of scanHash(context, `blob:snapshots:${subject}`))
+    for (const [id, json] of entries) found.set(id, snapshotSchema.parse(JSON.parse(json)));
+  return [...found.values()].sort((one, other) => one.takenAt.localeCompare(other.takenAt));
+}
