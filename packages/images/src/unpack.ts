@@ -51,7 +51,7 @@ export async function unpackImage(root: RootAccess, options: UnpackOptions): Pro
   const quotaBytes = Math.min(maxBytes, MOST_GROWTH.factor * packedBytes + MOST_GROWTH.allowance);
   const { passwd, group } = jobAccount(root.jobId);
   let begun = 0;
-  const { outcome, exitCode, error, stderr, workspaceBytes } = await root.run({
+  const { outcome, exitCode, error, stderr, diskUsage } = await root.run({
     script: SCRIPT,
     args: [root.whySingleUser ? '--rootless' : '', passwd, group, ...Object.entries(HOST_IDENTITY).flat()],
     ...{ directory, quotaBytes, signal },
@@ -62,7 +62,7 @@ export async function unpackImage(root: RootAccess, options: UnpackOptions): Pro
     },
   });
   signal.throwIfAborted();
-  if (exitCode === 0 && workspaceBytes !== undefined) return workspaceBytes;
+  if (exitCode === 0 && diskUsage) return diskUsage.bytes;
   const unowned = /lchown rootfs(\/.*): invalid argument/.exec(stderr.text)?.[1];
   if (unowned)
     throw new Error(`the owner or group of its ${quote(unowned)} has an id above 65,535; give it a lower one`);

@@ -1,5 +1,8 @@
 export { ownMemoryBytes } from './cgroup/own-memory.ts';
+export type { DiskUsage } from './files/disk-usage.ts';
 export { removeTree } from './files/remove-tree.ts';
+export { SkippedFiles } from './files/skipped-files.ts';
+export { restoreAttributes, snapshotDirectory } from './files/snapshot.ts';
 export { launcherBinary } from './launcher-binary.ts';
 export { Lease, monotonicUs } from './lease.ts';
 export { hostResolver, openNativeSandbox } from './native/native.ts';
@@ -7,6 +10,7 @@ export { type BackEnd, openSandbox } from './open-sandbox.ts';
 export { IsolationError, PROBED_LAYERS, probeMemoryLimit } from './probe/probe.ts';
 export { cgroupRemedyFor, isOldKernel, OLDEST_KERNEL } from './probe/remedies.ts';
 export { findProgram } from './rootfs/host-files.ts';
+export { outcomeWithoutCommand } from './run/outcome.ts';
 export { runWithoutSandbox } from './run/run-plan.ts';
-export type { RootAccess, RootImage, Run, RunHooks, Sandbox, SandboxConfig } from './sandbox.ts';
+export type { BlobOutput, RootAccess, RootImage, Run, RunHooks, Sandbox, SandboxConfig } from './sandbox.ts';
 export { HOST_IDENTITY, jobAccount } from './steps/generated-files.ts';

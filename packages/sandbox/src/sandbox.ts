@@ -1,3 +1,4 @@
+import type { BlobWriter } from '@execfleet/blobs';
 import type {
   ImageFacts,
   Isolation,
@@ -8,6 +9,8 @@ import type {
   StoredResult,
 } from '@execfleet/protocol';
 import type { AuditEgress } from './egress/firewall.ts';
+import type { DiskUsage } from './files/disk-usage.ts';
+import type { FileTransfer } from './files/file-transfer.ts';
 import type { Lease } from './lease.ts';
 import type { HostMapConfig } from './rootfs/host-map.ts';
 
@@ -24,12 +27,21 @@ export interface Output {
   sha256: string;
 }
 
-/** What came out of /workspace. The files' bytes have gone to `keepFiles`. */
-export type CollectedFiles = Pick<StoredResult, 'files' | 'skippedFiles' | 'entries'>;
+/** What came out of /workspace. The files' bytes have gone to `keepFiles` or `toBlobs`. */
+export type CollectedFiles = Pick<StoredResult, 'files' | 'skippedFiles' | 'entries' | 'entryBlobs' | 'stored'>;
+
+/** The caller flushes the writer. */
+export interface BlobOutput {
+  writer: BlobWriter;
+  /** Of all the files together, however many of them are the same. */
+  maxBytes: number;
+  /** Names that limit in an error. */
+  limit: string;
+}
 
 export interface Run extends RunOutcome, CollectedFiles, Pick<Result, 'limitsHit' | 'backgroundKilled'> {
   /** What a persistent workspace holds now, if that is known. */
-  workspaceBytes?: number;
+  diskUsage?: DiskUsage;
   stdout: Output;
   stderr: Output;
   usage: Omit<Result['usage'], 'queueMs'>;
@@ -47,11 +59,15 @@ export interface RunHooks {
   inputs?: AsyncIterator<Buffer>;
   /** Takes the bytes of collected files, concatenated. */
   keepFiles?(piece: Buffer): Promise<void>;
+  /** In place of `keepFiles`. */
+  toBlobs?: BlobOutput;
   onOutput?(stream: OutputStream, piece: Buffer): void;
   /** Values to mask in output, collected files and audit events. */
   secrets?: readonly string[];
   /** What the last run said that the workspace holds, which spares measuring it again. */
-  workspaceBytes?: number;
+  diskUsage?: DiskUsage;
+  /** In place of the plan's operation. */
+  operate?(transfer: FileTransfer): Promise<void>;
 }
 
 export interface SandboxConfig extends HostMapConfig {
@@ -113,6 +129,8 @@ export interface Sandbox extends PathResolver {
   inWorkspace(directory: string, changes?: string): Sandbox;
   /** The same back end, with this image in place of the host's /usr. Throws if it cannot do that. */
   inImage(image: RootImage): Sandbox;
+  /** A job cannot remove a directory that one of its plan's `layers` holds. */
+  hasFixedLayerDirectories?: boolean;
   /** Undefined for a back end that runs no images. */
   root?: RootAccess;
   /** Ends whatever still runs, and resolves once nothing is left on the host. */

@@ -35,7 +35,7 @@ void contained_main(void) {
   check_mounts(&plan);
   cgroup_create(&plan);
   quota_open(&plan);
-  struct job job = job_prepare(&plan);
+  struct job job = job_prepare(&plan, -1);
   limits_hit_open(&plan);
   must(prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L), "make init undumpable");
   forward_start(&plan);

@@ -4,6 +4,7 @@
 #include "../common/kernel.h"
 #include "../monitor/quota.h"
 #include "../protocol/plan.h"
+#include "tree_entries.h"
 
 #include <dirent.h>
 #include <endian.h>
@@ -82,8 +83,11 @@ static int require_regular(const struct stat *status) {
 }
 
 static void describe(const struct stat *status, const char *name) {
-  int length = snprintf(reply.body + reply_length, MAX_ENTRY_BYTES, "%u %" PRId64 " %" PRId64 " %ld %s", status->st_mode,
-      (int64_t)status->st_size, (int64_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec, name);
+  /* The inode matters only if the file has other names. */
+  uint64_t inode = S_ISREG(status->st_mode) && status->st_nlink > 1 ? status->st_ino : 0;
+  int length = snprintf(reply.body + reply_length, MAX_ENTRY_BYTES, "%u %" PRId64 " %" PRId64 " %ld %u %u %" PRIu64 " %s",
+      status->st_mode, (int64_t)status->st_size, (int64_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec, status->st_uid,
+      status->st_gid, inode, name);
   reply_length += (size_t)length + 1;
 }
 
@@ -133,10 +137,14 @@ static int create_file(int parent, const char *name, const char *executable) {
   return set_time();
 }
 
-static int make(const struct step *step) {
+/* For the steps that name a directory and an entry in it. */
+static int change_entry(const struct step *step) {
   int parent = open_beneath(step->args[0], O_PATH | O_DIRECTORY);
   if (parent < 0) return -1;
-  int result = step->op == OP_PUT ? create_file(parent, step->args[1], step->args[2]) : make_directory(parent, step->args[1]);
+  int result = step->op == OP_PUT ? create_file(parent, step->args[1], step->args[2])
+      : step->op == OP_MAKE_DIRECTORY ? make_directory(parent, step->args[1])
+      : tree_entry_step(step, parent, reply.body, sizeof reply.body);
+  if (result > 0) reply_length = (size_t)result;
   release(parent);
   return result;
 }
@@ -199,6 +207,12 @@ static int read_more(void) {
   return 0;
 }
 
+static int measure(void) {
+  struct usage usage = quota_measure();
+  reply_length = (size_t)sprintf(reply.body, "%" PRId64 " %" PRId64, usage.bytes, usage.entries);
+  return 0;
+}
+
 void file_transfer_close(void) {
   if (directory) closedir(directory);
   release(file);
@@ -212,12 +226,18 @@ static int run_step(const struct step *step, int job_input) {
   file_transfer_close();
   switch (step->op) {
     case OP_MAKE_DIRECTORY:
-    case OP_PUT: return make(step);
+    case OP_PUT:
+    case OP_READ_LINK:
+    case OP_MAKE_LINK:
+    case OP_UNLINK:
+    case OP_MAKE_WHITEOUT:
+    case OP_IS_OPAQUE:
+    case OP_ATTRIBUTE: return change_entry(step);
     case OP_STDIN: return file = fcntl(job_input, F_DUPFD_CLOEXEC, 0);
     case OP_OPEN: return open_for_reading(step->args[0]);
     case OP_STAT: return stat_path(step->args[0]);
     case OP_SET: return set_option(step->args[0], step->args[1]);
-    case OP_MEASURE: reply_length = (size_t)sprintf(reply.body, "%" PRId64, quota_measure()); return 0;
+    case OP_MEASURE: return measure();
     default: die("the worker sent an unknown request");
   }
 }

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+enum { MAX_LAYERS = 64 };
+
 static int open_layer(const struct step *step, int host_root, const char *target) {
   if (*step->args[1]) return must(open_without_links(host_root, step->args[1]), "open the job's layer");
   must(mount("tmpfs", target, "tmpfs", MS_NOSUID | MS_NODEV, step->args[2]), "mount the job's layer");
@@ -37,4 +39,25 @@ int overlay_mount(const struct step *step, int host_root, const char *target) {
   if (!*step->args[1]) return layer;
   close(layer);
   return -1;
+}
+
+void overlay_mount_layers(const struct plan *plan, const char *target, const char *features, int host_root) {
+  int scratch = must(open(target, O_PATH | O_CLOEXEC), "open %s", target);
+  must(mkdirat(scratch, "upper", 0755) < 0 ? -1 : mkdirat(scratch, "work", 0700), "prepare %s", target);
+
+  int layers[MAX_LAYERS], count = 0;
+  char lower[MAX_LAYERS * 32] = "", options[sizeof lower + 256];
+  size_t length = 0;
+  each_step(step, plan) {
+    if (step->op != OP_LAYER) continue;
+    if (count == MAX_LAYERS) die("the plan has too many layers");
+    layers[count] = must(open_without_links(host_root, step->args[0]), "open one of the job's inputs");
+    length += (size_t)snprintf(lower + length, sizeof lower - length, "%s/proc/self/fd/%d", count ? ":" : "", layers[count]);
+    count++;
+  }
+  snprintf(options, sizeof options, "lowerdir=%s,upperdir=/proc/self/fd/%d/upper,workdir=/proc/self/fd/%d/work,%s", lower,
+      scratch, scratch, features);
+  must(mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options), "mount the job's inputs on %s", target);
+  while (count > 0) close(layers[--count]);
+  close(scratch);
 }

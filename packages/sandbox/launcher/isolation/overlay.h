@@ -1,4 +1,4 @@
-/* A copy-on-write root: an image, under a layer that takes the job's changes. */
+/* Copy-on-write directories: an image or a job's inputs, under a layer that takes the job's changes. */
 #pragma once
 #include "../protocol/plan.h"
 
@@ -7,3 +7,6 @@
  * tmpfs, which is left mounted on `target` beneath the overlay.
  */
 int overlay_mount(const struct step *step, int host_root, const char *target);
+
+/* Covers the empty tmpfs at `target` with an overlay of the plan's layers, whose changes go to that tmpfs. */
+void overlay_mount_layers(const struct plan *plan, const char *target, const char *features, int host_root);

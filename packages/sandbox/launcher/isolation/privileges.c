@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { KILL = 1u << CAP_KILL };
+enum { KILL = 1u << CAP_KILL, ALL_FILES = 1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER | 1u << CAP_FSETID };
 
 /* What init may take up in order to measure the job's files. */
 static uint32_t for_measuring;
@@ -98,6 +98,8 @@ void privileges_keep_only_kill(const struct plan *plan) {
   if (plan_has_quota(plan)) for_measuring = 1u << CAP_DAC_OVERRIDE;
   /* Without this, the open files of a process in another user namespace cannot be seen. */
   if (for_measuring && plan_find(plan, OP_BECOME_ROOT)) for_measuring |= permitted_capabilities() & 1u << CAP_SYS_PTRACE;
-  set_capabilities(KILL, KILL | for_measuring);
+  /* No command runs in a sandbox that has these. */
+  uint32_t for_files = plan_find(plan, OP_ALL_FILES) ? permitted_capabilities() & ALL_FILES : 0;
+  set_capabilities(KILL | for_files, KILL | for_files | for_measuring);
   must(prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L), "make init undumpable");
 }

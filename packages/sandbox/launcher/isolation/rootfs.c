@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -38,6 +39,18 @@ static void attach_copy(int source, int target, uint64_t attributes, const char 
 
 int rootfs_open_on_host(const char *path) {
   return must(open_without_links(host_root, path), "open the host's %s", path);
+}
+
+int rootfs_open_read_only(const char *path) {
+  int source = rootfs_open_on_host(path);
+  int copy = must(syscall(NR_open_tree, source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH), "copy the mount for stdin");
+  restrict_mount(copy, READ_ONLY, 0, "stdin");
+  char by_descriptor[32];
+  snprintf(by_descriptor, sizeof by_descriptor, "/proc/self/fd/%d", copy);
+  int file = must(open(by_descriptor, O_RDONLY | O_CLOEXEC), "open stdin");
+  close(copy);
+  close(source);
+  return file;
 }
 
 static void bind_from_host(const char *path, const char *host_path, const char *mode) {
@@ -147,6 +160,7 @@ static void run_steps(const struct plan *plan) {
       case OP_LINK: make_link(step->args[0], step->args[1]); break;
       case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
       case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
+      case OP_LAYERED: overlay_mount_layers(plan, step->args[0], step->args[1], host_root); break;
       case OP_OWN: own(step, plan_require(plan, OP_IDENTITY)); break;
       case OP_ALIAS: alias(step->args[0], step->args[1]); break;
       case OP_HIDE: hide(step); break;

@@ -39,11 +39,11 @@ static struct {
   DIR *open[MAX_DEPTH];
   int depth;
   bool has_blind_spot;
-  int64_t bytes, began_us, free_before;
+  int64_t bytes, entries, began_us, free_before;
 } walk;
 
 static struct {
-  int64_t allowed, used_at_start, last_measured, poll_at_us, walk_at_us;
+  int64_t allowed, used_at_start, last_measured, poll_at_us, walk_at_us, estimate_for_us, estimate_below_bytes;
   struct space at_start;
 } job;
 
@@ -78,13 +78,14 @@ static void count_entry(int parent, const char *name) {
   limits_hit_note_file(&status);
   int64_t names = S_ISDIR(status.st_mode) || status.st_nlink == 0 ? 1 : (int64_t)status.st_nlink;
   int64_t share = status.st_blocks * 512 / names;
+  walk.entries++;
   walk.bytes += share > MIN_ENTRY_BYTES ? share : MIN_ENTRY_BYTES;
   if (S_ISDIR(status.st_mode)) enter(parent, name);
 }
 
 static void begin_walk(void) {
   while (walk.depth > 0) closedir(walk.open[--walk.depth]);
-  walk.bytes = 0;
+  walk.bytes = walk.entries = 0;
   walk.has_blind_spot = false;
   privileges_read_anything(true);
   for (int at = 0; at < root_count; at++) enter(roots[at], ".");
@@ -160,16 +161,28 @@ void quota_close(void) {
   while (root_count > 0) close(roots[--root_count]);
 }
 
-int64_t quota_measure(void) {
-  if (root_count == 0) return -1;
+struct usage quota_measure(void) {
+  if (root_count == 0) return (struct usage){-1, -1};
   for (begin_walk(); walk.depth > 0;) continue_walk();
-  return walk.bytes;
+  return (struct usage){walk.bytes, walk.entries};
+}
+
+struct usage quota_finish(int64_t wall_us) {
+  if (wall_us >= job.estimate_for_us) return quota_measure();
+  struct space left = free_space();
+  int64_t bytes = job.at_start.bytes - left.bytes, inodes = job.at_start.inodes - left.inodes;
+  int64_t estimate = job.used_at_start + (bytes > 0 ? bytes : 0) + (inodes > 0 ? inodes * MIN_ENTRY_BYTES : 0);
+  bool is_doubtful = llabs(bytes) >= job.estimate_below_bytes || estimate > quota || job.last_measured > quota;
+  return is_doubtful ? quota_measure() : (struct usage){estimate, -1};
 }
 
 void quota_arm(const struct plan *run) {
   if (root_count == 0) return;
   job.last_measured = job.used_at_start = (int64_t)step_number(plan_require(run, OP_USED), 0);
   job.allowed = job.used_at_start > quota ? job.used_at_start : quota;
+  const struct step *estimate = plan_find(run, OP_ESTIMATE);
+  job.estimate_for_us = estimate ? (int64_t)step_number(estimate, 0) : 0;
+  job.estimate_below_bytes = estimate ? (int64_t)step_number(estimate, 1) : 0;
   job.at_start = free_space();
   walk.free_before = job.at_start.bytes;
 }

@@ -11,8 +11,18 @@ void quota_open(const struct plan *plan);
 /* Called in the job's process. */
 void quota_close(void);
 
-/* In bytes, or -1 if the plan has no quota. */
-int64_t quota_measure(void);
+/* `bytes` is -1 if the plan has no quota, and `entries` is -1 unless the files were counted. */
+struct usage {
+  int64_t bytes, entries;
+};
+
+struct usage quota_measure(void);
+
+/*
+ * For a job that has ended. If its plan allows an estimate and nothing speaks against one, the usage is worked out from
+ * the change in free space, so that the job does not pay for files that it never touched.
+ */
+struct usage quota_finish(int64_t wall_us);
 
 /* Records the usage and the free space just before a job starts. */
 void quota_arm(const struct plan *run);

@@ -49,7 +49,7 @@ static void report(const struct job_exit *job_exit, struct start_failure failure
   int status = job_exit->wait_status;
   int64_t refused_forks = cgroup_read(METER_REFUSED_FORKS);
   /* This comes first, since it also notes the sizes of the workspace's files. */
-  int64_t workspace_bytes = quota_measure();
+  struct usage workspace = quota_finish(job_exit->wall_us);
   struct limits_hit hit = limits_hit_finish();
 
   char json[1024];
@@ -58,14 +58,14 @@ static void report(const struct job_exit *job_exit, struct start_failure failure
       ",\"cpuUs\":%" PRId64 ",\"peakBytes\":%" PRId64 ",\"oomKills\":%" PRId64 ",\"limitHits\":%" PRId64
       ",\"workspaceBytes\":%" PRId64 ",\"refusedForks\":%" PRId64 ",\"peakThreads\":%" PRId64 ",\"threads\":%" PRId64
       ",\"throttledUs\":%" PRId64 ",\"scratchWasFull\":%s,\"fileIsAtLimit\":%s,\"gotSigxfsz\":%s,\"hadAllFilesOpen\":%s"
-      ",\"backgroundKilled\":%d}",
+      ",\"backgroundKilled\":%d,\"workspaceEntries\":%" PRId64 "}",
       job_exit->reason ? job_exit->reason : "none", WIFEXITED(status) ? WEXITSTATUS(status) : -1,
       WIFSIGNALED(status) ? WTERMSIG(status) : 0, failure.stage ? failure.stage : "none", failure.error,
       job_exit->wall_us, cpu_us, peak_bytes >= 0 ? peak_bytes : (int64_t)reaped.ru_maxrss * 1024,
-      cgroup_read(METER_OOM_KILLS), cgroup_read(METER_LIMIT_HITS), workspace_bytes, refused_forks,
+      cgroup_read(METER_OOM_KILLS), cgroup_read(METER_LIMIT_HITS), workspace.bytes, refused_forks,
       refused_forks > 0 ? cgroup_read(METER_PEAK_THREADS) : -1, hit.threads, job_exit->reason ? cgroup_read(METER_THROTTLED_US) : -1,
       boolean(hit.scratch_was_full), boolean(hit.file_is_at_limit), boolean(hit.got_sigxfsz), boolean(hit.had_all_files_open),
-      job_exit->background_killed);
+      job_exit->background_killed, workspace.entries);
   message_send(EVENT_REPORT, json, (size_t)length);
 }
 
@@ -81,8 +81,10 @@ void init_main(const struct plan *plan, int liveness_fd, enum role role) {
   else rootfs_complete(plan);
   listeners_hand_over(plan);
   quota_open(plan);
+  const struct step *stdin_file = plan_find(plan, OP_STDIN_FILE);
+  int input = stdin_file ? rootfs_open_read_only(stdin_file->args[0]) : -1;
   rootfs_finish(plan);
-  struct job job = job_prepare(plan);
+  struct job job = job_prepare(plan, input);
   limits_hit_open(plan);
   privileges_keep_only_kill(plan);
   init_serve(&job, liveness_fd);

@@ -161,7 +161,7 @@ static void make_output_pipe(int ends[2], const struct plan *plan) {
   must(fcntl(ends[0], F_SETFL, O_NONBLOCK), "make a pipe non-blocking");
 }
 
-struct job job_prepare(const struct plan *plan) {
+struct job job_prepare(const struct plan *plan, int stdin_file) {
   int command[2], status[2], out[2], err[2];
   must(pipe2(command, O_CLOEXEC), "create a pipe");
   must(pipe2(status, O_CLOEXEC), "create a pipe");
@@ -174,8 +174,10 @@ struct job job_prepare(const struct plan *plan) {
     failure_fd = status[1];
     close(command[1]);
     confine(plan, command[0], out[1], err[1]);
+    if (stdin_file >= 0) must(dup2(stdin_file, STDIN_FILENO), "set stdin");
     await_command(command[0], input);
   }
+  if (stdin_file >= 0) close(stdin_file);
   close(command[0]);
   close(status[1]);
   close(out[1]);

@@ -20,7 +20,7 @@ struct start_failure {
 };
 
 /* Returns once the process is fully confined and waits for its command. */
-struct job job_prepare(const struct plan *plan);
+struct job job_prepare(const struct plan *plan, int stdin_file /* or -1 */);
 
 void job_start(const struct job *job, const struct message *run);
 

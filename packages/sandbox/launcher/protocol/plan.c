@@ -44,6 +44,10 @@ static const struct {
     [OP_OWN] = {"own", 2},
     [OP_ALIAS] = {"alias", 2},
     [OP_QUOTA_ON_HOST] = {"quota-on-host", 2},
+    [OP_LAYER] = {"layer", 1},
+    [OP_LAYERED] = {"layered", 2},
+    [OP_STDIN_FILE] = {"stdin-file", 1},
+    [OP_ALL_FILES] = {"all-files", 0},
     [OP_PROGRAM] = {"program", 1},
     [OP_SAME_FILE] = {"same-file", 3},
     [OP_CWD] = {"cwd", 1},
@@ -52,6 +56,7 @@ static const struct {
     [OP_DEADLINES] = {"deadlines", 3},
     [OP_LEASE] = {"lease", 1},
     [OP_USED] = {"used", 1},
+    [OP_ESTIMATE] = {"estimate", 2},
     [OP_LINGER] = {"linger", 0},
     [OP_STDIN] = {"stdin", 0},
     [OP_MAKE_DIRECTORY] = {"make-directory", 2},
@@ -60,6 +65,12 @@ static const struct {
     [OP_MORE] = {"more", 0},
     [OP_MEASURE] = {"measure", 0},
     [OP_STAT] = {"stat", 1},
+    [OP_READ_LINK] = {"read-link", 2},
+    [OP_MAKE_LINK] = {"make-link", 3},
+    [OP_UNLINK] = {"unlink", 2},
+    [OP_MAKE_WHITEOUT] = {"make-whiteout", 2},
+    [OP_ATTRIBUTE] = {"attribute", 4},
+    [OP_IS_OPAQUE] = {"is-opaque", 2},
 };
 
 static char *take_string(char **cursor, const char *end) {

@@ -8,15 +8,19 @@ const BLOCK_BYTES = 4 * KIB;
 
 const onDisk = (bytes: number): number => Math.max(Math.ceil(bytes / BLOCK_BYTES), 1) * BLOCK_BYTES;
 
-/** Throws, before anything is written, if a job's files would take a workspace past its quota. */
+/**
+ * Throws, before anything is written, if a job's files would take a workspace past its quota. Resolves to the
+ * most that the workspace can hold afterwards.
+ */
 export async function checkQuota(
   transfer: FileTransfer,
-  plan: Pick<SandboxPlan, 'files' | 'directories'>,
+  plan: Pick<SandboxPlan, 'files' | 'directories' | 'treeEntries'>,
   usedBytes: number,
   quotaBytes: number,
-): Promise<void> {
-  const { files = {} } = plan;
+): Promise<number> {
+  const { files = {}, treeEntries = [] } = plan;
   let more = Object.values(files).reduce((sum, { bytes }) => sum + onDisk(bytes), 0);
+  more += treeEntries.filter(({ target }) => target !== undefined).length * BLOCK_BYTES;
   const pace = pacer();
   for (const _ of directoriesFor(plan)) {
     more += BLOCK_BYTES;
@@ -26,14 +30,14 @@ export async function checkQuota(
   // Overwritten files free their space. They are looked up only while that could change the answer.
   for (const paths of more > quotaBytes ? [] : [Object.keys(files), directoriesFor(plan)]) {
     for (const path of paths) {
-      if (usedBytes + more <= quotaBytes) return;
+      if (usedBytes + more <= quotaBytes) return usedBytes + more;
       const found = await transfer
         .stat(path)
         .catch((error: unknown) => (isExecfleetError(error) ? undefined : Promise.reject(error)));
       if (found) more -= onDisk(found.bytes);
     }
   }
-  if (usedBytes + more <= quotaBytes) return;
+  if (usedBytes + more <= quotaBytes) return usedBytes + more;
   throw new ExecfleetError(
     'too_large',
     `the workspace holds ${formatBytes(usedBytes)}, and these files would take it past its quota of ${formatBytes(quotaBytes)}; remove some, or raise workspaces.quota in the policy`,

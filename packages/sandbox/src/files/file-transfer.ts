@@ -11,8 +11,8 @@ import {
   quote,
   toTimespec,
 } from '@execfleet/protocol';
+import { errnoName } from '../launcher/errno.ts';
 import type { Step } from '../launcher/wire.ts';
-import { errnoName } from '../run/outcome.ts';
 
 /** Resolves to the reply. Requests are answered in the order that they were made. */
 export type SendRequest = (request: Step | Buffer) => Promise<Buffer>;
@@ -20,6 +20,12 @@ export type SendRequest = (request: Step | Buffer) => Promise<Buffer>;
 export interface FileInfo extends Pick<DirectoryEntry, 'type' | 'bytes' | 'executable'> {
   modifiedNs: bigint;
   isReadOnly: boolean;
+  /** With the bits for its type. */
+  mode: number;
+  uid: number;
+  gid: number;
+  /** Only for a file with hard links. */
+  inode?: string;
 }
 
 export interface WriteOptions {
@@ -52,6 +58,10 @@ export function fileError(doing: 'read' | 'write', path: string, errno: string):
   return new ExecfleetError(code, `cannot ${doing} ${quote(path)}: ${problem}`, { path, errno });
 }
 
+export function hasErrno(error: unknown, ...errnos: string[]): boolean {
+  return isExecfleetError(error) && errnos.includes(error.details.errno ?? '');
+}
+
 /** Reads and writes files in a sandbox, with one file or directory open at a time. Paths are relative to /workspace. */
 export class FileTransfer {
   readonly #sendRequest: SendRequest;
@@ -66,14 +76,45 @@ export class FileTransfer {
   }
 
   makeDirectory(path: string): Promise<unknown> {
-    return this.#begin('write', path, ['make-directory', posix.dirname(path), posix.basename(path)]);
+    return this.#begin('write', path, ['make-directory', ...placeOf(path)]);
+  }
+
+  /** It takes the place of a file or another link. */
+  makeLink(path: string, target: string): Promise<unknown> {
+    return this.#begin('write', path, ['make-link', ...placeOf(path), target]);
+  }
+
+  unlink(path: string): Promise<unknown> {
+    return this.#begin('write', path, ['unlink', ...placeOf(path)]);
+  }
+
+  /** Fails with EINVAL for what is not a link. */
+  readLink(path: string): Promise<Buffer> {
+    return this.#begin('read', path, ['read-link', ...placeOf(path)]);
+  }
+
+  makeWhiteout(path: string): Promise<unknown> {
+    return this.#begin('write', path, ['make-whiteout', ...placeOf(path)]);
+  }
+
+  async isOpaque(path: string): Promise<boolean> {
+    return String(await this.#begin('read', path, ['is-opaque', ...placeOf(path)])) === 'y';
+  }
+
+  /** launcher/io/tree_entries.c says how each value is written. */
+  setAttribute(
+    path: string,
+    what: 'mode' | 'time' | 'owner' | 'opaque',
+    value: string | number = '',
+  ): Promise<unknown> {
+    return this.#begin('write', path, ['attribute', ...placeOf(path), what, value]);
   }
 
   async createFile(path: string, { executable, force, modifiedNs }: WriteOptions): Promise<unknown> {
     await this.#set('force', force ? 'yes' : 'no');
     await this.#set('time', modifiedNs === undefined ? 'shared' : toTimespec(modifiedNs).join(' '));
     const mode = executable === undefined ? 'same' : executable ? 'yes' : 'no';
-    return this.#begin('write', path, ['put', posix.dirname(path), posix.basename(path), mode]);
+    return this.#begin('write', path, ['put', ...placeOf(path), mode]);
   }
 
   createStdin(): Promise<unknown> {
@@ -112,9 +153,12 @@ export class FileTransfer {
     }
   }
 
-  /** The bytes that count toward a persistent workspace's quota. */
-  async measure(): Promise<number> {
-    return Number(await this.#request(['measure']));
+  /** What counts toward a persistent workspace's quota. */
+  async measure(): Promise<{ bytes: number; entries: number }> {
+    const [bytes = 0, entries = 0] = String(await this.#request(['measure']))
+      .split(' ')
+      .map(Number);
+    return { bytes, entries };
   }
 
   async #set(option: 'force' | 'time', value: string): Promise<void> {
@@ -137,6 +181,10 @@ export class FileTransfer {
   }
 }
 
+function placeOf(path: string): [parent: string, name: string] {
+  return [posix.dirname(path), posix.basename(path)];
+}
+
 const TYPES: Record<number, FileEntry['type']> = {
   [constants.S_IFREG]: 'file',
   [constants.S_IFDIR]: 'directory',
@@ -144,9 +192,9 @@ const TYPES: Record<number, FileEntry['type']> = {
 };
 
 function parseEntry(record: Buffer): FileEntry {
-  const figures = record.toString('latin1').split(' ', 4);
-  const [mode = 0, bytes = 0] = figures.map(Number);
-  const [, , seconds = '0', nanoseconds = '0'] = figures;
+  const figures = record.toString('latin1').split(' ', 7);
+  const [mode = 0, bytes = 0, , , uid = 0, gid = 0] = figures.map(Number);
+  const [, , seconds = '0', nanoseconds = '0', , , inode] = figures;
   const name = record.subarray(figures.join(' ').length + 1);
   const type = TYPES[mode & constants.S_IFMT] ?? 'other';
   return {
@@ -157,5 +205,6 @@ function parseEntry(record: Buffer): FileEntry {
     executable: type === 'file' && (mode & constants.S_IXUSR) !== 0,
     isReadOnly: (mode & constants.S_IWUSR) === 0,
     modifiedNs: fromTimespec(seconds, nanoseconds),
+    ...{ mode, uid, gid, inode: inode === '0' ? undefined : inode },
   };
 }

@@ -10,12 +10,14 @@ import {
   type OperationPlan,
   quote,
 } from '@execfleet/protocol';
-import { type FileInfo, type FileTransfer, fileError } from './file-transfer.ts';
+import { type FileInfo, type FileTransfer, fileError, hasErrno } from './file-transfer.ts';
 
 export interface IncomingFile extends InputFile {
   path: string;
+  /** Only a tree's files have one. */
+  mode?: number;
   /** The file that it replaces. Their bytes are compared only if something depends on that. */
-  old?: { modifiedNs: bigint; isSame?: boolean };
+  old?: { modifiedNs: bigint; isSame?: boolean } & Partial<FileInfo>;
 }
 
 /** Throws if any of the files may not take the place of what is there. */
@@ -31,8 +33,15 @@ export async function inspectTargets(
   for (const file of sent) {
     // Files in a directory that does not exist yet need no stat.
     const parent = posix.dirname(file.path);
-    const found = directories.get(parent) === false ? undefined : await transfer.stat(file.path);
-    if (!found && !directories.has(parent)) directories.set(parent, (await transfer.stat(parent)) !== undefined);
+    // A tree's files and directories take the place of links.
+    const stat = (path: string): Promise<FileInfo | undefined> =>
+      transfer
+        .stat(path)
+        .catch((error: unknown) =>
+          file.mode !== undefined && hasErrno(error, 'ELOOP') ? undefined : Promise.reject(error),
+        );
+    const found = directories.get(parent) === false ? undefined : await stat(file.path);
+    if (!found && !directories.has(parent)) directories.set(parent, (await stat(parent)) !== undefined);
     const incomingFile = isUpload ? { ...file, force: true as const } : file;
     incoming.push(found ? await replacing(transfer, incomingFile, found, plan.kind !== 'operation') : incomingFile);
   }
@@ -55,7 +64,11 @@ async function replacing(
   if (masked && !isSame) throw unwritable(path, 'the new content has a secret masked, and would replace the real file');
   // An identical read-only file is accepted for a command, so that a git repository can be sent twice.
   if (isProtected && !(isSame && isForCommand)) throw unwritable(path, 'it is read-only', { errno: 'EACCES' });
-  return { ...file, ...(isProtected && { force: true }), old: { modifiedNs: found.modifiedNs, isSame } };
+  return {
+    ...file,
+    ...(isProtected && { force: true }),
+    old: { ...found, isSame },
+  };
 }
 
 async function hasDigest(transfer: FileTransfer, path: string, { sha256 }: Content): Promise<boolean> {

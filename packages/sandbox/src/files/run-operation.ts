@@ -1,23 +1,30 @@
-import { type DirectoryEntry, formatFileTime, type Operation, startGlobs, TRANSFER_BOUNDS } from '@execfleet/protocol';
-import type { CollectedFiles } from '../sandbox.ts';
-import { collectMatches, readOpenFile, type TransferContext, transferTooLarge } from './collect.ts';
-import { fileError } from './file-transfer.ts';
+import { BLOB_BOUNDS, type DirectoryEntry, formatFileTime, MIB, type Operation, startGlobs } from '@execfleet/protocol';
+import type { BlobOutput, CollectedFiles } from '../sandbox.ts';
+import { collectMatches, readOpenFile, roomIn, type TransferContext, transferTooLarge } from './collect.ts';
+import { fileError, hasErrno } from './file-transfer.ts';
+import { followLinks } from './follow-links.ts';
 import { type Match, search } from './search.ts';
+import { SkippedFiles } from './skipped-files.ts';
+import { storeTree } from './store-tree.ts';
+import { walk } from './walk.ts';
+
+/** About how much of a long listing goes in one blob. */
+const PAGE_BYTES = MIB;
+const ENTRY_BYTES = 100;
+
+type BlobContext = TransferContext & { toBlobs: BlobOutput };
 
 /** Runs a file operation, after its input files have been written. It returns all that was asked for, or throws. */
 export async function runOperation(
   context: TransferContext,
   { kind, path = '.', recursive = false }: Operation,
 ): Promise<CollectedFiles> {
-  if (kind === 'write' || kind === 'delete') return { files: {} };
-  const { transfer, masks } = context;
-  const found = await transfer.open(path);
-  if ((found.type === 'directory') === (kind === 'read'))
-    throw fileError('read', path, kind === 'read' ? 'EISDIR' : 'ENOTDIR');
-  if (kind === 'read') {
-    if (found.bytes > TRANSFER_BOUNDS.bytes) throw transferTooLarge(path);
-    return { files: Object.fromEntries([[path, await readOpenFile(context, found)]]) };
-  }
+  if (kind === 'read') return read(context, path);
+  if (kind !== 'list' && kind !== 'download') return { files: {} };
+  const { transfer, masks, toBlobs } = context;
+  if ((await transfer.open(path)).type !== 'directory') throw fileError('read', path, 'ENOTDIR');
+  if (toBlobs && kind === 'list') return listToBlobs({ ...context, toBlobs }, path, recursive);
+  if (toBlobs) return downloadToBlobs({ ...context, toBlobs }, path);
 
   const whole = { under: path, globs: startGlobs(['.']), recursive: recursive || kind === 'download', masks };
   const matches = await search(transfer, whole);
@@ -28,10 +35,45 @@ export async function runOperation(
   let total = 0;
   for (const match of matches) {
     total += match.bytes;
-    if (total > TRANSFER_BOUNDS.bytes) throw transferTooLarge(match.path);
+    if (total > roomIn(context)) throw transferTooLarge(context, match.path);
   }
   const directories = matches.filter((match) => match.type === 'directory' && !match.fault);
   return { ...(await collectMatches(context, matches)), entries: directories.map(asEntry) };
+}
+
+async function read(context: TransferContext, path: string): Promise<CollectedFiles> {
+  const { transfer } = context;
+  const open = async (real: string) => ({ ...(await transfer.open(real)), path: real });
+  const found = await open(path).catch(async (error: unknown) =>
+    hasErrno(error, 'ELOOP') ? open(await followLinks(transfer, path, 'read')) : Promise.reject(error),
+  );
+  if (found.type === 'directory') throw fileError('read', path, 'EISDIR');
+  if (found.bytes > Math.min(roomIn(context), BLOB_BOUNDS.blobBytes)) throw transferTooLarge(context, path);
+  return { files: Object.fromEntries([[path, await readOpenFile(context, found)]]) };
+}
+
+async function downloadToBlobs(context: BlobContext, path: string): Promise<CollectedFiles> {
+  const skipped = new SkippedFiles();
+  const tree = await storeTree(context, path, { onSkip: (each, why) => skipped.add(each, why) });
+  const stored = { ...(await tree.end()), storedBytes: context.toBlobs.writer.progress.transferredBytes };
+  return { files: {}, stored, ...skipped.forResult() };
+}
+
+async function listToBlobs(context: BlobContext, path: string, recursive: boolean): Promise<CollectedFiles> {
+  const [skipped, entryBlobs, page] = [new SkippedFiles(), [] as string[], [] as DirectoryEntry[]];
+  let pageBytes = 0;
+  async function endPage(): Promise<void> {
+    entryBlobs.push(await context.toBlobs.writer.add(Buffer.from(JSON.stringify(page.splice(0)))));
+    pageBytes = 0;
+  }
+  for await (const found of walk(context, path, recursive)) {
+    if (found.fault) skipped.add(found.path, found.fault);
+    page.push(asEntry(found));
+    pageBytes += ENTRY_BYTES + found.path.length;
+    if (pageBytes > PAGE_BYTES) await endPage();
+  }
+  if (page.length > 0) await endPage();
+  return { files: {}, entryBlobs, ...skipped.forResult() };
 }
 
 function asEntry({ path, type, bytes, executable, modifiedNs }: Match): DirectoryEntry {

@@ -14,7 +14,8 @@ const many = <Item>(length: number, make: (at: number) => Item) => Array.from({ 
 /** It answers within the turn, so that only the code under test can let the event loop go on. */
 function transferOver(directoriesIn: (path: string) => string[]): FileTransfer {
   let unread: string[] = [];
-  const reply = (names: string[]) => Buffer.from(`\0\0\0\0${names.map((name) => `16877 0 0 0 ${name}\0`).join('')}`);
+  const reply = (names: string[]) =>
+    Buffer.from(`\0\0\0\0${names.map((name) => `16877 0 0 0 0 0 0 ${name}\0`).join('')}`);
   return new FileTransfer(
     async (step) => {
       if (step[0] === 'more') return reply(unread.splice(0));

@@ -1,16 +1,24 @@
 import { createHash } from 'node:crypto';
+import { modeWith } from '@execfleet/blobs';
 import {
   type CommandPlan,
   type Content,
   ExecfleetError,
   inTransferOrder,
   type OperationPlan,
+  type PlannedEntry,
+  parseFileTime,
   quote,
+  toTimespec,
 } from '@execfleet/protocol';
 import { directoriesFor } from './directories.ts';
-import type { FileTransfer } from './file-transfer.ts';
+import { type FileTransfer, hasErrno } from './file-transfer.ts';
+import { followLinks } from './follow-links.ts';
 import { type IncomingFile, inspectTargets } from './overwrite.ts';
 import { newestOtherFileTime, timesFor } from './times.ts';
+
+/** What the launcher gives a new file. */
+const USUAL_MODES = [0o644, 0o755];
 
 /**
  * Writes a job's stdin and files into the sandbox. `chunks` has their bytes concatenated, and one chunk is held at a
@@ -21,20 +29,20 @@ export async function writeInputs(
   plan: CommandPlan | OperationPlan,
   chunks: AsyncIterator<Buffer> | undefined,
 ): Promise<void> {
-  const { stdin, files, quotaBytes } = plan;
+  const { stdin, files, directories, treeEntries = [], layers, quotaBytes } = plan;
   const sent = inTransferOrder(files).map(([path, file]): IncomingFile => ({ path, ...file }));
-  const incoming = quotaBytes === undefined ? sent : await inspectTargets(transfer, sent, plan);
+  const incoming = quotaBytes === undefined ? sent : await findTargets(transfer, sent, plan);
   const times = await timesFor(incoming, () => newestOtherFileTime(transfer, incoming));
 
   let pending: Buffer = Buffer.alloc(0);
-  async function fill(name: string, { bytes, sha256 }: Content): Promise<void> {
+  async function fill(name: string, { bytes, sha256 }: Content, isThere = false): Promise<void> {
     const hash = createHash('sha256');
     for (let left = bytes; left > 0; ) {
       if (pending.length === 0) pending = (await chunks?.next())?.value ?? pending;
       const piece = pending.subarray(0, left);
       if (piece.length === 0) break;
       hash.update(piece);
-      await transfer.write(piece);
+      if (!isThere) await transfer.write(piece);
       pending = pending.subarray(piece.length);
       left -= piece.length;
     }
@@ -44,10 +52,77 @@ export async function writeInputs(
   }
 
   if (stdin) await transfer.createStdin().then(() => fill('stdin', stdin));
-  for (const path of directoriesFor(plan)) await transfer.makeDirectory(path);
-  for (const incomingFile of incoming) {
-    const { path } = incomingFile;
-    await transfer.createFile(path, { ...incomingFile, modifiedNs: times.get(path) });
-    await fill(quote(path), incomingFile);
+  const inTrees = new Map(treeEntries.map((entry) => [entry.path, entry]));
+  const targets = Object.fromEntries(incoming.map((file) => [file.path, file]));
+  for (const path of directoriesFor({ files: targets, directories })) {
+    const entry = inTrees.get(path);
+    await replacingLink(transfer, path, entry !== undefined, () => transfer.makeDirectory(path));
+    // An earlier copy of the tree has left it read-only.
+    if (entry && (entry.mode & 0o700) !== 0o700) await unlessOthers(transfer.setAttribute(path, 'mode', 0o700));
   }
+  for (const incomingFile of incoming) {
+    const { path, mode, old } = incomingFile;
+    // Most of a tree that is sent again is as it was, and writing over a file is slow.
+    if (
+      mode !== undefined &&
+      old?.isSame &&
+      old.executable === incomingFile.executable &&
+      times.get(path) === old.modifiedNs
+    ) {
+      await fill(quote(path), incomingFile, true);
+      continue;
+    }
+    // Each of a tree's files is its own, so writing one must not change the other names of what it replaces.
+    const linkedMode = mode !== undefined && old?.inode ? old.mode : undefined;
+    if (linkedMode !== undefined) await transfer.unlink(path);
+    const options = { ...incomingFile, modifiedNs: times.get(path), ...(layers && { force: true }) };
+    await replacingLink(transfer, path, Boolean(layers) || mode !== undefined, () =>
+      transfer.createFile(path, options),
+    );
+    await fill(quote(path), incomingFile);
+    const wanted = old ? linkedMode && modeWith(linkedMode & 0o777, incomingFile.executable === true) : mode;
+    if (wanted !== undefined && !USUAL_MODES.includes(wanted)) await transfer.setAttribute(path, 'mode', wanted);
+  }
+  await finishEntries(transfer, treeEntries);
+}
+
+/** A `write` follows links that stay in the workspace. Uploads and commands' files follow none. */
+async function findTargets(
+  transfer: FileTransfer,
+  sent: IncomingFile[],
+  plan: CommandPlan | OperationPlan,
+): Promise<IncomingFile[]> {
+  try {
+    return await inspectTargets(transfer, sent, plan);
+  } catch (error) {
+    if (!hasErrno(error, 'ELOOP') || plan.kind !== 'operation' || plan.directories) throw error;
+  }
+  const followed: IncomingFile[] = [];
+  for (const file of sent) followed.push({ ...file, path: await followLinks(transfer, file.path, 'write') });
+  return inspectTargets(transfer, followed, plan);
+}
+
+async function replacingLink(
+  transfer: FileTransfer,
+  path: string,
+  mayReplace: boolean,
+  make: () => Promise<unknown>,
+): Promise<void> {
+  await make().catch((error: unknown) =>
+    mayReplace && hasErrno(error, 'ELOOP') ? transfer.unlink(path).then(make) : Promise.reject(error),
+  );
+}
+
+/** The innermost come first, since making an entry changes its directory's time, and may need its permissions. */
+async function finishEntries(transfer: FileTransfer, entries: PlannedEntry[]): Promise<void> {
+  for (const { path, mode, modifiedAt, target } of entries.toSorted((one, other) => (one.path < other.path ? 1 : -1))) {
+    if (target !== undefined) await transfer.makeLink(path, target);
+    await unlessOthers(transfer.setAttribute(path, 'time', toTimespec(parseFileTime(modifiedAt) ?? 0n).join(' ')));
+    if (target === undefined) await unlessOthers(transfer.setAttribute(path, 'mode', mode));
+  }
+}
+
+/** A directory that belongs to another of a root job's users keeps its mode and time. */
+function unlessOthers(change: Promise<unknown>): Promise<unknown> {
+  return change.catch((error: unknown) => hasErrno(error, 'EPERM') || Promise.reject(error));
 }

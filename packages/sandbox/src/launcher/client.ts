@@ -1,4 +1,5 @@
 import type { CommandPlan } from '@execfleet/protocol';
+import type { DiskUsage } from '../files/disk-usage.ts';
 import type { SendRequest } from '../files/file-transfer.ts';
 import type { Lease } from '../lease.ts';
 import { type Report, reportSchema } from '../run/outcome.ts';
@@ -15,8 +16,8 @@ const CLOSED = 'it was closed while the job ran';
 /** One sandbox, which takes one request at a time. */
 export interface Session {
   sendRequest: SendRequest;
-  /** `usedBytes` is what a persistent workspace holds. */
-  run(plan: CommandPlan, usedBytes: number, lease: Lease, signal: AbortSignal | undefined): Promise<Report>;
+  /** `used` is what a persistent workspace holds. */
+  run(plan: CommandPlan, used: DiskUsage | undefined, lease: Lease, signal: AbortSignal | undefined): Promise<Report>;
 }
 
 /** Sends requests to one launcher, and awaits its replies. */
@@ -48,8 +49,8 @@ export class LauncherClient {
           Buffer.isBuffer(request)
             ? this.#exchange(CONTROL.data, request, 0)
             : this.#exchange(CONTROL.request, [request], 0),
-        run: async (command, usedBytes, lease, signal) => {
-          const report = await this.#run(command, usedBytes, lease, signal);
+        run: async (command, used, lease, signal) => {
+          const report = await this.#run(command, used, lease, signal);
           hasEnded = !command.collect;
           return report;
         },
@@ -60,11 +61,16 @@ export class LauncherClient {
     }
   }
 
-  async #run(plan: CommandPlan, usedBytes: number, lease: Lease, signal: AbortSignal | undefined): Promise<Report> {
+  async #run(
+    plan: CommandPlan,
+    used: DiskUsage | undefined,
+    lease: Lease,
+    signal: AbortSignal | undefined,
+  ): Promise<Report> {
     const launcher = this.#launcher;
     const leaseStep = (): Step => ['lease', Math.max(lease.endsAtUs + launcher.clockOffsetUs, 0)];
     // A lease that has run out keeps the command from starting at all.
-    const steps: Step[] = [...commandSteps(plan, usedBytes), leaseStep()];
+    const steps: Step[] = [...commandSteps(plan, used), leaseStep()];
     const reported = this.#exchange(CONTROL.run, steps, plan.limits.timeoutMs + plan.limits.graceMs);
 
     const renew = (): void => launcher.send(CONTROL.lease, [leaseStep()]);

@@ -19,7 +19,9 @@ export type Step =
   | [op: 'identity', uid: number, gid: number]
   | [op: 'id-range', first: number, count: number]
   | [op: 'map-range', newuidmap: string, firstHostUid: number, newgidmap: string, firstHostGid: number]
-  | [op: 'become-root' | 'writable-root']
+  | [op: 'become-root' | 'writable-root' | 'all-files']
+  | [op: 'layer' | 'stdin-file', hostPath: string]
+  | [op: 'layered', path: string, overlayOptions: string]
   | [op: 'overlay', image: string, layer: string, tmpfsOptions: string, overlayOptions: string]
   | [op: 'alias', path: string, sameAs: string]
   | [op: 'own', path: string, mode: number]
@@ -45,8 +47,11 @@ export type Step =
   | [op: 'deadlines', wallUs: number, cpuUs: number, graceUs: number]
   | [op: 'lease', endsAtUs: number]
   | [op: 'used', bytes: number]
+  | [op: 'estimate', forUs: number, belowBytes: number]
   | [op: 'new-network' | 'stdin' | 'linger' | 'more' | 'measure']
-  | [op: 'make-directory', parent: string, name: string]
+  | [op: 'make-directory' | 'read-link' | 'unlink' | 'make-whiteout' | 'is-opaque', parent: string, name: string]
+  | [op: 'make-link', parent: string, name: string, target: string]
+  | [op: 'attribute', parent: string, name: string, what: 'mode' | 'time' | 'owner' | 'opaque', value: string | number]
   | [op: 'put', parent: string, name: string, executable: 'yes' | 'no' | 'same']
   | [op: 'open' | 'stat', path: string];
 

@@ -9,14 +9,12 @@ import type { Identity } from '../steps/process.ts';
 
 type RootPlan = Exclude<Plan, { kind: 'http' }>;
 
-export function needsDiskLayer(plan: Plan, { isHostRoot }: Identity): plan is RootPlan {
-  return (
-    plan.kind !== 'http' &&
-    plan.isRoot === true &&
-    !isHostRoot &&
-    !persistsAll(plan.mounts) &&
-    isOldKernel(release(), '6.6')
-  );
+export function scratchLacksAttributes({ isHostRoot }: Identity): boolean {
+  return !isHostRoot && isOldKernel(release(), '6.6');
+}
+
+export function needsDiskLayer(plan: Plan, identity: Identity): plan is RootPlan {
+  return plan.kind !== 'http' && plan.isRoot === true && !persistsAll(plan.mounts) && scratchLacksAttributes(identity);
 }
 
 /** Never rejects. The layer counts against the workspace's quota if there is one, and else against scratch space. */
@@ -35,5 +33,5 @@ export async function runOnDiskLayer(
   // If this fails, the image cache tries again.
   await layer.discard().catch(() => {});
   // What was measured included the layer.
-  return { ...ended, workspaceBytes: undefined };
+  return { ...ended, diskUsage: undefined };
 }

@@ -3,17 +3,14 @@ import { userInfo } from 'node:os';
 import { type Probed, planOf, runProbePlan } from '../probe/probe.ts';
 import { findProgram, readWords } from '../rootfs/host-files.ts';
 import type { RootAccess } from '../sandbox.ts';
-import type { Identity } from '../steps/process.ts';
-
-/** Just above the ids that systemd gives to containers, and far above those that useradd hands out. */
-const RANGE = { first: 0x7000_0000, count: 65_535 };
+import { ID_RANGE, type Identity } from '../steps/process.ts';
 
 export function identityFor(id: number): Identity {
   const [uid = 0, gid = 0] = [process.geteuid?.(), process.getegid?.()];
   // A process in the host's own user namespace has every id.
   const hasAllIds = readWords('/proc/self/uid_map').join(' ') === '0 0 4294967295';
   if (uid !== 0) return { id, hostUser: { uid, gid }, isHostRoot: false, ...subordinateIds(uid) };
-  if (hasAllIds) return { id, isHostRoot: true, range: RANGE };
+  if (hasAllIds) return { id, isHostRoot: true, range: ID_RANGE };
   const whySingleUser =
     'the worker is root of a user namespace with few ids; run it as an ordinary user with /etc/subuid';
   return { id, isHostRoot: false, whySingleUser };
@@ -47,12 +44,12 @@ function subordinateIds(uid: number): Pick<Identity, 'range' | 'whySingleUser'> 
   }
   if (!newuidmap || !newgidmap)
     return { whySingleUser: 'newuidmap is missing; install it (Debian and Ubuntu: sudo apt-get install uidmap)' };
-  return { range: { ...RANGE, subordinate: { newuidmap, firstUid, newgidmap, firstGid } } };
+  return { range: { ...ID_RANGE, subordinate: { newuidmap, firstUid, newgidmap, firstGid } } };
 }
 
 function firstIdIn(file: string, owners: (string | undefined)[]): number | undefined {
   const entries = readWords(file).map((line) => line.split(':'));
-  const own = entries.find(([owner, , count]) => owners.includes(owner) && Number(count) >= RANGE.count);
+  const own = entries.find(([owner, , count]) => owners.includes(owner) && Number(count) >= ID_RANGE.count);
   return own && Number(own[1]);
 }
 

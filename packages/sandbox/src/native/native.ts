@@ -16,7 +16,7 @@ import type { RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
 import { type Identity, processSteps } from '../steps/process.ts';
 import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
-import { needsDiskLayer, runOnDiskLayer } from './disk-layer.ts';
+import { needsDiskLayer, runOnDiskLayer, scratchLacksAttributes } from './disk-layer.ts';
 import { describeIds, identityFor, withProvedRange } from './identity.ts';
 import type { Confinement } from './prewarm.ts';
 import { runRootTask } from './root-task.ts';
@@ -66,6 +66,7 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
       return {
         ...runnerOn(mapped, image),
         ...{ isolation, warnings, root },
+        hasFixedLayerDirectories: scratchLacksAttributes(identity),
         digestProgram: (plan) => digest('program' in plan ? plan.program.file : undefined),
         withMounts: (next) => viewOf(mapHost(next)),
         inWorkspace: (directory, changes) => viewOf(withWorkspace(mapped, directory, changes), image),

@@ -106,7 +106,9 @@ export class Prewarmer {
     return this.#lastSubjects[0] === this.#lastSubjects[1];
   }
 
-  #canBeBuiltAhead({ mounts, egress, dockerSocket, isRoot }: SandboxPlan): boolean {
+  #canBeBuiltAhead({ mounts, egress, dockerSocket, isRoot, layers, stdinFile }: SandboxPlan): boolean {
+    // A template has let go of the host, where these are.
+    if (layers || stdinFile) return false;
     // A copy of a template shares its root with the other copies.
     if (isRoot) return false;
     // Jobs change host directories and workspaces, so those are looked at when the job that mounts them starts.
@@ -187,7 +189,8 @@ function keysOf(plan: SandboxPlan): { mounts: string; shape: string } {
   let found = keys.get(plan);
   if (!found) {
     const mounts = JSON.stringify([plan.mounts, plan.image, plan.isRoot, Math.ceil(plan.limits.cpus)]);
-    found = { mounts, shape: mounts + JSON.stringify([plan.limits, plan.removableIn, plan.egress, plan.dockerSocket]) };
+    const { limits, removableIn, egress, dockerSocket, layers, stdinFile } = plan;
+    found = { mounts, shape: mounts + JSON.stringify([limits, removableIn, egress, dockerSocket, layers, stdinFile]) };
     keys.set(plan, found);
   }
   return found;

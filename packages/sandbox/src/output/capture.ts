@@ -10,7 +10,7 @@ const HEAD_SHARES = { head: 1, ends: 0.5, tail: 0 };
 
 /** Masks a stream, keeps its start, its end or both, and counts and hashes all of it, in memory that the cap bounds. */
 export class OutputCapture {
-  readonly #options: Required<OutputOptions>;
+  readonly #options: Required<Pick<OutputOptions, 'keep' | 'encoding'>>;
   readonly #masker: Masker;
   readonly #passOn: ((piece: Buffer) => void) | undefined;
   readonly #hash = createHash('sha256');

@@ -2,6 +2,7 @@ import { constants } from 'node:os';
 import { type CommandPlan, type JobError, MIB, quote, signalName } from '@execfleet/protocol';
 import { z } from 'zod';
 import { cpuDeadlineUs } from '../cgroup/parent.ts';
+import { errnoName } from '../launcher/errno.ts';
 import type { Run, RunOutcome } from '../sandbox.ts';
 
 /** What init saw. A negative count means that there was no meter for it. */
@@ -17,6 +18,8 @@ export const reportSchema = z.object({
   oomKills: z.number(),
   limitHits: z.number(),
   workspaceBytes: z.number(),
+  /** Negative if `workspaceBytes` is an estimate. */
+  workspaceEntries: z.number(),
   refusedForks: z.number(),
   peakThreads: z.number(),
   /** Of the processes that were there when the job was stopped, or outlived the main one. */
@@ -48,10 +51,6 @@ const START_ERRORS: Record<string, string> = {
 
 export function outcomeWithoutCommand(outcome: RunOutcome['outcome'], error: JobError | null = null): RunOutcome {
   return { outcome, exitCode: outcome === 'exited' ? 0 : null, signal: null, error };
-}
-
-export function errnoName(number: number): string {
-  return Object.entries(constants.errno).find(([, value]) => value === number)?.[0] ?? `errno ${number}`;
 }
 
 /** `usedBytes` is what a persistent workspace held when the job started. */

@@ -1,7 +1,15 @@
 // What is done in a sandbox once it is built: files go in, the command runs, and files come out.
-import { type CommandPlan, isExecfleetError, jobErrorFrom, messageOf, type OperationPlan } from '@execfleet/protocol';
+import {
+  type CommandPlan,
+  ExecfleetError,
+  isExecfleetError,
+  jobErrorFrom,
+  messageOf,
+  type OperationPlan,
+} from '@execfleet/protocol';
 import { checkQuota } from '../files/check-quota.ts';
 import { collect, type TransferContext } from '../files/collect.ts';
+import { type DiskUsage, estimated, measured } from '../files/disk-usage.ts';
 import { FileTransfer } from '../files/file-transfer.ts';
 import { runOperation } from '../files/run-operation.ts';
 import { writeInputs } from '../files/write-inputs.ts';
@@ -47,17 +55,18 @@ export async function runInLauncher(session: Session, request: RunRequest): Prom
       throw new TransferAborted(outcomeWithoutCommand('timed_out'));
   });
 
-  let workspaceBytes: number | undefined;
+  let diskUsage: DiskUsage | undefined;
   try {
-    workspaceBytes = await prepare(transfer, request);
+    diskUsage = await prepare(transfer, request);
     if (plan.kind === 'operation') {
+      await request.operate?.(transfer);
       const collected = await runOperation(transferContextFor(transfer, request), plan.operation);
       // A sparse file that was overwritten had taken less than it seemed to.
-      const hasOverrun = plan.operation.kind === 'write' && (workspaceBytes ?? 0) > (plan.quotaBytes ?? Infinity);
+      const hasOverrun = plan.operation.kind === 'write' && (diskUsage?.bytes ?? 0) > (plan.quotaBytes ?? Infinity);
       return {
         ...outcomeWithoutCommand(hasOverrun ? 'disk_limit' : 'exited'),
         ...collected,
-        workspaceBytes,
+        diskUsage,
         usage: elapsed(),
       };
     }
@@ -66,31 +75,41 @@ export async function runInLauncher(session: Session, request: RunRequest): Prom
       error instanceof TransferAborted ? error.result : outcomeWithoutCommand('failed', jobErrorFrom(error));
     return { ...result, files: {}, usage: elapsed() };
   }
-  return runCommand(session, request, plan, workspaceBytes);
+  return runCommand(session, request, plan, diskUsage);
 }
 
 /** Resolves to what a persistent workspace takes once the job's files are in it. */
 async function prepare(
   transfer: FileTransfer,
-  { plan, inputs, workspaceBytes }: RunRequest,
-): Promise<number | undefined> {
+  { plan, inputs, diskUsage }: RunRequest,
+): Promise<DiskUsage | undefined> {
   const { quotaBytes, files, directories } = plan;
-  const writes = files !== undefined || directories !== undefined;
-  if (quotaBytes === undefined) return void (await writeInputs(transfer, plan, inputs));
+  const write = (): Promise<void> => writeInputs(transfer, plan, inputs);
+  if (quotaBytes === undefined) return void (await write());
 
-  const before = workspaceBytes ?? (await transfer.measure());
-  if (writes) await checkQuota(transfer, plan, before, quotaBytes);
-  await writeInputs(transfer, plan, inputs);
-  return writes ? transfer.measure() : before;
+  const measure = async (): Promise<DiskUsage> => measured(await transfer.measure());
+  const before = diskUsage ?? (await measure());
+  if (files === undefined && directories === undefined) return write().then(() => before);
+  const began = performance.now();
+  // Nothing is refused on an estimate.
+  const atMost = await checkQuota(transfer, plan, before.bytes, quotaBytes).catch(async (error: unknown) => {
+    if (!diskUsage || !isExecfleetError(error, 'too_large')) throw error;
+    return checkQuota(transfer, plan, (await measure()).bytes, quotaBytes).then(() => quotaBytes);
+  });
+  await write();
+  const after = estimated(atMost, before, performance.now() - began);
+  return after.estimateForMs > 0 && atMost < quotaBytes / 2 ? after : measure();
 }
 
 async function runCommand(
   session: Session,
   request: RunRequest,
   plan: CommandPlan,
-  usedBytes = 0,
+  before: DiskUsage | undefined,
 ): Promise<LauncherRun> {
-  const report = await session.run(plan, usedBytes, request.lease, request.signal);
+  const usedBytes = before?.bytes ?? 0;
+  const report = await session.run(plan, before, request.lease, request.signal);
+  const { workspaceBytes: bytes, workspaceEntries: entries, wallUs } = report;
   const result = outcomeOf(report, plan, usedBytes);
   const limitsHit = limitsHitIn(report, plan, result.outcome, usedBytes);
   const ran: LauncherRun = {
@@ -99,13 +118,19 @@ async function runCommand(
     backgroundKilled: report.backgroundKilled || undefined,
     files: {},
     usage: usageOf(report),
-    workspaceBytes: report.workspaceBytes < 0 ? undefined : report.workspaceBytes,
+    diskUsage:
+      bytes < 0 ? undefined : entries < 0 ? estimated(bytes, before, wallUs / 1000) : measured({ bytes, entries }),
   };
   if (!plan.collect || ['cancelled', 'worker_lost', 'failed'].includes(ran.outcome)) return ran;
 
+  // Only blobs can be so large that a cancel should not wait for them.
+  const transfer = new FileTransfer(session.sendRequest, () => {
+    if (request.toBlobs && (request.signal?.aborted || request.lease.endsAtUs <= monotonicUs()))
+      throw new ExecfleetError('unavailable', 'the job was stopped while its files were being stored');
+  });
   // The command has ended, so a failure to collect files must not replace its outcome.
   const collected: CollectedFiles & Pick<RunOutcome, 'error'> = await collect(
-    transferContextFor(new FileTransfer(session.sendRequest, () => {}), request),
+    transferContextFor(transfer, request),
     plan.collect,
   ).catch((error: unknown) => {
     if (isExecfleetError(error)) return { files: {}, error: error.toJSON() };
@@ -119,7 +144,7 @@ async function runCommand(
 
 function transferContextFor(
   transfer: FileTransfer,
-  { masks, keepFiles = async () => {} }: RunRequest,
+  { masks, toBlobs, keepFiles = async () => {} }: RunRequest,
 ): TransferContext {
-  return { transfer, masks, keep: keepFiles };
+  return { transfer, masks, toBlobs, keep: keepFiles };
 }

@@ -1,9 +1,14 @@
-import { type CommandPlan, innermost, JOB_BOUNDS, withoutSplitCharacter } from '@execfleet/protocol';
+import { type CommandPlan, innermost, JOB_BOUNDS, MIB, withoutSplitCharacter } from '@execfleet/protocol';
 import { cpuDeadlineUs } from '../cgroup/parent.ts';
+import type { DiskUsage } from '../files/disk-usage.ts';
 import type { Step } from '../launcher/wire.ts';
 
+/** A workspace is measured if the disk's free space changes by this much while its job runs. */
+const ESTIMATED_BYTES = 16 * MIB;
+
 /** The steps that start a job in a prepared sandbox. */
-export function commandSteps(plan: CommandPlan, usedBytes: number): Step[] {
+export function commandSteps(plan: CommandPlan, used: DiskUsage | undefined): Step[] {
+  const { bytes: usedBytes = 0, estimateForMs = 0 } = used ?? {};
   const { program, limits, quotaBytes } = plan;
   // An overlay gives its files numbers of its own. No other job can change them, so there is nothing to check.
   const mayBeOnOverlay = plan.image && (innermost(plan.mounts, program.realPath)?.kind ?? 'system') === 'system';
@@ -18,6 +23,16 @@ export function commandSteps(plan: CommandPlan, usedBytes: number): Step[] {
     ...(plan.stdin ? [['stdin'] satisfies Step] : []),
     ...(plan.collect ? [['linger'] satisfies Step] : []),
     ...(quotaBytes === undefined ? [] : [['used', usedBytes] satisfies Step]),
+    // Only a walk finds a file that has reached its limit.
+    ...(estimateForMs > 0
+      ? [
+          [
+            'estimate',
+            Math.round(estimateForMs * 1000),
+            Math.min(limits.fileBytes / 2, ESTIMATED_BYTES) | 0,
+          ] satisfies Step,
+        ]
+      : []),
     // A workspace over its quota allows no writes, or each job could add more before it is stopped. Removing files
     // still works.
     ...(usedBytes > (quotaBytes ?? Infinity) ? [['rlimit', 'fsize', 0, 0] satisfies Step] : []),

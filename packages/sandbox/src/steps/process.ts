@@ -3,6 +3,9 @@ import type { Step } from '../launcher/wire.ts';
 
 const UNLIMITED = 2n ** 64n - 1n;
 
+/** Just above the ids that systemd gives to containers, and far above those that useradd hands out. */
+export const ID_RANGE = { first: 0x7000_0000, count: 65_535 };
+
 /** Who a job runs as. launcher/isolation/id_maps.h shows how the ids are mapped. */
 export interface Identity {
   id: number;

@@ -34,7 +34,7 @@ export function commonRootSteps(plan: SandboxPlan, map: HostMap, identity: Ident
 
 /** The part of a job's root that no two jobs share, in the order that it must be built. */
 export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
-  const { mounts: granted, limits, quotaBytes, isRoot } = plan;
+  const { mounts: granted, limits, quotaBytes, isRoot, stdinFile, allFiles } = plan;
   const mounts = [...granted, ...pinsFor(granted, map)].sort((one, other) => one.path.length - other.path.length);
   const changes = hasChanges(map) ? map.changes : undefined;
   // The other users of a root job need temporary files too.
@@ -51,14 +51,17 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
   function mountSteps(mount: Mount): Step[] {
     const { kind, path, area, writable } = mount;
     if (kind === 'system') return [];
-    if (kind === 'scratch') return writable ? scratch(path) : [['directory', path]];
+    if (kind === 'scratch')
+      return writable ? [...scratch(path), ...layerSteps(plan, path, identity)] : [['directory', path]];
     if (kind !== 'workspace' || path !== area) return showSteps(path, map.sourceOf(mount), writable);
     // The directory is not checked first. If it has gone, the bind must fail, or the job would see an empty workspace.
     const bind: Step = ['bind', path, map.sourceOf(mount) ?? '', writable ? 'rw' : 'r'];
     return changes && writable ? [bind, ['own', path, modeOf(path)]] : [bind];
   }
   return [
-    ...(isRoot || changes ? idRangeSteps(identity) : []),
+    ...(isRoot || changes || allFiles ? idRangeSteps(identity) : []),
+    ...(allFiles ? [['all-files'] satisfies Step] : []),
+    ...(stdinFile ? [['stdin-file', stdinFile] satisfies Step] : []),
     ...scratch('/dev/shm'),
     ['mount', '/dev/pts', 'devpts', 'newinstance,ptmxmode=0666,mode=0600,max=64'],
     ['mount', '/proc', 'proc', 'hidepid=ptraceable'],
@@ -68,6 +71,16 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     ...mounts.flatMap((mount) => [...mountSteps(mount), ...(mount.path === TMP ? varTmpSteps(plan) : [])]),
     ...hideSteps(mounts, map),
     ...(quotaBytes === undefined ? [] : quotaSteps(mounts, [changes, map.temporaryLayer], quotaBytes)),
+  ];
+}
+
+/** Only root can let a job rename a directory that a layer holds. Elsewhere that fails with EXDEV, and `mv` copies. */
+function layerSteps({ layers }: SandboxPlan, path: string, { isHostRoot }: Identity): Step[] {
+  if (!layers || path !== WORKSPACE) return [];
+  return [
+    ...layers.map((layer): Step => ['layer', layer]),
+    ['layered', path, `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=on' : 'userxattr'}`],
+    ['own', path, 0o755],
   ];
 }
 

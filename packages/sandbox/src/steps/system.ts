@@ -98,7 +98,8 @@ function imageSteps(path: string, source: string, mountPoints: string[]): Step[]
 /** Without a layer on disk, the job's changes go to scratch space. */
 function overlaySteps(plan: SandboxPlan, rootfs: string, layer: string | undefined, { isHostRoot }: Identity): Step[] {
   // With any of these features on, a file could be at one path in the layer and at another for the job.
-  const options = `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=off' : 'userxattr'}`;
+  // A layer on disk is marked in the same way by every worker, so that its snapshot can be restored on any.
+  const options = `index=off,metacopy=off,${isHostRoot && !layer ? 'redirect_dir=off' : 'userxattr'}`;
   const ownDirectories = ['/dev', '/sys', ...(plan.dockerSocket ? ['/run'] : [])];
   return [
     ['overlay', rootfs, layer ?? '', `mode=700,${scratchOptions(plan.limits)}`, options],
