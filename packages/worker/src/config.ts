@@ -45,6 +45,9 @@ export interface WorkerConfig extends z.input<typeof workerTuningSchema> {
   /** Where it keeps unpacked images, and how much they may take. */
   imageDirectory: string;
   imageCacheBytes?: number;
+  /** A directory or `s3://bucket/prefix`, and how much of it the worker may keep on its own disk. */
+  blobStore?: string;
+  blobCacheBytes?: number;
   /** In place of the log. */
   onImageProgress?(name: string, text: string): void;
   allowMissingCgroup?: boolean;

@@ -1,14 +1,17 @@
 import type { ResultSigner } from '@execfleet/audit';
 import type { Authorizer, Policy, TokenVerifier } from '@execfleet/policy';
 import type { Claims, Job, JobError, Labels, Metadata, Plan, StoredResult } from '@execfleet/protocol';
+import type { Defer } from '@execfleet/runtime';
 import type { Lease, Sandbox } from '@execfleet/sandbox';
 import type { Attempt, FinishOptions, JobRecord, Store } from '@execfleet/store';
 import type { Traced } from '@execfleet/telemetry';
 import type { Logger } from 'pino';
+import type { LocatedInputs } from './blobs/locate-inputs.ts';
+import type { WorkerBlobs } from './blobs/worker-blobs.ts';
 import type { WorkerImages } from './images/worker-images.ts';
 import type { Capacity } from './intake/capacity.ts';
 import type { LiveOutput } from './jobs/live-output.ts';
-import type { Workspace, WorkspaceDisk } from './workspaces/workspace-disk.ts';
+import type { Workspace, WorkspaceCopy, WorkspaceDisk } from './workspaces/workspace-disk.ts';
 
 /** A reload replaces these whole, and a job keeps those that it was authorised by. */
 export interface Rules {
@@ -34,6 +37,8 @@ export interface JobContext {
   worker: string;
   rules: Rules;
   span: Traced;
+  /** For what must be released once the worker is done with the job. */
+  defer: Defer;
   job?: Job;
   jobSha256: string | null;
   /** Only if the token was verified. */
@@ -50,6 +55,12 @@ export interface AllowedJob extends JobContext {
   sandbox: Sandbox;
   /** Undefined if the job has none, or it has not been made, or it is not on this node's disk. */
   workspace: Workspace | undefined;
+  /** Set if `workspace` has just been made from a snapshot. */
+  copy?: WorkspaceCopy;
+  /** Set if the job names blobs or trees. */
+  located?: LocatedInputs;
+  /** Why its inputs or its workspace cannot be had. It fails with this once it has started, so that it can be retried. */
+  fault?: JobError;
 }
 
 export type DeniedJob = JobContext & { allowed: false; error: JobError };
@@ -80,6 +91,8 @@ export interface WorkerContext {
   images: WorkerImages;
   /** Undefined if the policy that it started with allows none. */
   workspaces: WorkspaceDisk | undefined;
+  /** Undefined if it has no blob store. */
+  blobs: WorkerBlobs | undefined;
   running: Map<string, RunningJob>;
   /** Only where metrics are served. */
   count?(result: StoredResult): void;

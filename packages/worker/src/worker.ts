@@ -1,12 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { fingerprintOf, resultSigner } from '@execfleet/audit';
+import { openBackend } from '@execfleet/blobs';
 import { makeImageDirectory } from '@execfleet/images';
 import { Authorizer, createTokenVerifier, loadSecrets, type Policy, type Reloadable } from '@execfleet/policy';
-import { type Isolation, parseOrThrow } from '@execfleet/protocol';
+import { DEFAULTS, type Isolation, parseOrThrow } from '@execfleet/protocol';
 import { type Defer, startOrUndo } from '@execfleet/runtime';
 import { openSandbox as openBackEnd } from '@execfleet/sandbox';
 import { openStore, parseRedisUrl } from '@execfleet/store';
+import { openWorkerBlobs } from './blobs/worker-blobs.ts';
 import { type WorkerConfig, workerTuningSchema } from './config.ts';
 import type { WorkerContext } from './context.ts';
 import { openImages } from './images/open-images.ts';
@@ -44,15 +46,19 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   // Before the sandbox, which can hide only what exists.
   if (policy.images.size > 0) makeImageDirectory(config.imageDirectory);
   const key = claimSigningKey(config, defer);
-  const node = policy.queue.workspacesPerSubject > 0 ? claimNode(config, defer) : undefined;
+  const backend = config.blobStore === undefined ? undefined : await openBackend(config.blobStore, { creates: true });
+  const home = policy.queue.workspacesPerSubject > 0 || backend ? claimNode(config, defer) : undefined;
+  const node = policy.queue.workspacesPerSubject > 0 ? home : undefined;
   const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
   const log = config.log.child({ worker: id });
   const onIdleFault = (reason: string): void => log.warn({ reason }, 'a launcher failed between jobs');
   const sandbox = await openSandbox({ ...mountsFor(config, policy), allowMissingCgroup, jobUid, onIdleFault });
   defer(sandbox.close);
-  const store = await openStore({ redisUrl, namespace, waitsOutOutages: true, replicaPatienceMs: leaseMs });
+  const store = await openStore({ redisUrl, namespace, backend, waitsOutOutages: true, replicaPatienceMs: leaseMs });
   defer(store.close);
   const redisWarnings = await store.checkServer();
+  const caching = home && { nodeDirectory: home.directory, maxBytes: config.blobCacheBytes ?? DEFAULTS.blobCacheBytes };
+  const blobs = backend && caching && (await openWorkerBlobs(store, sandbox, caching, defer));
   const authorizer = new Authorizer();
   defer(() => authorizer.close());
   const images = openImages(config, sandbox, store, log, id);
@@ -66,7 +72,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   // Whoever removes a temporary directory may not be able to enter what jobs have left in it.
   if (config.temporary) defer(() => Promise.all(workspaces?.all().map((each) => workspaces.remove(each)) ?? []));
   const context: WorkerContext = {
-    ...{ id, namespace, store, log, leaseMs, workspaces, draining: draining.signal, givingUp: givingUp.signal },
+    ...{ id, namespace, store, log, leaseMs, workspaces, blobs, draining: draining.signal, givingUp: givingUp.signal },
     sign: resultSigner(key),
     authorizer,
     images,
@@ -89,7 +95,16 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   const { isolation, warnings } = sandbox;
   for (const warning of [...warnings, ...(config.temporary ? [] : redisWarnings)]) log.warn(warning);
   log.info(
-    { concurrency, memoryBudget, namespace, isolation, key: fingerprintOf(key), node: node?.id, health: health?.url },
+    {
+      concurrency,
+      memoryBudget,
+      namespace,
+      isolation,
+      key: fingerprintOf(key),
+      node: node?.id,
+      blobStore: backend?.label,
+      health: health?.url,
+    },
     'worker ready',
   );
   return { isolation, cutDrainShort: () => givingUp.abort(), ...reloading(context, config, serving) };
@@ -127,6 +142,7 @@ function mountsFor(config: WorkerConfig, { mounts, systemPaths, dockerSocket, se
     dataDirectory,
     nodesDirectory,
     imageDirectory,
+    config.blobStore,
     ...Object.values(secrets).map(({ file }) => file),
   ];
   const { socket, tls } = parseRedisUrl(redisUrl);

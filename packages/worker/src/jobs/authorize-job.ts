@@ -1,5 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { checkAgainstToken, imageFor } from '@execfleet/policy';
+import { checkAgainstToken, imageFor, requireCapability } from '@execfleet/policy';
 import {
   type Claims,
   digestOf,
@@ -16,8 +17,11 @@ import {
   salvageMetadata,
 } from '@execfleet/protocol';
 import { type JobRecord, workspaceLost } from '@execfleet/store';
-import { inSpan, startSpan, type Traced } from '@execfleet/telemetry';
+import { inSpan, startSpan } from '@execfleet/telemetry';
+import { locateInputs } from '../blobs/locate-inputs.ts';
+import { transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, DeniedJob, JobContext, WorkerContext } from '../context.ts';
+import { copySnapshot } from '../workspaces/restore-snapshot.ts';
 import type { Workspace } from '../workspaces/workspace-disk.ts';
 import { loadJob } from './load-job.ts';
 
@@ -30,10 +34,17 @@ export class AuthorizationAbandoned extends Error {}
 /** Trusts nothing that the producer checked. Whatever goes wrong, expected or not, is a denial. */
 export async function authorizeJob(
   worker: WorkerContext,
-  record: JobRecord,
-  span: Traced,
+  { record, span, defer }: Pick<JobContext, 'record' | 'span' | 'defer'>,
 ): Promise<AllowedJob | DeniedJob> {
-  const known: JobContext = { record, span, worker: worker.id, rules: worker.rules, metadata: {}, jobSha256: null };
+  const known: JobContext = {
+    record,
+    span,
+    defer,
+    worker: worker.id,
+    rules: worker.rules,
+    metadata: {},
+    jobSha256: null,
+  };
   const verdict = await inSpan(startSpan('authorize', {}, span.context), () =>
     decide(worker, known).catch((error: unknown) => ({
       allowed: false as const,
@@ -69,17 +80,51 @@ async function decide(worker: WorkerContext, known: JobContext) {
     if (worker.labels[name] !== value) throw new ExecfleetError('permission_denied', message, { field: 'requires' });
   }
 
-  const workspace = findWorkspace(worker, record);
+  if (job.operation?.kind === 'restore' && (record.workspace?.generation || record.workspace?.isStored))
+    requireCapability(claims, 'FilesystemDelete', 'restoring over a workspace that exists');
+
+  const found = findWorkspace(worker, record);
   const sandbox = await sandboxFor(worker, known, job, claims);
+  const { copy, fault } = await bringBack(worker, known, job, claims);
+  const workspace = record.workspace?.restoreFrom ? copy?.workspace : found;
   const view = workspace ? sandbox.inWorkspace(workspace.directory, workspace.changes) : sandbox;
   const verdict = await worker.authorizer.authorize(job, claims, rules.policy, view, () =>
     isStillToRun(worker, record.id),
   );
   if (!verdict) throw new AuthorizationAbandoned();
-  if (!verdict.allowed) return verdict;
+  // Without the workspace's files, a refusal may be wrong.
+  if (!verdict.allowed) return fault ? { ...verdict, error: fault } : verdict;
   if (hasVanished(worker, record, job, workspace)) throw workspaceLost(job.workspace ?? '', 'missing');
   checkMemory(verdict.plan.limits.memoryBytes, worker.capacity.budgetBytes);
-  return { ...verdict, job, claims, sandbox, workspace };
+  const inputs =
+    fault || !job.references
+      ? { fault }
+      : await locateInputs(worker, claims.sub, job, verdict.plan).then((located) => ({ located }), asFault);
+  return { ...verdict, job, claims, sandbox, workspace, copy, ...inputs };
+}
+
+/** A workspace that is only in the store is copied first, so that the job is judged by the files that it will see. */
+async function bringBack(
+  worker: WorkerContext,
+  { record, defer }: JobContext,
+  job: Job,
+  claims: Claims,
+): Promise<Pick<AllowedJob, 'copy' | 'fault'>> {
+  const { workspaces, draining: signal } = worker;
+  const { name, restoreFrom } = record.workspace ?? {};
+  if (!workspaces || !name || !restoreFrom) return {};
+  checkAgainstToken(job, claims);
+  const identity = { subject: claims.sub, name, generation: randomUUID() };
+  const made = await copySnapshot(worker, workspaces, identity, restoreFrom, { signal, defer }).then(
+    (copy) => ({ copy }),
+    asFault,
+  );
+  if (signal.aborted) throw new AuthorizationAbandoned();
+  return made;
+}
+
+function asFault(error: unknown): Pick<AllowedJob, 'fault'> {
+  return { fault: transferFault(error) };
 }
 
 /** A job whose image is being pulled goes back to Redis, which has it wait without a slot. */
@@ -115,7 +160,8 @@ function findWorkspace({ workspaces }: WorkerContext, { subject, workspace }: Jo
 }
 
 function hasVanished({ workspaces }: WorkerContext, record: JobRecord, job: Job, found?: Workspace): boolean {
-  if (record.workspace?.generation === undefined || job.operation?.kind === 'delete') return false;
+  if (record.workspace?.generation === undefined || record.workspace.restoreFrom) return false;
+  if (job.operation?.kind === 'delete' || job.operation?.kind === 'restore') return false;
   return found ? !workspaces?.isIntact(found) : !record.workspace.isNew;
 }
 

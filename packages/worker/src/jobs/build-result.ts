@@ -3,6 +3,7 @@ import { argvOf, EXEC_TOOL, type Policy } from '@execfleet/policy';
 import {
   auditedArgv,
   bytesOf,
+  digestIn,
   digestOf,
   emptyResult,
   type Job,
@@ -12,9 +13,9 @@ import {
   type SandboxPlan,
   type StoredResult,
 } from '@execfleet/protocol';
-import type { Run } from '@execfleet/sandbox';
 import { deniedResult, isoTime, waitedMs } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
+import type { FinishedRun } from '../blobs/job-outputs.ts';
 import type { AllowedJob, DeniedJob, JobContext, RunningJob } from '../context.ts';
 
 export function denialAudit(denied: DeniedJob): object {
@@ -36,8 +37,9 @@ export function dispatchAudit(allowed: AllowedJob, programSha256: string | null)
   };
 }
 
-/** A workspace whose files have gone, or an image that cannot be pulled, is no refusal. */
-export function isFleetsFault({ error: { code, field } }: DeniedJob): boolean {
+/** A workspace whose files have gone or cannot be fetched, or an image that cannot be pulled, is no refusal. */
+export function isFleetsFault({ record, error: { code, field } }: DeniedJob): boolean {
+  if (record.workspace?.restoreFrom && (code === 'unavailable' || code === 'not_verified')) return true;
   return code === 'workspace_lost' || (code === 'sandbox_unavailable' && field === 'image');
 }
 
@@ -54,7 +56,7 @@ export function runResult(
   allowed: AllowedJob,
   { programSha256, startedAt }: RunningJob,
   node: string | undefined,
-  run: Run,
+  run: FinishedRun,
 ): StoredResult {
   const { record, plan, metadata } = allowed;
   const { workspace: name, secrets } = allowed.job;
@@ -81,6 +83,10 @@ export function runResult(
     files: run.files,
     skippedFiles: run.skippedFiles,
     entries: run.entries,
+    entryBlobs: run.entryBlobs,
+    stored: run.stored,
+    stdoutBlob: run.stdoutBlob,
+    stderrBlob: run.stderrBlob,
     http: run.http,
     limitsHit: run.limitsHit,
     backgroundKilled: run.backgroundKilled,
@@ -93,7 +99,8 @@ export function runResult(
       program: programOf(plan),
       limits: plan.limits,
       isolation: run.isolation,
-      workspace: name && node ? { name, node, bytes: run.workspaceBytes ?? null } : undefined,
+      workspace:
+        name && node ? { name, node, bytes: run.diskUsage?.bytes ?? null, restoredFrom: run.restoredFrom } : undefined,
       secrets: secrets && [...new Set(Object.values(secrets))].sort(),
       sha256: {
         ...provenance.sha256,
@@ -155,6 +162,13 @@ function argsAudit(job: Job, policy: Policy): object {
       bytes: bytesOf({ files: job.files }),
       sha256: digestOf(job.files),
     },
+    references: job.references && {
+      stdin: job.references.stdin?.blob,
+      count: Object.keys(job.references.files ?? {}).length,
+      sha256: digestOf(job.references),
+    },
+    collectTo: job.collectTo,
+    restoreLost: job.restoreLost,
     collect: job.collect && auditedArgv(job.collect).argv,
   };
 }
@@ -163,13 +177,19 @@ function provenanceOf(
   { record, job, claims, worker, rules: { policy }, jobSha256 }: JobContext,
   empty: Provenance,
 ): Provenance {
-  const files = job?.files && Object.fromEntries(Object.entries(job.files).map(([path, file]) => [path, file.sha256]));
+  const { stdin: stdinBlob, files: referred } = job?.references ?? {};
+  const stdin = stdinBlob ? digestIn(stdinBlob.blob) : job?.stdin?.sha256;
+  const digests = Object.entries({ ...job?.files, ...referred }).map(([path, file]) => [
+    path,
+    'sha256' in file ? file.sha256 : digestIn('tree' in file ? file.tree : file.blob),
+  ]);
+  const files = (job?.files ?? referred) && Object.fromEntries(digests);
   return {
     ...empty,
     worker,
     submittedAt: isoTime(record.submittedAt),
     subject: claims?.sub ?? null,
     tokenId: claims?.jti ?? null,
-    sha256: { ...empty.sha256, job: jobSha256, policy: policy.sha256, stdin: job?.stdin?.sha256, files },
+    sha256: { ...empty.sha256, job: jobSha256, policy: policy.sha256, stdin, files },
   };
 }

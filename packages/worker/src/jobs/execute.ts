@@ -1,12 +1,23 @@
-import { ExecfleetError, messageOf, type Plan, quote } from '@execfleet/protocol';
-import { type Run, runWithoutSandbox } from '@execfleet/sandbox';
+import { isExecfleetError, type Plan, quote } from '@execfleet/protocol';
+import { outcomeWithoutCommand, runWithoutSandbox } from '@execfleet/sandbox';
 import { tokenRevoked } from '@execfleet/store';
 import { inSpan, startSpan } from '@execfleet/telemetry';
+import { type FinishedRun, JobOutputs } from '../blobs/job-outputs.ts';
+import { stageInputs } from '../blobs/stage-inputs.ts';
+import { transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, RunningJob, StopReason, WorkerContext } from '../context.ts';
+import { runSnapshotOperation } from './snapshot-operations.ts';
 
 /** Never rejects: whatever goes wrong is in the run's `error`. */
-export async function execute(context: WorkerContext, job: AllowedJob, attempt: RunningJob): Promise<Run> {
-  const run = await inSpan(startSpan('sandbox', {}, job.span.context), () => runInSandbox(context, job, attempt));
+export async function execute(context: WorkerContext, job: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
+  const run = await inSpan(startSpan('sandbox', {}, job.span.context), () =>
+    runJob(context, job, attempt).catch((error: unknown) => {
+      if (attempt.stop.signal.aborted) return { ...runWithoutSandbox(null), ...outcomeWithoutCommand('cancelled') };
+      if (!isExecfleetError(error))
+        context.log.error({ jobId: attempt.jobId, err: error }, "could not move a job's files");
+      return runWithoutSandbox(transferFault(error));
+    }),
+  );
   const reason: StopReason | undefined = attempt.stop.signal.reason;
   if (run.outcome !== 'cancelled' || reason === 'cancelled') return run;
   if (reason === 'revoked') return { ...run, error: tokenRevoked().toJSON() };
@@ -20,7 +31,20 @@ export function generationOf({ record }: AllowedJob, { attemptId }: RunningJob):
   return record.workspace?.generation ?? attemptId;
 }
 
-async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<Run> {
+async function runJob(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
+  const { job, record, copy, fault } = allowed;
+  if (fault) return runWithoutSandbox(fault);
+  await copy?.adopt(attempt, record.workspace?.isLost ? 'lost' : 'moved');
+  const kind = job.operation?.kind;
+  const run = await (kind === 'snapshot' || kind === 'restore' ? runSnapshotOperation : runInSandbox)(
+    context,
+    allowed,
+    attempt,
+  );
+  return copy ? { ...run, restoredFrom: copy.snapshot } : run;
+}
+
+async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
   const { workspaces, store } = context;
   const { job, claims, rules } = allowed;
   let { workspace } = allowed;
@@ -44,27 +68,31 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
     });
   }
 
-  const files = store.filesWriter(attempt);
+  const outputs = new JobOutputs(context, allowed, attempt);
+  const inputs = await stageInputs(context, allowed, attempt.stop.signal);
+  allowed.defer(() => inputs.chunks.return?.());
   const directory = job.workspace && (workspace?.directory ?? workspaces?.emptyDirectory);
   const sandbox = directory ? allowed.sandbox.inWorkspace(directory, workspace?.changes) : allowed.sandbox;
   // A file that an earlier job wrote may hold a secret that this job was not given.
   const toMask = workspace?.secrets ?? Object.values(job.secrets ?? {});
-  const run = await sandbox.run(withSecrets(allowed), attempt.lease, {
+  const run = await sandbox.run({ ...withSecrets(allowed), ...inputs.plan }, attempt.lease, {
     signal: attempt.stop.signal,
     audit: (kind, payload) => store.auditJobEvent(attempt, kind, { ...payload, subject: claims.sub }),
-    inputs: store.inputs(attempt.jobId),
-    onOutput: (stream, piece) => attempt.live.write(stream, piece),
+    inputs: inputs.chunks,
+    onOutput(stream, piece) {
+      attempt.live.write(stream, piece);
+      outputs.writeOutput(stream, piece);
+    },
     secrets: toMask.flatMap((name) => rules.secrets.get(name) ?? []),
-    keepFiles: files.write,
-    workspaceBytes: workspace?.usedBytes,
+    keepFiles: (piece) => outputs.writeFiles(piece),
+    toBlobs: outputs.toBlobs,
+    diskUsage: workspace?.diskUsage,
   });
-  if (workspace) workspace.usedBytes = run.workspaceBytes;
+  if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();
+  if (workspace) workspace.diskUsage = run.diskUsage;
   else if (job.workspace !== undefined && run.error?.code === 'not_found')
     run.error = { ...run.error, message: `${run.error.message}; there is no workspace ${quote(job.workspace)}` };
-  return files.end().then(
-    () => run,
-    (error: unknown) => ({ ...run, files: {}, error: run.error ?? asJobError(error) }),
-  );
+  return outputs.end(run);
 }
 
 /** Only such a job makes its workspace, so that reading a mistyped name leaves nothing behind. */
@@ -77,8 +105,4 @@ function withSecrets({ job, plan, rules: { secrets } }: AllowedJob): Plan {
   if (!job.secrets || !('env' in plan)) return plan;
   const values = Object.entries(job.secrets).map(([variable, name]) => [variable, secrets.get(name)]);
   return { ...plan, env: { ...plan.env, ...Object.fromEntries(values) } };
-}
-
-function asJobError(error: unknown): Run['error'] {
-  return (error instanceof ExecfleetError ? error : new ExecfleetError('unavailable', messageOf(error))).toJSON();
 }

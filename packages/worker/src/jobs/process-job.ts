@@ -1,3 +1,5 @@
+import { type Defer, withCleanUp } from '@execfleet/runtime';
+import type { JobRecord } from '@execfleet/store';
 import { inSpan } from '@execfleet/telemetry';
 import type { Delivery, WorkerContext } from '../context.ts';
 import { authorizeJob } from './authorize-job.ts';
@@ -8,11 +10,26 @@ import { storeDenial, storeResult } from './store-result.ts';
 import { startProcessing } from './tracing.ts';
 
 /** One job's way through a worker. A job that is neither started nor finished stays in the outbox, and comes again. */
-export async function processJob(worker: WorkerContext, delivery: Delivery): Promise<void> {
-  const record = await loadJob(worker, delivery);
-  if (!record) return;
-  await inSpan(startProcessing(worker, record), async (span) => {
-    const job = await authorizeJob(worker, record, span);
+export function processJob(worker: WorkerContext, delivery: Delivery): Promise<void> {
+  return withCleanUp(async (defer) => {
+    const { workspaces } = worker;
+    const record = await loadJob(worker, delivery);
+    if (!record?.workspace || !workspaces) return record && processRecord(worker, delivery, record, defer);
+    const unlock = await workspaces.locks.acquire({ ...record.workspace, subject: record.subject });
+    try {
+      // The workspace may just have been moved away.
+      const current = workspaces.isDraining ? await loadJob(worker, { id: delivery.id }) : record;
+      if (current) await processRecord(worker, delivery, current, defer);
+    } finally {
+      // Before the deferred steps, which may wait for a fetch.
+      unlock();
+    }
+  });
+}
+
+function processRecord(worker: WorkerContext, delivery: Delivery, record: JobRecord, defer: Defer): Promise<void> {
+  return inSpan(startProcessing(worker, record), async (span) => {
+    const job = await authorizeJob(worker, { record, span, defer });
     if (!job.allowed) return storeDenial(worker, job);
     const attempt = await startAttempt(worker, job);
     if (attempt) await storeResult(worker, job, attempt, await execute(worker, job, attempt), delivery);

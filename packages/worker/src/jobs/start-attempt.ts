@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { inputAt } from '@execfleet/policy';
-import { bytesOf, messageOf } from '@execfleet/protocol';
+import { messageOf } from '@execfleet/protocol';
 import { Lease } from '@execfleet/sandbox';
+import { inputMemoryOf } from '../blobs/stage-inputs.ts';
 import type { AllowedJob, RunningJob, StopReason, WorkerContext } from '../context.ts';
 import { renewLeases } from '../lifecycle/leases.ts';
 import { dispatchAudit } from './build-result.ts';
@@ -15,12 +16,12 @@ const RECHECK_MS = 1000;
 /** Has Redis audit the start and grant a lease. Resolves to undefined if the job is not to run here after all. */
 export async function startAttempt(context: WorkerContext, job: AllowedJob): Promise<RunningJob | undefined> {
   const { id: worker, store, leaseMs, running, log, workspaces } = context;
-  const { record, plan, claims, rules } = job;
+  const { record, plan, claims, rules, copy, located } = job;
   if (!(await reserveMemory(context, job))) return undefined;
   const brought = 'program' in plan ? inputAt(plan.program.realPath, plan) : undefined;
-  const programSha256 = brought?.sha256 ?? (await rules.sandbox.digestProgram(plan));
+  const programSha256 = brought?.sha256 ?? located?.programSha256 ?? (await rules.sandbox.digestProgram(plan));
 
-  const attempt = { jobId: record.id, attemptId: randomUUID() };
+  const attempt = { jobId: record.id, attemptId: copy?.workspace.generation ?? randomUUID() };
   const lease = new Lease(leaseMs);
   // A message to stop the job can overtake the answer to its start, as it comes by another connection.
   let mayBeStopped = false;
@@ -31,7 +32,7 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
   const place = {
     node: workspaces?.node,
     generation: record.workspace?.generation,
-    makesWorkspace: writesWorkspace(job),
+    makesWorkspace: writesWorkspace(job) && !record.workspace?.restoreFrom && !job.fault,
   };
   const started = await store
     .start(attempt, { number: record.attempts + 1, worker, leaseMs, claims, audit, ...place })
@@ -63,11 +64,12 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
 }
 
 /** False if, before there was memory, the job went elsewhere, the worker began to drain, or its rules changed. */
-async function reserveMemory(context: WorkerContext, { record, job, plan, rules }: AllowedJob): Promise<boolean> {
+async function reserveMemory(context: WorkerContext, allowed: AllowedJob): Promise<boolean> {
+  const { record, plan, rules } = allowed;
   const { store, capacity, draining } = context;
   const { id, releasedTo = '' } = record;
   // The job's inputs are in memory too, outside its cgroup.
-  const bytes = Math.min(plan.limits.memoryBytes + bytesOf(job), capacity.budgetBytes);
+  const bytes = Math.min(plan.limits.memoryBytes + inputMemoryOf(allowed), capacity.budgetBytes);
   for (let isFirstTry = true; draining.aborted || !capacity.reserve(id, bytes); isFirstTry = false) {
     // Another worker of the pool may have memory sooner.
     if (isFirstTry || draining.aborted) await store.enqueue([[id, releasedTo]]);

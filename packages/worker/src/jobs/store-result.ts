@@ -1,8 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { DEFAULTS, isExecfleetError, type JobError, type StoredResult } from '@execfleet/protocol';
-import type { Run } from '@execfleet/sandbox';
 import { type FinishOptions, hasFiles, type Store } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
+import type { FinishedRun } from '../blobs/job-outputs.ts';
 import type { AllowedJob, Delivery, DeniedJob, JobContext, RunningJob, WorkerContext } from '../context.ts';
 import { denialAudit, denialResult, isFleetsFault, runResult } from './build-result.ts';
 import { generationOf } from './execute.ts';
@@ -16,16 +16,14 @@ export async function storeResult(
   context: WorkerContext,
   job: AllowedJob,
   attempt: RunningJob,
-  run: Run,
+  run: FinishedRun,
   { next }: Delivery,
 ): Promise<void> {
   const { attemptId, live } = attempt;
   const result = runResult(job, attempt, context.workspaces?.node, run);
   const hasWorkspace = context.workspaces?.has(generationOf(job, attempt));
-  const tryToFinish = () =>
-    live
-      .end()
-      .then(() => finish(context, job, result, { how: 'ran', attemptId, unsent: live.hasUnsent, hasWorkspace, next }));
+  const ending = { how: 'ran', attemptId, hasWorkspace, areFilesOffloaded: run.areFilesOffloaded, next } as const;
+  const tryToFinish = () => live.end().then(() => finish(context, job, result, { ...ending, unsent: live.hasUnsent }));
   if ((await tryToFinish()) !== 'watched') return;
   // A reader came at the last moment, and gets the output first.
   live.watch();

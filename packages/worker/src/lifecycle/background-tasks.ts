@@ -1,7 +1,9 @@
 import { startPeriodicTask, throttleErrors } from '@execfleet/runtime';
-import { startSweeping } from '@execfleet/store';
+import { startCleaning, startSweeping } from '@execfleet/store';
 import type { WorkerContext } from '../context.ts';
 import type { Intake } from '../intake/intake.ts';
+import { drainWhenAsked } from '../workspaces/drain-node.ts';
+import { snapshotIdleWorkspaces } from '../workspaces/idle-snapshots.ts';
 import { reconcileWorkspaces } from '../workspaces/reconcile-workspaces.ts';
 import { renewLeases } from './leases.ts';
 
@@ -50,6 +52,9 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   const others = [
     startPeriodicTask(everyMs, repair, onError),
     startSweeping(store, onError),
+    startCleaning(store, onError),
+    startPeriodicTask(everyMs, drainWhenAsked(context, announce), onError),
+    startPeriodicTask(everyMs, () => snapshotIdleWorkspaces(context), onError),
     startPeriodicTask(RECONCILE_EVERY * everyMs, () => images.maintain(), onError),
     startPeriodicTask(RECONCILE_EVERY * everyMs, () => reconcileWorkspaces(context), onError),
   ];
@@ -78,12 +83,14 @@ export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowi
   const status = {
     ...{ id, node: workspaces?.node, labels, images, slots: slotsOf(context), running: running.size },
     ...{ memoryBytes: capacity.budgetBytes, ready: isFlowing && !draining.aborted, isolation: rules.sandbox.isolation },
+    draining: workspaces?.isDraining || undefined,
   };
   const mounts = rules.policy.mounts.map(({ path }) => path);
   return store.heartbeat(status, presentMs, {
     mounts,
     secrets: [...rules.secrets.keys()],
     defaultImage: rules.policy.defaultImage,
+    blobStore: context.blobs && store.backend?.id,
   });
 }
 

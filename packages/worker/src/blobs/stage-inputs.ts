@@ -1,0 +1,118 @@
+// Gets a job's inputs into the worker's cache, and decides how each reaches the sandbox: as a layer under /workspace,
+// which costs the job nothing, or as a copy.
+import { diskBytesOf } from '@execfleet/blobs';
+import {
+  type BlobFile,
+  bytesOf,
+  type Content,
+  contains,
+  digestIn,
+  ExecfleetError,
+  formatBytes,
+  KIB,
+  MAX_TREES,
+  MIB,
+  refOf,
+  type SandboxPlan,
+  TRANSFER_BOUNDS,
+  WORKSPACE,
+} from '@execfleet/protocol';
+import { isOffloaded } from '@execfleet/store';
+import type { AllowedJob, WorkerContext } from '../context.ts';
+import { CopiedInputs } from './copied-inputs.ts';
+import type { LocatedInputs } from './locate-inputs.ts';
+import { holdInCache, requireBlobs } from './worker-blobs.ts';
+
+/** A smaller blob is quicker to copy than to mount. */
+const LARGE_BLOB_BYTES = 8 * MIB;
+/** About what the worker holds for each entry of a tree that it copies. */
+const COPIED_ENTRY_BYTES = KIB;
+
+export interface StagedInputs {
+  /** To take the place of the authorised plan's. */
+  plan: Partial<SandboxPlan>;
+  /** The bytes of the plan's stdin and files. */
+  chunks: AsyncIterator<Buffer>;
+}
+
+/** The memory that a job's inputs take outside its cgroup. */
+export function inputMemoryOf(allowed: AllowedJob): number {
+  const { job, located, plan } = allowed;
+  if (!located) return bytesOf(job);
+  const stdinBytes = located.sizes.get(job.references?.stdin?.blob ?? '') ?? 0;
+  const given = bytesOf(job) + (isStdinMounted(allowed, stdinBytes) ? 0 : stdinBytes);
+  if (canHaveLayers(allowed)) return given;
+  const inScratch = job.workspace === undefined ? Math.min(copiedBytesOf(located), plan.limits.scratchBytes) : 0;
+  return located.trees.reduce((sum, { tree }) => sum + tree.entries * COPIED_ENTRY_BYTES, given + inScratch);
+}
+
+/** Everything is fetched before anything is written, so that a fault of the store leaves a workspace as it was. */
+export async function stageInputs(
+  worker: WorkerContext,
+  allowed: AllowedJob,
+  signal: AbortSignal,
+): Promise<StagedInputs> {
+  const { record, job, claims, located, plan } = allowed;
+  const inRedis = worker.store.inputs(record.id);
+  if (plan.kind === 'http' || !(located || record.offloaded)) return { plan: {}, chunks: inRedis };
+  const { cache, of } = requireBlobs(worker);
+  const [blobs, hold] = [of(claims.sub), holdInCache(allowed.defer, signal)];
+  const { sizes = new Map<string, number>(), trees = [] } = located ?? {};
+  const contentOf = (ref: string) => ({ ref, bytes: sizes.get(ref) ?? 0, sha256: digestIn(ref) });
+  const withSource = <Inline extends Content>(content: Inline): Inline & { ref?: string } =>
+    record.offloaded && isOffloaded(content) ? { ...content, ref: refOf(content.sha256) } : content;
+
+  const stdin = job.references?.stdin && contentOf(job.references.stdin.blob);
+  const blobFiles = Object.entries(job.references?.files ?? {})
+    .flatMap(([path, file]) => ('blob' in file ? [{ path, file, ...contentOf(file.blob) }] : []))
+    .sort((one, other) => other.bytes - one.bytes);
+  let blobBytes = blobFiles.reduce((sum, { bytes }) => sum + bytes, 0);
+  cache.checkFits(trees.reduce((sum, { tree }) => sum + diskBytesOf(tree), blobBytes + (stdin?.bytes ?? 0)));
+
+  const [copied, layers, hasLayers] = [new CopiedInputs(blobs, plan), [] as string[], canHaveLayers(allowed)];
+  for (const { path, tree } of hasLayers ? [] : trees.toReversed()) await copied.addTree(path, tree, signal);
+  for (const { path, file, ...content } of blobFiles) {
+    const isLarge = content.bytes >= LARGE_BLOB_BYTES || blobBytes > plan.limits.scratchBytes / 4;
+    if (hasLayers && isLarge && layers.length < MAX_TREES) {
+      layers.push(await hold(() => blobs.fileLayer(file, path)));
+      blobBytes -= content.bytes;
+    } else copied.addFile(path, { ...optionsOf(file), ...content });
+  }
+  for (const { path, tree } of hasLayers ? trees : []) layers.push(await hold(() => blobs.treeLayer(tree, path)));
+  for (const [path, file] of Object.entries(job.files ?? {})) copied.addFile(path, withSource(file));
+
+  const stdinFile = stdin && isStdinMounted(allowed, stdin.bytes) ? await hold(() => blobs.file(stdin.ref)) : undefined;
+  if (!stdinFile) copied.stdin = stdin ?? (job.stdin && withSource(job.stdin));
+  if ((copied.stdin?.bytes ?? 0) > TRANSFER_BOUNDS.bytes) {
+    const message = `the docker back end takes a stdin of at most ${formatBytes(TRANSFER_BOUNDS.bytes)}; give it as a file`;
+    throw new ExecfleetError('too_large', message, { field: 'stdin', tooLarge: true });
+  }
+  const { plan: files, chunks } = await copied.fetch(hold, inRedis);
+  return { plan: { ...files, stdinFile, layers: layers.length > 0 ? layers : undefined }, chunks };
+}
+
+function copiedBytesOf({ sizes, trees }: LocatedInputs): number {
+  return [...sizes.values(), ...trees.map(({ tree }) => diskBytesOf(tree))].reduce((sum, bytes) => sum + bytes, 0);
+}
+
+function optionsOf({ blob: _, ...options }: BlobFile): Omit<BlobFile, 'blob'> {
+  return options;
+}
+
+/** An overlay can take the place of /workspace only if that is one empty scratch directory. */
+function canHaveLayers({ plan, sandbox, located }: AllowedJob): boolean {
+  if (plan.kind === 'http' || sandbox.isolation.backend !== 'native') return false;
+  // A copy is slower, but `rm -r` works in it.
+  if (
+    sandbox.hasFixedLayerDirectories &&
+    located?.trees.length &&
+    copiedBytesOf(located) <= plan.limits.scratchBytes / 2
+  )
+    return false;
+  const [first, ...others] = plan.mounts.filter(({ path }) => contains(WORKSPACE, path));
+  return first?.path === WORKSPACE && first.kind === 'scratch' && first.writable && others.length === 0;
+}
+
+function isStdinMounted({ sandbox }: AllowedJob, bytes: number): boolean {
+  return bytes >= LARGE_BLOB_BYTES && sandbox.isolation.backend === 'native';
+}

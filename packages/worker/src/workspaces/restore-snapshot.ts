@@ -1,0 +1,98 @@
+import { mkdirSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { innerTreesOf, readRoot, type Tree, type TreeEntry } from '@execfleet/blobs';
+import { ExecfleetError, FIXED_PATH, formatBytes, KIB } from '@execfleet/protocol';
+import type { Defer } from '@execfleet/runtime';
+import { restoreAttributes } from '@execfleet/sandbox';
+import type { WorkspaceIdentity } from '@execfleet/store';
+import { ExecaError, execa } from 'execa';
+import { holdInCache, requireBlobs } from '../blobs/worker-blobs.ts';
+import type { WorkerContext } from '../context.ts';
+import { SNAPSHOT_GROWTH } from './take-snapshot.ts';
+import type { WorkspaceCopy, WorkspaceDisk } from './workspace-disk.ts';
+
+/** Unless the copy is adopted, the step that is given to `defer` removes it. */
+export async function copySnapshot(
+  worker: WorkerContext,
+  workspaces: WorkspaceDisk,
+  identity: WorkspaceIdentity,
+  snapshot: string,
+  { signal, defer }: { signal: AbortSignal; defer: Defer },
+): Promise<WorkspaceCopy> {
+  const { store, rules } = worker;
+  const { subject, name } = identity;
+  const [blobs, hold] = [requireBlobs(worker).of(subject), holdInCache(defer, signal)];
+  const root = await readRoot(blobs, snapshot);
+  const inner = new Map<string, Tree>();
+  for (const ref of innerTreesOf(root)) inner.set(ref, await readRoot(blobs, ref));
+  const bytes = checkQuota([root, ...inner.values()], rules.policy.workspaceQuotaBytes);
+  // Looking for holes is slower and shares no blocks, so it is done only where the quota may depend on them.
+  const findsHoles = bytes > rules.policy.workspaceQuotaBytes * 0.75;
+
+  async function copyPart(tree: Tree | undefined, directory: string): Promise<void> {
+    if (!tree) return;
+    const source = await hold(() => blobs.treeToCopy(tree, { isLocal: store.backend?.directory !== undefined }));
+    mkdirSync(directory, { recursive: true });
+    await copyDirectory(join(source, 'files'), directory, findsHoles, signal);
+    const rest: TreeEntry[] = JSON.parse(await readFile(join(source, 'rest.json'), 'utf8'));
+    const entries = root.workspace ? rest : rest.flatMap(asPlain);
+    if (entries.length > 0) await restoreAttributes({ sandbox: rules.sandbox, directory, signal }, entries);
+  }
+
+  const { secrets = [], changes } = root.workspace ?? {};
+  const workspace = await workspaces.create({ ...identity, secrets }, async (draft) => {
+    await copyPart(root, draft.directory);
+    if (!changes) return;
+    await copyPart(inner.get(changes.tmp), join(draft.changes, 'tmp'));
+    for (const [digest, ref] of Object.entries(changes.layers))
+      await copyPart(inner.get(ref), join(draft.changes, 'layers', digest, 'upper'));
+    mkdirSync(join(draft.changes, 'images'));
+    for (const [image, digest] of changes.images) await writeFile(join(draft.changes, 'images', image), digest);
+  });
+
+  let mayBeAdopted = false;
+  defer(async () => {
+    if (!mayBeAdopted) await workspaces.remove(workspace);
+    workspace.isPending = false;
+  });
+  return {
+    workspace,
+    snapshot,
+    async adopt(attempt, reason) {
+      // If Redis's answer is lost, the next reconciliation tells whether the copy is to be kept.
+      mayBeAdopted = true;
+      await store.adoptWorkspace(attempt, { subject, workspace: name, node: workspaces.node, snapshot, reason });
+      workspaces.update(workspace, { isUnconfirmed: undefined });
+    },
+  };
+}
+
+/** A tree that a client made is only files, whatever it says of owners, set-id bits and overlays. */
+function asPlain(entry: TreeEntry): TreeEntry[] {
+  const plain = { ...entry, mode: entry.mode & 0o777, owner: undefined, opaque: undefined };
+  return entry.type === 'whiteout' ? [] : [plain];
+}
+
+/** `cp` is several times quicker than Node's own calls, and shares the blocks where the file system can. */
+async function copyDirectory(from: string, to: string, findsHoles: boolean, signal: AbortSignal): Promise<void> {
+  const blocks = findsHoles ? ['--reflink=never', '--sparse=always'] : ['--reflink=auto'];
+  const options = { env: { PATH: FIXED_PATH.join(':'), LC_ALL: 'C' }, extendEnv: false, cancelSignal: signal };
+  await execa('cp', ['-dRT', '--preserve=mode,ownership,timestamps', ...blocks, '--', from, to], options).catch(
+    (error: unknown) => {
+      signal.throwIfAborted();
+      const reason = error instanceof ExecaError ? String(error.stderr).split('\n')[0]?.replace(/.*: /, '') : undefined;
+      throw new ExecfleetError('unavailable', `the worker could not copy the snapshot: ${reason || 'cp failed'}`);
+    },
+  );
+}
+
+/** Returns the size of the trees' files. */
+function checkQuota(trees: Tree[], quotaBytes: number): number {
+  const [root] = trees;
+  const bytes = trees.reduce((sum, tree) => sum + tree.bytes, 0);
+  const entries = trees.reduce((sum, tree) => sum + tree.entries, 0);
+  if (Math.max(bytes, entries * 4 * KIB) <= quotaBytes * (root?.workspace ? SNAPSHOT_GROWTH : 1)) return bytes;
+  const message = `the snapshot has ${formatBytes(bytes)} in ${entries} entries, which is too much for a quota of ${formatBytes(quotaBytes)}; raise workspaces.quota in the policy`;
+  throw new ExecfleetError('too_large', message, { tooLarge: true });
+}
