@@ -34,6 +34,7 @@ services:
       - gateway:/fleet/gateway
       - notary:/fleet/notary
       - redis-users:/fleet/redis
+      - blobs:/fleet/blobs
 
   redis:
     <<: *confined
@@ -87,7 +88,10 @@ services:
     # To serve other hosts, put a proxy with TLS in front.
     ports: ["127.0.0.1:8003:8003"]
     networks: [queue, outside]
-    volumes: ["gateway:/fleet/gateway:ro", "${POLICY_FILE:-./infra/policy.yaml}:/etc/execfleet/policy.yaml:ro"]
+    volumes:
+      - gateway:/fleet/gateway:ro
+      - blobs:/fleet/blobs
+      - ${POLICY_FILE:-./infra/policy.yaml}:/etc/execfleet/policy.yaml:ro
 
   worker:
     <<: *service
@@ -109,11 +113,14 @@ services:
       test: [CMD, curl, -fsS, "http://127.0.0.1:8005/ready"]
     mem_limit: 2560m
     networks: [queue, outside]
-    # Each worker locks a directory of its own in this volume, for its workspaces.
-    volumes: ["worker:/fleet/worker", "${POLICY_FILE:-./infra/policy.yaml}:/etc/execfleet/policy.yaml:ro"]
+    volumes:
+      # Each worker locks a directory of its own in this volume, for its workspaces.
+      - worker:/fleet/worker
+      - blobs:/fleet/blobs
+      - ${POLICY_FILE:-./infra/policy.yaml}:/etc/execfleet/policy.yaml:ro
 
 networks:
   queue: { internal: true }
   outside: {}
 
-volumes: { issuer: {}, worker: {}, gateway: {}, notary: {}, redis-users: {}, redis-data: {} }
+volumes: { issuer: {}, worker: {}, gateway: {}, notary: {}, blobs: {}, redis-users: {}, redis-data: {} }

@@ -57,6 +57,8 @@ export interface GatewayConfig extends ListenOptions {
   redisUrl: string;
   namespace: string;
   trust: Trust;
+  /** A directory or `s3://bucket/prefix`. */
+  blobStore?: string;
   /** Where to read the audit events that Redis no longer has. The notary is asked with the caller's own token. */
   notaryUrl?: string;
   notaryDir?: string;

@@ -1,3 +1,4 @@
+import { openBackend } from '@execfleet/blobs';
 import { createTokenVerifier, type Reloadable, type TokenVerifier, type Trust } from '@execfleet/policy';
 import { MIB, parseOrThrow } from '@execfleet/protocol';
 import { type Defer, startOrUndo, throttleErrors } from '@execfleet/runtime';
@@ -40,7 +41,8 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
   app.server.keepAliveTimeout = keepAliveMs;
   dropSlowClients(app, clientTimeoutMs);
   enforceSameOrigin(app, config, allowedHosts);
-  const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS });
+  const backend = config.blobStore === undefined ? undefined : await openBackend(config.blobStore, { creates: true });
+  const store = await openStore({ redisUrl, namespace, backend, reconnectMs: RECONNECT_MS });
   defer(store.close);
   for (const warning of await store.checkServer()) if (!config.temporary) log.warn(warning);
   // The gateway sweeps too, so that jobs expire and lost jobs are reported even when no worker is running.

@@ -3,7 +3,7 @@ import { issueToken, type PolicyInput, type TokenRequest } from '@execfleet/poli
 import { type Isolation, parseOrThrow, TOOL_NAMES, workerLabelsSchema } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
 import { connectWith } from '@execfleet/sdk/internal';
-import { logLevelSchema, SETTINGS } from '@execfleet/sdk/settings';
+import { isDirectoryStore, logLevelSchema, SETTINGS } from '@execfleet/sdk/settings';
 import { z } from 'zod';
 import { startServices } from './services.ts';
 
@@ -22,6 +22,10 @@ export interface LocalFleetOptions {
   image?: string;
   /** Where unpacked images are kept. By default in `dir`, or without that in the user's cache directory. */
   imageDir?: string;
+  /** A directory, `s3://bucket/prefix`, or `none`. By default `blobs` in `dir`. */
+  blobStore?: string;
+  /** How much of it the worker keeps on its own disk. */
+  blobCache?: number | string;
   /** Directories to mount, each with its `bin` on the PATH. */
   toolchain?: string[];
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
@@ -56,6 +60,10 @@ const optionsSchema = z.strictObject({
   labels: workerLabelsSchema.optional(),
   image: SETTINGS.image.optional(),
   imageDir: SETTINGS.imageDir.transform((path) => resolve(path)).optional(),
+  blobStore: SETTINGS.blobStore
+    .transform((location) => (isDirectoryStore(location) ? resolve(location) : location))
+    .optional(),
+  blobCache: SETTINGS.blobCache.optional(),
   toolchain: SETTINGS.toolchain.optional(),
   gateway: z.strictObject({ port: z.number().default(0), tools: z.array(z.enum(TOOL_NAMES)).optional() }).optional(),
   auditTail: SETTINGS.auditTail.optional(),

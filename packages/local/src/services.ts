@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { createDirectoryStore } from '@execfleet/blobs';
 import type { ListenOptions } from '@execfleet/gateway';
 import { startNotary } from '@execfleet/notary';
 import {
@@ -20,7 +21,10 @@ import {
 import { CAPABILITIES, DEFAULT_NAMESPACE, ExecfleetError, type Grant } from '@execfleet/protocol';
 import { type Defer, startOrUndo, throttleErrors } from '@execfleet/runtime';
 import {
+  blobDirectory,
+  blobStoreOf,
   imageDirectory,
+  isDirectoryStore,
   keyDirectory,
   nodesDirectory,
   notaryDirectory,
@@ -48,6 +52,9 @@ export interface ServicesConfig
   dataDir?: string;
   imageDir?: string;
   imageCache?: number;
+  /** By default a directory in `dir`. */
+  blobStore?: string;
+  blobCache?: number;
   /** 0 starts no worker. */
   concurrency?: number;
   /** Without this, no gateway is started. */
@@ -110,7 +117,10 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   const store = { redisUrl: redis.url, namespace };
   const trust = { publicKeys: loadPublicKeys(publicKeys), verifierUrl };
   const log = createLogger(config.logLevel, config.logFormat);
-  const shared = { ...store, policy, trust, log, temporary: !isPersistent };
+  const given = config.blobStore;
+  const blobStore = blobStoreOf({ blobStore: given ?? blobDirectory(dir), dir });
+  if (blobStore && isDirectoryStore(blobStore)) createDirectoryStore(blobStore);
+  const shared = { ...store, policy, trust, log, blobStore, temporary: !isPersistent };
   // The notary and the gateway start first and so stop last. They can then seal and deliver the results of jobs that
   // finish while the worker drains.
   const notaryDir = notaryDirectory(dir);
@@ -138,6 +148,7 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
           dataDirectory: isPersistent ? config.dataDir : undefined,
           imageDirectory: imageDir,
           imageCacheBytes: config.imageCache,
+          blobCacheBytes: config.blobCache,
           onImageProgress: config.onImageProgress,
         });
   if (worker) defer(worker.stop);
@@ -154,6 +165,8 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     toolchain,
     imageDir: config.imageDir,
     imageCache: config.imageCache,
+    blobStore: given,
+    blobCache: config.blobCache,
     publicKeys,
     signingKey,
     verifierUrl,

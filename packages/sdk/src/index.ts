@@ -1,13 +1,17 @@
 // The public SDK: what `import ... from 'execfleet'` gives.
 
 export type { ProvenJob } from '@execfleet/audit';
+export type { Progress } from '@execfleet/blobs';
 export { createKeys, DEFAULT_GRANTS, issueToken, type KeyFiles, type TokenRequest } from '@execfleet/policy/tokens';
 export {
   type AuditEvent,
+  type BlobDeletion,
+  type BlobUsage,
   CAPABILITIES,
   type Capability,
   type CollectedFile,
   type DirectoryEntry,
+  type DrainStatus,
   ERROR_CODES,
   type ErrorCode,
   ExecfleetError,
@@ -27,12 +31,15 @@ export {
   type Result,
   type Revocation,
   type Role,
+  type Snapshot,
   type WorkerStatus,
   type WorkspaceStatus,
 } from '@execfleet/protocol';
 export { type PublicKeys, verifyReceipt, verifyResult } from './audit/verify.ts';
 export type {
   AuditOptions,
+  BlobReference,
+  Blobs,
   Client,
   ConsumeOptions,
   JobHandle,
@@ -41,6 +48,7 @@ export type {
   ReadOptions,
   RunManyOptions,
   SubmitOptions,
+  TransferOptions,
   WaitOptions,
   Workspace,
 } from './client/client.ts';

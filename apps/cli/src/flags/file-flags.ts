@@ -1,6 +1,14 @@
 import { existsSync } from 'node:fs';
 import { basename, isAbsolute, relative, resolve, sep } from 'node:path';
-import { ExecfleetError, parseOrThrow, quote, type SkipReason, workspacePathSchema } from '@execfleet/protocol';
+import {
+  blobRefSchema,
+  ExecfleetError,
+  formatBytes,
+  parseOrThrow,
+  quote,
+  type SkipReason,
+  workspacePathSchema,
+} from '@execfleet/protocol';
 import type { Job, Transfer } from '@execfleet/sdk';
 import { gatherFiles } from '@execfleet/sdk/internal';
 import { printMessage } from '../output/terminal.ts';
@@ -37,6 +45,35 @@ export async function filesFrom(given: string[] = []): Promise<Pick<Job, 'files'
     reportSkipped(gathered.skipped);
   }
   return { files: Object.fromEntries(files), directories: directories.length > 0 ? directories : undefined };
+}
+
+/** Adds what --blob and --tree name, each as PATH=REF, to the files of --file. */
+export function withReferences(files: Job['files'], given: { blob?: string[]; tree?: string[] }): Job['files'] {
+  const all = new Map(Object.entries(files ?? {}));
+  for (const kind of ['blob', 'tree'] as const) {
+    for (const written of given[kind] ?? []) {
+      const equals = written.lastIndexOf('=');
+      if (equals < 0) throw new ExecfleetError('invalid_args', `--${kind} must be PATH=REF, not ${quote(written)}`);
+      const path = parseOrThrow(workspacePathSchema, written.slice(0, equals), `--${kind}`);
+      const ref = referenceFrom(written.slice(equals + 1), `--${kind}`);
+      if (all.has(path)) throw new ExecfleetError('invalid_args', `--${kind} gives ${quote(path)} a second time`);
+      all.set(path, kind === 'blob' ? { blob: ref } : { tree: ref });
+    }
+  }
+  return all.size > 0 ? Object.fromEntries(all) : files;
+}
+
+/** Takes `sha256:…`, or all that `blob put` printed. */
+export function referenceFrom(written: string, what: string): string {
+  const inner = /^\s*{\s*"(?:blob|tree)"\s*:\s*"(.*)"\s*}\s*$/.exec(written)?.[1];
+  return parseOrThrow(blobRefSchema, inner ?? written.trim(), what);
+}
+
+export function reportTransfer(done: string, transfer: Transfer): void {
+  const { files, bytes, skipped } = transfer;
+  reportSkipped(skipped);
+  reportMasked(transfer);
+  printMessage(`${done} ${files} ${files === 1 ? 'file' : 'files'}, ${formatBytes(bytes)}`);
 }
 
 export function reportSkipped(skipped: Record<string, SkipReason> = {}): void {

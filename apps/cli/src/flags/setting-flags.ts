@@ -14,6 +14,8 @@ export const SETTING_FLAGS = {
   toolchain: ['--toolchain <directory>', "mount it, and put its bin on the jobs' PATH; repeatable"],
   imageDir: ['--image-dir <directory>', 'where unpacked images are kept (default: images, in --data-dir or DIR)'],
   imageCache: ['--image-cache <size>', `how much they may take (default: ${DEFAULTS.imageCacheBytes / 2 ** 30}g)`],
+  blobStore: ['--blob-store <location>', 'a directory, s3://bucket/prefix, or none (default: DIR/blobs, if it is one)'],
+  blobCache: ['--blob-cache <size>', `how much of it a worker keeps (default: ${DEFAULTS.blobCacheBytes / 2 ** 30}g)`],
   publicKeys: ['--public-keys <path>', 'a PEM file, or a directory of *.pub (default: DIR/keys)'],
   signingKey: ['--signing-key <file>', 'the private key (default: DIR/keys/issuer.key)'],
   verifierUrl: ['--verifier-url <url>', 'where to ask about tokens that are not JWTs'],
@@ -76,7 +78,7 @@ export const SETTING_FLAGS = {
 
 export type SettingFlag = keyof typeof SETTING_FLAGS;
 
-export const CLIENT_FLAGS = ['dir', 'url', 'redisUrl', 'namespace', 'token'] as const;
+export const CLIENT_FLAGS = ['dir', 'url', 'redisUrl', 'namespace', 'token', 'blobStore'] as const;
 export const POLICY_FLAGS = [
   'dir',
   'namespace',
@@ -101,6 +103,8 @@ export const WORKER_FLAGS = [
   ...SANDBOX_FLAGS,
   'dataDir',
   ...IMAGE_CACHE_FLAGS,
+  'blobStore',
+  'blobCache',
 ] as const;
 export const AUDIT_READER_FLAGS = [...CLIENT_FLAGS, 'notaryUrl', 'notaryDir'] as const;
 export const NOTARY_FLAGS = ['auditTail', 'provenanceLog'] as const;

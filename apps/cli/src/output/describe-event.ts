@@ -29,11 +29,25 @@ function summarise(payload: AuditEvent['payload']): string {
     worker,
     tokenId,
     workspace,
+    snapshot,
+    blob,
+    node,
   } = payload;
   const refusal = isPlainObject(error) ? error.code : (errorCode ?? code);
   const command = isPlainObject(args) ? JSON.stringify(args.argv) : undefined;
   const destination = host === undefined ? undefined : `${host}:${port}`;
-  return [subject ?? worker ?? tokenId, outcome, exitCode, refusal, command, method, destination, problem, workspace]
+  return [
+    subject ?? worker ?? tokenId,
+    outcome,
+    exitCode,
+    refusal,
+    command,
+    method,
+    destination,
+    problem,
+    workspace,
+    snapshot ?? blob ?? node,
+  ]
     .filter((part) => typeof part === 'string' || typeof part === 'number')
     .join(' ');
 }

@@ -19,6 +19,8 @@ export function serviceSignals(onRepeat?: () => void) {
   const terminals = [0, 1, 2].filter(isatty);
   let running: RunningService | undefined;
   let isReloadPending = false;
+  // Node ignores this signal, but execa undoes that, and a write past the limit on file size would end the process.
+  process.on('SIGXFSZ', () => {});
   process.on('SIGHUP', () => {
     // The signal also means that the terminal has been closed.
     const closed = terminals.filter((fd) => !isatty(fd));

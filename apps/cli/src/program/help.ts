@@ -79,13 +79,48 @@ Example:
   echo 'print(42)' | execfleet workspace write task-17 src/answer.py`,
 
   upload: `
-Files that are there already are overwritten. Links, FIFOs and devices are left out, and named on stderr.
+Files that are there already are overwritten. FIFOs and devices are left out, and named on stderr.
+Without a blob store links are left out too, and the limits are 64 MiB and 10,000 entries.
 
 Example:
   execfleet workspace upload task-17 . && execfleet run --workspace task-17 -- git status`,
 
   download: `
-Local files are overwritten. Links, FIFOs and devices are left out, and named on stderr.`,
+Local files are overwritten. FIFOs and devices are left out, and named on stderr, as links are
+without a blob store.`,
+
+  snapshot: `
+It takes its turn after the workspace's earlier jobs, and lasts until \`execfleet blob delete\`.
+
+Example:
+  id=$(execfleet workspace snapshot task-17) && execfleet workspace restore task-17b "$id"`,
+
+  restore: `
+All that the workspace holds now is replaced. If the restore fails, nothing is.`,
+
+  snapshots: `
+Shows when each was taken, its id, its size and its workspace, oldest first.`,
+
+  put: `
+Prints {"blob":"sha256:…"} or {"tree":"sha256:…"}, which can be a file of a job as it is. Only what
+the store lacks is sent. Progress goes to stderr.
+
+Example:
+  execfleet run --tree "tests=$(execfleet blob put tests)" -- ls tests`,
+
+  get: `
+The bytes are checked against their digest. A tree's files overwrite local ones, and none is removed.`,
+
+  usage: `
+The policy's blobs.quota sets the quota.`,
+
+  drain: `
+The worker stores each workspace, and its next job brings it back on another node. The worker goes on
+with jobs that have no workspace, and takes new workspaces again only after a restart.
+Exits 0 when none is left on the node, which can then be removed. Through a gateway it takes an operator.
+
+Example:
+  execfleet worker drain --dir /etc/execfleet/worker --data-dir /var/lib/execfleet-worker`,
 
   delete: `
 It takes its turn after the workspace's earlier jobs. The name can then be used again.`,
@@ -103,7 +138,8 @@ Exits 1 if a check has failed, and 0 if there are only warnings.`,
 
   init: `
 Writes DIR/worker, DIR/gateway and DIR/notary, each of which is the --dir of that process, and
-DIR/redis/users.acl with a random password for each. DIR itself keeps the key that issues tokens.
+DIR/redis/users.acl with a random password for each. DIR itself keeps the key that issues tokens,
+and DIR/blobs is a blob store for the processes on this host.
 Prints the files that it wrote. Run again, it adds what is missing and renews the Redis users' rules.
 
 Example:
@@ -196,7 +232,13 @@ Run it on the notary's host, once you know why Redis lost or changed events. The
 for good, and \`audit verify\` reports it.`,
 };
 
-/** For a command whose name another has too. */
+// For commands whose name another has too.
+
+export const BLOB_HELP = {
+  delete: `
+One that a job, a tree or a workspace still needs goes once that no longer does.`,
+};
+
 export const IMAGE_HELP = {
   list: `
 Shows each image's name in the policy, digest, size on the disk, last use and source.`,

@@ -15,6 +15,7 @@ import {
   WORKER_FLAGS,
 } from '../flags/setting-flags.ts';
 import { addAuditCommands } from './audit-program.ts';
+import { addBlobCommands } from './blob-program.ts';
 import { collect, command } from './command-builder.ts';
 import { HELP } from './help.ts';
 import { addImageCommands } from './image-program.ts';
@@ -31,6 +32,7 @@ export function buildProgram(): Command {
     .addHelpText('after', HELP.program);
   addJobCommands(program);
   addWorkspaceCommands(program.command('workspace').description('read and write the files that last across jobs'));
+  addBlobCommands(program.command('blob').description('store files and directories once, for jobs to name'));
   addFleetCommands(program);
   addImageCommands(program.command('image').description("pull, list and remove this host's unpacked images"));
   addAccessCommands(program);
@@ -51,9 +53,15 @@ function addJobCommands(program: Command): void {
     .option('--stdin', 'wait for stdin to end, even on a terminal')
     .option('--no-stdin', 'give the job none')
     .option('--file <[PATH=]local>', 'put a local file or directory into /workspace; repeatable', collect)
+    .option('--blob <PATH=ref>', 'put a stored blob into /workspace; repeatable', collect)
+    .option('--tree <PATH=ref>', 'put a stored tree into /workspace, or with . at its top; repeatable', collect)
+    .addOption(new Option('--stdin-blob <ref>', 'give the job a stored blob as its stdin').conflicts('stdin'))
     .option('--collect <pattern>', 'bring back the files in /workspace that match; repeatable', collect)
     .option('--collect-to <directory>', 'where to save them (default: here, or with --json nowhere)')
+    .option('--collect-blobs', 'bring them back through the blob store, with no limit of 64 MiB')
+    .option('--output-blobs', 'also store the whole of stdout and stderr as blobs')
     .option('--workspace <name>', 'make /workspace a directory that lasts across jobs')
+    .option('--restore-lost', 'if that has been lost with its node, go on from its latest snapshot')
     .addOption(
       new Option('--keep <part>', 'which part of long output the result keeps').choices(['head', 'tail', 'ends']),
     )
@@ -126,6 +134,7 @@ function addFleetCommands(program: Command): void {
     'workerKey',
     'dataDir',
     'imageDir',
+    'blobStore',
     ...SANDBOX_FLAGS,
     'allowMissing',
   ] as const;
@@ -149,7 +158,7 @@ function addFleetCommands(program: Command): void {
   ]).action(async (flags) => (await import('../commands/services/dev.ts')).dev(flags));
 
   const member = [...POLICY_FLAGS, 'redisUrl', 'publicKeys'] as const;
-  command(program, 'worker', 'take jobs from a fleet and run them', [
+  const worker = command(program, 'worker', 'take jobs from a fleet and run them', [
     ...member,
     ...WORKER_FLAGS,
     'allowMissing',
@@ -158,10 +167,15 @@ function addFleetCommands(program: Command): void {
     'host',
     ...LOG_FLAGS,
   ]).action(async (flags) => (await import('../commands/services/worker.ts')).worker(flags));
+  command(worker, 'drain', "move a node's workspaces to the blob store", [...CLIENT_FLAGS, 'dataDir'])
+    .argument('[node]', "its id, or its worker's (default: the one node of these settings)")
+    .option('--json', 'print the outcome as JSON')
+    .action(async (node, flags) => (await import('../commands/admin/drain.ts')).drain(node, flags));
 
   command(program, 'gateway', 'serve a fleet over HTTP, with its console', [
     ...member,
     ...GATEWAY_FLAGS,
+    'blobStore',
     'drain',
     'notaryUrl',
     'notaryDir',

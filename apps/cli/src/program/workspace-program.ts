@@ -36,6 +36,19 @@ export function addWorkspaceCommands(parent: Command): void {
     .argument('<local>', 'where to')
     .action(async (name, path, local, flags) => (await load()).download(name, path, local, flags));
 
+  onWorkspace('snapshot', "store a workspace, and print the snapshot's id").action(async (name, flags) =>
+    (await load()).snapshot(name, flags),
+  );
+
+  onWorkspace('restore', 'roll a workspace back to a snapshot, or with a new name fork it')
+    .argument('<snapshot>', 'its id, or that of any tree')
+    .action(async (name, id, flags) => (await load()).restore(name, id, flags));
+
+  command(parent, 'snapshots', "list the token's snapshots", CLIENT_FLAGS)
+    .argument('[name]', 'only those of this workspace')
+    .option('--json', 'print one JSON object a line')
+    .action(async (name, flags) => (await load()).snapshots(name, flags));
+
   onWorkspace('delete', 'remove a workspace and all its files').action(async (name, flags) =>
     (await load()).remove(name, flags),
   );

@@ -14,6 +14,8 @@ export const BLOCK_BYTES = 64 * KIB;
 /** Shorter than the SDK's timeout, so that the caller learns that the job was not accepted. */
 const WAIT_FOR_ROOM = { ms: 10_000, msPerMib: 1000 };
 const STALLED_MS = 2000;
+/** For a body that is held in memory until it is whole. */
+const RECEIVE_MS = 300_000;
 const MAX_SCANNER_BYTES = TRANSFER_BOUNDS.bytes + JOB_BOUNDS.jsonBytes;
 
 export interface BodyOptions {
@@ -53,6 +55,7 @@ export async function receiveBody(
   const scanner = new BodyScanner(hasInputs);
   let decoder: InstanceType<typeof TextDecoder> | undefined;
   let received = 0;
+  const began = performance.now();
   for (let isLast = false; !isLast; ) {
     const block = await readBlock(
       request.raw,
@@ -65,12 +68,29 @@ export async function receiveBody(
     if (received === 0 && !isLast) await reserveInTime(share, Math.min(maxBytes, MAX_SCANNER_BYTES));
     received += block.length;
     if (received > limit) throw jobTooLong(limit);
+    if (performance.now() - began > RECEIVE_MS)
+      throw new ExecfleetError(
+        'invalid_args',
+        `the body came too slowly: all of it must arrive within ${RECEIVE_MS / 1000} s`,
+      );
     decoder ??= textDecoderFor(block);
     scanner.add(decode(decoder, block, isLast));
     if (!isLast) await nextTurn();
   }
   if (received >= BLOCK_BYTES) share.resize(scanner.bytes);
   return scanner;
+}
+
+/** For a body that is passed on as it comes. */
+export async function* streamBody(
+  { clientTimeoutMs }: GatewayContext,
+  body: IncomingMessage,
+): AsyncGenerator<Buffer, void> {
+  for (let isLast = false; !isLast; ) {
+    const block = await readBlock(body, clientTimeoutMs, () => false);
+    isLast = block.length < BLOCK_BYTES;
+    yield block;
+  }
 }
 
 export function tooManyBodies(): ExecfleetError {

@@ -9,8 +9,8 @@ import type { z } from 'zod';
 import { endpointSchema } from '../config.ts';
 import { errorHandlerFor, nativeErrorFormat } from './error-handler.ts';
 
-/** How long a request may take to arrive. Its response may take as long as the job does. */
-const RECEIVE_MS = 300_000;
+/** How long a request may take to arrive, which for a blob can be hours. Each body must also keep up a pace. */
+const RECEIVE_MS = 4 * 3_600_000;
 /** Room for the longest token. */
 const MAX_HEADER_BYTES = 32 * 1024;
 

@@ -25,9 +25,9 @@ const ERRORS = {
   404: 'It does not exist, or belongs to another subject',
   409: 'The idempotency key belongs to a different job',
   410: 'The stream no longer has the entry',
-  413: 'The job is too large',
+  413: 'It is too large',
   429: 'The queue is full; see Retry-After',
-  503: 'Redis is unavailable',
+  503: 'Redis or the blob store is unavailable',
 };
 
 export function toSwaggerSchema({

@@ -52,9 +52,9 @@ export class ResponseWriter {
   }
 
   /** Resolves once the kernel has accepted all the text. Throws if the client has disconnected or has been dropped. */
-  async write(text: string): Promise<void> {
+  async write(text: string | Buffer): Promise<void> {
     clearInterval(this.#heartbeat);
-    const bytes = Buffer.from(text);
+    const bytes = typeof text === 'string' ? Buffer.from(text) : text;
     for (let at = 0; at < bytes.length; at += MAX_WRITE_BYTES) {
       const piece = bytes.subarray(at, at + MAX_WRITE_BYTES);
       await this.#flush(piece);

@@ -1,4 +1,4 @@
-// Adds a result's files to a response. They are streamed from Redis to the client one chunk at a time.
+// Adds a result's files to a response. They are streamed to the client one chunk at a time.
 import {
   bytesOf,
   CHUNK_BYTES,
@@ -29,7 +29,7 @@ export class ResultFiles {
   async addTo(result: StoredResult): Promise<object> {
     if (hasAllContents(result) || bytesOf(result) <= CHUNK_BYTES) return this.#store.withContents(result);
     if (this.#damagedJobs.has(result.id) && !(await this.#areIntact(result))) return withFilesEvicted(result);
-    const read = this.#store.filesReader(result.id);
+    const read = this.#store.filesReader(result);
     const files = inTransferOrder(result.files).map(([path, file]) => {
       const base64 = new LazyText(4 * Math.ceil(file.bytes / 3), () => this.#encode(result.id, read(path, file)));
       return [path, { ...file, base64 }] as const;
@@ -39,7 +39,7 @@ export class ResultFiles {
 
   /** False if the files have been evicted. Throws `not_verified` if a file has been altered. */
   async #areIntact({ id, files }: StoredResult): Promise<boolean> {
-    const read = this.#store.filesReader(id);
+    const read = this.#store.filesReader({ id, files });
     try {
       for (const [path, file] of inTransferOrder(files)) for await (const _ of read(path, file));
       return true;
@@ -60,7 +60,7 @@ export class ResultFiles {
       }
     } catch (error) {
       if (this.#damagedJobs.size >= MAX_DAMAGED_JOBS) this.#damagedJobs.clear();
-      if (isExecfleetError(error, 'not_verified', 'evicted')) this.#damagedJobs.add(id);
+      if (isExecfleetError(error, 'not_verified', 'evicted', 'unavailable')) this.#damagedJobs.add(id);
       throw error;
     }
     yield rest.toString('base64');

@@ -7,6 +7,7 @@ import { addMetrics } from '../metrics.ts';
 import { addOpenApi } from '../openapi/openapi.ts';
 import { respondToQuery } from '../responses/json-response.ts';
 import { addArchiveRoutes } from './archive.ts';
+import { addBlobRoutes } from './blobs.ts';
 import { addFormatRoutes } from './formats.ts';
 import { addHistoryRoutes } from './history.ts';
 import { addJobRoutes } from './jobs.ts';
@@ -32,6 +33,7 @@ export async function addRoutes(app: FastifyInstance, namespace: string, context
     async (native) => {
       native.addHook('onRequest', authenticate(context));
       addJobRoutes(native, context);
+      addBlobRoutes(native, context);
       addStreamRoutes(native, context);
       addHistoryRoutes(native, context);
       addArchiveRoutes(native, (caller) => sourcesFor(context, caller).archive(), respondToQuery.bind(null, context));

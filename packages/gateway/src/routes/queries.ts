@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { tokenIdSchema } from '@execfleet/policy';
 import {
   auditSelectionSchema,
@@ -6,6 +7,7 @@ import {
   duration,
   JOB_STATES,
   OUTCOMES,
+  purposeSchema,
   selectionSchema,
   timeSchema,
 } from '@execfleet/protocol';
@@ -67,3 +69,13 @@ export const ARCHIVE_QUERIES = {
 };
 
 export const revocationRequestSchema = z.strictObject({ tokenId: tokenIdSchema });
+
+export const blobQuerySchema = z.strictObject({ purpose: purposeSchema.default('own') });
+
+export const drainQuerySchema = z.strictObject({
+  request: z
+    .uuid()
+    .optional()
+    .transform((id) => id ?? randomUUID())
+    .describe('Repeat it to read how far this drain has come'),
+});

@@ -1,19 +1,26 @@
 // Strict, because a misspelt or null `token` would otherwise run the job with the client's own.
+import type { Progress } from '@execfleet/blobs';
 import { tokenIdSchema } from '@execfleet/policy/tokens';
 import {
   auditSelectionSchema,
   count,
   DEFAULTS,
+  type DrainStatus,
   duration,
   groupSchema,
   groupStepSchema,
   parseOrThrow,
+  type SkipReason,
   selectionSchema,
   startSchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
 
 const flag = z.boolean().optional();
+const callback = <Signature>() =>
+  z.custom<Signature>((value) => typeof value === 'function', 'must be a function').optional();
+
+export const localPathSchema = z.string().min(1);
 
 export const waitOptionsSchema = z.strictObject({
   signal: z.instanceof(AbortSignal, { error: 'must be an AbortSignal' }).optional(),
@@ -23,6 +30,11 @@ export const submitOptionsSchema = runOptionsSchema.extend({ waitForRoom: flag, 
 export const writeOptionsSchema = runOptionsSchema.extend({ executable: flag });
 export const readOptionsSchema = runOptionsSchema.extend({ allowMasked: flag });
 export const listOptionsSchema = runOptionsSchema.extend({ recursive: flag });
+export const transferOptionsSchema = runOptionsSchema.extend({ onProgress: callback<(progress: Progress) => void>() });
+export const putTreeOptionsSchema = transferOptionsSchema.extend({
+  onSkip: callback<(path: string, reason: SkipReason) => void>(),
+});
+export const drainOptionsSchema = waitOptionsSchema.extend({ onProgress: callback<(status: DrainStatus) => void>() });
 export const outputOptionsSchema = waitOptionsSchema.extend({ after: selectionSchema.shape.after, follow: flag });
 export const runManyOptionsSchema = runOptionsSchema.extend({
   ordered: z.boolean().default(true),

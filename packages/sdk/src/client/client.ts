@@ -1,7 +1,11 @@
+import type { Progress } from '@execfleet/blobs';
 import type {
   AuditEvent,
+  BlobDeletion,
+  BlobUsage,
   ContentInput,
   DirectoryEntry,
+  DrainStatus,
   FleetStatus,
   JobInput,
   JobStatus,
@@ -9,6 +13,8 @@ import type {
   Receipt,
   Result,
   Revocation,
+  SkipReason,
+  Snapshot,
   StreamName,
   WorkspaceStatus,
 } from '@execfleet/protocol';
@@ -24,6 +30,10 @@ export interface SubmitOptions {
 export interface WaitOptions {
   /** Stops the waiting. The job goes on, and its result can still be asked for. */
   signal?: AbortSignal;
+}
+
+export interface TransferOptions extends SubmitOptions {
+  onProgress?(progress: Progress): void;
 }
 
 export interface RunManyOptions extends SubmitOptions {
@@ -108,6 +118,34 @@ export interface StreamClient {
   receipt(id: string): Promise<Receipt>;
 }
 
+/** `sha256:…`, or anything that has it as `blob` or `tree`, such as a collected file. */
+export type BlobReference = string | { blob?: string; tree?: string };
+
+/** The blobs and trees of the token's subject. What `put` and `putTree` give can be a job's file as it is. */
+export interface Blobs {
+  /** Stores bytes, a stream, or the file at a path. Nothing is sent if the subject has those bytes already. */
+  put(
+    source: string | Uint8Array | AsyncIterable<Uint8Array | string>,
+    options?: TransferOptions,
+  ): Promise<{ blob: string }>;
+  /** Stores a directory. `onSkip` hears of FIFOs, sockets, devices and names that are not UTF-8, which are left out. */
+  putTree(
+    localDirectory: string,
+    options?: TransferOptions & { onSkip?(path: string, reason: SkipReason): void },
+  ): Promise<{ tree: string }>;
+  get(reference: BlobReference, options?: TransferOptions): Promise<Buffer>;
+  get(reference: BlobReference, localFile: string, options?: TransferOptions): Promise<void>;
+  /** The pieces are known to be right only once they have ended without an error. */
+  stream(reference: BlobReference, options?: TransferOptions): AsyncGenerator<Buffer, void>;
+  /** Writes a tree or a snapshot into a directory. It overwrites files, and removes none. */
+  getTree(reference: BlobReference, localDirectory: string, options?: TransferOptions): Promise<Transfer>;
+  /** False for a plain blob, and for one that the subject does not have. */
+  isTree(reference: BlobReference, options?: SubmitOptions): Promise<boolean>;
+  /** Removes a blob, a tree or a snapshot, as soon as no job, tree or workspace needs it. */
+  delete(reference: BlobReference, options?: SubmitOptions): Promise<BlobDeletion>;
+  usage(options?: SubmitOptions): Promise<BlobUsage>;
+}
+
 /** A connection to one namespace of a fleet. Whatever it throws on purpose is an `ExecfleetError`. */
 export interface Client extends StreamClient, AsyncDisposable {
   /**
@@ -127,6 +165,11 @@ export interface Client extends StreamClient, AsyncDisposable {
   workspace(name: string): Workspace;
   /** Lists the workspaces of the token's subject. */
   workspaces(): Promise<WorkspaceStatus[]>;
+  /** Lists the snapshots that the token's subject has taken, oldest first. */
+  snapshots(options?: SubmitOptions): Promise<Snapshot[]>;
+  blobs: Blobs;
+  /** Moves a node's workspaces to the blob store, and resolves once its worker has tried them all. */
+  drain(node: string, options?: WaitOptions & { onProgress?(status: DrainStatus): void }): Promise<DrainStatus>;
   /** Ends a job, and resolves to its result: `cancelled`, unless it had ended some other way first. */
   cancel(id: string, options?: WaitOptions): Promise<Result>;
   /** Refuses a token from now on: its waiting jobs are denied, and its running ones stopped. */
@@ -150,9 +193,13 @@ export interface Workspace extends Pick<Client, 'run' | 'submit'> {
   write(path: string, content: ContentInput, options?: SubmitOptions & { executable?: boolean }): Promise<void>;
   list(path?: string, options?: SubmitOptions & { recursive?: boolean }): Promise<DirectoryEntry[]>;
   /** Copies what is in a local directory to `path`, which is the workspace itself by default. It overwrites read-only files too. */
-  upload(localDirectory: string, path?: string, options?: SubmitOptions): Promise<Transfer>;
+  upload(localDirectory: string, path?: string, options?: TransferOptions): Promise<Transfer>;
   /** Copies what is in the directory `path` to a local one. */
-  download(path: string, localDirectory: string, options?: SubmitOptions): Promise<Transfer>;
+  download(path: string, localDirectory: string, options?: TransferOptions): Promise<Transfer>;
+  /** Stores all that the workspace keeps, and resolves to the snapshot's id. It lasts until it is deleted. */
+  snapshot(options?: SubmitOptions): Promise<string>;
+  /** Makes the workspace what a snapshot or a tree holds. Under a new name, that is a fork. */
+  restore(snapshot: BlobReference, options?: SubmitOptions): Promise<void>;
   /** Removes the whole workspace, once its earlier jobs have ended. The name can then be used again. */
   delete(options?: SubmitOptions): Promise<void>;
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { loadSettings, requireToken, type Settings } from '../settings/settings.ts';
 import { streamClient } from '../streams/stream-client.ts';
 import type { Accepted, Submitting, Transport } from '../transport/transport.ts';
+import { blobsOn, type OpenBlobs } from './blobs.ts';
 import {
   readId,
   readOptions,
@@ -14,6 +15,7 @@ import {
 } from './call-options.ts';
 import { createCanceller } from './cancelling.ts';
 import type { Client, JobHandle } from './client.ts';
+import { drain } from './drain.ts';
 import { runMany } from './run-many.ts';
 import { tokenIdOf } from './token-id.ts';
 import { type SubmitInTurn, workspaceOn } from './workspace.ts';
@@ -30,6 +32,8 @@ export interface ConnectOptions {
   /** With `redisUrl`: the notary or its directory, for the audit events that Redis no longer has, and for receipts. */
   notaryUrl?: string;
   notaryDir?: string;
+  /** With `redisUrl`: the fleet's blob store, a directory or `s3://bucket/prefix`. */
+  blobStore?: string;
   /** The state directory, `.execfleet` by default. */
   dir?: string;
 }
@@ -43,6 +47,7 @@ const optionsSchema = z
     token: optional,
     notaryUrl: optional,
     notaryDir: optional,
+    blobStore: optional,
     dir: optional,
   })
   .refine(({ url, redisUrl }) => url === undefined || redisUrl === undefined, 'must have url or redisUrl, not both');
@@ -89,6 +94,9 @@ export async function connectWith(settings: Settings): Promise<Client> {
     return handleFor(await send(job, options), options.signal);
   }
 
+  const openBlobs: OpenBlobs = async ({ token = settings.token, signal }) =>
+    transport.blobs(requireToken({ token }), signal);
+
   const running: Pick<Client, 'run' | 'submit'> = {
     submit: async (job, options) => submit(job, readOptions(submitOptionsSchema, options)),
     run: async (job, options) => (await submit(job, readOptions(runOptionsSchema, options))).result(),
@@ -96,8 +104,11 @@ export async function connectWith(settings: Settings): Promise<Client> {
 
   return {
     ...running,
-    workspace: (name) => workspaceOn(running, submitInTurn, name),
+    workspace: (name) => workspaceOn(running, submitInTurn, openBlobs, name),
     workspaces: transport.workspaces,
+    snapshots: async (options) => (await openBlobs(readOptions(runOptionsSchema, options))).snapshots(),
+    blobs: blobsOn(openBlobs),
+    drain: (node, options) => drain(transport, node, options),
     async *output(id, options) {
       yield* existing(id).output(options);
     },

@@ -1,20 +1,25 @@
 // Reads a job's input files from the producer's disk, and saves collected files to it.
 
-import { randomUUID } from 'node:crypto';
-import { constants } from 'node:fs';
-import { chmod, lstat, mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { lstat, mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import {
+  ensureDirectory,
+  isExecutable,
+  localPath,
+  modeWith,
+  replaceEntry,
+  setMode,
+  setTime,
+  withFileErrors,
+  wrongFileType,
+} from '@execfleet/blobs';
 import {
   type CollectedFile,
   ExecfleetError,
-  errnoOf,
   type FileInput,
   formatBytes,
   formatFileTime,
-  isExecfleetError,
-  messageOf,
   parentsOf,
-  parseFileTime,
   quote,
   type Result,
   type SkipReason,
@@ -28,6 +33,10 @@ export interface Transfer {
   skipped: Record<string, SkipReason>;
   /** Files that came out with a secret overwritten. None of them replaces a local file. */
   masked: string[];
+}
+
+interface BlobSource {
+  stream(blob: string): AsyncIterable<Buffer>;
 }
 
 export interface GatheredFiles extends Transfer {
@@ -89,39 +98,37 @@ export async function gatherFiles(source: string, target: string): Promise<Gathe
 
 /**
  * Writes a result's files into a directory, with `under` taken off the start of their paths. A job chose those
- * paths, so none may lead out of the directory, or through a link that is there already.
+ * paths, so none may lead out of the directory, or through a link that is there already. Files that were
+ * collected as blobs need `client.blobs`.
  */
 export async function saveFiles(
   result: Pick<Result, 'files' | 'entries' | 'skippedFiles'>,
   directory: string,
   under = '.',
+  blobs?: BlobSource,
 ): Promise<Transfer> {
   const inside = (path: string): string => {
-    const leadsOut = path.split('/').some((name) => /^\.{0,2}$/.test(name));
-    if (leadsOut || (process.platform === 'win32' && /[\\:]/.test(path))) {
-      throw new ExecfleetError('unwritable', `${quote(path)} is not a plain path, and must stay inside the directory`);
-    }
+    localPath(directory, path);
     return under !== '.' && path.startsWith(`${under}/`) ? path.slice(under.length + 1) : path;
   };
   const made = new Set<string>();
-  async function makeDirectories(paths: string[]): Promise<void> {
-    for (const local of paths.map((path) => join(directory, path)).filter((each) => !made.has(each))) {
-      await mkdir(local).catch((error: unknown) => errnoOf(error) === 'EEXIST' || Promise.reject(error));
-      if (!(await lstat(local)).isDirectory()) throw wrongFileType(local, 'a directory');
-      made.add(local);
+  function makeDirectories(paths: string[]): void {
+    for (const path of paths.filter((each) => !made.has(each))) {
+      ensureDirectory(localPath(directory, path));
+      made.add(path);
     }
   }
 
   return withFileErrors('write', async () => {
     await mkdir(directory, { recursive: true });
     for (const { path, type } of result.entries ?? []) {
-      if (type === 'directory') await makeDirectories([...parentsOf(inside(path)), inside(path)]);
+      if (type === 'directory') makeDirectories([...parentsOf(inside(path)), inside(path)]);
     }
     const transfer: Transfer = { files: 0, bytes: 0, skipped: result.skippedFiles ?? {}, masked: [] };
     for (const [path, file] of Object.entries(result.files)) {
-      await makeDirectories(parentsOf(inside(path)));
+      makeDirectories(parentsOf(inside(path)));
       if (file.masked) transfer.masked.push(path);
-      if (!(await saveFile(join(directory, inside(path)), file))) continue;
+      if (!(await saveFile(localPath(directory, inside(path)), file, blobs))) continue;
       transfer.files++;
       transfer.bytes += file.bytes;
     }
@@ -129,57 +136,22 @@ export async function saveFiles(
   });
 }
 
-/** Replaces the old file instead of writing into it, because it may be read-only or have hard links. */
-async function saveFile(local: string, { base64, executable, modifiedAt, masked }: CollectedFile): Promise<boolean> {
+async function saveFile(local: string, file: CollectedFile, blobs: BlobSource | undefined): Promise<boolean> {
+  const { base64, blob, executable, modifiedAt, masked } = file;
   const old = await lstat(local).catch(() => undefined);
   if (old && !old.isFile()) throw wrongFileType(local, 'a regular file');
   if (old && masked) return false;
-  const fresh = join(dirname(local), `.${randomUUID()}.part`);
-  try {
-    const mode = modeWith(old ? old.mode & 0o777 : 0o666, executable === true);
-    await writeFile(fresh, base64, { encoding: 'base64', flag: 'wx', mode });
+  const content = blob === undefined ? Buffer.from(base64, 'base64') : blobs?.stream(blob);
+  if (!content)
+    throw new ExecfleetError('invalid_args', 'the files were collected as blobs; give saveFiles client.blobs too');
+  const mode = modeWith(old ? old.mode & 0o777 : 0o666, executable === true);
+  await replaceEntry(local, async (fresh) => {
+    await writeFile(fresh, content, { flag: 'wx', mode });
     // The umask is for new files only.
-    if (old) await chmod(fresh, mode).catch(unlessUnsupported);
-    const ns = modifiedAt === undefined ? undefined : parseFileTime(modifiedAt);
-    // Node truncates the time to microseconds. Adding half of one keeps floating-point error from losing the last
-    // digit.
-    if (ns !== undefined) await utimes(fresh, new Date(), (Number(ns / 1000n) + 0.5) / 1e6).catch(unlessUnsupported);
-    await rename(fresh, local);
-    return true;
-  } catch (error) {
-    await rm(fresh, { force: true });
-    throw error;
-  }
-}
-
-function isExecutable(mode: number): boolean {
-  return (mode & constants.S_IXUSR) !== 0;
-}
-
-/** Whoever may read an executable file may run it. */
-function modeWith(mode: number, executable: boolean): number {
-  if (isExecutable(mode) === executable) return mode;
-  return executable ? mode | constants.S_IXUSR | ((mode & 0o044) >> 2) : mode & 0o666;
-}
-
-/** Some mounts, such as those of FAT and of Windows shares, let nobody set a mode or a time. */
-function unlessUnsupported(error: unknown): void {
-  if (!['EPERM', 'ENOTSUP', 'ENOSYS'].includes(errnoOf(error) ?? '')) throw error;
-}
-
-async function withFileErrors<Value>(doing: 'read' | 'write', work: () => Promise<Value>): Promise<Value> {
-  return work().catch((error: unknown) => {
-    if (isExecfleetError(error) || !errnoOf(error)) throw error;
-    const code = doing === 'write' ? 'unwritable' : errnoOf(error) === 'ENOENT' ? 'not_found' : 'unreadable';
-    throw new ExecfleetError(code, `cannot ${doing} a local file: ${messageOf(error)}`, { errno: errnoOf(error) });
+    if (old) setMode(fresh, mode);
+    setTime(fresh, modifiedAt);
   });
-}
-
-function wrongFileType(local: string, wanted: string): ExecfleetError {
-  return new ExecfleetError(
-    'unwritable',
-    `${quote(local)} is there already, and is not ${wanted}; links are not followed`,
-  );
+  return true;
 }
 
 function tooLargeError(source: string, limit: string): ExecfleetError {

@@ -73,6 +73,11 @@ const directoryListSchema = z.union([text, z.array(text)]).transform((given) =>
   ),
 );
 
+const blobStoreSchema = text.refine(
+  (location) => !/^[a-z\d+]+:\/\//i.test(location) || /^s3:\/\/[a-z\d][a-z\d.-]+(\/[\w.-]+)*\/?$/.test(location),
+  'must be a directory, s3://bucket/prefix with only letters, digits and "-_./" in it, or none',
+);
+
 function withAbsolutePath(source: string): string {
   const { transport, path, tag } = parseImageSource(source);
   return path === undefined ? source : `${transport}:${resolve(path)}${tag}`;
@@ -92,6 +97,8 @@ export const SETTINGS = {
   toolchain: directoryListSchema,
   imageDir: text,
   imageCache: byteSize(WORKER_RANGES.imageCacheBytes),
+  blobStore: blobStoreSchema,
+  blobCache: byteSize(WORKER_RANGES.blobCacheBytes),
   publicKeys: text,
   signingKey: text,
   verifierUrl: httpUrlSchema,

@@ -1,3 +1,4 @@
+import { accessSync, constants } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { keyFiles } from '@execfleet/policy/tokens';
@@ -11,6 +12,8 @@ export { logLevelSchema, SETTINGS } from './setting-table.ts';
 
 /** Marks a settings file that a local fleet wrote, and so may replace. */
 export const WRITTEN_BY = 'EXECFLEET_WRITTEN_BY';
+
+const NO_BLOB_STORE = 'none';
 
 type Parsed = { [Name in SettingName]?: z.output<(typeof SETTINGS)[Name]> };
 
@@ -58,6 +61,26 @@ export function nodesDirectory(dir: string): string {
   return join(dir, 'nodes');
 }
 
+export function blobDirectory(dir: string): string {
+  return join(dir, 'blobs');
+}
+
+export function isDirectoryStore(location: string): boolean {
+  return location !== NO_BLOB_STORE && !location.startsWith('s3://');
+}
+
+/** Without the setting, it is the state directory's own store, if there is one that this user may write to. */
+export function blobStoreOf({ blobStore, dir }: Pick<Settings, 'blobStore' | 'dir'>): string | undefined {
+  if (blobStore !== undefined) return blobStore === NO_BLOB_STORE ? undefined : blobStore;
+  try {
+    accessSync(blobDirectory(dir), constants.W_OK);
+    accessSync(join(blobDirectory(dir), 'store-id'), constants.R_OK);
+    return blobDirectory(dir);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Beside the workspaces if those have a directory of their own, since a service's state directory may be read-only. */
 export function imageDirectory({ dir, dataDir, imageDir }: Pick<Settings, 'dir' | 'dataDir' | 'imageDir'>): string {
   return imageDir ?? join(dataDir ?? dir, 'images');
@@ -97,7 +120,7 @@ export function loadSettings(overrides: SettingOverrides = {}, sources: SettingS
     const parsed = tryParse(SETTINGS[name], found.value);
     if ('issues' in parsed)
       throw new ExecfleetError('invalid_args', `${found.label} ${parsed.issues[0]?.problem}`, { field: name });
-    values[name] = PATH_SETTINGS.includes(name)
+    values[name] = isPath(name, parsed.value)
       ? resolve(found.rank === 2 ? dir : '.', String(parsed.value))
       : parsed.value;
     ranks[name] = found.rank;
@@ -129,6 +152,10 @@ export function requireToken({ token }: Pick<Settings, 'token'>): string {
     'unauthenticated',
     'there is no token: set EXECFLEET_TOKEN to one from `execfleet token issue`',
   );
+}
+
+function isPath(name: SettingName, value: unknown): boolean {
+  return name === 'blobStore' ? isDirectoryStore(String(value)) : PATH_SETTINGS.includes(name);
 }
 
 function checkKeys(file: Map<string, EnvEntry>): void {

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import type { Bytes } from '@execfleet/blobs';
 import {
   type ErrorDetails,
   ExecfleetError,
@@ -17,6 +18,9 @@ const DEADLINE_MS = 15_000;
 /** A large body extends the timeout, assuming that the connection is at least this fast. */
 const SLOWEST_BYTES_PER_MS = 300;
 
+/** What may be on its way between two processes, and so can hold up the next piece of a stream. */
+const IN_FLIGHT_BYTES = 16 * 2 ** 20;
+
 const UNEXPECTED_RESPONSE = 'its answer is not one that execfleet gives';
 
 const failureSchema = z.object({ error: jobErrorSchema });
@@ -25,6 +29,8 @@ export interface RequestOptions {
   token?: string;
   /** Makes it a POST. */
   body?: object;
+  /** Makes it a PUT. */
+  upload?: { bytes: number; source: Bytes };
   method?: 'DELETE';
   trace?: TraceHeaders;
   /** How long the gateway may hold the request before it answers. */
@@ -40,6 +46,8 @@ interface PendingRequest {
   /** Restarts the timeout, with extra time for a body of this size. */
   allowFor(bytes: number): void;
   liftDeadline(): void;
+  /** Ends the request with this error. */
+  fail(error: unknown): void;
   end(): void;
 }
 
@@ -68,6 +76,36 @@ export class GatewayClient {
       if (!schema.safeParse(answer).success) throw new Error(UNEXPECTED_RESPONSE);
       // Return the raw answer, because a result's signature covers fields that this version's schema may not know.
       return answer as z.output<Schema>;
+    } catch (error) {
+      throw this.#explain(error, pending.signal);
+    } finally {
+      pending.end();
+    }
+  }
+
+  /** A response's body as it comes, through `check`. */
+  async *bytes(
+    path: string,
+    call: RequestOptions,
+    check: (bytes: number, pieces: Bytes) => Bytes,
+  ): AsyncGenerator<Buffer, void> {
+    const pending = this.#begin({ ...call, heldMs: IN_FLIGHT_BYTES / SLOWEST_BYTES_PER_MS });
+    const cutShort = (): Error => this.#cutShort('its answer');
+    async function* piecesOf({ body }: Response): AsyncGenerator<Buffer, void> {
+      try {
+        for await (const piece of body ?? []) {
+          // The deadline is for the gateway, and must not run while the reader is the slow one.
+          pending.liftDeadline();
+          yield Buffer.from(piece.buffer, piece.byteOffset, piece.length);
+          pending.allowFor(0);
+        }
+      } catch {
+        throw cutShort();
+      }
+    }
+    try {
+      const response = await this.#fetch(path, call, pending);
+      yield* check(Number(response.headers.get('x-blob-bytes') ?? Number.NaN), piecesOf(response));
     } catch (error) {
       throw this.#explain(error, pending.signal);
     } finally {
@@ -104,8 +142,8 @@ export class GatewayClient {
 
   async #fetch(
     path: string,
-    { token, body, method, trace }: RequestOptions,
-    { signal, allowFor }: PendingRequest,
+    { token, body, upload, method, trace }: RequestOptions,
+    pending: PendingRequest,
   ): Promise<Response> {
     // Check the token here, because fetch would quote an invalid header value in its error message.
     if (token !== undefined && !/^[\x21-\x7e]{1,16384}$/.test(token)) {
@@ -118,22 +156,26 @@ export class GatewayClient {
       ...trace,
       ...(token && { authorization: `Bearer ${token}` }),
       ...(body && { 'content-type': 'application/json' }),
+      ...(upload && { 'content-type': 'application/octet-stream', 'content-length': String(upload.bytes) }),
     };
     const json: string | undefined = JSON.stringify(body);
-    allowFor(json?.length ?? 0);
+    pending.allowFor(upload ? IN_FLIGHT_BYTES : (json?.length ?? 0));
     const response = await fetch(this.#base + path, {
-      method: method ?? (body ? 'POST' : 'GET'),
+      method: method ?? (upload ? 'PUT' : body ? 'POST' : 'GET'),
       headers,
-      body: json,
+      body: upload ? sending(upload.source, pending) : json,
+      duplex: 'half',
+      // With both of these, fetch keeps no copy of the body for a second try.
       redirect: 'error',
-      signal,
+      window: null,
+      signal: pending.signal,
     });
     if (response.ok) return response;
     const refusal = errorInBody(await response.json().catch(() => undefined));
     if (refusal || response.status !== 413) throw refusal ?? new Error(`it answered ${response.status}`);
     throw new ExecfleetError(
       'too_large',
-      `a proxy in front of ${this.#who} at ${this.#base} refused the request's ${formatBytes(Buffer.byteLength(json ?? ''))} as too large (413); send less, or raise the proxy's limit, which for nginx is client_max_body_size`,
+      `a proxy in front of ${this.#who} at ${this.#base} refused the request's ${formatBytes(upload?.bytes ?? Buffer.byteLength(json ?? ''))} as too large (413); send less, or raise the proxy's limit, which for nginx is client_max_body_size`,
       { tooLarge: true, lasting: true },
     );
   }
@@ -156,6 +198,7 @@ export class GatewayClient {
         timer = setTimeout(() => controller.abort(this.#unavailable('it did not answer in time')), ms);
       },
       liftDeadline: () => clearTimeout(timer),
+      fail: (error) => controller.abort(error),
       end(): void {
         clearTimeout(timer);
         for (const source of sources) source.removeEventListener('abort', follow);
@@ -183,6 +226,19 @@ export class GatewayClient {
 export function pathSegment(id: string): string {
   // A URL would resolve an id of dots as a path.
   return encodeURIComponent(id.toWellFormed()).replace(/^\.*$/, '-');
+}
+
+/** Each piece that goes out restarts the timeout. */
+async function* sending(source: Bytes, { allowFor, fail, signal }: PendingRequest): AsyncGenerator<Buffer, void> {
+  try {
+    for await (const piece of source) {
+      if (signal.aborted) return;
+      allowFor(IN_FLIGHT_BYTES);
+      if (piece.length > 0) yield piece;
+    }
+  } catch (error) {
+    fail(error);
+  }
 }
 
 async function* textUntilClosed({ body }: Response): AsyncGenerator<string, void> {

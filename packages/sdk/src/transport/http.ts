@@ -1,4 +1,5 @@
 import {
+  drainStatusSchema,
   fleetStatusSchema,
   hasAllContents,
   isExecfleetError,
@@ -17,6 +18,7 @@ import { z } from 'zod';
 import { requireToken } from '../settings/settings.ts';
 import { GatewayClient, pathSegment, type RequestOptions, TruncatedResponseError } from './gateway-client.ts';
 import { httpArchive } from './http-archive.ts';
+import { httpBlobs } from './http-blobs.ts';
 import { outputOverHttp } from './http-output.ts';
 import { readOverHttp } from './http-streams.ts';
 import type { Accepted, Transport } from './transport.ts';
@@ -100,6 +102,12 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
       return status?.state === 'finished' && !status.result.evicted ? status.result : withFilesEvicted(stored);
     },
     workspaces: async () => (await gateway.json('/v1/workspaces', workspacesSchema, { token: own() })).workspaces,
+    blobs: async (token, signal) => httpBlobs(gateway, token, signal),
+    drain: async (node, request) =>
+      gateway.json(`/v1/nodes/${pathSegment(node)}/drain?request=${request}`, drainStatusSchema, {
+        token: own(),
+        body: {},
+      }),
     status: async () => gateway.json('/v1/status', fleetStatusSchema, { token: own() }),
     read: (stream, reading) => readOverHttp(gateway, own(), stream, reading),
     stepGroup: async ({ stream, group }, body) =>

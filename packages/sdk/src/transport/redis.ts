@@ -1,13 +1,17 @@
+import { openBackend } from '@execfleet/blobs';
 import { checkAgainstToken, checkCurrent, exchangeToken, isJwt, readUnverifiedClaims } from '@execfleet/policy/tokens';
 import type { Claims } from '@execfleet/protocol';
 import { openStore } from '@execfleet/store';
-import { requireRedisUrl, requireToken, type Settings } from '../settings/settings.ts';
+import { blobStoreOf, requireRedisUrl, requireToken, type Settings } from '../settings/settings.ts';
 import { archiveOf, deleteGroup, replay, stepGroup } from '../streams.ts';
+import { redisBlobs } from './redis-blobs.ts';
 import type { Accepted, Transport } from './transport.ts';
 
 export async function openRedisTransport(settings: Settings): Promise<Transport> {
   const { namespace, verifierUrl } = settings;
-  const store = await openStore({ redisUrl: requireRedisUrl(settings), namespace });
+  const [redisUrl, blobStore] = [requireRedisUrl(settings), blobStoreOf(settings)];
+  const backend = blobStore === undefined ? undefined : await openBackend(blobStore);
+  const store = await openStore({ redisUrl, namespace, backend });
   const sources = { store, archive: () => archiveOf(store, settings) };
   let latest: { token: string; claims: Claims } | undefined;
 
@@ -49,6 +53,8 @@ export async function openRedisTransport(settings: Settings): Promise<Transport>
     inspect: (id) => store.inspect(id).then(store.withFiles),
     withContents: store.withContents,
     workspaces: async () => store.workspaces((await claimsOf(requireToken(settings))).sub),
+    blobs: async (token, signal) => redisBlobs(store, await claimsOf(token), signal),
+    drain: async (node, request) => store.drainNode(node, request, await ownSubject()),
     status: () => store.status(),
     read: (stream, reading) => replay(sources, stream, reading),
     stepGroup: (group, step) => stepGroup(sources, { ...group, subject: undefined }, step),

@@ -1,5 +1,9 @@
 import type { Archive } from '@execfleet/audit';
+import type { SubjectBlobs } from '@execfleet/blobs';
 import type {
+  BlobDeletion,
+  BlobUsage,
+  DrainStatus,
   FleetStatus,
   Group,
   GroupStep,
@@ -9,6 +13,7 @@ import type {
   ParsedJob,
   Result,
   Revocation,
+  Snapshot,
   StoredResult,
   StreamName,
   Taken,
@@ -34,6 +39,13 @@ export interface Accepted {
   requestCancel(): Promise<unknown>;
 }
 
+/** The blobs of one token's subject. */
+export interface BlobAccess extends SubjectBlobs {
+  usage(): Promise<BlobUsage>;
+  delete(ref: string): Promise<BlobDeletion>;
+  snapshots(): Promise<Snapshot[]>;
+}
+
 /** How a client reaches a fleet: directly through its Redis, or through its gateway. */
 export interface Transport {
   submit(parsedJob: ParsedJob, options: Submitting): Promise<Accepted>;
@@ -43,6 +55,10 @@ export interface Transport {
   /** For a result from the stream, which has its files' digests and not their bytes. */
   withContents(result: StoredResult): Promise<Result>;
   workspaces(): Promise<WorkspaceStatus[]>;
+  /** Its calls fail with the signal's reason once that has aborted. */
+  blobs(token: string, signal?: AbortSignal): Promise<BlobAccess>;
+  /** The first call with a `request` starts the drain, and later ones read how far it has come. */
+  drain(node: string, request: string): Promise<DrainStatus>;
   status(): Promise<FleetStatus>;
   /** Each entry exactly as it was stored. */
   read(stream: StreamName, reading: ReplayOptions): AsyncGenerator<Page, void>;

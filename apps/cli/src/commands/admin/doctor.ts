@@ -1,6 +1,7 @@
 import { launcherBinary, type Sandbox } from '@execfleet/sandbox';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { checkKeys, checkPolicy } from '../../doctor/access.ts';
+import { checkBlobStore } from '../../doctor/blob-store.ts';
 import { type Finding, runCheck } from '../../doctor/findings.ts';
 import { checkHost, checkSandboxLayers, openTestSandbox } from '../../doctor/isolation.ts';
 import { checkRedis } from '../../doctor/redis.ts';
@@ -28,6 +29,7 @@ export async function doctor(flags: SettingOverrides & { json?: boolean; apparmo
       return checkSandboxLayers(sandbox, settings);
     })),
     ...(await checkRedis(settings)),
+    ...(await runCheck('blob store', () => checkBlobStore(settings))),
     ...(await checkServing(settings)),
     ...(await checkKeys(settings)),
     ...(await runCheck('policy', () => checkPolicy(settings, sandbox))),

@@ -1,10 +1,22 @@
 // `init` writes one directory for each kind of process, holding only the keys and settings that the process needs.
 import { createPublicKey, randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
+import { createDirectoryStore } from '@execfleet/blobs';
 import { createKeys, keyFiles, loadPublicKeys, NOTARY_KEY_NAME, readTextFile } from '@execfleet/policy/tokens';
 import { ExecfleetError, sha256 } from '@execfleet/protocol';
 import {
+  blobDirectory,
   envFileIn,
   formatEnvFile,
   keyDirectory,
@@ -93,7 +105,7 @@ export async function init(flags: SettingOverrides): Promise<void> {
     };
     add(`${directory}/env`, formatEnvFile({ ...shared, ...settings }), 0o600);
   }
-  written.push(...renewGatewayPolicy(dir), ...renewRedisUsers(dir));
+  written.push(...renewGatewayPolicy(dir), ...renewRedisUsers(dir), ...addBlobStore(dir));
 
   await printLines([...new Set(written)].map((file) => relative('.', file)));
   const shown = relative('.', dir) || '.';
@@ -125,6 +137,18 @@ function fleetAddressOf(given: Settings, isNamespaceGiven: boolean): { redisUrl:
 function withCredentials(url: string, user: string): string {
   const { username, password } = parseRedisUrl(url);
   return username || password ? url : url.replace('://', `://${user}:${randomBytes(24).toString('hex')}@`);
+}
+
+/**
+ * By links and not by a setting: a directory that is copied to another host then has no store, instead of a second one.
+ */
+function addBlobStore(dir: string): string[] {
+  const isNew = (path: string): boolean => !lstatSync(path, { throwIfNoEntry: false });
+  const links = ['worker', 'gateway'].map((role) => blobDirectory(join(dir, role))).filter(isNew);
+  const written = [blobDirectory(dir)].filter(isNew);
+  createDirectoryStore(blobDirectory(dir));
+  for (const link of links) symlinkSync('../blobs', link);
+  return [...written, ...links];
 }
 
 /**

@@ -47,8 +47,8 @@ function describe({
     `pools     ${pools.length}${waitingWithoutWorker > 0 ? `; no worker can run ${waitingWithoutWorker} of the waiting jobs` : ''}`,
     ...pools.slice(0, MOST_LISTED).map((pool) => `            ${describePool(pool)}`),
     `workers   ${workers.length}`,
-    ...workers.map(({ id, running: busy, slots, ready, isolation, labels = {} }) =>
-      `            ${id}  ${busy}/${slots} busy${ready === false ? ', not ready' : ''}  ${describeIsolation(isolation)}  ${Object.entries(
+    ...workers.map(({ id, running: busy, slots, ready, draining, isolation, labels = {} }) =>
+      `            ${id}  ${busy}/${slots} busy${ready === false ? ', not ready' : ''}${draining ? ', draining' : ''}  ${describeIsolation(isolation)}  ${Object.entries(
         labels,
       )
         .map((label) => label.join('='))

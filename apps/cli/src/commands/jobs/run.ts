@@ -3,7 +3,7 @@ import { describeOutcome, ExecfleetError, type OutputOptions, quote } from '@exe
 import { type Client, type Job, type Result, saveFiles } from '@execfleet/sdk';
 import { refusalResult } from '@execfleet/sdk/internal';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
-import { filesFrom, reportMasked, reportSkipped } from '../../flags/file-flags.ts';
+import { filesFrom, referenceFrom, reportMasked, reportSkipped, withReferences } from '../../flags/file-flags.ts';
 import { type ImageFlags, splitImageFlags } from '../../flags/image-flags.ts';
 import { flagForLimit, type LimitFlags, limitsFrom } from '../../flags/limit-flags.ts';
 import { type QueueingFlags, queueingFrom } from '../../flags/queueing-flags.ts';
@@ -24,7 +24,13 @@ interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, ImageFla
   secret?: string[];
   stdin?: boolean;
   file?: string[];
+  blob?: string[];
+  tree?: string[];
+  stdinBlob?: string;
   collect?: string[];
+  collectBlobs?: boolean;
+  outputBlobs?: boolean;
+  restoreLost?: boolean;
   collectTo?: string;
   workspace?: string;
 }
@@ -33,24 +39,22 @@ export async function run(words: string[], given: RunFlags): Promise<void> {
   const [inImage, flags] = splitImageFlags(given);
   const interrupted = interruptSignal();
   const described = await jobFrom(words, flags);
-  const { content: stdin, lateInput } = await readStdin(flags.stdin, interrupted);
+  const { content: stdin, lateInput } = await readStdin(described.stdin ? false : flags.stdin, interrupted);
   const signal = lateInput ? AbortSignal.any([interrupted, lateInput]) : interrupted;
   // --json, --output and --keep concern the stored result, so with those the result is printed instead of live output.
   const live = !flags.json && flags.output === undefined && flags.keep === undefined;
-  const job = { ...described, ...inImage, stdin };
-  const [result, isComplete] = await withAnyFleet(flags, (client) => resultOf(client, job, live, signal), {
-    isOneJob: true,
-    needsPersistentFleet: flags.workspace !== undefined,
-  });
-
-  if (flags.json) await printJson(result);
-  else {
-    if (!live) await printStoredOutput(result);
-    reportSkipped(result.skippedFiles);
-    for (const remark of [...describeOutcome(result), ...describeLimits(result, flagForLimit)]) printMessage(remark);
+  const job = { stdin, ...described, ...inImage };
+  // While the client is still open, since collected files may be in the blob store.
+  async function runAndReport(client: Client): Promise<[Result, isComplete: boolean]> {
+    const [result, isComplete] = await resultOf(client, job, live, signal);
+    await (flags.json ? printJson(result) : report(result, live));
+    if (flags.collect && (!flags.json || flags.collectTo !== undefined))
+      reportMasked(await saveFiles(result, flags.collectTo ?? '.', '.', client.blobs));
+    return [result, isComplete];
   }
-  if (flags.collect && (!flags.json || flags.collectTo !== undefined))
-    reportMasked(await saveFiles(result, flags.collectTo ?? '.'));
+  const needsPersistentFleet =
+    (flags.workspace ?? flags.blob ?? flags.tree ?? flags.stdinBlob ?? flags.outputBlobs) !== undefined;
+  const [result, isComplete] = await withAnyFleet(flags, runAndReport, { isOneJob: true, needsPersistentFleet });
   if (!isComplete)
     printMessage('the output came too fast to be passed on whole; write it to a file, and --collect that');
   signal.throwIfAborted();
@@ -59,17 +63,20 @@ export async function run(words: string[], given: RunFlags): Promise<void> {
 }
 
 async function jobFrom(words: string[], flags: RunFlags): Promise<Job> {
-  const { keep, encoding, cwd, collect, workspace } = flags;
+  const { keep, encoding, outputBlobs: blobs, cwd, collect, workspace, restoreLost, stdinBlob } = flags;
+  const { files, directories } = await filesFrom(flags.file);
   const source = words.join(' ');
   return {
     ...(flags.shell ? { shell: source } : flags.python ? { python: source } : { argv: words }),
-    ...{ cwd, collect, workspace },
+    ...{ cwd, collect, workspace, restoreLost, directories },
+    ...(stdinBlob !== undefined && { stdin: { blob: referenceFrom(stdinBlob, '--stdin-blob') } }),
+    files: withReferences(files, flags),
+    collectTo: flags.collectBlobs ? 'blobs' : undefined,
     env: assignments('--env', 'value', flags.env),
     secrets: assignments('--secret', 'secret', flags.secret),
-    output: keep || encoding ? { keep, encoding } : undefined,
+    output: keep || encoding || blobs ? { keep, encoding, blobs } : undefined,
     limits: limitsFrom(flags),
     ...queueingFrom(flags),
-    ...(await filesFrom(flags.file)),
   };
 }
 
@@ -89,6 +96,16 @@ async function resultOf(
     printMessage(`job ${id} may still be running; see \`execfleet result\` and \`execfleet cancel\``);
     throw error;
   }
+}
+
+async function report(result: Result, wasLive: boolean): Promise<void> {
+  if (!wasLive) await printStoredOutput(result);
+  reportSkipped(result.skippedFiles);
+  const { stdoutBlob, stderrBlob, provenance } = result;
+  const restoredFrom = provenance.workspace?.restoredFrom;
+  if (restoredFrom) printMessage(`the workspace was brought back from the snapshot ${restoredFrom}`);
+  if (stdoutBlob) printMessage(`stdout is the blob ${stdoutBlob}, and stderr ${stderrBlob}`);
+  for (const remark of [...describeOutcome(result), ...describeLimits(result, flagForLimit)]) printMessage(remark);
 }
 
 async function printStoredOutput(result: Result): Promise<void> {

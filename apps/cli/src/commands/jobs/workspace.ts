@@ -1,26 +1,23 @@
-import { type DirectoryEntry, formatBytes, type WorkspaceStatus } from '@execfleet/protocol';
-import type { SubmitOptions, Transfer, Workspace } from '@execfleet/sdk';
+import { type DirectoryEntry, formatRoughBytes, type Snapshot, type WorkspaceStatus } from '@execfleet/protocol';
+import type { SubmitOptions, Workspace } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
-import { reportMasked, reportSkipped } from '../../flags/file-flags.ts';
+import { referenceFrom, reportTransfer } from '../../flags/file-flags.ts';
 import { settingsFrom } from '../../flags/settings.ts';
 import { openInput } from '../../input/input-file.ts';
 import { readContent } from '../../input/stdin.ts';
-import { printLines, printMessage, resetColours, writeJobOutput } from '../../output/terminal.ts';
+import { describeReceiving, describeSending, withProgressLine } from '../../output/progress-line.ts';
+import { printLine, printLines, resetColours, writeJobOutput } from '../../output/terminal.ts';
 import { interruptSignal } from '../../process/interruption.ts';
 import { withClient, withNoWorkerHint } from '../../process/with-fleet.ts';
 
 type ListFlags = SettingOverrides & { recursive?: boolean; json?: boolean };
 
 export async function list(name: string | undefined, path: string | undefined, flags: ListFlags): Promise<void> {
-  const print = <Item>(items: Item[], describe: (item: Item) => string): Promise<void> =>
-    printLines(
-      items.map((item) => (flags.json ? JSON.stringify(item) : describe(item))),
-      !flags.json,
-    );
   if (name === undefined)
-    return print(await withClient(settingsFrom(flags), (client) => client.workspaces()), describeWorkspace);
+    return print(flags, await withClient(settingsFrom(flags), (client) => client.workspaces()), describeWorkspace);
   const { recursive } = flags;
   await print(
+    flags,
     await withWorkspace(name, flags, (workspace, options) => workspace.list(path, { ...options, recursive })),
     describeEntry,
   );
@@ -52,13 +49,38 @@ export function write(
 }
 
 export async function upload(name: string, local: string, path: string, flags: SettingOverrides): Promise<void> {
-  report('uploaded', await withWorkspace(name, flags, (workspace, options) => workspace.upload(local, path, options)));
+  const transfer = await withWorkspace(name, flags, (workspace, { signal }) =>
+    withProgressLine((report) =>
+      workspace.upload(local, path, { signal, onProgress: (each) => report(describeSending(each)) }),
+    ),
+  );
+  reportTransfer('uploaded', transfer);
 }
 
 export async function download(name: string, path: string, local: string, flags: SettingOverrides): Promise<void> {
-  report(
-    'downloaded',
-    await withWorkspace(name, flags, (workspace, options) => workspace.download(path, local, options)),
+  const transfer = await withWorkspace(name, flags, (workspace, { signal }) =>
+    withProgressLine((report) =>
+      workspace.download(path, local, { signal, onProgress: (each) => report(describeReceiving(each)) }),
+    ),
+  );
+  reportTransfer('downloaded', transfer);
+}
+
+export async function snapshot(name: string, flags: SettingOverrides): Promise<void> {
+  await printLine(await withWorkspace(name, flags, (workspace, options) => workspace.snapshot(options)));
+}
+
+export function restore(name: string, written: string, flags: SettingOverrides): Promise<void> {
+  const id = referenceFrom(written, 'the snapshot');
+  return withWorkspace(name, flags, (workspace, options) => workspace.restore(id, options));
+}
+
+export async function snapshots(name: string | undefined, flags: ListFlags): Promise<void> {
+  const all = await withClient(settingsFrom(flags), (client) => client.snapshots());
+  await print(
+    flags,
+    all.filter(({ workspace }) => workspace === (name ?? workspace)),
+    describeSnapshot,
   );
 }
 
@@ -75,11 +97,15 @@ function withWorkspace<Value>(
   return withClient(settingsFrom(flags), (client) => withNoWorkerHint(client, use(client.workspace(name), { signal })));
 }
 
-function report(done: string, transfer: Transfer): void {
-  const { files, bytes, skipped } = transfer;
-  reportSkipped(skipped);
-  reportMasked(transfer);
-  printMessage(`${done} ${files} ${files === 1 ? 'file' : 'files'}, ${formatBytes(bytes)}`);
+function print<Item>({ json }: ListFlags, items: Item[], describe: (item: Item) => string): Promise<void> {
+  return printLines(
+    items.map((item) => (json ? JSON.stringify(item) : describe(item))),
+    !json,
+  );
+}
+
+function describeSnapshot({ takenAt, id, bytes, workspace }: Snapshot): string {
+  return [takenAt, id, formatRoughBytes(bytes).padStart(9), workspace].join('  ');
 }
 
 function describeWorkspace({ name, node, usedAt, lost }: WorkspaceStatus): string {

@@ -1,5 +1,5 @@
 import { type Gateway, startGateway } from '@execfleet/gateway';
-import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
+import { blobStoreOf, requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/telemetry/log';
 import { configuredListening, configuredPolicy, configuredTrust } from '../../flags/fleet-config.ts';
 import { fleetSettingsFrom, notaryPublicKeyOf } from '../../flags/settings.ts';
@@ -16,6 +16,7 @@ export async function gateway(flags: SettingOverrides): Promise<void> {
     trust: configuredTrust(settings),
     redisUrl: requireRedisUrl(settings),
     namespace: settings.namespace,
+    blobStore: blobStoreOf(settings),
     drainMs: settings.drain,
     notaryUrl: settings.notaryUrl,
     notaryDir: settings.notaryDir,

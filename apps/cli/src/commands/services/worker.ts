@@ -1,4 +1,5 @@
 import {
+  blobStoreOf,
   imageDirectory,
   nodesDirectory,
   requireRedisUrl,
@@ -26,6 +27,8 @@ export async function worker(flags: SettingOverrides): Promise<void> {
     trust: configuredTrust(settings),
     redisUrl: requireRedisUrl(settings),
     namespace: settings.namespace,
+    blobStore: blobStoreOf(settings),
+    blobCacheBytes: settings.blobCache,
     keyFile: settings.workerKey,
     keyDirectory: workerKeyDirectory(settings.dir),
     dataDirectory: settings.dataDir,
