@@ -14,6 +14,7 @@ import './cases/template-reuse.ts';
 import './cases/toolchains.ts';
 import './cases/images.ts';
 import './cases/root-inside.ts';
+import './cases/blobs.ts';
 import './cases/package-managers.ts';
 
 export { CASES, openHarness, SETTINGS } from './harness.ts';

@@ -1,3 +1,4 @@
+import { ofTheStore } from './blobs/check.ts';
 import { CAPS } from './fleet.ts';
 import type { Evidence } from './run.ts';
 
@@ -8,6 +9,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofRuns(evidence),
     ...ofTheLog(evidence),
     ...ofTheQuietTenant(evidence),
+    ...ofTheStore(evidence),
     ...evidence.leftovers.map((each) => `left behind: ${each}`),
   ];
 }
@@ -22,7 +24,7 @@ function* ofResults({ accepted, results, events, marks, imageSha256 }: Evidence)
     const counts = [byId.get(id)?.length ?? 0, finishes.get(id)?.length ?? 0];
     if (counts.some((count) => count !== 1)) yield `one result: ${id} has ${counts[0]}, and ${counts[1]} events for it`;
   }
-  // The noisy tenant's jobs and the quiet one's leave no marks.
+  // Only the producers' jobs and the long ones leave marks.
   const numbered = results.filter(({ metadata }) => 'number' in metadata);
   for (const [number, same] of groupBy(numbered, ({ metadata }) => metadata.number)) {
     if (new Set(same.map(({ id }) => id)).size > 1) yield `one job: number ${number} was queued ${same.length} times`;

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { execa } from 'execa';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import type { RedisUser } from '../support/acl.ts';
 import { commandLine, parseLines } from '../support/cli.ts';
 import { cgroupsOf, descendantsOf, type HostProcess, stillAlive } from '../support/host-traces.ts';
@@ -12,11 +12,14 @@ import { faultyProxy } from '../support/proxy.ts';
 import { DURABLE, redisProcess } from '../support/redis-process.ts';
 import { remoteFleet } from '../support/remote-fleet.ts';
 import { temporaryDirectory } from '../support/temporary.ts';
+import { startStore } from './blobs/store.ts';
 
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
 export const SUBJECTS = 3;
 /** One for each worker. */
 const ZONES = ['a', 'a', 'b'];
+
+const NO_STORE = { EXECFLEET_BLOB_STORE: 'none' };
 
 /** A sandbox is told when its lease ends by the worker's clock, so with that set ahead it never does. */
 const NO_FENCING = `--import=data:text/javascript,${encodeURIComponent(
@@ -24,7 +27,9 @@ const NO_FENCING = `--import=data:text/javascript,${encodeURIComponent(
 )}`;
 
 export async function startFleet(fencing: boolean) {
-  const redis = await redisProcess(DURABLE);
+  const [redis, store] = await Promise.all([redisProcess(DURABLE), startStore()]);
+  // For every client in this process, and every process that it starts.
+  for (const [name, value] of Object.entries(store.settings)) vi.stubEnv(name, value);
   const proxy = await faultyProxy(redis.port);
   const room = { max_bytes: '80m', max_result_bytes: '24m' };
   const queue = { max_running: CAPS.fleet, max_running_per_subject: CAPS.subject, ...room };
@@ -32,6 +37,8 @@ export async function startFleet(fencing: boolean) {
   const { host, client, tokenFor, dir } = await remoteFleet(redis.url, {
     queue,
     images: { small: { source: image.source, root: true } },
+    blobs: { expiry: '2s' },
+    workspaces: { snapshot_when_idle: '1s' },
     tools: { exec: { profile: 'destructive' } },
   });
   const directory = host.path;
@@ -47,15 +54,16 @@ export async function startFleet(fencing: boolean) {
     EXECFLEET_POLICY: host.policyFile,
     ...(!fencing && { NODE_OPTIONS: NO_FENCING }),
   });
-  // Each gets a job uid of its own, by which a job can tell whose it is.
+  // Each node has a job uid of its own, which owns its workspaces, and by which a job can tell where it is.
   const workers: ReturnType<typeof worker>[] = [];
+  const everStarted: typeof workers = [];
   const everSeen: HostProcess[] = [];
-  const zones: string[] = [];
-  function addWorker(zone: string) {
-    zones.push(zone);
-    const flags = ['--lease', '2s', '--drain', '0', '--concurrency', CAPS.slots, '--job-uid', 60_000 + workers.length];
-    workers.push(worker(...flags.map(String), '--label', `zone=${zone}`));
-    return workers.at(-1);
+  /** A worker takes the first node that is free, which is that of the worker that it replaces. */
+  function startWorker(index: number) {
+    const flags = ['--lease', '2s', '--drain', '0', '--concurrency', CAPS.slots, '--job-uid', 60_000 + index];
+    workers[index] = worker(...flags.map(String), '--label', `zone=${ZONES[index]}`);
+    everStarted.push(workers[index]);
+    return workers[index];
   }
   async function signalWorker(index: number, signal: NodeJS.Signals) {
     const { subprocess } = await workers[index];
@@ -66,10 +74,12 @@ export async function startFleet(fencing: boolean) {
   const signedInAs = (user: RedisUser) => ['--redis-url', redis.url(user, proxy.port)];
   const startNotary = () =>
     notary(...signedInAs('notary'), '--audit-tail', '64k', '--provenance-log', `${dir}/provenance`);
-  let [sealing, { url }] = await Promise.all([
+  let [sealing, { url }, { url: urlWithStore }] = await Promise.all([
     startNotary(),
+    // Without a store, the noisy tenant's bytes go to Redis, where they can do the most harm.
+    gateway(...signedInAs('producer'), '--blob-store', 'none'),
     gateway(...signedInAs('producer')),
-    ...ZONES.map(addWorker),
+    ...ZONES.map((_, index) => startWorker(index)),
   ]);
 
   let allowance = 0;
@@ -79,7 +89,7 @@ export async function startFleet(fencing: boolean) {
     writeFileSync(logs[subject], '', { flag: 'a' });
     const orders = JSON.stringify({ directory, log: logs[subject], subject, subjects: SUBJECTS });
     const way = subject === 0 ? { EXECFLEET_URL: url } : { EXECFLEET_REDIS_URL: redis.url('producer', proxy.port) };
-    const env = { ...way, EXECFLEET_TOKEN: tokens[subject] };
+    const env = { ...way, ...NO_STORE, EXECFLEET_TOKEN: tokens[subject] };
     const subprocess = execa(process.execPath, ['test/faults/producer.mjs', orders], { env, reject: false });
     onTestFinished(() => void subprocess.kill('SIGKILL'));
     subprocess.stdin.write(`${allowance}\n`);
@@ -88,7 +98,8 @@ export async function startFleet(fencing: boolean) {
   const producers = logs.map((_, subject) => startProducer(subject));
 
   return {
-    ...{ directory, image, url, tokenFor, client, redis, proxy, zones, addWorker, signalWorker },
+    ...{ directory, image, url, tokenFor, client, redis, proxy, store, zones: ZONES, startWorker, signalWorker },
+    waysToStore: { direct: { redisUrl: redis.url('producer', proxy.port), dir }, gateway: { url: urlWithStore } },
     marks: () => linesOf(`${directory}/marks`),
     accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),
     allow(jobs: number) {
@@ -126,9 +137,15 @@ export async function startFleet(fencing: boolean) {
     },
     stopWorkers: () => Promise.all(workers.map((_, index) => signalWorker(index, 'SIGTERM'))),
     async traces() {
-      const cgroups = (await Promise.all(workers)).flatMap(({ subprocess }) => cgroupsOf(subprocess.pid));
+      const cgroups = (await Promise.all(everStarted)).flatMap(({ subprocess }) => cgroupsOf(subprocess.pid));
       const drafts = readdirSync(`${dir}/images/drafts`).map((name) => `the draft of an image, ${name}`);
-      return [...stillAlive(everSeen).map(({ pid, name }) => `process ${pid} ${name}`), ...cgroups, ...drafts];
+      const workspaces = readdirSync(`${dir}/nodes`).flatMap((node) =>
+        readdirSync(`${dir}/nodes/${node}/workspaces`).map((name) => `the files of a workspace, ${name}`),
+      );
+      const processes = stillAlive(everSeen).map(({ pid, name }) => `process ${pid} ${name}`);
+      return [...processes, ...cgroups, ...drafts, ...workspaces];
     },
   };
 }
+
+export type Fleet = Awaited<ReturnType<typeof startFleet>>;

@@ -3,12 +3,9 @@ import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { onTestFinished } from 'vitest';
 import { beacon } from '../support/beacon.ts';
-import type { startFleet } from './fleet.ts';
+import type { Fleet } from './fleet.ts';
 
-export async function runNeighbours(
-  { url, tokenFor, directory }: Awaited<ReturnType<typeof startFleet>>,
-  volleys: number,
-) {
+export async function runNeighbours({ url, tokenFor, directory }: Fleet, volleys: number) {
   const quiet = await connect({ url, token: await tokenFor('quiet') });
   onTestFinished(quiet.close);
   const sent: { id?: string; wanted: string; refusal?: string }[] = [];
@@ -30,7 +27,12 @@ export async function runNeighbours(
   while (noisy.exitCode === null && noisy.signalCode === null) {
     await (await submit('sleep 0.1', { files: { input: Buffer.alloc(2 ** 20) } }))?.result();
   }
-  long.release();
+  try {
+    long.release();
+  } catch (error) {
+    // The job has died, and the checker reports its result.
+    if (error.code !== 'ENXIO') throw error;
+  }
 
   const { failed, stdout, stderr } = await noisy;
   if (failed) throw new Error(stderr);

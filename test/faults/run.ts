@@ -2,16 +2,20 @@ import fc from 'fast-check';
 import { expect } from 'vitest';
 import { eventually } from '../support/host-traces.ts';
 import { all } from '../support/redis.ts';
+import { expireResults } from './blobs/expiry.ts';
+import { startWorkload } from './blobs/workload.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';
 import { jobFor, persistently } from './jobs.mjs';
 import { runNeighbours } from './neighbours.ts';
 
 const PATIENCE = { timeout: 90_000 };
 const KEPT_KEYS =
-  /:(state|notary|nodes|pools|pool:(cache|free-slots|of-worker:.*|profiles|profile-times|retired)|bounds|audit|results|result-(index|holders|seqs:.*)|subject-records|kept|outcomes|workers|presence|(job|key|once|files|live):.*|(delivery|pool-\w+):(id|meta|events|marker|stalled(-check)?))$/;
+  /:(state|notary|nodes|node:drain:.*|pools|pool:(cache|free-slots|of-worker:.*|profiles|profile-times|retired)|bounds|audit|results|result-(index|holders|seqs:.*)|subject-records|kept|outcomes|workers|presence|(job|key|once|files|live):.*|(delivery|pool-\w+):(id|meta|events|marker|stalled(-check)?))$/;
 
 /** Requests whose reply may be lost: an admit, a start, a finish, a fetch, a trim, or any script. */
 const REQUESTS = [/willWait/, /programSha256/, /resultSha256/, /delivery:limiter/, /trimThrough/, /evalsha/i];
+/** And of those about blobs: an upload's commit, a snapshot, or a restore. */
+const BLOB_REQUESTS = [/\r\ncommit\r\n/, /"entries":\d+,"node"/, /"reason":"(asked|moved)","snapshot"/];
 
 const roundSchema = fc.record({
   producer: fc.nat(SUBJECTS - 1),
@@ -23,23 +27,25 @@ const roundSchema = fc.record({
 
 /**
  * Each round lets a share of the jobs in, and meanwhile hurts one worker, kills the notary, hurts Redis or a producer, and loses some
- * replies. The seed fixes what is done; when it lands is up to the machine.
+ * replies. Every fifth round also stops the blob store. The seed fixes what is done; when it lands is up to the machine.
  */
 export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const fleet = await startFleet(fencing);
   const { client, directory } = fleet;
+  const workload = await startWorkload(fleet, PATIENCE.timeout);
   const done = {
     workersKilled: 0,
     workersFrozen: 0,
     producersKilled: 0,
     notariesKilled: 0,
     redisRestarts: 0,
+    storeStops: 0,
     repliesLost: 0,
   };
   const victims = [];
 
   /** Whichever worker starts a long job is the one to hurt, so that no fault falls on an idle one. */
-  async function hurtWorker(freeze: boolean, retries: number, redisIsBack: Promise<void>) {
+  async function hurtWorker(freeze: boolean, retries: number, restIsBack: Promise<unknown>) {
     const number = jobs + victims.length;
     const { id, result } = await persistently(() =>
       client.submit(jobFor(directory, number, SUBJECTS, { ms: 300_000, retries })),
@@ -52,13 +58,13 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     const mark = () => fleet.marks().find((each) => each.number === number);
     await expect.poll(() => ended || mark(), PATIENCE).toBeTruthy();
     // Another fault got to it first.
-    if (!mark()) return hurtWorker(freeze, retries, redisIsBack);
+    if (!mark()) return hurtWorker(freeze, retries, restIsBack);
 
     const { worker } = mark();
     await fleet.signalWorker(worker, freeze ? 'SIGSTOP' : 'SIGKILL');
     done[freeze ? 'workersFrozen' : 'workersKilled']++;
-    await Promise.all([ending, redisIsBack]);
-    await (freeze ? fleet.signalWorker(worker, 'SIGCONT') : fleet.addWorker(fleet.zones[worker]));
+    await Promise.all([ending, restIsBack]);
+    await (freeze ? fleet.signalWorker(worker, 'SIGCONT') : fleet.startWorker(worker));
   }
 
   async function hurtTheRest(redis: boolean, { producer, redisDownMs }) {
@@ -69,17 +75,24 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   for (const [index, round] of fc.sample(fc.noBias(roundSchema), { seed, numRuns: rounds }).entries()) {
     const before = fleet.marks().length;
     fleet.allow(Math.ceil((jobs * (index + 1)) / rounds));
-    for (const request of round.cuts) void fleet.proxy.loseReplyTo(request).then(() => done.repliesLost++);
+    const cuts = [...round.cuts, BLOB_REQUESTS[index % BLOB_REQUESTS.length]];
+    for (const request of cuts) void fleet.proxy.loseReplyTo(request).then(() => done.repliesLost++);
     await expect.poll(() => fleet.marks().length, PATIENCE).toBeGreaterThan(before + round.startAfter);
     // In four rounds, each of the two meets each of the other two.
     const [freeze, redis] = [index % 2 === 0, index % 4 === 1 || index % 4 === 2];
-    const rest = fleet.restartNotary().then(() => hurtTheRest(redis, round));
+    workload.startRound(index);
+    const rest = Promise.all([
+      fleet.restartNotary().then(() => hurtTheRest(redis, round)),
+      index % 5 === 1 && workload.stopStore().then(() => done.storeStops++),
+    ]);
     done.notariesKilled++;
     await Promise.all([hurtWorker(freeze, freeze ? 1 : round.retries, rest), rest]);
   }
 
   await fleet.finishProducers();
   fleet.proxy.loseNoMore();
+  // First, so that the store is back and the quiet tenant has only the noisy one beside it.
+  const blobs = await workload.finish();
   const neighbours = await runNeighbours(fleet, Math.ceil(rounds / 4));
   // What does not go by itself is for the checker to report.
   const keysLeft = async () => (await fleet.redis.admin.keys('*')).filter((key) => !KEPT_KEYS.test(key));
@@ -87,6 +100,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     // A stale entry stays in the queue of a pool that is out of use for ten minutes, which this run skips.
     const retired = 'execfleet:{default}:pool:retired';
     await fleet.redis.admin.zunionstore(retired, 1, retired, 'WEIGHTS', 0);
+    await expireResults(fleet.redis.admin);
     expect(await keysLeft()).toEqual([]);
   };
   await eventually(nothingIsLeft, PATIENCE.timeout).catch(() => {});
@@ -94,10 +108,15 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   await eventually(async () => expect(await fleet.traces()).toEqual([])).catch(() => {});
 
   const { waiting, running, storedBytes } = await client.status();
-  const counted = Object.entries({ waiting, running, inputs: storedBytes.inputs }).filter(([, count]) => count !== 0);
+  const blobIndexBytes = Number(await fleet.redis.admin.hget('execfleet:{default}:state', 'blobIndexBytes'));
+  const objects = (await fleet.store.keys()).map((key) => `the stored object ${key}`);
+  const counted = Object.entries({ waiting, running, inputs: storedBytes.inputs, blobIndexBytes }).filter(
+    ([, count]) => count !== 0,
+  );
   return {
     done,
     ...neighbours,
+    ...blobs,
     ...(await fleet.verifyLog()),
     refusedByAcl: await fleet.redis.admin.acl('LOG'),
     accepted: [...fleet.accepted(), ...victims],
@@ -106,7 +125,12 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     imageSha256: fleet.image.sha256,
     results: await all(client.results()),
     events: await all(client.audit()),
-    leftovers: [...(await fleet.traces()), ...(await keysLeft()), ...counted.map((entry) => entry.join(' '))],
+    leftovers: [
+      ...(await fleet.traces()),
+      ...(await keysLeft()),
+      ...objects,
+      ...counted.map((entry) => entry.join(' ')),
+    ],
   };
 }
 

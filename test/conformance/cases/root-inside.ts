@@ -138,7 +138,7 @@ conformsInImages("what lasts outside /workspace counts against the workspace's q
   for (const place of ['/opt', '/tmp']) {
     const options = { image: await imageOf(harness), workspace: harness.newWorkspace(), policy };
     const fill = (name: string) => harness.run(asRoot(`head -c 3000000 /dev/zero > ${name}`, ALL), options);
-    const { workspaceBytes = 0 } = await fill(`${place}/large`);
+    const workspaceBytes = (await fill(`${place}/large`)).diskUsage?.bytes ?? 0;
     assert.ok(workspaceBytes > 2.8 * MIB && workspaceBytes < 3.2 * MIB, `${workspaceBytes}`);
     assert.equal((await fill('/workspace/large')).outcome, 'disk_limit');
   }
@@ -173,8 +173,8 @@ conformsInImages(
     const options = { image: await imageOf(harness), workspace };
     await output(asRoot(shell, ALL), options);
     await output({ shell: 'touch mine /tmp/mine; ls /', ...ALL }, options);
-    const { outcome, workspaceBytes = Infinity } = await run({ shell: 'touch other' }, { workspace });
-    assert.deepEqual([outcome, workspaceBytes < MIB], ['exited', true]);
+    const { outcome, diskUsage } = await run({ shell: 'touch other' }, { workspace });
+    assert.deepEqual([outcome, (diskUsage?.bytes ?? Infinity) < MIB], ['exited', true]);
     for (const directory of [workspace, `${workspace}-changes`]) {
       await removeTree(directory, sandbox.root);
       assert.ok(!existsSync(directory));

@@ -66,7 +66,7 @@ conforms(
       options,
     );
     assertOutcome(filled, 'disk_limit', null, 'SIGKILL');
-    assert.ok((filled.workspaceBytes ?? 0) > 4 * MIB);
+    assert.ok((filled.diskUsage?.bytes ?? 0) > 4 * MIB);
 
     assertOutcome(await run({ argv: ['cp', '/bin/sh', 'more'] }, options), 'disk_limit', null, 'SIGXFSZ');
     assert.equal((await run({ argv: ['true'], files: { a: 'x' } }, options)).error?.code, 'too_large');

@@ -30,7 +30,7 @@ describe('dev', () => {
     subprocess.kill('SIGINT');
     expect(await subprocess).toMatchObject({ exitCode: 0, stdout: '' });
     expect([...stillAlive(its), ...cgroupsOf(subprocess.pid)]).toEqual([]);
-    expect(readdirSync(dir).sort()).toEqual(['keys', 'nodes', 'notary', 'policy.yaml', 'redis', 'workers']);
+    expect(readdirSync(dir).sort()).toEqual(['blobs', 'keys', 'nodes', 'notary', 'policy.yaml', 'redis', 'workers']);
   });
 
   test('that is killed takes its Redis with it, and starts again with its data', async () => {

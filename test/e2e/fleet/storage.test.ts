@@ -3,7 +3,8 @@ import { commandLine, sharedHost } from '../../support/cli.ts';
 import { fleetOver, HOST_CAPABILITIES } from '../../support/fleet.ts';
 import { all } from '../../support/redis.ts';
 
-const withQueue = (queue: object) => ({ policy: sharedHost({ queue }).policyFile });
+// With no blob store, so that files count against Redis's budget.
+const withQueue = (queue: object) => ({ policy: sharedHost({ queue }).policyFile, blobStore: 'none' });
 const collecting = (size: string) => ({ shell: `echo made; head -c ${size} /dev/zero > f`, collect: ['f'] });
 
 describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {

@@ -148,7 +148,11 @@ test('the OpenAPI document is valid, comes from the schemas, and names only rout
     properties: { argv: { maxItems: 4096 } },
   });
   for (const [path, item] of Object.entries(document.paths)) {
-    expect((await fetch(url + path, item.post && { method: 'POST', body: '{}' })).status, path).not.toBe(404);
+    const [method] = Object.keys(item);
+    expect(
+      (await fetch(url + path, { method: method.toUpperCase(), body: method === 'post' ? '{}' : undefined })).status,
+      path,
+    ).not.toBe(404);
   }
   expect((await call(`${url}/capabilities`)).body).toMatchObject({
     tools: ['Exec'],

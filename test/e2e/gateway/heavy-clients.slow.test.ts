@@ -14,7 +14,8 @@ const lines = { argv: ['seq', '580000'], limits: { outputBytes: '4m' } };
 const collecting = (bytes: number) => ({ shell: `head -c ${bytes} /dev/urandom > out`, collect: ['out'] });
 
 async function setUp(...flags: string[]) {
-  const { fleet, gateway, tokenFor } = await fleetOnHost();
+  // With no blob store, which is the worst case for Redis.
+  const { fleet, gateway, tokenFor } = await fleetOnHost({ blobStore: 'none' });
   const { url, printed } = await gateway(...flags);
   const [token, quietToken] = [await tokenFor('noisy'), await tokenFor('quiet')];
   const [noisy, quiet] = await Promise.all([token, quietToken].map((each) => connect({ url, token: each })));

@@ -12,7 +12,7 @@ const onDisk = (node: string) => readdirSync(`${node}/workspaces`);
 
 describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
   test("a workspace keeps its files, takes its jobs in order, and is its subject's alone", async () => {
-    const { fleet, client, clientFor } = await fleetOver(way);
+    const { fleet, client, clientFor } = await fleetOver(way, { blobStore: 'none' });
     const workspace = client.workspace('w');
     await workspace.write('bin/add', '#!/bin/sh\nmkdir lock && echo $1 >> order && rmdir lock', { executable: true });
     const handles = [];

@@ -1,5 +1,6 @@
 // `npm test` runs this small. `npm run test:faults` runs it with 5,000 jobs.
 import { expect, test } from 'vitest';
+import { storeForgeries } from './blobs/forgeries.ts';
 import { groupBy, promisesBrokenBy, violationsIn } from './check.ts';
 import { CAPS } from './fleet.ts';
 import { type Evidence, runFaults } from './run.ts';
@@ -12,11 +13,23 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   timeout: 60_000 * (rounds + 2),
 }, async () => {
   const evidence = await runFaults({ jobs, rounds, seed });
-  const { done, noise, quiet, marks, events } = evidence;
+  const { done, noise, quiet, marks, events, blobJobs, reads } = evidence;
   const results = evidence.results.filter(({ metadata }) => 'number' in metadata);
   const outcomes = [...groupBy(results, ({ outcome }) => outcome)].map(([outcome, some]) => [outcome, some.length]);
   const retried = results.filter(({ attempt }) => attempt > 1).length;
   const peaks = Object.fromEntries(Object.keys(CAPS).map((cap) => [cap, Math.max(...marks.map((mark) => mark[cap]))]));
+  const countEvents = (wanted: string) => events.filter(({ kind }) => kind === wanted).length;
+  const storeFaults = blobJobs.map(({ result }) => result).filter(({ error }) => /blob store/.test(error?.message));
+  const blobs = {
+    jobs: blobJobs.length,
+    faultsBeforeCommand: storeFaults.filter(({ exitCode }) => exitCode === null).length,
+    faultsAfterCommand: storeFaults.filter(({ exitCode }) => exitCode === 0).length,
+    snapshots: countEvents('snapshot.taken'),
+    restores: countEvents('workspace.restored'),
+    moves: countEvents('workspace.moved'),
+    cleanings: countEvents('blobs.removed'),
+    reads: reads.length,
+  };
   console.info(
     JSON.stringify({
       ...done,
@@ -26,12 +39,14 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
       peaks,
       noise,
       quiet: quiet.length,
+      blobs,
     }),
   );
   expect([violationsIn(evidence), evidence.refusedByAcl]).toEqual([[], []]);
 
   // The faults did bite, and the fleet did its work all the same.
   expect(Math.min(...Object.values(done), ...Object.values(noise), retried, quiet.length - 1)).toBeGreaterThan(0);
+  expect(Math.min(...Object.values(blobs))).toBeGreaterThan(0);
   expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.85);
 
   // Each rule of the checker can fail.
@@ -53,6 +68,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['no harm', { quiet: [{ ...quiet[0], wanted: 'something else' }] }],
     ['no harm', { quiet: [{ wanted: '', refusal: 'queue_full' }] }],
     ['left behind', { leftovers: ['a cgroup'] }],
+    ...storeForgeries(evidence),
   ];
   for (const [promise, forgery] of forgeries) expect(promisesBrokenBy({ ...evidence, ...forgery })).toContain(promise);
 });

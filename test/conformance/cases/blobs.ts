@@ -1,0 +1,142 @@
+import assert from 'node:assert/strict';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { BlobWriter, CachedBlobs, DiskCache, openTree, putDirectory, readWhole, saveTree } from '@execfleet/blobs';
+import { GIB, MIB } from '@execfleet/protocol';
+import { removeTree, restoreAttributes, snapshotDirectory } from '@execfleet/sandbox';
+import { execa } from 'execa';
+import { blobsInMemory, describeTree, writeTree } from '../../support/trees.ts';
+import { conforms, type Harness } from '../harness.ts';
+import { conformsInImages, imageOf } from './images.ts';
+
+function storeFor({ state, sandbox }: Harness) {
+  const store = blobsInMemory();
+  const cache = new DiskCache({ directory: mkdtempSync(join(state, 'cache-')), maxBytes: GIB, remove: removeTree });
+  const owner = process.geteuid?.() === 0 ? sandbox.isolation.uid : undefined;
+  const toBlobs = { writer: new BlobWriter(store, 'own'), maxBytes: GIB, limit: 'the limit' };
+  return { store, toBlobs, cached: new CachedBlobs(cache, store, 'a', owner) };
+}
+
+conforms(
+  'a job may change its own view of a tree, at no cost for what it only reads, and never the cached copy',
+  async (harness) => {
+    const { store, toBlobs, cached } = storeFor(harness);
+    const source = writeTree(mkdtempSync(join(harness.base, 'tree-')), { 'd/a': 'one\n', big: Buffer.alloc(24 * MIB) });
+    const tree = await openTree(store, (await putDirectory(toBlobs.writer, source)).tree);
+    const { path: layer } = await cached.treeLayer(tree, 'in');
+    const input = await toBlobs.writer.add(Buffer.from('input\n'));
+    await toBlobs.writer.flush();
+    const { path: stdinFile } = await cached.file(input);
+    const shell = [
+      ...[
+        'cat',
+        'wc -c < in/big',
+        'echo two >> in/d/a',
+        harness.sandbox.hasFixedLayerDirectories ? 'cp -r in/d in/e' : 'mv in/d in/e',
+        'rm in/big',
+        'cat in/e/a',
+      ],
+      'for try in "echo x > /dev/stdin" "chmod 666 /dev/stdin"; do sh -c "$try" 2>/dev/null && echo "$try"; done; :',
+    ].join('; ');
+    const plan = await harness.planFor({ shell, limits: { scratchBytes: '1m' } });
+    for (let round = 0; round < 2; round++) {
+      const { stdout, stderr } = await harness.runPlan({ ...plan, layers: [layer], stdinFile });
+      assert.deepEqual([stdout.text, stderr.text], [`input\n${24 * MIB}\none\ntwo\n`, '']);
+    }
+    assert.deepEqual(describeTree(join(layer, 'in')), describeTree(source));
+    assert.equal(await harness.output('ls -A; cat'), '');
+  },
+  'native',
+);
+
+conforms('files and whole directories are collected as blobs, with their secrets masked', async (harness) => {
+  const { store, toBlobs } = storeFor(harness);
+  const options = { workspace: harness.newWorkspace(), hooks: { toBlobs, secrets: ['canary-value'] } };
+  const shell = 'mkdir -p d/empty; seq 400000 > d/big; echo canary-value > d/key; ln -s big d/link; mkfifo d/fifo';
+  const { files } = await harness.run({ shell, collect: ['d/big'], collectTo: 'blobs' }, options);
+  await toBlobs.writer.flush();
+  assert.deepEqual(await readWhole(store, files['d/big']?.blob ?? ''), readFileSync(`${options.workspace}/d/big`));
+
+  const download = { operation: { kind: 'download', path: 'd' }, collectTo: 'blobs' } as const;
+  const { stored, skippedFiles } = await harness.run(download, options);
+  const local = mkdtempSync(join(harness.base, 'download-'));
+  const { masked } = await saveTree(store, await openTree(store, stored?.tree ?? ''), local);
+  assert.deepEqual(
+    [skippedFiles, masked, readFileSync(`${local}/key`, 'utf8')],
+    [{ 'd/fifo': 'special' }, ['key'], '************\n'],
+  );
+  assert.deepEqual(
+    describeTree(local).map((line) => line.split(' ')[0]),
+    ['big', 'empty', 'key', 'link'],
+  );
+});
+
+conforms('read and write follow a link only as far as the workspace goes', async ({ run, output, newWorkspace }) => {
+  const options = { workspace: newWorkspace() };
+  const links = 'ln -s d/f near; ln -s /workspace/d top; ln -s ../near d/up; ln -s d/new dangling';
+  await output(`mkdir d; ${links}; ln -s ../workspace/d/f round; ln -s loop loop`, options);
+  for (const path of ['near', 'top/f', 'top/up', 'dangling']) {
+    assert.equal((await run({ operation: { kind: 'write' }, files: { [path]: path } }, options)).error, null);
+    assert.equal(String((await run({ operation: { kind: 'read', path } }, options)).contents[path]), path);
+  }
+  assert.equal(await output('cat d/f d/new; find . -type l | wc -l', options), 'top/updangling6\n');
+  for (const path of ['round', 'loop'])
+    assert.equal((await run({ operation: { kind: 'read', path } }, options)).error?.code, 'unreadable');
+});
+
+conforms('a large workspace is not measured after a short job, and its quota holds all the same', async (harness) => {
+  const options = { workspace: harness.newWorkspace(), policy: { workspaces: { quota: '32m' } } };
+  const { diskUsage } = await harness.run({ shell: 'seq 2000 | xargs touch' }, options);
+  assert.ok(diskUsage && diskUsage.estimateForMs > 0);
+  const trusting = { ...options, hooks: { diskUsage: { ...diskUsage, estimateForMs: 3_600_000 } } };
+  assert.equal((await harness.run({ shell: 'head -c 30M /dev/zero > big' }, trusting)).outcome, 'disk_limit');
+  await harness.output('rm big', options);
+  const nearlyFull = { ...options, hooks: { diskUsage: { bytes: 32 * MIB, estimateForMs: 3_600_000 } } };
+  const written = await harness.run({ operation: { kind: 'write' }, files: { a: 'fits' } }, nearlyFull);
+  assert.deepEqual([written.error, written.diskUsage?.bytes], [null, diskUsage.bytes + 4096]);
+});
+
+conforms('a snapshot has all that a job left in its workspace, apart from FIFOs', async (harness) => {
+  const { store, toBlobs } = storeFor(harness);
+  const directory = harness.newWorkspace();
+  await harness.output('mkdir -p d/empty; seq 20000 > d/a; ln -s d/a link; mkfifo fifo', { workspace: directory });
+  const skipped: string[] = [];
+  const place = { sandbox: harness.sandbox, directory, signal: new AbortController().signal };
+  const writer = await snapshotDirectory(place, toBlobs, { isLayer: false, onSkip: (path) => skipped.push(path) });
+  const copy = mkdtempSync(join(harness.base, 'copy-'));
+  await saveTree(store, await openTree(store, (await writer.end()).tree), copy);
+  rmSync(`${directory}/fifo`);
+  assert.deepEqual([skipped, describeTree(copy)], [['fifo'], describeTree(directory)]);
+});
+
+conformsInImages("a snapshot's copy has the owners, closed files and removals of its original", async (harness) => {
+  const { store, toBlobs, cached } = storeFor(harness);
+  const { sandbox, output, newWorkspace } = harness;
+  const image = await imageOf(harness, { layers: [[{ path: 'opt/old/file' }]] });
+  const [original, copy] = [newWorkspace(), newWorkspace()];
+  const asRoot = (shell: string, workspace: string) =>
+    output({ shell, user: 'root', persist: 'all' }, { image, workspace });
+  const owners = sandbox.root?.whySingleUser ? '' : 'chown 1000:7 /opt/old/new; ';
+  await asRoot(
+    `rm /bin/uname; rm -r /opt/old; mkdir /opt/old; echo x > /opt/old/new; ${owners}chmod 4750 /opt/old/new; chmod 0 /opt/old`,
+    original,
+  );
+
+  const upper = `-changes/layers/${image.sha256}/upper`;
+  const signal = new AbortController().signal;
+  const rules = { isLayer: true, onSkip: assert.fail };
+  const { tree } = await (
+    await snapshotDirectory({ sandbox, directory: original + upper, signal }, toBlobs, rules)
+  ).end();
+  const { path } = await cached.treeToCopy(await openTree(store, tree));
+  await execa('mkdir', ['-p', copy + upper]);
+  await execa('cp', ['-aT', `${path}/files`, copy + upper]);
+  await restoreAttributes(
+    { sandbox, directory: copy + upper, signal },
+    JSON.parse(readFileSync(`${path}/rest.json`, 'utf8')),
+  );
+
+  const look = 'stat -c "%n %a %u %g" /opt/old /opt/old/*; ls /bin/uname 2>&1; :';
+  assert.match(await asRoot(look, original), /^\/opt\/old 0 0 0\n\/opt\/old\/new 4750 .*\nls: .*No such file/);
+  assert.equal(await asRoot(look, copy), await asRoot(look, original));
+});

@@ -1,0 +1,33 @@
+// The blob store of a fault run, and the way to stop it: a real S3 server if there is one, and else a directory.
+import { readdirSync, renameSync } from 'node:fs';
+import { createDirectoryStore } from '../../../packages/blobs/src/backends/directory.ts';
+import { SEAWEEDFS, seaweed } from '../../support/seaweed.ts';
+import { temporaryDirectory } from '../../support/temporary.ts';
+
+export async function startStore() {
+  const { location, env, keys, kill, start } = SEAWEEDFS ? await seaweed() : directoryStore();
+  let back = Promise.resolve();
+  return {
+    settings: { ...env, EXECFLEET_BLOB_STORE: location },
+    keys,
+    isBack: () => back,
+    /** Resolves once `meanwhile` has. The S3 server takes long to start again, and the other faults go on without it. */
+    async stopFor(meanwhile: () => Promise<unknown>) {
+      const away = back.then(kill).then(meanwhile);
+      back = away.then(start);
+      await away;
+    },
+  };
+}
+
+function directoryStore() {
+  const location = `${temporaryDirectory()}/blobs`;
+  createDirectoryStore(location);
+  return {
+    location,
+    env: {},
+    keys: async () => readdirSync(location).filter((name) => name !== 'store-id'),
+    kill: async () => renameSync(location, `${location}-away`),
+    start: async () => renameSync(`${location}-away`, location),
+  };
+}
