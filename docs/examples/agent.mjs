@@ -1,12 +1,11 @@
 // An agent's turns in a workspace, on two workers, one of which is restarted halfway.
-import { execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import { startLocalFleet } from 'execfleet/local';
+import { startWorker } from './start-worker.mjs';
 
 const fleet = await startLocalFleet({ concurrency: 0 });
-const workers = await Promise.all([startWorker(`${fleet.dir}/one`), startWorker(`${fleet.dir}/two`)]);
+const workers = await Promise.all(['one', 'two'].map((name) => startWorker(fleet.dir, `${fleet.dir}/${name}`)));
 const repository = makeRepository(`${fleet.dir}/repository`);
 const tests = { argv: ['python3', '-B', '-m', 'unittest', '-v'] };
 
@@ -22,7 +21,7 @@ await workspace.write('mean.py', source.replace('//', '/'));
 const holder = workers.findIndex(({ node }) => node === before.provenance.workspace?.node);
 await workers[holder]?.stop();
 const job = await workspace.submit(tests);
-workers[holder] = await startWorker(workers[holder]?.directory ?? '');
+workers[holder] = await startWorker(fleet.dir, workers[holder]?.directory ?? '');
 
 for await (const chunk of job) process.stdout.write(chunk.text); // OK
 console.log('passed:', (await job.result()).ok); // passed: true
@@ -34,24 +33,6 @@ console.log(readFileSync(`${fleet.dir}/out/fix.diff`, 'utf8')); // +    return s
 await workspace.delete();
 await Promise.all(workers.map(({ stop }) => stop()));
 await fleet.close();
-
-/** @param {string} directory */
-async function startWorker(directory) {
-  const cli = fileURLToPath(new URL('cli.js', import.meta.resolve('execfleet')));
-  const flags = ['--dir', fleet.dir, '--data-dir', directory, '--allow-missing', 'cgroup'];
-  const child = spawn(process.execPath, [cli, 'worker', ...flags], { stdio: ['ignore', 'ignore', 'pipe'] });
-  const ended = once(child, 'exit');
-  await new Promise((ready, fail) => {
-    let log = '';
-    child.stderr.on('data', (text) => {
-      log += text;
-      if (log.includes('worker ready')) ready(undefined);
-    });
-    void ended.then(() => fail(new Error(log)));
-  });
-  const node = readFileSync(`${directory}/node-id`, 'utf8').trim();
-  return { directory, node, stop: () => child.kill() && ended };
-}
 
 /** @param {string} directory */
 function makeRepository(directory) {
