@@ -1,3 +1,4 @@
+export * from './chunk-reader.ts';
 export * from './file-lock.ts';
 export * from './outages.ts';
 export * from './pacer.ts';

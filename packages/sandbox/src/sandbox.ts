@@ -50,6 +50,13 @@ export interface Run extends RunOutcome, CollectedFiles, Pick<Result, 'limitsHit
   isolation: Isolation | null;
 }
 
+/** An empty directory on a disk, for one job's changes where they cannot be kept in memory. */
+export interface DiskLayer {
+  directory: string;
+  /** Without this, whoever made the directory removes it. */
+  discard?(): Promise<void>;
+}
+
 export interface RunHooks {
   /** Aborting gives `cancelled`. */
   signal?: AbortSignal;
@@ -66,6 +73,8 @@ export interface RunHooks {
   secrets?: readonly string[];
   /** What the last run said that the workspace holds, which spares measuring it again. */
   diskUsage?: DiskUsage;
+  /** For a plan that has `layers`. */
+  newLayer?(): DiskLayer;
   /** In place of the plan's operation. */
   operate?(transfer: FileTransfer): Promise<void>;
 }
@@ -83,8 +92,7 @@ export interface SandboxConfig extends HostMapConfig {
 export interface RootImage extends ImageFacts {
   /** Its path must have no link in it. */
   rootfs: string;
-  /** Makes an empty directory on a disk, for one job's changes where they cannot be kept in memory. */
-  newLayer(): { directory: string; discard(): Promise<void> };
+  newLayer(): DiskLayer;
 }
 
 /** A script of the fleet's own, to run as root of a sandbox on the host's /usr, with `directory` as its /workspace. */
@@ -129,8 +137,6 @@ export interface Sandbox extends PathResolver {
   inWorkspace(directory: string, changes?: string): Sandbox;
   /** The same back end, with this image in place of the host's /usr. Throws if it cannot do that. */
   inImage(image: RootImage): Sandbox;
-  /** A job cannot remove a directory that one of its plan's `layers` holds. */
-  hasFixedLayerDirectories?: boolean;
   /** Undefined for a back end that runs no images. */
   root?: RootAccess;
   /** Ends whatever still runs, and resolves once nothing is left on the host. */

@@ -6,7 +6,7 @@ import { GIB, MIB } from '@execfleet/protocol';
 import { removeTree, restoreAttributes, snapshotDirectory } from '@execfleet/sandbox';
 import { execa } from 'execa';
 import { blobsInMemory, describeTree, writeTree } from '../../support/trees.ts';
-import { conforms, type Harness } from '../harness.ts';
+import { conforms, type Harness, type RunOptions } from '../harness.ts';
 import { conformsInImages, imageOf } from './images.ts';
 
 function storeFor({ state, sandbox }: Harness) {
@@ -17,36 +17,69 @@ function storeFor({ state, sandbox }: Harness) {
   return { store, toBlobs, cached: new CachedBlobs(cache, store, 'a', owner) };
 }
 
+/** A tree at `in`, as a worker's cache has it. */
+async function layerOf(
+  harness: Harness,
+  source = writeTree(mkdtempSync(join(harness.base, 'tree-')), { 'd/a': 'one' }),
+) {
+  const { store, toBlobs, cached } = storeFor(harness);
+  const tree = await openTree(store, (await putDirectory(toBlobs.writer, source)).tree);
+  return (await cached.treeLayer(tree, 'in')).path;
+}
+
+const withLayer = ({ state }: Harness): RunOptions => ({
+  hooks: { newLayer: () => ({ directory: mkdtempSync(join(state, 'layer-')) }) },
+});
+
 conforms(
   'a job may change its own view of a tree, at no cost for what it only reads, and never the cached copy',
   async (harness) => {
-    const { store, toBlobs, cached } = storeFor(harness);
+    const { toBlobs, cached } = storeFor(harness);
     const source = writeTree(mkdtempSync(join(harness.base, 'tree-')), { 'd/a': 'one\n', big: Buffer.alloc(24 * MIB) });
-    const tree = await openTree(store, (await putDirectory(toBlobs.writer, source)).tree);
-    const { path: layer } = await cached.treeLayer(tree, 'in');
+    const layer = await layerOf(harness, source);
     const input = await toBlobs.writer.add(Buffer.from('input\n'));
     await toBlobs.writer.flush();
     const { path: stdinFile } = await cached.file(input);
     const shell = [
-      ...[
-        'cat',
-        'wc -c < in/big',
-        'echo two >> in/d/a',
-        harness.sandbox.hasFixedLayerDirectories ? 'cp -r in/d in/e' : 'mv in/d in/e',
-        'rm in/big',
-        'cat in/e/a',
-      ],
+      'cat; wc -c < in/big; echo two >> in/d/a; mv in/d in/e; rm in/big; cat in/e/a; rm -r in; mkdir in; ls in',
       'for try in "echo x > /dev/stdin" "chmod 666 /dev/stdin"; do sh -c "$try" 2>/dev/null && echo "$try"; done; :',
     ].join('; ');
     const plan = await harness.planFor({ shell, limits: { scratchBytes: '1m' } });
     for (let round = 0; round < 2; round++) {
-      const { stdout, stderr } = await harness.runPlan({ ...plan, layers: [layer], stdinFile });
+      const { stdout, stderr } = await harness.runPlan({ ...plan, layers: [layer], stdinFile }, withLayer(harness));
       assert.deepEqual([stdout.text, stderr.text], [`input\n${24 * MIB}\none\ntwo\n`, '']);
     }
     assert.deepEqual(describeTree(join(layer, 'in')), describeTree(source));
     assert.equal(await harness.output('ls -A; cat'), '');
   },
   'native',
+);
+
+conforms(
+  "a job's changes to a tree are held to its scratch space, also in files that it has removed",
+  async (harness) => {
+    const layers = [await layerOf(harness)];
+    for (const shell of ['head -c 8M /dev/zero > in/new', 'exec 3> in/new; rm in/new; head -c 8M /dev/zero >&3']) {
+      const plan = await harness.planFor({ shell: `${shell} && sleep 600`, limits: { scratchBytes: '1m' } });
+      const { outcome, stderr } = await harness.runPlan({ ...plan, layers }, withLayer(harness));
+      // Which of the two depends on whether the changes are kept in memory or on disk.
+      assert.ok(outcome === 'disk_limit' || /No space left/.test(stderr.text), `${outcome} ${stderr.text}`);
+    }
+  },
+  'native',
+);
+
+conformsInImages(
+  'a job in an image can replace a directory of a tree, and only root can change the image',
+  async (harness) => {
+    const [image, layers] = [await imageOf(harness, {}), [await layerOf(harness)]];
+    for (const user of ['root', undefined] as const) {
+      const options = { image, ...withLayer(harness) };
+      const plan = await harness.planFor({ shell: 'rm -r in; mkdir in; ls in; touch /new 2>/dev/null', user }, options);
+      const { exitCode, stdout, stderr } = await harness.runPlan({ ...plan, layers }, options);
+      assert.deepEqual([exitCode, stdout.text, stderr.text], [user ? 0 : 1, '', '']);
+    }
+  },
 );
 
 conforms('files and whole directories are collected as blobs, with their secrets masked', async (harness) => {

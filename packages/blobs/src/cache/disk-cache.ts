@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { ExecfleetError, formatBytes, KIB, TRANSFER_BOUNDS } from '@execfleet/protocol';
-
-const MIN_ENTRY_BYTES = 4 * KIB;
+import { ExecfleetError, formatBytes, TRANSFER_BOUNDS } from '@execfleet/protocol';
+import { DISK_BLOCK_BYTES } from '../trees/format.ts';
 
 interface Entry {
   path: string;
@@ -86,7 +85,7 @@ export class DiskCache {
       this.charge(bytes);
     };
     this.#entries.set(key, entry);
-    this.#bytes += MIN_ENTRY_BYTES;
+    this.#bytes += DISK_BLOCK_BYTES;
     entry.made = make(entry.path, reserve).catch((error: unknown) => {
       this.#drop(key, entry);
       throw error;
@@ -104,7 +103,7 @@ export class DiskCache {
   #drop(key: string, { path, bytes }: Entry): void {
     this.#entries.delete(key);
     this.#unused.delete(key);
-    this.#bytes -= bytes + MIN_ENTRY_BYTES;
+    this.#bytes -= bytes + DISK_BLOCK_BYTES;
     this.#removals = this.#removals.then(() => this.#remove(path)).catch(() => {});
   }
 }

@@ -18,6 +18,9 @@ export const TREE_BOUNDS = {
 /** Files up to this size share a blob, which is called a pack. */
 export const PACKED_FILE_BYTES = 32 * KIB;
 
+/** The least that an entry takes of a disk, and so of a quota. */
+export const DISK_BLOCK_BYTES = 4 * KIB;
+
 const hexSchema = z.string().regex(/^[\da-f]{64}$/);
 const idSchema = z.int().min(0).max(65_535);
 
@@ -82,9 +85,21 @@ export function innerTreesOf({ workspace }: TreeRoot): string[] {
   return workspace?.changes ? [workspace.changes.tmp, ...Object.values(workspace.changes.layers)] : [];
 }
 
+export type TreeSize = Pick<TreeRoot, 'entries' | 'bytes'>;
+
+export function sizeOfAll(trees: TreeSize[]): TreeSize {
+  const sum = (of: keyof TreeSize): number => trees.reduce((total, tree) => total + tree[of], 0);
+  return { entries: sum('entries'), bytes: sum('bytes') };
+}
+
 /** About how much of a disk the tree takes. */
-export function diskBytesOf({ entries, bytes }: Pick<TreeRoot, 'entries' | 'bytes'>): number {
-  return bytes + entries * 4 * KIB;
+export function diskBytesOf({ entries, bytes }: TreeSize): number {
+  return bytes + entries * DISK_BLOCK_BYTES;
+}
+
+/** False only if the tree is sure not to fit, so that it can be refused before it is read. */
+export function mayFit({ entries, bytes }: TreeSize, room: number, entryBytes = DISK_BLOCK_BYTES): boolean {
+  return Math.max(bytes, entries * entryBytes) <= room;
 }
 
 /** Counts a tree's entries as they are written or read, and throws once they are past a limit. */

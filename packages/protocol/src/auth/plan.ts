@@ -136,6 +136,10 @@ export interface SandboxPlan extends PlanBase, Inputs {
   isRoot?: boolean;
 }
 
+export function hasWorkspace(mounts: Mount[]): boolean {
+  return mounts.some(({ kind }) => kind === 'workspace');
+}
+
 /** Whether /tmp, and any changes to the image, are those that the workspace keeps. */
 export function persistsAll(mounts: Mount[]): boolean {
   return mounts.some(({ kind, path }) => kind === 'workspace' && path === TMP);

@@ -8,5 +8,5 @@
  */
 int overlay_mount(const struct step *step, int host_root, const char *target);
 
-/* Covers the empty tmpfs at `target` with an overlay of the plan's layers, whose changes go to that tmpfs. */
-void overlay_mount_layers(const struct plan *plan, const char *target, const char *features, int host_root);
+/* Shows the plan's layers at the step's path. Changes go to the step's directory on the host, or to the tmpfs at that path. */
+void overlay_mount_layers(const struct plan *plan, const struct step *layered, int host_root);

@@ -160,7 +160,7 @@ static void run_steps(const struct plan *plan) {
       case OP_LINK: make_link(step->args[0], step->args[1]); break;
       case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
       case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
-      case OP_LAYERED: overlay_mount_layers(plan, step->args[0], step->args[1], host_root); break;
+      case OP_LAYERED: overlay_mount_layers(plan, step, host_root); break;
       case OP_OWN: own(step, plan_require(plan, OP_IDENTITY)); break;
       case OP_ALIAS: alias(step->args[0], step->args[1]); break;
       case OP_HIDE: hide(step); break;

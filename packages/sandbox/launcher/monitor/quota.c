@@ -32,7 +32,7 @@ struct space {
 /* Any of a workspace, what lasts with it, and a layer on disk. Free space is that of the first. */
 static int roots[3], root_count;
 static int64_t quota;
-/* Whether the job's root is an overlay whose changes count. */
+/* Whether the job has an overlay whose changes count. */
 static bool has_layer;
 
 static struct {
@@ -153,8 +153,8 @@ void quota_open(const struct plan *plan) {
     if (!is_contained) close(directory);
     quota = (int64_t)step_number(step, 1);
   }
-  const struct step *overlay = plan_find(plan, OP_OVERLAY);
-  has_layer = overlay && overlay->args[1][0];
+  const struct step *overlay = plan_find(plan, OP_OVERLAY), *layered = plan_find(plan, OP_LAYERED);
+  has_layer = (overlay && overlay->args[1][0]) || (layered && layered->args[1][0]);
 }
 
 void quota_close(void) {

@@ -45,7 +45,7 @@ static const struct {
     [OP_ALIAS] = {"alias", 2},
     [OP_QUOTA_ON_HOST] = {"quota-on-host", 2},
     [OP_LAYER] = {"layer", 1},
-    [OP_LAYERED] = {"layered", 2},
+    [OP_LAYERED] = {"layered", 3},
     [OP_STDIN_FILE] = {"stdin-file", 1},
     [OP_ALL_FILES] = {"all-files", 0},
     [OP_PROGRAM] = {"program", 1},

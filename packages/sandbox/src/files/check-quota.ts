@@ -1,12 +1,11 @@
-import { ExecfleetError, formatBytes, isExecfleetError, KIB, type SandboxPlan } from '@execfleet/protocol';
+import { DISK_BLOCK_BYTES } from '@execfleet/blobs';
+import { ExecfleetError, formatBytes, isExecfleetError, type SandboxPlan } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
 import { directoriesFor } from './directories.ts';
 import type { FileTransfer } from './file-transfer.ts';
 
-/** launcher/monitor/quota.c counts each entry as at least this size. */
-const BLOCK_BYTES = 4 * KIB;
-
-const onDisk = (bytes: number): number => Math.max(Math.ceil(bytes / BLOCK_BYTES), 1) * BLOCK_BYTES;
+/** As launcher/monitor/quota.c counts an entry. */
+const onDisk = (bytes: number): number => Math.max(Math.ceil(bytes / DISK_BLOCK_BYTES), 1) * DISK_BLOCK_BYTES;
 
 /**
  * Throws, before anything is written, if a job's files would take a workspace past its quota. Resolves to the
@@ -20,10 +19,10 @@ export async function checkQuota(
 ): Promise<number> {
   const { files = {}, treeEntries = [] } = plan;
   let more = Object.values(files).reduce((sum, { bytes }) => sum + onDisk(bytes), 0);
-  more += treeEntries.filter(({ target }) => target !== undefined).length * BLOCK_BYTES;
+  more += treeEntries.filter(({ target }) => target !== undefined).length * DISK_BLOCK_BYTES;
   const pace = pacer();
   for (const _ of directoriesFor(plan)) {
-    more += BLOCK_BYTES;
+    more += DISK_BLOCK_BYTES;
     if (pace.isDue()) await pace.pause();
   }
 

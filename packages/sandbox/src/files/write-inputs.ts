@@ -4,6 +4,7 @@ import {
   type CommandPlan,
   type Content,
   ExecfleetError,
+  hasWorkspace,
   inTransferOrder,
   type OperationPlan,
   type PlannedEntry,
@@ -11,6 +12,7 @@ import {
   quote,
   toTimespec,
 } from '@execfleet/protocol';
+import { chunkReader } from '@execfleet/runtime';
 import { directoriesFor } from './directories.ts';
 import { type FileTransfer, hasErrno } from './file-transfer.ts';
 import { followLinks } from './follow-links.ts';
@@ -20,31 +22,23 @@ import { newestOtherFileTime, timesFor } from './times.ts';
 /** What the launcher gives a new file. */
 const USUAL_MODES = [0o644, 0o755];
 
-/**
- * Writes a job's stdin and files into the sandbox. `chunks` has their bytes concatenated, and one chunk is held at a
- * time.
- */
+/** Writes a job's stdin and files into the sandbox. `chunks` has their bytes concatenated. */
 export async function writeInputs(
   transfer: FileTransfer,
   plan: CommandPlan | OperationPlan,
   chunks: AsyncIterator<Buffer> | undefined,
 ): Promise<void> {
-  const { stdin, files, directories, treeEntries = [], layers, quotaBytes } = plan;
+  const { stdin, files, directories, treeEntries = [], layers, mounts } = plan;
   const sent = inTransferOrder(files).map(([path, file]): IncomingFile => ({ path, ...file }));
-  const incoming = quotaBytes === undefined ? sent : await findTargets(transfer, sent, plan);
+  const incoming = hasWorkspace(mounts) ? await findTargets(transfer, sent, plan) : sent;
   const times = await timesFor(incoming, () => newestOtherFileTime(transfer, incoming));
 
-  let pending: Buffer = Buffer.alloc(0);
+  const read = chunkReader(chunks);
   async function fill(name: string, { bytes, sha256 }: Content, isThere = false): Promise<void> {
     const hash = createHash('sha256');
-    for (let left = bytes; left > 0; ) {
-      if (pending.length === 0) pending = (await chunks?.next())?.value ?? pending;
-      const piece = pending.subarray(0, left);
-      if (piece.length === 0) break;
+    for await (const piece of read(bytes)) {
       hash.update(piece);
       if (!isThere) await transfer.write(piece);
-      pending = pending.subarray(piece.length);
-      left -= piece.length;
     }
     // Without this check, the digests in the provenance might not be those of what the job was given.
     if (hash.digest('hex') === sha256) return;

@@ -21,7 +21,7 @@ export type Step =
   | [op: 'map-range', newuidmap: string, firstHostUid: number, newgidmap: string, firstHostGid: number]
   | [op: 'become-root' | 'writable-root' | 'all-files']
   | [op: 'layer' | 'stdin-file', hostPath: string]
-  | [op: 'layered', path: string, overlayOptions: string]
+  | [op: 'layered', path: string, layer: string, overlayOptions: string]
   | [op: 'overlay', image: string, layer: string, tmpfsOptions: string, overlayOptions: string]
   | [op: 'alias', path: string, sameAs: string]
   | [op: 'own', path: string, mode: number]

@@ -16,7 +16,7 @@ import type { RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
 import { type Identity, processSteps } from '../steps/process.ts';
 import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
-import { needsDiskLayer, runOnDiskLayer, scratchLacksAttributes } from './disk-layer.ts';
+import { needsDiskLayer, runOnDiskLayer } from './disk-layer.ts';
 import { describeIds, identityFor, withProvedRange } from './identity.ts';
 import type { Confinement } from './prewarm.ts';
 import { runRootTask } from './root-task.ts';
@@ -44,12 +44,14 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     const run = runOn(mapped);
     return {
       ...resolverOf(mapped, first?.landlock === true, image),
-      run: (plan, ...rest) =>
-        image && needsDiskLayer(plan, identity)
-          ? runOnDiskLayer(image, plan, (temporaryLayer, onDisk) =>
-              runOn({ ...mapped, temporaryLayer })(onDisk, ...rest),
-            )
-          : run(plan, ...rest),
+      run(plan, lease, hooks) {
+        // Only the image cache can remove the files of a root job's other users.
+        const newLayer = 'isRoot' in plan && plan.isRoot ? image?.newLayer : hooks.newLayer;
+        if (!newLayer || plan.kind === 'http' || !needsDiskLayer(plan, identity)) return run(plan, lease, hooks);
+        return runOnDiskLayer(newLayer, plan, (temporaryLayer, onDisk) =>
+          runOn({ ...mapped, temporaryLayer })(onDisk, lease, hooks),
+        );
+      },
     };
   }
 
@@ -66,7 +68,6 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
       return {
         ...runnerOn(mapped, image),
         ...{ isolation, warnings, root },
-        hasFixedLayerDirectories: scratchLacksAttributes(identity),
         digestProgram: (plan) => digest('program' in plan ? plan.program.file : undefined),
         withMounts: (next) => viewOf(mapHost(next)),
         inWorkspace: (directory, changes) => viewOf(withWorkspace(mapped, directory, changes), image),

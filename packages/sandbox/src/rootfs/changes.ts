@@ -2,7 +2,7 @@
 //   tmp/                  /tmp, which is also the home of a job that is not root
 //   layers/DIGEST/upper/  what root has changed in that image
 //   images/NAME           the digest that the image of that name had then
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { ExecfleetError, type ImageFacts, persistsAll, quote, type SandboxPlan } from '@execfleet/protocol';
 import { replaceFile } from '@execfleet/runtime';
 import { readWords } from './host-files.ts';
@@ -32,7 +32,27 @@ export function prepareChanges({ changes }: HostMap, { mounts, image, isRoot }: 
   if (changes === undefined || !(isRoot || persistsAll(mounts))) return;
   mkdirSync(lastingTmp(changes), { recursive: true });
   if (!image || !isRoot || !persistsAll(mounts) || existsSync(`${changes}/layers/${image.sha256}`)) return;
-  for (const directory of [`layers/${image.sha256}`, 'images'])
-    mkdirSync(`${changes}/${directory}`, { recursive: true });
-  replaceFile(`${changes}/images/${image.name}`, image.sha256);
+  mkdirSync(`${changes}/layers/${image.sha256}`, { recursive: true });
+  recordImage(changes, image);
+}
+
+export function recordImage(changes: string, { name, sha256 }: Image): void {
+  mkdirSync(`${changes}/images`, { recursive: true });
+  replaceFile(`${changes}/images/${name}`, sha256);
+}
+
+/** The directory that holds what root has changed in the image with this digest. */
+export function changedFilesOf(changes: string, digest: string): string {
+  return `${changes}/layers/${digest}/upper`;
+}
+
+/** The digests of the images that root has changed, and the names that they had. Throws if it cannot read them. */
+export function changedImages(changes: string): { digests: string[]; images: [name: string, digest: string][] } {
+  const namesIn = (inner: string): string[] =>
+    existsSync(`${changes}/${inner}`) ? readdirSync(`${changes}/${inner}`).sort() : [];
+  const digests = namesIn('layers').filter((digest) => existsSync(changedFilesOf(changes, digest)));
+  const images = namesIn('images')
+    .map((name): [string, string] => [name, readFileSync(`${changes}/images/${name}`, 'utf8').trim()])
+    .filter(([, digest]) => digests.includes(digest));
+  return { digests, images };
 }

@@ -35,7 +35,7 @@ export interface HostMap {
   rootfs?: string;
   /** Where the job's workspace keeps what lasts outside /workspace. */
   changes?: string;
-  /** Where one job's changes to its image go, if not to memory or to `changes`. */
+  /** Where one job's changes to its image and its plan's `layers` go, if not to memory or to `changes`. */
   temporaryLayer?: string;
   /** Undefined for scratch space, for what is hidden, and for what can be reached only through a link. */
   sourceOf(mount: Mount): string | undefined;

@@ -2,6 +2,7 @@
 import {
   type CommandPlan,
   ExecfleetError,
+  hasWorkspace,
   isExecfleetError,
   jobErrorFrom,
   messageOf,
@@ -88,6 +89,8 @@ async function prepare(
   if (quotaBytes === undefined) return void (await write());
 
   const measure = async (): Promise<DiskUsage> => measured(await transfer.measure());
+  // The quota is then that of a layer on disk, which starts empty.
+  if (!hasWorkspace(plan.mounts)) return write().then(measure);
   const before = diskUsage ?? (await measure());
   if (files === undefined && directories === undefined) return write().then(() => before);
   const began = performance.now();

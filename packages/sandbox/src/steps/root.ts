@@ -1,4 +1,4 @@
-import { type Mount, type SandboxPlan, TMP, WORKSPACE } from '@execfleet/protocol';
+import { hasWorkspace, type Mount, type SandboxPlan, TMP, WORKSPACE } from '@execfleet/protocol';
 import type { Step } from '../launcher/wire.ts';
 import { hasChanges } from '../rootfs/changes.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
@@ -51,8 +51,11 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
   function mountSteps(mount: Mount): Step[] {
     const { kind, path, area, writable } = mount;
     if (kind === 'system') return [];
-    if (kind === 'scratch')
-      return writable ? [...scratch(path), ...layerSteps(plan, path, identity)] : [['directory', path]];
+    if (kind === 'scratch' && !writable) return [['directory', path]];
+    if (kind === 'scratch') {
+      const layered = layerSteps(plan, path, map, identity);
+      return layered.length > 0 && map.temporaryLayer ? layered : [...scratch(path), ...layered];
+    }
     if (kind !== 'workspace' || path !== area) return showSteps(path, map.sourceOf(mount), writable);
     // The directory is not checked first. If it has gone, the bind must fail, or the job would see an empty workspace.
     const bind: Step = ['bind', path, map.sourceOf(mount) ?? '', writable ? 'rw' : 'r'];
@@ -75,18 +78,23 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
 }
 
 /** Only root can let a job rename a directory that a layer holds. Elsewhere that fails with EXDEV, and `mv` copies. */
-function layerSteps({ layers }: SandboxPlan, path: string, { isHostRoot }: Identity): Step[] {
+function layerSteps({ layers }: SandboxPlan, path: string, map: HostMap, { isHostRoot }: Identity): Step[] {
   if (!layers || path !== WORKSPACE) return [];
   return [
     ...layers.map((layer): Step => ['layer', layer]),
-    ['layered', path, `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=on' : 'userxattr'}`],
+    [
+      'layered',
+      path,
+      map.temporaryLayer ?? '',
+      `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=on' : 'userxattr'}`,
+    ],
     ['own', path, 0o755],
   ];
 }
 
 function quotaSteps(mounts: Mount[], onHost: (string | undefined)[], bytes: number): Step[] {
   return [
-    ...(mounts.some(({ kind }) => kind === 'workspace') ? [['quota', WORKSPACE, bytes] satisfies Step] : []),
+    ...(hasWorkspace(mounts) ? [['quota', WORKSPACE, bytes] satisfies Step] : []),
     ...onHost.flatMap((path): Step[] => (path ? [['quota-on-host', path, bytes]] : [])),
   ];
 }

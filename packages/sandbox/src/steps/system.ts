@@ -19,7 +19,8 @@ const MOST_ENTRIES_BESIDE_A_MOUNT = 1000;
 export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
   const { mounts, image, isRoot, dockerSocket } = plan;
   const { rootfs } = map;
-  const layer = image && persistsAll(mounts) ? lastingLayer(map, image) : map.temporaryLayer;
+  const temporaryLayer = isRoot ? map.temporaryLayer : undefined;
+  const layer = image && persistsAll(mounts) ? lastingLayer(map, image) : temporaryLayer;
   if (rootfs && (isRoot || layer)) return overlaySteps(plan, rootfs, layer, identity);
 
   const links = [...map.links].map(([path, destination]): Step => ['link', path, destination]);

@@ -15,6 +15,7 @@ import {
   type StoredResult,
   withFilesEvicted,
 } from '@execfleet/protocol';
+import { chunkReader } from '@execfleet/runtime';
 import type { StoreContext } from '../context.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import type { Connection } from '../redis/connection.ts';
@@ -76,22 +77,18 @@ export async function* readChunks(context: StoreContext, kind: Kind, id: string)
  */
 export function filesReader(context: StoreContext, { id, files }: Pick<StoredResult, 'id' | 'files'>): FilesReader {
   const chunks = readChunks(context, 'files', id);
-  let pending: Buffer = Buffer.alloc(0);
+  const read = chunkReader(chunks);
   let unread = bytesOf({ files });
   return async function* (path, file) {
     const hash = createHash('sha256');
-    let isRead = false;
+    let [left, isRead] = [file.bytes, false];
     try {
-      for (let left = file.bytes; left > 0; ) {
-        if (pending.length === 0) pending = (await chunks.next()).value ?? pending;
-        const piece = pending.subarray(0, left);
-        if (piece.length === 0)
-          throw new ExecfleetError('evicted', `the files of job ${id} have been dropped`, { path });
+      for await (const piece of read(file.bytes)) {
         hash.update(piece);
-        pending = pending.subarray(piece.length);
         left -= piece.length;
         yield piece;
       }
+      if (left > 0) throw new ExecfleetError('evicted', `the files of job ${id} have been dropped`, { path });
       if (hash.digest('hex') !== file.sha256)
         throw new ExecfleetError('not_verified', `a file of job ${id} has been changed since it was stored`, { path });
       unread -= file.bytes;

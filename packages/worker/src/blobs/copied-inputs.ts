@@ -5,8 +5,10 @@ import {
   forEachAtOnce,
   isExecutable,
   listingsOf,
+  mayFit,
   PIECE_BYTES,
   sizeCheck,
+  sizeOfAll,
   type Tree,
 } from '@execfleet/blobs';
 import {
@@ -20,6 +22,7 @@ import {
   refOf,
   type SandboxPlan,
 } from '@execfleet/protocol';
+import { chunkReader } from '@execfleet/runtime';
 import { contentsOf } from '@execfleet/store';
 import type { HoldInCache } from './worker-blobs.ts';
 
@@ -35,7 +38,7 @@ export class CopiedInputs {
   readonly #entries = new Map<string, PlannedEntry>();
   readonly #tops: string[] = [];
   readonly #sizeChecks = new Map<string, (bytes: number) => void>();
-  readonly #inTrees = { bytes: 0, entries: 0 };
+  readonly #trees: Tree[] = [];
 
   constructor(blobs: CachedBlobs, plan: SandboxPlan) {
     this.#blobs = blobs;
@@ -88,13 +91,13 @@ export class CopiedInputs {
   }
 
   /** From the root alone, so that trees which cannot fit cost no memory. */
-  #checkRoom(top: string, { bytes, entries }: Tree): void {
+  #checkRoom(top: string, tree: Tree): void {
     const { quotaBytes, limits } = this.#plan;
-    const total = this.#inTrees;
-    total.bytes += bytes;
-    total.entries += entries;
+    const { bytes, entries } = tree;
+    this.#trees.push(tree);
     const room = quotaBytes ?? limits.scratchBytes;
-    if (Math.max(total.bytes, total.entries * (quotaBytes === undefined ? KIB : 4 * KIB)) <= room) return;
+    // Scratch space has one entry for each KiB.
+    if (mayFit(sizeOfAll(this.#trees), room, quotaBytes === undefined ? KIB : undefined)) return;
     const limit = quotaBytes === undefined ? 'limits.scratchBytes' : "the workspace's quota";
     const message = `the tree at ${quote(top)} has ${formatBytes(bytes)} in ${entries} entries, and ${limit} is ${formatBytes(room)}`;
     throw new ExecfleetError('too_large', message, { field: 'files', tooLarge: true });
@@ -106,17 +109,17 @@ async function* concatenate(
   paths: Map<string, string>,
   inRedis: AsyncIterator<Buffer>,
 ): AsyncGenerator<Buffer, void> {
-  let pending: Buffer = Buffer.alloc(0);
+  const readInRedis = chunkReader(inRedis);
   let pack = { ref: '', data: Buffer.alloc(0) };
   for (const { ref, offset, bytes } of sources) {
     if (ref === undefined) {
-      for (let left = bytes; left > 0; ) {
-        if (pending.length === 0) pending = (await inRedis.next()).value ?? pending;
-        const piece = pending.subarray(0, left);
-        if (piece.length === 0) return;
-        [pending, left] = [pending.subarray(piece.length), left - piece.length];
+      let left = bytes;
+      for await (const piece of readInRedis(bytes)) {
+        left -= piece.length;
         yield piece;
       }
+      // The next blob's bytes must not take the place of those that are missing.
+      if (left > 0) return;
     } else if (offset === undefined) yield* createReadStream(paths.get(ref) ?? '', { highWaterMark: PIECE_BYTES });
     else {
       if (pack.ref !== ref) pack = { ref, data: await readFile(paths.get(ref) ?? '') };

@@ -100,15 +100,8 @@ function optionsOf({ blob: _, ...options }: BlobFile): Omit<BlobFile, 'blob'> {
 }
 
 /** An overlay can take the place of /workspace only if that is one empty scratch directory. */
-function canHaveLayers({ plan, sandbox, located }: AllowedJob): boolean {
+function canHaveLayers({ plan, sandbox }: AllowedJob): boolean {
   if (plan.kind === 'http' || sandbox.isolation.backend !== 'native') return false;
-  // A copy is slower, but `rm -r` works in it.
-  if (
-    sandbox.hasFixedLayerDirectories &&
-    located?.trees.length &&
-    copiedBytesOf(located) <= plan.limits.scratchBytes / 2
-  )
-    return false;
   const [first, ...others] = plan.mounts.filter(({ path }) => contains(WORKSPACE, path));
   return first?.path === WORKSPACE && first.kind === 'scratch' && first.writable && others.length === 0;
 }

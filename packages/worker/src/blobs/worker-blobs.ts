@@ -1,10 +1,10 @@
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync } from 'node:fs';
 import { rm, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Cached, CachedBlobs, DiskCache } from '@execfleet/blobs';
 import { ExecfleetError, errnoOf, isExecfleetError, type JobError, messageOf, noBlobStore } from '@execfleet/protocol';
 import { type Defer, unlessAborted } from '@execfleet/runtime';
-import { removeTree, type Sandbox } from '@execfleet/sandbox';
+import { type DiskLayer, removeTree, type Sandbox } from '@execfleet/sandbox';
 import type { Store } from '@execfleet/store';
 
 /** A worker's way to the blob store. */
@@ -52,6 +52,13 @@ export function holdInCache(defer: Defer, signal: AbortSignal): HoldInCache {
     defer(() => taken.then((cached) => cached?.release()));
     return (await unlessAborted(taking, signal)).path;
   };
+}
+
+/** It is removed once the job has its result. */
+export function newLayerInCache({ cache }: WorkerBlobs, defer: Defer): DiskLayer {
+  const directory = mkdtempSync(join(cache.directory, 'layer-'));
+  defer(() => removeTree(directory));
+  return { directory };
 }
 
 /** Whatever has gone wrong in moving a job's bytes, as the error of its result. */

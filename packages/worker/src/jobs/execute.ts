@@ -4,7 +4,7 @@ import { tokenRevoked } from '@execfleet/store';
 import { inSpan, startSpan } from '@execfleet/telemetry';
 import { type FinishedRun, JobOutputs } from '../blobs/job-outputs.ts';
 import { stageInputs } from '../blobs/stage-inputs.ts';
-import { transferFault } from '../blobs/worker-blobs.ts';
+import { newLayerInCache, requireBlobs, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, RunningJob, StopReason, WorkerContext } from '../context.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
 
@@ -87,6 +87,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
     keepFiles: (piece) => outputs.writeFiles(piece),
     toBlobs: outputs.toBlobs,
     diskUsage: workspace?.diskUsage,
+    newLayer: () => newLayerInCache(requireBlobs(context), allowed.defer),
   });
   if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();
   if (workspace) workspace.diskUsage = run.diskUsage;

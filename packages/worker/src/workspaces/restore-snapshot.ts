@@ -1,10 +1,10 @@
 import { mkdirSync } from 'node:fs';
-import { readFile, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { innerTreesOf, readRoot, type Tree, type TreeEntry } from '@execfleet/blobs';
-import { ExecfleetError, FIXED_PATH, formatBytes, KIB } from '@execfleet/protocol';
+import { innerTreesOf, mayFit, readRoot, sizeOfAll, type Tree, type TreeEntry } from '@execfleet/blobs';
+import { ExecfleetError, FIXED_PATH, formatBytes } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
-import { restoreAttributes } from '@execfleet/sandbox';
+import { changedFilesOf, lastingTmp, recordImage, restoreAttributes } from '@execfleet/sandbox';
 import type { WorkspaceIdentity } from '@execfleet/store';
 import { ExecaError, execa } from 'execa';
 import { holdInCache, requireBlobs } from '../blobs/worker-blobs.ts';
@@ -44,11 +44,10 @@ export async function copySnapshot(
   const workspace = await workspaces.create({ ...identity, secrets }, async (draft) => {
     await copyPart(root, draft.directory);
     if (!changes) return;
-    await copyPart(inner.get(changes.tmp), join(draft.changes, 'tmp'));
+    await copyPart(inner.get(changes.tmp), lastingTmp(draft.changes));
     for (const [digest, ref] of Object.entries(changes.layers))
-      await copyPart(inner.get(ref), join(draft.changes, 'layers', digest, 'upper'));
-    mkdirSync(join(draft.changes, 'images'));
-    for (const [image, digest] of changes.images) await writeFile(join(draft.changes, 'images', image), digest);
+      await copyPart(inner.get(ref), changedFilesOf(draft.changes, digest));
+    for (const [name, sha256] of changes.images) recordImage(draft.changes, { name, sha256 });
   });
 
   let mayBeAdopted = false;
@@ -89,10 +88,8 @@ async function copyDirectory(from: string, to: string, findsHoles: boolean, sign
 
 /** Returns the size of the trees' files. */
 function checkQuota(trees: Tree[], quotaBytes: number): number {
-  const [root] = trees;
-  const bytes = trees.reduce((sum, tree) => sum + tree.bytes, 0);
-  const entries = trees.reduce((sum, tree) => sum + tree.entries, 0);
-  if (Math.max(bytes, entries * 4 * KIB) <= quotaBytes * (root?.workspace ? SNAPSHOT_GROWTH : 1)) return bytes;
+  const { bytes, entries } = sizeOfAll(trees);
+  if (mayFit({ bytes, entries }, quotaBytes * (trees[0]?.workspace ? SNAPSHOT_GROWTH : 1))) return bytes;
   const message = `the snapshot has ${formatBytes(bytes)} in ${entries} entries, which is too much for a quota of ${formatBytes(quotaBytes)}; raise workspaces.quota in the policy`;
   throw new ExecfleetError('too_large', message, { tooLarge: true });
 }

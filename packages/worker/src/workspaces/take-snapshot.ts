@@ -1,8 +1,14 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
 import { BlobWriter, forEachAtOnce, type SubjectBlobs, type WorkspaceState } from '@execfleet/blobs';
 import { formatBytes, isExecfleetError } from '@execfleet/protocol';
-import { type Run, SkippedFiles, snapshotDirectory } from '@execfleet/sandbox';
+import {
+  changedFilesOf,
+  changedImages,
+  lastingTmp,
+  type Run,
+  SkippedFiles,
+  snapshotDirectory,
+} from '@execfleet/sandbox';
 import type { SnapshotCause } from '@execfleet/store';
 import { requireBlobs } from '../blobs/worker-blobs.ts';
 import type { WorkerContext } from '../context.ts';
@@ -39,22 +45,17 @@ export async function takeSnapshot(
     return tree;
   }
 
-  // packages/sandbox/src/rootfs/changes.ts says what is where.
   async function storeChanges(): Promise<WorkspaceState['changes']> {
-    const namesIn = (inner: string): string[] =>
-      existsSync(join(changes, inner)) ? readdirSync(join(changes, inner)).sort() : [];
+    if (!existsSync(lastingTmp(changes))) return undefined;
+    const { digests, images } = changedImages(changes);
     const layers: Record<string, string> = {};
-    for (const digest of namesIn('layers').filter((each) => existsSync(join(changes, 'layers', each, 'upper'))))
-      layers[digest] = await storePart(join(changes, 'layers', digest, 'upper'), '/');
-    const images = namesIn('images')
-      .map((image): [string, string] => [image, readFileSync(join(changes, 'images', image), 'utf8').trim()])
-      .filter(([, digest]) => Object.hasOwn(layers, digest));
-    return { tmp: await storePart(join(changes, 'tmp'), '/tmp/'), layers, images };
+    for (const digest of digests) layers[digest] = await storePart(changedFilesOf(changes, digest), '/');
+    return { tmp: await storePart(lastingTmp(changes), '/tmp/'), layers, images };
   }
 
   workspaces?.open(workspace, []);
   try {
-    const state = { name, secrets, changes: existsSync(join(changes, 'tmp')) ? await storeChanges() : undefined };
+    const state = { name, secrets, changes: await storeChanges() };
     const stored = { tree: await storePart(directory, '', state), ...total };
     if (!(await store.recordSnapshot(workspace, stored, { ...cause, node: workspaces?.node ?? '' }))) return undefined;
     workspace.changedAt = undefined;
