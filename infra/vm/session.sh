@@ -3,7 +3,7 @@
 . /run/suite/scenario.sh
 
 scenario 'root, through systemd-run' execfleet-launcher "$ESSENTIALS" env
-scenario 'an ordinary user, through systemd-run' execfleet-launcher "$ESSENTIALS" env XDG_RUNTIME_DIR=/run/user/65534 $AS_NOBODY
+scenario 'an ordinary user, through systemd-run' execfleet-launcher "$ESSENTIALS" env TMPDIR=/mnt XDG_RUNTIME_DIR=/run/user/65534 $AS_NOBODY
 
 left=$(
   find $CGROUPS -type d \( -name 'execfleet-[0-9]*' -o -path '*/session.service/*' \)

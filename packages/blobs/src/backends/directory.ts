@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { chmodSync, existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, fstatSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ExecfleetError, errnoOf, isExecfleetError, messageOf } from '@execfleet/protocol';
@@ -75,7 +75,10 @@ export function openDirectory(directory: string, { creates = false } = {}): Blob
     },
     async get(key) {
       try {
-        return withFaults((await open(pathOf(key))).createReadStream({ highWaterMark: PIECE_BYTES }));
+        const file = await open(pathOf(key));
+        // Without an end, even the smallest blob would take two whole pieces of memory to read.
+        const end = Math.max(fstatSync(file.fd).size - 1, 0);
+        return withFaults(file.createReadStream({ highWaterMark: PIECE_BYTES, end }));
       } catch (error) {
         if (errnoOf(error) !== 'ENOENT') return fault(error);
         // A store whose disk is not mounted is away, and its blobs are not lost.

@@ -15,6 +15,16 @@ static int open_layer(const char *host_path, int host_root, const char *target) 
   return must(*host_path ? open_without_links(host_root, host_path) : open(target, O_PATH | O_CLOEXEC), "open the job's layer");
 }
 
+/* It would make the next mount fail, and it lies in directories that not even their owner may empty. */
+static void remove_volatile_mark(int layer, const char *work) {
+  static const char *const PARTS[] = {"/volatile/dirty", "/volatile", ""};
+  for (int at = 0; at < 3; at++) {
+    char path[96];
+    snprintf(path, sizeof path, "%s/work/incompat%s", work, PARTS[at]);
+    unlinkat(layer, path, at == 0 ? 0 : AT_REMOVEDIR);
+  }
+}
+
 /*
  * The overlay's changes go to NAMEupper in `layer`. Everything is given by descriptor, so that no path needs escaping and
  * the job learns none from its list of mounts.
@@ -27,7 +37,9 @@ static int mount_overlay(const char *target, const char *lower, int layer, const
   /* Unless it is volatile, an overlay syncs the whole of its layer's disk when the job ends, other jobs' files included. */
   snprintf(options, sizeof options, "lowerdir=%s,upperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s,volatile,%s", lower,
       layer, upper, layer, work, features);
-  return mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options);
+  if (mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options) < 0) return -1;
+  remove_volatile_mark(layer, work);
+  return 0;
 }
 
 int overlay_mount(const struct step *step, int host_root, const char *target) {
@@ -35,9 +47,8 @@ int overlay_mount(const struct step *step, int host_root, const char *target) {
   if (!*step->args[1]) must(mount("tmpfs", target, "tmpfs", MS_NOSUID | MS_NODEV, step->args[2]), "mount the job's layer");
   int layer = open_layer(step->args[1], host_root, target);
 
-  /* A volatile overlay leaves this mark, which would make the next mount fail. */
-  unlinkat(layer, "work/work/incompat/volatile/dirty", 0);
-  unlinkat(layer, "work/work/incompat/volatile", AT_REMOVEDIR);
+  /* A layer that lasts has the mark still if an earlier version mounted it, or if its launcher was killed. */
+  remove_volatile_mark(layer, "work");
 
   char lower[32];
   snprintf(lower, sizeof lower, "/proc/self/fd/%d", image);
