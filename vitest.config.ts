@@ -10,7 +10,7 @@ export default defineConfig({
   ],
   test: {
     include: ['{apps,packages,infra,test}/**/*.test.ts'],
-    globalSetup: ['test/support/acl.ts', 'test/support/leave-nothing.ts'],
+    globalSetup: ['test/support/redis/acl.ts', 'test/support/host/leave-nothing.ts'],
     // Much of a test's time is spent waiting, so even two cores can take three files at once.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     // The built package is loaded by Node itself, as a user's program would, and once for each process.

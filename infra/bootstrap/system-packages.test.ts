@@ -1,7 +1,7 @@
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { temporaryDirectory } from '../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../test/support/host/temporary.ts';
 
 /** Asks for Redis on a machine whose PATH has only the given stand-ins. */
 async function meetRedisWith(scripts: Record<string, string>, uid = 0) {

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { temporaryDirectory } from '../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../test/support/host/temporary.ts';
 
 test('the import check names each kind of breach', async () => {
   const root = temporaryDirectory();

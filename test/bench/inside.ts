@@ -7,7 +7,7 @@ import { Lease, openNativeSandbox, runWithoutSandbox } from '@execfleet/sandbox'
 import { loadSettings } from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/telemetry/log';
 import { startWorker } from '@execfleet/worker';
-import { claimsWith } from '../support/claims.ts';
+import { claimsWith } from '../support/fixtures/claims.ts';
 import { CONCURRENCY, rateOver } from './support.mjs';
 
 const launcherPath = resolve('dist/execfleet-launcher');

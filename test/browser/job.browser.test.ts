@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { verifyReceipt } from 'execfleet';
 import { expect, test } from 'vitest';
-import { beacon } from '../support/beacon.ts';
-import { fleetOnHost, localFleet } from '../support/fleet.ts';
-import { mockSite } from '../support/servers.ts';
+import { fleetOnHost, localFleet } from '../support/fleet/fleet.ts';
+import { beacon } from '../support/servers/beacon.ts';
+import { mockSite } from '../support/servers/servers.ts';
 import { inspect, panel, textOf, useChromium } from './page.ts';
 
 const open = useChromium();

@@ -1,5 +1,5 @@
 import { test } from 'vitest';
-import { localFleet } from '../support/fleet.ts';
+import { localFleet } from '../support/fleet/fleet.ts';
 import { inspect, textOf, useChromium } from './page.ts';
 
 const open = useChromium();

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { commandLine } from '../support/cli.ts';
-import { localFleet } from '../support/fleet.ts';
-import { all } from '../support/redis.ts';
-import { mockSite } from '../support/servers.ts';
+import { commandLine } from '../support/fleet/cli.ts';
+import { localFleet } from '../support/fleet/fleet.ts';
+import { all } from '../support/redis/redis.ts';
+import { mockSite } from '../support/servers/servers.ts';
 import { inspect, panel, textOf, useChromium } from './page.ts';
 
 const open = useChromium();

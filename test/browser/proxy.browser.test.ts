@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { beacon } from '../support/beacon.ts';
-import { cuttingProxy } from '../support/cutting-proxy.ts';
-import { fleetOnHost } from '../support/fleet.ts';
+import { fleetOnHost } from '../support/fleet/fleet.ts';
+import { beacon } from '../support/servers/beacon.ts';
+import { cuttingProxy } from '../support/servers/cutting-proxy.ts';
 import { panel, textOf, useChromium } from './page.ts';
 
 const open = useChromium();

@@ -2,10 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { CAPABILITIES, type Capability, DEFAULT_GRANTS, type Job } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine, parseLines, sharedHost, toLines } from '../support/cli.ts';
-import { localFleet } from '../support/fleet.ts';
-import { all } from '../support/redis.ts';
-import { listening, mockSite } from '../support/servers.ts';
+import { commandLine, parseLines, sharedHost, toLines } from '../support/fleet/cli.ts';
+import { localFleet } from '../support/fleet/fleet.ts';
+import { all } from '../support/redis/redis.ts';
+import { listening, mockSite } from '../support/servers/servers.ts';
 
 test('each capability lets a job do something that it cannot do with all the other ten', async () => {
   const [host, site] = [sharedHost(), await mockSite()];

@@ -1,8 +1,8 @@
 // The numbered tests are the format's acceptance criteria.
 import { execTool } from 'execfleet/tools';
 import { expect, test, vi } from 'vitest';
-import { localFleet } from '../support/fleet.ts';
-import { bearer, call } from '../support/servers.ts';
+import { localFleet } from '../support/fleet/fleet.ts';
+import { bearer, call } from '../support/servers/servers.ts';
 
 async function served(tools: ('Exec' | 'exec')[] = ['Exec']) {
   const fleet = await localFleet({ gateway: { tools } });

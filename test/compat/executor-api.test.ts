@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { localFleet } from '../support/fleet.ts';
-import { call, mockSite } from '../support/servers.ts';
-import { temporaryFile } from '../support/temporary.ts';
+import { localFleet } from '../support/fleet/fleet.ts';
+import { temporaryFile } from '../support/host/temporary.ts';
+import { call, mockSite } from '../support/servers/servers.ts';
 
 const EXAMPLE = 'docs/examples/executor-policy.yaml';
 

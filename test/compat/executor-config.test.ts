@@ -1,10 +1,10 @@
 // A deployment of the executor API, configured by that format's own variables and nothing else but Redis.
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { commandLine } from '../support/cli.ts';
-import { all, useRedis } from '../support/redis.ts';
-import { call, mockSite } from '../support/servers.ts';
-import { temporaryFile } from '../support/temporary.ts';
+import { commandLine } from '../support/fleet/cli.ts';
+import { temporaryFile } from '../support/host/temporary.ts';
+import { all, useRedis } from '../support/redis/redis.ts';
+import { call, mockSite } from '../support/servers/servers.ts';
 
 const redis = useRedis();
 

@@ -2,11 +2,11 @@ import { mkdirSync, readFileSync } from 'node:fs';
 import { shellTool } from 'execfleet/tools';
 import { expect, test } from 'vitest';
 import { goDuration } from '../../packages/dialects/src/shell-output.ts';
-import { commandLine, parseLines, sharedHost, toLines } from '../support/cli.ts';
-import { localFleet } from '../support/fleet.ts';
-import { all } from '../support/redis.ts';
-import { bearer, call } from '../support/servers.ts';
-import { temporaryFile } from '../support/temporary.ts';
+import { commandLine, parseLines, sharedHost, toLines } from '../support/fleet/cli.ts';
+import { localFleet } from '../support/fleet/fleet.ts';
+import { temporaryFile } from '../support/host/temporary.ts';
+import { all } from '../support/redis/redis.ts';
+import { bearer, call } from '../support/servers/servers.ts';
 
 const blocked = (reason: string) => ({ error: `Command blocked by safety guard (${reason})` });
 

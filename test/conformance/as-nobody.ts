@@ -1,7 +1,7 @@
 import { chmodSync, cpSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, type TestContext } from 'vitest';
-import { temporaryDirectory, temporaryFile } from '../support/temporary.ts';
+import { temporaryDirectory, temporaryFile } from '../support/host/temporary.ts';
 
 export const NOBODY = 65_534;
 

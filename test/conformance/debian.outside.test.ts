@@ -2,7 +2,7 @@
 import { chmodSync, cpSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { temporaryDirectory } from '../support/temporary.ts';
+import { temporaryDirectory } from '../support/host/temporary.ts';
 import { conformAsNobody, SUBORDINATE_IDS, skipLoudly } from './as-nobody.ts';
 import { testLauncher } from './in-vitest.ts';
 

@@ -27,8 +27,8 @@ import {
   type Sandbox,
   type SandboxConfig,
 } from '@execfleet/sandbox';
-import { claimsWith } from '../support/claims.ts';
-import { descendantsOf, hostProcesses } from '../support/host-traces.ts';
+import { claimsWith } from '../support/fixtures/claims.ts';
+import { descendantsOf, hostProcesses } from '../support/host/host-traces.ts';
 
 export interface HarnessOptions {
   launcherPath: string;

@@ -9,9 +9,9 @@ import { parseAllDocuments } from 'yaml';
 import { loadPolicy } from '../../packages/policy/src/index.ts';
 import { SETTINGS } from '../../packages/sdk/src/settings/setting-table.ts';
 import { variableFor } from '../../packages/sdk/src/settings/settings.ts';
-import { commandLine } from '../support/cli.ts';
-import { fleetOnHost } from '../support/fleet.ts';
-import { temporaryDirectory } from '../support/temporary.ts';
+import { commandLine } from '../support/fleet/cli.ts';
+import { fleetOnHost } from '../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../support/host/temporary.ts';
 
 const VARIABLES = ['dir', ...Object.keys(SETTINGS)].map(variableFor);
 

@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { debian11Compiler, glibc228Compiler, muslCompiler } from '../../infra/bootstrap/other-compilers.mjs';
 import { openHarness } from '../conformance/cases.ts';
 import { testLauncher } from '../conformance/in-vitest.ts';
-import { temporaryDirectory } from '../support/temporary.ts';
+import { temporaryDirectory } from '../support/host/temporary.ts';
 
 const SOURCE = resolve('packages/sandbox/launcher');
 const FLAGS = ['-std=gnu11', '-D_GNU_SOURCE'];

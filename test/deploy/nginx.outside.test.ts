@@ -4,11 +4,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../support/beacon.ts';
-import { fleetOnHost } from '../support/fleet.ts';
-import { startNginx } from '../support/nginx.ts';
-import { bearer, call, certificateIn } from '../support/servers.ts';
-import { temporaryDirectory } from '../support/temporary.ts';
+import { fleetOnHost } from '../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../support/host/temporary.ts';
+import { beacon } from '../support/servers/beacon.ts';
+import { startNginx } from '../support/servers/nginx.ts';
+import { bearer, call, certificateIn } from '../support/servers/servers.ts';
 
 const QUIET_S = Number(process.env.QUIET_SECONDS ?? 65);
 

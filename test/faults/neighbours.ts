@@ -2,7 +2,7 @@
 import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { onTestFinished } from 'vitest';
-import { beacon } from '../support/beacon.ts';
+import { beacon } from '../support/servers/beacon.ts';
 import type { Fleet } from './fleet.ts';
 
 export async function runNeighbours({ url, tokenFor, directory }: Fleet, volleys: number) {

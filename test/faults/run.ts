@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { eventually } from '../support/host-traces.ts';
-import { all } from '../support/redis.ts';
+import { eventually } from '../support/host/host-traces.ts';
+import { all } from '../support/redis/redis.ts';
 import { expireResults } from './blobs/expiry.ts';
 import { startWorkload } from './blobs/workload.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';

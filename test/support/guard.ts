@@ -3,7 +3,7 @@ import { parsePolicy } from '@execfleet/policy';
 import type { PathResolver } from '@execfleet/protocol';
 import { expect } from 'vitest';
 import { analyzeScript, type ShellJob } from '../../packages/policy/src/guard/guard.ts';
-import { descendantsOf } from './host-traces.ts';
+import { descendantsOf } from './host/host-traces.ts';
 
 /** The script's refusal, or 'allowed', however much it takes to tell. */
 export function verdictOn(source: string, exec: object = {}, job: Partial<ShellJob> = {}, steps = Infinity) {

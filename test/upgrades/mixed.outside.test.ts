@@ -3,9 +3,9 @@ import { existsSync, rmSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { execa } from 'execa';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { asUser } from '../support/acl.ts';
-import { beacon } from '../support/beacon.ts';
-import { fleetOnHost } from '../support/fleet.ts';
+import { fleetOnHost } from '../support/fleet/fleet.ts';
+import { asUser } from '../support/redis/acl.ts';
+import { beacon } from '../support/servers/beacon.ts';
 
 const RELEASE = '1e9b8aeb85506e5796f1a9f04c824ddd07f275c2';
 const OLD = resolve('.cache/release', RELEASE.slice(0, 7));

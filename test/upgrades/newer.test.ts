@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { verifyReceipt } from 'execfleet';
 import { expect, test } from 'vitest';
-import { fleetOnHost } from '../support/fleet.ts';
-import { temporaryDirectory } from '../support/temporary.ts';
+import { fleetOnHost } from '../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../support/host/temporary.ts';
 
 const PREFIX = 'execfleet:{default}';
 const LEFT = { code: 'unavailable', message: expect.stringContaining('newer format'), details: { newer: true } };

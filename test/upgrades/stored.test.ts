@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { connect, verifyReceipt, verifyResult } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { commandLine } from '../support/cli.ts';
-import { all, useRedis } from '../support/redis.ts';
+import { commandLine } from '../support/fleet/cli.ts';
+import { all, useRedis } from '../support/redis/redis.ts';
 import { loadSnapshot } from './snapshot.mjs';
 
 const FIXTURES = 'test/upgrades/fixtures';

@@ -1,7 +1,7 @@
 import { createHash, verify } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { NOTARY, OTHER_SIGNER, rootByTheBook } from '../../../test/support/archive.ts';
+import { NOTARY, OTHER_SIGNER, rootByTheBook } from '../../../test/support/fixtures/archive.ts';
 import { openCheckpoint, signCheckpoint, splitCheckpoints } from './checkpoint.ts';
 
 const head = { origin: 'example.com/log', size: 1234, root: rootByTheBook(['a']) };

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { entries, linesOf, newArchive, rootByTheBook } from '../../../test/support/archive.ts';
+import { entries, linesOf, newArchive, rootByTheBook } from '../../../test/support/fixtures/archive.ts';
 import { Frontier, leafHash } from './merkle.ts';
 import { provesConsistency, provesInclusion } from './proofs.ts';
 

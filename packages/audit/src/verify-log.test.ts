@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { entry, linesOf, rootByTheBook } from '../../../test/support/archive.ts';
+import { entry, linesOf, rootByTheBook } from '../../../test/support/fixtures/archive.ts';
 import { leafHash } from './merkle.ts';
 import { verifyLog } from './verify-log.ts';
 

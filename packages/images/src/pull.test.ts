@@ -13,9 +13,9 @@ import { join, resolve } from 'node:path';
 import { MIB, sha256 } from '@execfleet/protocol';
 import { openNativeSandbox, type Sandbox } from '@execfleet/sandbox';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { type ImageSpec, writeImage } from '../../../test/support/images.ts';
-import { registryOf } from '../../../test/support/registry.ts';
-import { temporaryDirectory } from '../../../test/support/temporary.ts';
+import { type ImageSpec, writeImage } from '../../../test/support/fixtures/images.ts';
+import { temporaryDirectory } from '../../../test/support/host/temporary.ts';
+import { registryOf } from '../../../test/support/servers/registry.ts';
 import { openImageCache, pullImage } from './index.ts';
 import { ARCHITECTURE, parseManifest } from './layout.ts';
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { canonicalJson, emptyResult } from '@execfleet/protocol';
 import { describe, expect, test } from 'vitest';
-import { useRedis } from '../../../test/support/redis.ts';
+import { useRedis } from '../../../test/support/redis/redis.ts';
 import {
   auditOf,
   finish,
@@ -10,7 +10,7 @@ import {
   resultsOf,
   start,
   submission,
-} from '../../../test/support/store.ts';
+} from '../../../test/support/redis/store.ts';
 import auditScript from './lua/includes/audit.lua';
 
 const redis = useRedis();

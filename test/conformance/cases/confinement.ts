@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
-import { beacon } from '../../support/beacon.ts';
-import { namespaceOf } from '../../support/host-traces.ts';
+import { namespaceOf } from '../../support/host/host-traces.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 import { assertOutcome, conforms } from '../harness.ts';
 
 const statusOf = (...fields: string[]) => `grep -E '^(${fields.join('|')}):' /proc/self/status | cut -f2`;

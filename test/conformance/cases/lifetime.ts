@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { Lease, monotonicUs, openNativeSandbox } from '@execfleet/sandbox';
-import { beacon } from '../../support/beacon.ts';
 import {
   cgroupsHolding,
   cgroupsOf,
@@ -11,7 +10,8 @@ import {
   isLauncher,
   mountPoints,
   stillAlive,
-} from '../../support/host-traces.ts';
+} from '../../support/host/host-traces.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 import { assertOutcome, conforms, NO_AUDIT } from '../harness.ts';
 
 conforms(

@@ -3,8 +3,8 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { MIB } from '@execfleet/protocol';
-import { beacon } from '../../support/beacon.ts';
-import { cgroupsHolding, descendantsOf } from '../../support/host-traces.ts';
+import { cgroupsHolding, descendantsOf } from '../../support/host/host-traces.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 import { assertOutcome, conforms } from '../harness.ts';
 
 const hog = (mebibytes: number) => `head -c ${mebibytes}M /dev/zero | tail >/dev/null`;

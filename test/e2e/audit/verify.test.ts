@@ -2,10 +2,10 @@ import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { verifyReceipt, verifyResult } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine, parseLines } from '../../support/cli.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory, temporaryFile } from '../../support/temporary.ts';
+import { commandLine, parseLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory, temporaryFile } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
 
 const echo = (text: string) => ({ argv: ['/bin/echo', text] });
 const passes = (text: string) => ({ exitCode: 0, stdout: expect.stringContaining(text) });

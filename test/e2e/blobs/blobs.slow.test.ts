@@ -4,10 +4,10 @@ import { Readable } from 'node:stream';
 import { sha256 } from '@execfleet/protocol';
 import { DEFAULT_GRANTS, saveFiles } from 'execfleet';
 import { describe, expect, test } from 'vitest';
-import { fleetOver, HOST_CAPABILITIES } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
-import { describeTree, writeTree } from '../../support/trees.ts';
+import { describeTree, writeTree } from '../../support/fixtures/trees.ts';
+import { fleetOver, HOST_CAPABILITIES } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
 
 describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
   test('blobs and trees go into a job and come out of it, and the record has their digests', async () => {

@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { commandLine, parseLines } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
-import { describeTree, writeTree } from '../../support/trees.ts';
+import { describeTree, writeTree } from '../../support/fixtures/trees.ts';
+import { commandLine, parseLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 
 test.for(['Redis', 'HTTP'])(
   'over %s, the command line stores, uses, fetches and deletes blobs and snapshots',

@@ -1,11 +1,11 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet.ts';
-import { writeImage } from '../../support/images.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { writeImage } from '../../support/fixtures/images.ts';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const nodeOf = (result) => result.provenance.workspace?.node;
 

@@ -3,8 +3,8 @@ import { openBackend } from '@execfleet/blobs';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { checkBackend } from '../../support/backend-suite.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { seaweed } from '../../support/seaweed.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { seaweed } from '../../support/servers/seaweed.ts';
 
 test('S3 does all that a back end must', async () => {
   const s3 = await seaweed();

@@ -3,11 +3,11 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { sharedHost } from '../../support/cli.ts';
-import { fleetOnHost, fleetOver } from '../../support/fleet.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
-import { writeTree } from '../../support/trees.ts';
+import { writeTree } from '../../support/fixtures/trees.ts';
+import { sharedHost } from '../../support/fleet/cli.ts';
+import { fleetOnHost, fleetOver } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const objectOf = (dir: string, ref: string) =>
   `${dir}/blobs/${readdirSync(`${dir}/blobs`).find((name) => name.startsWith(ref.slice(7)))}`;

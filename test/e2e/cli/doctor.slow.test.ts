@@ -3,10 +3,10 @@ import { createServer } from 'node:net';
 import { join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { expect, onTestFinished, test } from 'vitest';
-import { BIN, commandLine } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { listening } from '../../support/servers.ts';
-import { temporaryDirectory, temporaryFile } from '../../support/temporary.ts';
+import { BIN, commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory, temporaryFile } from '../../support/host/temporary.ts';
+import { listening } from '../../support/servers/servers.ts';
 
 /** The findings that are not `ok`, each as one line. */
 function troublesIn(json: string): Record<string, string> {

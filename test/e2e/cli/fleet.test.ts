@@ -3,11 +3,11 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { describe, expect, test } from 'vitest';
-import { commandLine, parseLines, sharedHost, toLines } from '../../support/cli.ts';
-import { cgroupsOf, descendantsOf, stillAlive } from '../../support/host-traces.ts';
-import { useRedis } from '../../support/redis.ts';
-import { listening } from '../../support/servers.ts';
-import { temporaryFile } from '../../support/temporary.ts';
+import { commandLine, parseLines, sharedHost, toLines } from '../../support/fleet/cli.ts';
+import { cgroupsOf, descendantsOf, stillAlive } from '../../support/host/host-traces.ts';
+import { temporaryFile } from '../../support/host/temporary.ts';
+import { useRedis } from '../../support/redis/redis.ts';
+import { listening } from '../../support/servers/servers.ts';
 
 const redis = useRedis();
 const claimsOf = (token: string) => JSON.parse(Buffer.from(token.split('.')[1], 'base64url').toString());

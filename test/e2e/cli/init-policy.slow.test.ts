@@ -1,8 +1,8 @@
 import { appendFileSync, existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { commandLine, parseLines, toLines } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
+import { commandLine, parseLines, toLines } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
 
 const PROJECT_TESTS = { processes: 1024, openFiles: 4096 };
 

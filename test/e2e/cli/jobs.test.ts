@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { BIN, commandLine, parseLines, sharedHost, toLines } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { temporaryDirectory, temporaryFile } from '../../support/temporary.ts';
+import { BIN, commandLine, parseLines, sharedHost, toLines } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory, temporaryFile } from '../../support/host/temporary.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 async function onAFleet(options = {}) {
   const fleet = await localFleet(options);

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { temporaryFile } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryFile } from '../../support/host/temporary.ts';
 
 // Most lines are refused before they are queued, which keeps this quick. Together they would not fit in the heap.
 test('a batch of 100,000 lines, and going on with it, both fit in a small heap', async () => {

@@ -6,7 +6,7 @@ import { loadSettings, SETTINGS, variableFor } from '@execfleet/sdk/settings';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { SETTING_FLAGS } from '../../../apps/cli/src/flags/setting-flags.ts';
-import { localFleet } from '../../support/fleet.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
 
 const PAGES = [
   'README.md',

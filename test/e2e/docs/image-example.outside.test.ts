@@ -3,8 +3,8 @@ import { join, resolve } from 'node:path';
 import { sha256 } from '@execfleet/protocol';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { mockSite } from '../../support/servers.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { mockSite } from '../../support/servers/servers.ts';
 
 const CONTROL = 'Package: hello\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: a test\n';
 

@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, rmdirSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { locateCgroups } from '../../../packages/sandbox/src/cgroup/locate.ts';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { eventually } from '../../support/host-traces.ts';
-import { all } from '../../support/redis.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { eventually } from '../../support/host/host-traces.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const MIB = 2 ** 20;
 const sized = (mib: number, shell = 'true') => ({ shell, limits: { memoryBytes: mib * MIB } });

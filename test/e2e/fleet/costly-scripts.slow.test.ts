@@ -1,11 +1,11 @@
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, parseLines, toLines } from '../../support/cli.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet.ts';
+import { MANY_HEREDOCS, ordinaryScript } from '../../support/fixtures/scripts.ts';
+import { commandLine, parseLines, toLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
 import { guardProcessesOf } from '../../support/guard.ts';
-import { stillAlive } from '../../support/host-traces.ts';
-import { MANY_HEREDOCS, ordinaryScript } from '../../support/scripts.ts';
+import { stillAlive } from '../../support/host/host-traces.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const GUARDED = { tools: { exec: { profile: 'destructive' as const } }, defaults: { memoryBytes: '64m' } };
 

@@ -2,9 +2,9 @@
 import { openStore } from '@execfleet/store';
 import { Worker } from 'bullmq';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { offerSlots } from '../../support/store.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { offerSlots } from '../../support/redis/store.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const PREFIX = 'execfleet:{default}';
 const ONE_RUN = ['job.submitted', 'tool.call.dispatched', 'job.finished'];

@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { script, writeImage } from '../../support/images.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { script, writeImage } from '../../support/fixtures/images.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
 
 test('a worker whose cache holds one image serves jobs for three, and gets back within its bound', async () => {
   const names = ['a', 'b', 'c'];

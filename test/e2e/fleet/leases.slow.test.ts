@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { cgroupsHolding, cgroupsOf, descendantsOf, isLauncher, stillAlive } from '../../support/host-traces.ts';
-import { all } from '../../support/redis.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { cgroupsHolding, cgroupsOf, descendantsOf, isLauncher, stillAlive } from '../../support/host/host-traces.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const ONE_RUN = ['job.submitted', 'tool.call.dispatched', 'job.finished'];
 const shellOf = (worker: number) => descendantsOf(worker).find(({ name }) => name === 'sh');

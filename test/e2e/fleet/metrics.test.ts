@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { asUser } from '../../support/acl.ts';
-import { commandLine, sharedHost } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { useRedis } from '../../support/redis.ts';
+import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { asUser } from '../../support/redis/acl.ts';
+import { useRedis } from '../../support/redis/redis.ts';
 
 const redis = useRedis();
 

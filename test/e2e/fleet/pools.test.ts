@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { fleetOnHost, fleetOver } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { fleetOnHost, fleetOver } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
 
 const ranOn = ({ subprocess }) => ({
   ok: true,

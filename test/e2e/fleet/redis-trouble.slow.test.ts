@@ -1,11 +1,11 @@
 import { connect } from 'execfleet';
 import { expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { faultyProxy } from '../../support/proxy.ts';
-import { all } from '../../support/redis.ts';
-import { DURABLE, freePort, redisProcess } from '../../support/redis-process.ts';
-import { remoteFleet } from '../../support/remote-fleet.ts';
-import { call } from '../../support/servers.ts';
+import { remoteFleet } from '../../support/fleet/remote-fleet.ts';
+import { all } from '../../support/redis/redis.ts';
+import { DURABLE, freePort, redisProcess } from '../../support/redis/redis-process.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { faultyProxy } from '../../support/servers/proxy.ts';
+import { call } from '../../support/servers/servers.ts';
 
 const UNAVAILABLE = { code: 'unavailable' };
 const TRUE = { argv: ['true'] };

@@ -2,14 +2,14 @@ import { readFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { BIN, sharedHost } from '../../support/cli.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet.ts';
-import { eventually } from '../../support/host-traces.ts';
-import { redisProcess } from '../../support/redis-process.ts';
-import { remoteFleet } from '../../support/remote-fleet.ts';
-import { bearer, call } from '../../support/servers.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { BIN, sharedHost } from '../../support/fleet/cli.ts';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { remoteFleet } from '../../support/fleet/remote-fleet.ts';
+import { eventually } from '../../support/host/host-traces.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { redisProcess } from '../../support/redis/redis-process.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 const CUT_SHORT = { outcome: 'worker_lost', exitCode: null, stdout: 'partial\n' };
 

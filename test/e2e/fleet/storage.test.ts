@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { commandLine, sharedHost } from '../../support/cli.ts';
-import { fleetOver, HOST_CAPABILITIES } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
+import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
+import { fleetOver, HOST_CAPABILITIES } from '../../support/fleet/fleet.ts';
+import { all } from '../../support/redis/redis.ts';
 
 // With no blob store, so that files count against Redis's budget.
 const withQueue = (queue: object) => ({ policy: sharedHost({ queue }).policyFile, blobStore: 'none' });

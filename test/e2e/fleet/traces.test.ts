@@ -1,8 +1,8 @@
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { mockSite } from '../../support/servers.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { mockSite } from '../../support/servers/servers.ts';
 
 const [INTERNAL, SERVER, CLIENT, PRODUCER, CONSUMER] = [1, 2, 3, 4, 5];
 

@@ -4,10 +4,10 @@ import { existsSync, readdirSync } from 'node:fs';
 import { Queue } from 'bullmq';
 import { CAPABILITIES, DEFAULT_GRANTS, issueToken } from 'execfleet';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { commandLine, sharedHost } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { all, rawClient } from '../../support/redis.ts';
-import { mockSite } from '../../support/servers.ts';
+import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { all, rawClient } from '../../support/redis/redis.ts';
+import { mockSite } from '../../support/servers/servers.ts';
 
 const PREFIX = 'execfleet:{default}';
 

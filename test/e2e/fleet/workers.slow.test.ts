@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { parseLines, toLines } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
+import { parseLines, toLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { all } from '../../support/redis/redis.ts';
 
 test('two worker processes share one queue, and 2,000 jobs run once each and give exactly 2,000 results', async () => {
   const { host, fleet, cli, worker } = await fleetOnHost({ concurrency: 0 });

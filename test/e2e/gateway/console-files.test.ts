@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { createConnection } from 'node:net';
 import { expect, test } from 'vitest';
-import { localFleet } from '../../support/fleet.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
 
 const FILES = [
   ['/', 'index.html', /^text\/html; charset=utf-8$/, 'gzip'],

@@ -4,11 +4,11 @@ import { Validator } from '@seriousme/openapi-schema-validator';
 import { connect } from 'execfleet';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { all, rawClient } from '../../support/redis.ts';
-import { bearer, call, certificateIn, mockSite } from '../../support/servers.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all, rawClient } from '../../support/redis/redis.ts';
+import { bearer, call, certificateIn, mockSite } from '../../support/servers/servers.ts';
 
 const job = { argv: ['echo', 'hi'] };
 

@@ -4,9 +4,9 @@ import { once } from 'node:events';
 import { createConnection } from 'node:net';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { bearer, call } from '../../support/servers.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { all } from '../../support/redis/redis.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 const MIB = 2 ** 20;
 const DROPPED = /dropped a client that does not read/;

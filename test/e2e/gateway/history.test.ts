@@ -6,10 +6,10 @@ import { join } from 'node:path';
 import { activitySchema, jobHistorySchema, jobListSchema } from '@execfleet/protocol';
 import { createKeys } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { bearer, call } from '../../support/servers.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 const reader = (url: string, token: string) => async (path: string, body?: string) =>
   (await call(`${url}/v1/${path}`, body, bearer(token))).body;

@@ -5,11 +5,11 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { DEFAULTS } from '@execfleet/protocol';
 import { connect } from '@execfleet/sdk';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { cuttingProxy } from '../../support/cutting-proxy.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { bearer, call } from '../../support/servers.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { cuttingProxy } from '../../support/servers/cutting-proxy.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 async function setUp(...flags: string[]) {
   const fleet = await fleetOnHost();

@@ -3,12 +3,12 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { connect } from 'execfleet';
 import { execTool, shellTool } from 'execfleet/tools';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { asUser } from '../../support/acl.ts';
-import { beacon } from '../../support/beacon.ts';
-import { parseLines, toLines } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { bearer, call } from '../../support/servers.ts';
+import { parseLines, toLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { asUser } from '../../support/redis/acl.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 /** It ignores SIGTERM, has a child in another session, and asks for a long grace. */
 function stubborn(directory: string) {

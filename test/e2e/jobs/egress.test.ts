@@ -3,9 +3,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { commandLine, sharedHost } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { certificateIn, listening, mockSite } from '../../support/servers.ts';
+import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { certificateIn, listening, mockSite } from '../../support/servers/servers.ts';
 
 /** Makes a client take loopback through the proxy, as it does any other host. */
 const VIA_PROXY = { no_proxy: '', NO_PROXY: '' };

@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { type Job, saveFiles, verifyResult } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { fleetOver } from '../../support/fleet.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { fleetOver } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 
 const microsecondsOf = (path: string) => statSync(path, { bigint: true }).mtimeNs / 1000n;
 

@@ -3,12 +3,12 @@ import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileS
 import { MIB, sha256 } from '@execfleet/protocol';
 import { saveFiles, verifyReceipt, verifyResult } from 'execfleet';
 import { describe, expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine } from '../../support/cli.ts';
-import { fleetOver, localFleet } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { bearer, call } from '../../support/servers.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { fleetOver, localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
   test('50 MiB go in and out unchanged, while another job keeps a short lease', async () => {

@@ -1,10 +1,10 @@
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, parseLines, sharedHost, toLines } from '../../support/cli.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine, parseLines, sharedHost, toLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const NUMBERS = Array.from({ length: 12 }, (_, index) => index);
 

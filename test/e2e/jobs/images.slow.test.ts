@@ -1,14 +1,14 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, parseLines, sharedHost, toLines } from '../../support/cli.ts';
-import { fleetOnHost, fleetOver, localFleet } from '../../support/fleet.ts';
-import { environmentOf, hostProcesses } from '../../support/host-traces.ts';
-import { script, writeImage } from '../../support/images.ts';
-import { all } from '../../support/redis.ts';
-import { registryOf } from '../../support/registry.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { script, writeImage } from '../../support/fixtures/images.ts';
+import { commandLine, parseLines, sharedHost, toLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost, fleetOver, localFleet } from '../../support/fleet/fleet.ts';
+import { environmentOf, hostProcesses } from '../../support/host/host-traces.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { registryOf } from '../../support/servers/registry.ts';
 
 const ANY_PROGRAM = { commands: [{ name: '*', capabilities: [] }] };
 const saying = (text: string, layout = temporaryDirectory()) =>

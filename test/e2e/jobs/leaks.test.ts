@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { connect, issueToken } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine, parseLines, sharedHost } from '../../support/cli.ts';
-import { fleetOnHost } from '../../support/fleet.ts';
-import { all, rawClient } from '../../support/redis.ts';
-import { bearer, call, mockSite } from '../../support/servers.ts';
+import { commandLine, parseLines, sharedHost } from '../../support/fleet/cli.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { all, rawClient } from '../../support/redis/redis.ts';
+import { bearer, call, mockSite } from '../../support/servers/servers.ts';
 
 test('no secret that a job or a caller handles is in an audit event, the provenance log or a log line', async () => {
   const site = await mockSite((_, response) =>

@@ -1,12 +1,12 @@
-// test/support/leave-nothing.ts applies this same check once more, after the whole run.
+// test/support/host/leave-nothing.ts applies this same check once more, after the whole run.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { mountPoints } from '../../support/host-traces.ts';
-import { leftovers } from '../../support/leave-nothing.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { mountPoints } from '../../support/host/host-traces.ts';
+import { leftovers } from '../../support/host/leave-nothing.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 
 test('the tour shows a success, a denial, a timeout and a memory kill, and leaves nothing', async () => {
   const TMPDIR = temporaryDirectory();

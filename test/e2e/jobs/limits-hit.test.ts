@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { verifyResult } from 'execfleet';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
 
 test('a limit that was reached is in the signed result, and the command line says how to raise it', async () => {
   const fleet = await localFleet();

@@ -1,10 +1,10 @@
 import { LIVE_BOUNDS } from '@execfleet/protocol';
 import { describe, expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, parseLines } from '../../support/cli.ts';
-import { fleetOver } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { bearer } from '../../support/servers.ts';
+import { commandLine, parseLines } from '../../support/fleet/cli.ts';
+import { fleetOver } from '../../support/fleet/fleet.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { bearer } from '../../support/servers/servers.ts';
 
 const textOf = (chunks: { text: string }[]) => chunks.map(({ text }) => text).join('');
 

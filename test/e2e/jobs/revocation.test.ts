@@ -1,11 +1,11 @@
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { connect, createKeys, issueToken } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, sharedHost } from '../../support/cli.ts';
-import { fleetOnHost, HOST_CAPABILITIES } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { bearer, call } from '../../support/servers.ts';
+import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
+import { fleetOnHost, HOST_CAPABILITIES } from '../../support/fleet/fleet.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
 
 const REVOKED = { code: 'unauthenticated', message: expect.stringContaining('revoked') };
 const idOf = (token: string) => JSON.parse(Buffer.from(token.split('.')[1], 'base64url').toString()).jti;

@@ -2,10 +2,10 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { loadSecrets, parsePolicy } from '@execfleet/policy';
 import { expect, test, vi } from 'vitest';
-import { sharedHost } from '../../support/cli.ts';
-import { HOST_CAPABILITIES, localFleet } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory, temporaryFile } from '../../support/temporary.ts';
+import { sharedHost } from '../../support/fleet/cli.ts';
+import { HOST_CAPABILITIES, localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory, temporaryFile } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
 
 test('a job gets the secrets that its token names, and no value ever reaches Redis', async () => {
   const [host, dir] = [sharedHost(), temporaryDirectory()];

@@ -3,9 +3,9 @@ import { chmodSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { commandLine } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 
 const CONDA = resolve('.cache/tools/toolchains');
 

@@ -2,11 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine } from '../../support/cli.ts';
-import { fleetOnHost, fleetOver, HOST_CAPABILITIES, localFleet } from '../../support/fleet.ts';
-import { freshNamespace, isolation, start as startAttempt } from '../../support/store.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { fleetOnHost, fleetOver, HOST_CAPABILITIES, localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { freshNamespace, isolation, start as startAttempt } from '../../support/redis/store.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const onDisk = (node: string) => readdirSync(`${node}/workspaces`);
 

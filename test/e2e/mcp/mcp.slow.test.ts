@@ -1,10 +1,10 @@
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet.ts';
-import { mcpClient, mcpCommand, NEWEST_REVISION } from '../../support/mcp.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { mcpClient, mcpCommand, NEWEST_REVISION } from '../../support/fleet/mcp.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 test('a call that no worker is there for keeps its client waiting, and is then given up', async () => {
   const fleet = await localFleet({ concurrency: 0 });

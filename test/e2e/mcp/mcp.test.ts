@@ -5,11 +5,11 @@ import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { execa } from 'execa';
 import { verifyResult } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, parseLines } from '../../support/cli.ts';
-import { fleetOnHost, HOST_CAPABILITIES, localFleet } from '../../support/fleet.ts';
-import { mcpClient, mcpCommand, NEWEST_REVISION } from '../../support/mcp.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine, parseLines } from '../../support/fleet/cli.ts';
+import { fleetOnHost, HOST_CAPABILITIES, localFleet } from '../../support/fleet/fleet.ts';
+import { mcpClient, mcpCommand, NEWEST_REVISION } from '../../support/fleet/mcp.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 test("the tools share a workspace, which is the connection's own and ends with it", async () => {
   const fleet = await localFleet();

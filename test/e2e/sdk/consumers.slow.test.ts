@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { asUser } from '../../support/acl.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { faultyProxy } from '../../support/proxy.ts';
-import { all } from '../../support/redis.ts';
-import { bearer } from '../../support/servers.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { asUser } from '../../support/redis/acl.ts';
+import { all } from '../../support/redis/redis.ts';
+import { faultyProxy } from '../../support/servers/proxy.ts';
+import { bearer } from '../../support/servers/servers.ts';
 
 const TRUE = { argv: ['true'] };
 const upTo = (last: number, first = 1) => Array.from({ length: last - first + 1 }, (_, at) => first + at);

@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import canonicalize from 'canonicalize';
 import { connect, ExecfleetError } from 'execfleet';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { asUser } from '../../support/acl.ts';
-import { beacon } from '../../support/beacon.ts';
-import { commandLine, sharedHost } from '../../support/cli.ts';
-import { localFleet } from '../../support/fleet.ts';
-import { all } from '../../support/redis.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { asUser } from '../../support/redis/acl.ts';
+import { all } from '../../support/redis/redis.ts';
+import { beacon } from '../../support/servers/beacon.ts';
 
 const sha256 = (content: string | Buffer) => createHash('sha256').update(content).digest('hex');
 const echo = (text: unknown) => ({ argv: ['/bin/echo', '-n', String(text)] });

@@ -2,7 +2,7 @@
 // forward. They leave alone what holds each blob, so removing it or keeping it is still the cleaner's decision.
 import type { Redis } from 'ioredis';
 import { expect } from 'vitest';
-import { eventually } from '../../support/host-traces.ts';
+import { eventually } from '../../support/host/host-traces.ts';
 
 const PREFIX = 'execfleet:{default}:';
 

@@ -1,6 +1,6 @@
 // Reads everything that a tenant's results and snapshots name. What cannot be read is for the checker to report.
 import { readdirSync, readFileSync } from 'node:fs';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { sha256, type Tenant } from './tenant.ts';
 import { type Listing, printed } from './workspaces.ts';
 

@@ -1,8 +1,8 @@
 // The blob store of a fault run, and the way to stop it: a real S3 server if there is one, and else a directory.
 import { readdirSync, renameSync } from 'node:fs';
 import { createDirectoryStore } from '../../../packages/blobs/src/backends/directory.ts';
-import { SEAWEEDFS, seaweed } from '../../support/seaweed.ts';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { SEAWEEDFS, seaweed } from '../../support/servers/seaweed.ts';
 
 export async function startStore() {
   const { location, env, keys, kill, start } = SEAWEEDFS ? await seaweed() : directoryStore();

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import type { Client, JobInput } from 'execfleet';
-import { temporaryDirectory } from '../../support/temporary.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { persistently } from '../jobs.mjs';
 import { sha256, type Tenant } from './tenant.ts';
 

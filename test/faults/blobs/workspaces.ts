@@ -1,7 +1,7 @@
 // A workspace that gains one file after another. Each of its jobs prints the digests of all the files that it finds.
 import { randomBytes } from 'node:crypto';
 import type { Client } from 'execfleet';
-import { eventually } from '../../support/host-traces.ts';
+import { eventually } from '../../support/host/host-traces.ts';
 import { sha256, type Tenant } from './tenant.ts';
 
 const [MAIN, FORK] = ['main', 'fork'];

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { isExecfleetError, JOB_BOUNDS } from '@execfleet/protocol';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { temporaryFile } from '../../../../test/support/temporary.ts';
+import { temporaryFile } from '../../../../test/support/host/temporary.ts';
 import { openJobFile } from './job-file.ts';
 import { splitLines } from './lines.ts';
 

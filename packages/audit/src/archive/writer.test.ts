@@ -11,7 +11,7 @@ import {
   OTHER_SIGNER,
   rootByTheBook,
   timeOf,
-} from '../../../../test/support/archive.ts';
+} from '../../../../test/support/fixtures/archive.ts';
 import { openCheckpoint, splitCheckpoints } from '../checkpoint.ts';
 import { checkReceipt } from '../receipt.ts';
 import { ArchiveWriter } from './writer.ts';

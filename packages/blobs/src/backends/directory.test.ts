@@ -2,7 +2,7 @@ import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkBackend } from '../../../../test/support/backend-suite.ts';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
 import { openBackend } from './open-backend.ts';
 
 test('a directory does all that a back end must', async () => {

@@ -1,7 +1,7 @@
 import { ExecfleetError } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { freshNamespace } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { freshNamespace } from '../../../../test/support/redis/store.ts';
 import { activityOf } from './activity.ts';
 import { JobIndex } from './job-index.ts';
 import { JobTable, summaryOf } from './job-table.ts';

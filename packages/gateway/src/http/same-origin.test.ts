@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { expect, test } from 'vitest';
-import { certificateIn } from '../../../../test/support/servers.ts';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
+import { certificateIn } from '../../../../test/support/servers/servers.ts';
 import { ownHostMatcher } from './same-origin.ts';
 
 const LOOPBACK = ['localhost', 'LOCALHOST.:9', '127.0.0.1:8003', '[::1]:8003'];

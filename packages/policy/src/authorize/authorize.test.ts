@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { type Claims, contains, type JobInput, MIB, type PathResolver, parseJob } from '@execfleet/protocol';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { claimsWith } from '../../../../test/support/claims.ts';
+import { claimsWith } from '../../../../test/support/fixtures/claims.ts';
 import { authorize, DEFAULT_GRANTS, type PolicyInput, parsePolicy } from '../index.ts';
 
 const POLICY: PolicyInput = {

@@ -1,9 +1,9 @@
 import { parseJob } from '@execfleet/protocol';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { claimsWith } from '../../../../test/support/claims.ts';
+import { claimsWith } from '../../../../test/support/fixtures/claims.ts';
+import { costlyScripts, doubling } from '../../../../test/support/fixtures/scripts.ts';
 import { BARE_HOST } from '../../../../test/support/guard.ts';
-import { costlyScripts, doubling } from '../../../../test/support/scripts.ts';
 import { Authorizer, DEFAULT_GRANTS, parsePolicy } from '../index.ts';
 
 const authorizer = new Authorizer();

@@ -1,8 +1,8 @@
 import { parseJob } from '@execfleet/protocol';
 import { expect, onTestFinished, test } from 'vitest';
-import { claimsWith } from '../../../../test/support/claims.ts';
+import { claimsWith } from '../../../../test/support/fixtures/claims.ts';
+import { MANY_HEREDOCS } from '../../../../test/support/fixtures/scripts.ts';
 import { BARE_HOST, guardProcessesOf } from '../../../../test/support/guard.ts';
-import { MANY_HEREDOCS } from '../../../../test/support/scripts.ts';
 import { Authorizer, authorize, DEFAULT_GRANTS, parsePolicy } from '../index.ts';
 
 const POLICY = parsePolicy({ tools: { exec: { profile: 'destructive' } } });

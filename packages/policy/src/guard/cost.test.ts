@@ -2,7 +2,7 @@
 // cost.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { costlyScripts } from '../../../../test/support/scripts.ts';
+import { costlyScripts } from '../../../../test/support/fixtures/scripts.ts';
 import { parsePolicy } from '../policy/policy.ts';
 import { EVENT_LOOP_STEPS } from './budget.ts';
 import { analyzeScript } from './guard.ts';

@@ -1,6 +1,6 @@
 import { MIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { temporaryFile } from '../../../../test/support/temporary.ts';
+import { temporaryFile } from '../../../../test/support/host/temporary.ts';
 import { loadPolicy, readPolicy } from '../index.ts';
 
 const CLEAN = `commands:

@@ -2,8 +2,8 @@ import { createPublicKey, generateKeyPairSync } from 'node:crypto';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { SignJWT, UnsecuredJWT } from 'jose';
 import { afterEach, expect, test, vi } from 'vitest';
-import { claimsWith } from '../../../../test/support/claims.ts';
-import { temporaryDirectory, temporaryFile } from '../../../../test/support/temporary.ts';
+import { claimsWith } from '../../../../test/support/fixtures/claims.ts';
+import { temporaryDirectory, temporaryFile } from '../../../../test/support/host/temporary.ts';
 import { createKeys, createTokenVerifier, DEFAULT_GRANTS, issueToken, loadPublicKeys } from '../index.ts';
 
 const [issuer, nextIssuer, stranger] = [1, 2, 3].map(() => generateKeyPairSync('ed25519'));

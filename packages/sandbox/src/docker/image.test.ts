@@ -2,7 +2,7 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { sha256 } from '@execfleet/protocol';
 import { expect, onTestFinished, test } from 'vitest';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
 import { startLauncher } from '../launcher/process.ts';
 import { launcherBinary } from '../launcher-binary.ts';
 import { resolveIn } from '../rootfs/resolve.ts';

@@ -1,6 +1,6 @@
 import { mkdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
 import { builtInSystemPaths } from './system-paths.ts';
 
 test("other distributions' settings are shared, and the credentials beside them are not", () => {

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
 import { formatEnvFile, loadSettings } from './settings.ts';
 
 function load(content: string | Buffer, overrides = {}, env = {}) {

@@ -1,7 +1,7 @@
 import { groupStepSchema, KIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/redis/store.ts';
 import { stepGroup } from './group-step.ts';
 
 const redis = useRedis();

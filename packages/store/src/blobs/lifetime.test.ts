@@ -3,10 +3,10 @@ import { readdirSync } from 'node:fs';
 import { BlobWriter, openDirectory, putDirectory, readWhole } from '@execfleet/blobs';
 import { DEFAULT_QUEUE_BOUNDS, KIB, refOf, sha256 } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/store.ts';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
-import { writeTree } from '../../../../test/support/trees.ts';
+import { writeTree } from '../../../../test/support/fixtures/trees.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 const owner = { sub: 'a', jti: 'token-of-a' };

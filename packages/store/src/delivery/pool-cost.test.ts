@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { freshPools, labelsOf, MIB } from '../../../../test/support/pools.ts';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { submission } from '../../../../test/support/store.ts';
+import { freshPools, labelsOf, MIB } from '../../../../test/support/redis/pools.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { submission } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

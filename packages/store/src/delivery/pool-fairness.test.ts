@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { freshPools, GPU } from '../../../../test/support/pools.ts';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { start } from '../../../../test/support/store.ts';
+import { freshPools, GPU } from '../../../../test/support/redis/pools.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { start } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

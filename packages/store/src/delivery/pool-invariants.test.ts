@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { freshPools } from '../../../../test/support/pools.ts';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { finish, start } from '../../../../test/support/store.ts';
+import { freshPools } from '../../../../test/support/redis/pools.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { finish, start } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

@@ -1,8 +1,8 @@
 import { emptyResult } from '@execfleet/protocol';
 import { describe, expect, test } from 'vitest';
-import { freshPools, GPU, labelsOf, MIB } from '../../../../test/support/pools.ts';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { start, submission } from '../../../../test/support/store.ts';
+import { freshPools, GPU, labelsOf, MIB } from '../../../../test/support/redis/pools.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { start, submission } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

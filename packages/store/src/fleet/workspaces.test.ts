@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { emptyResult } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { finish, freshNamespace, isolation, start, submission } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { finish, freshNamespace, isolation, start, submission } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

@@ -1,9 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { faultyProxy } from '../../../../test/support/proxy.ts';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { redisProcess } from '../../../../test/support/redis-process.ts';
-import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { redisProcess } from '../../../../test/support/redis/redis-process.ts';
+import {
+  finish,
+  freshNamespace,
+  offerSlots,
+  resultsOf,
+  start,
+  submission,
+} from '../../../../test/support/redis/store.ts';
+import { faultyProxy } from '../../../../test/support/servers/proxy.ts';
 
 const redis = useRedis();
 const keyed = (subject = 'a', more = {}) => submission(subject, randomUUID(), { idempotencyKey: 'k:{*}', ...more });

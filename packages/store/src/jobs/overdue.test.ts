@@ -1,9 +1,16 @@
 import type { Result } from '@execfleet/protocol';
 import { describe, expect, test } from 'vitest';
-import { faultyProxy } from '../../../../test/support/proxy.ts';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { DURABLE, redisProcess } from '../../../../test/support/redis-process.ts';
-import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { DURABLE, redisProcess } from '../../../../test/support/redis/redis-process.ts';
+import {
+  finish,
+  freshNamespace,
+  offerSlots,
+  resultsOf,
+  start,
+  submission,
+} from '../../../../test/support/redis/store.ts';
+import { faultyProxy } from '../../../../test/support/servers/proxy.ts';
 
 const redis = useRedis();
 const LOST: Partial<Result> = { outcome: 'worker_lost', ok: false, exitCode: null };

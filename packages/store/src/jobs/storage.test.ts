@@ -1,8 +1,15 @@
 import { KIB, MIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { redisProcess } from '../../../../test/support/redis-process.ts';
-import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { redisProcess } from '../../../../test/support/redis/redis-process.ts';
+import {
+  finish,
+  freshNamespace,
+  offerSlots,
+  resultsOf,
+  start,
+  submission,
+} from '../../../../test/support/redis/store.ts';
 import type { Store } from '../index.ts';
 import { SCRIPTS } from '../redis/scripts.ts';
 

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { CHUNK_BYTES, MIB, parseJobWithContents, sha256 } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { all, useRedis } from '../../../../test/support/redis.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/store.ts';
+import { all, useRedis } from '../../../../test/support/redis/redis.ts';
+import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 const data = randomBytes(2 * CHUNK_BYTES + 1);

@@ -1,7 +1,14 @@
 import { CHUNK_BYTES, canonicalJson, emptyResult, KIB, MIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { all, useRedis } from '../../../../test/support/redis.ts';
-import { finish, freshNamespace, offerSlots, resultsOf, start, submission } from '../../../../test/support/store.ts';
+import { all, useRedis } from '../../../../test/support/redis/redis.ts';
+import {
+  finish,
+  freshNamespace,
+  offerSlots,
+  resultsOf,
+  start,
+  submission,
+} from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

@@ -1,7 +1,7 @@
 import { KIB, MIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/redis/store.ts';
 
 const redis = useRedis();
 

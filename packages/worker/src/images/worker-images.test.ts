@@ -5,8 +5,8 @@ import { openImageCache } from '@execfleet/images';
 import { parsePolicy } from '@execfleet/policy';
 import { openNativeSandbox } from '@execfleet/sandbox';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { writeImage } from '../../../../test/support/images.ts';
-import { temporaryDirectory } from '../../../../test/support/temporary.ts';
+import { writeImage } from '../../../../test/support/fixtures/images.ts';
+import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
 import { WorkerImages } from './worker-images.ts';
 
 /** The policy has the image "a", which is not there until the test writes its layout. Only the clocks are faked. */

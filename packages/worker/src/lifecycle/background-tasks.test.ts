@@ -1,8 +1,8 @@
 import { EventEmitter, once } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { useRedis } from '../../../../test/support/redis.ts';
-import { auditOf, freshNamespace, isolation } from '../../../../test/support/store.ts';
+import { useRedis } from '../../../../test/support/redis/redis.ts';
+import { auditOf, freshNamespace, isolation } from '../../../../test/support/redis/store.ts';
 import { Capacity } from '../intake/capacity.ts';
 import { startBackgroundTasks } from './background-tasks.ts';
 

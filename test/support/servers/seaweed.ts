@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { AwsClient } from 'aws4fetch';
 import { execa } from 'execa';
 import { expect, onTestFinished } from 'vitest';
-import { freePort } from './redis-process.ts';
-import { temporaryDirectory } from './temporary.ts';
+import { temporaryDirectory } from '../host/temporary.ts';
+import { freePort } from '../redis/redis-process.ts';
 
 /** `npm run test:s3` and `npm run test:faults` fetch the program, and name it here. */
 export const { SEAWEEDFS } = process.env;

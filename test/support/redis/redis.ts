@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll } from 'vitest';
-import { startRedisServer } from '../../packages/local/src/redis-server.ts';
+import { startRedisServer } from '../../../packages/local/src/redis-server.ts';
 import { PASSWORD } from './acl.ts';
 
 /** A real Redis for one test file, and a raw client of it. */

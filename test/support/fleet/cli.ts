@@ -4,8 +4,8 @@ import { join, resolve } from 'node:path';
 import { execa, type Options } from 'execa';
 import { DEFAULT_GRANTS } from 'execfleet';
 import { onTestFinished } from 'vitest';
-import { asUser } from './acl.ts';
-import { temporaryDirectory } from './temporary.ts';
+import { temporaryDirectory } from '../host/temporary.ts';
+import { asUser } from '../redis/acl.ts';
 
 export const BIN = resolve('dist/cli.js');
 

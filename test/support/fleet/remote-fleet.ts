@@ -1,10 +1,10 @@
 import { connect, createKeys, issueToken } from 'execfleet';
 import { onTestFinished } from 'vitest';
-import type { RedisUser } from './acl.ts';
+import { temporaryDirectory } from '../host/temporary.ts';
+import type { RedisUser } from '../redis/acl.ts';
+import { all } from '../redis/redis.ts';
 import { commandLine, sharedHost } from './cli.ts';
 import { HOST_CAPABILITIES } from './fleet.ts';
-import { all } from './redis.ts';
-import { temporaryDirectory } from './temporary.ts';
 
 /** Keys, a policy and a producer for a Redis that the test runs itself. */
 export async function remoteFleet(url: (user: RedisUser) => string, policy: object = {}) {

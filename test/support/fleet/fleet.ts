@@ -1,9 +1,9 @@
 import { connect } from 'execfleet';
 import { type LocalFleetOptions, startLocalFleet } from 'execfleet/local';
 import { expect, onTestFinished } from 'vitest';
-import { asUser } from './acl.ts';
+import { asUser } from '../redis/acl.ts';
+import { all, rawClient } from '../redis/redis.ts';
 import { commandLine, sharedHost } from './cli.ts';
-import { all, rawClient } from './redis.ts';
 
 /** A local fleet from the built package, used with a producer's rights, and closed when the test ends. */
 export async function localFleet(options: LocalFleetOptions = {}) {

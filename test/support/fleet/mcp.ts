@@ -1,8 +1,8 @@
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, onTestFinished } from 'vitest';
+import { temporaryDirectory } from '../host/temporary.ts';
 import { BIN } from './cli.ts';
-import { temporaryDirectory } from './temporary.ts';
 
 export const NEWEST_REVISION = '2026-07-28';
 

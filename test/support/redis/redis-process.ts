@@ -7,8 +7,8 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { Redis, type RedisOptions } from 'ioredis';
 import { onTestFinished } from 'vitest';
+import { temporaryDirectory } from '../host/temporary.ts';
 import { aclFileText, asUser, PASSWORD, type RedisUser } from './acl.ts';
-import { temporaryDirectory } from './temporary.ts';
 
 export const DURABLE = ['appendonly yes', 'appendfsync always'];
 
