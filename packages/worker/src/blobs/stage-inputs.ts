@@ -78,6 +78,7 @@ export async function stageInputs(
       blobBytes -= content.bytes;
     } else copied.addFile(path, { ...optionsOf(file), ...content });
   }
+  if (hasLayers && blobBytes > plan.limits.scratchBytes) throw tooManyLargeBlobs(blobBytes, plan.limits.scratchBytes);
   for (const { path, tree } of hasLayers ? trees : []) layers.push(await hold(() => blobs.treeLayer(tree, path)));
   for (const [path, file] of Object.entries(job.files ?? {})) copied.addFile(path, withSource(file));
 
@@ -89,6 +90,11 @@ export async function stageInputs(
   }
   const { plan: files, chunks } = await copied.fetch(hold, inRedis);
   return { plan: { ...files, stdinFile, layers: layers.length > 0 ? layers : undefined }, chunks };
+}
+
+function tooManyLargeBlobs(copiedBytes: number, scratchBytes: number): ExecfleetError {
+  const message = `only ${MAX_TREES} blobs can be mounted, the others have ${formatBytes(copiedBytes)}, and limits.scratchBytes is ${formatBytes(scratchBytes)}; give them as one tree`;
+  return new ExecfleetError('too_large', message, { field: 'files', tooLarge: true });
 }
 
 function copiedBytesOf({ sizes, trees }: LocatedInputs): number {

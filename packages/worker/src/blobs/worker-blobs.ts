@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, mkdtempSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, statfsSync } from 'node:fs';
 import { rm, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Cached, CachedBlobs, DiskCache } from '@execfleet/blobs';
@@ -7,9 +7,14 @@ import { type Defer, unlessAborted } from '@execfleet/runtime';
 import { type DiskLayer, removeTree, type Sandbox } from '@execfleet/sandbox';
 import type { Store } from '@execfleet/store';
 
+/** An overlay's changes cannot be kept on an overlay or on NFS, and gain nothing from another tmpfs. */
+const UNFIT_FOR_LAYERS = { overlay: 0x794c7630, nfs: 0x6969, tmpfs: 0x01021994 };
+
 /** A worker's way to the blob store. */
 export interface WorkerBlobs {
   cache: DiskCache;
+  /** Whether the cache's file system can hold a job's changes to its inputs. */
+  holdsLayers: boolean;
   of(subject: string): CachedBlobs;
 }
 
@@ -29,7 +34,8 @@ export async function openWorkerBlobs(
   // Most temporary fleets leave it empty, and need not start a process to remove it.
   defer(() => cache.settled().then(() => rmdir(directory).catch(() => removeTree(directory))));
   const owner = process.geteuid?.() === 0 ? isolation.uid : undefined;
-  return { cache, of: (subject) => new CachedBlobs(cache, store.blobs(subject), subject, owner) };
+  const holdsLayers = !Object.values(UNFIT_FOR_LAYERS).includes(statfsSync(directory).type);
+  return { cache, holdsLayers, of: (subject) => new CachedBlobs(cache, store.blobs(subject), subject, owner) };
 }
 
 export function requireBlobs({ blobs }: { blobs: WorkerBlobs | undefined }): WorkerBlobs {

@@ -4,7 +4,7 @@ import { tokenRevoked } from '@execfleet/store';
 import { inSpan, startSpan } from '@execfleet/telemetry';
 import { type FinishedRun, JobOutputs } from '../blobs/job-outputs.ts';
 import { stageInputs } from '../blobs/stage-inputs.ts';
-import { newLayerInCache, requireBlobs, transferFault } from '../blobs/worker-blobs.ts';
+import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, RunningJob, StopReason, WorkerContext } from '../context.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
 
@@ -45,7 +45,7 @@ async function runJob(context: WorkerContext, allowed: AllowedJob, attempt: Runn
 }
 
 async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
-  const { workspaces, store } = context;
+  const { workspaces, store, blobs } = context;
   const { job, claims, rules } = allowed;
   let { workspace } = allowed;
   try {
@@ -87,7 +87,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
     keepFiles: (piece) => outputs.writeFiles(piece),
     toBlobs: outputs.toBlobs,
     diskUsage: workspace?.diskUsage,
-    newLayer: () => newLayerInCache(requireBlobs(context), allowed.defer),
+    newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,
   });
   if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();
   if (workspace) workspace.diskUsage = run.diskUsage;
