@@ -7,8 +7,8 @@ import { blobsOf, findBlobs } from './blobs/subject-blobs.ts';
 import type { StoreContext } from './context.ts';
 import { openPoolReader } from './delivery/dequeue.ts';
 import { createEnqueue } from './delivery/enqueue.ts';
-import { deleteUnusedQueues, repairOutbox } from './delivery/repair.ts';
-import { drainNode, drainRequest, reportDrain } from './fleet/drain.ts';
+import { deleteUnusedQueues, keepInOutbox, repairOutbox } from './delivery/repair.ts';
+import { drainNode, drainRequest, forgetUnmadeWorkspaces, reportDrain } from './fleet/drain.ts';
 import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
 import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
@@ -74,7 +74,8 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, cleanBlobs, isRevoked, auditEvent }),
 
     // For a worker, as a member of the fleet.
-    ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces, recordSnapshot, drainRequest, reportDrain }),
+    ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces, recordSnapshot }),
+    ...bindAll(context, { drainRequest, reportDrain, forgetUnmadeWorkspaces }),
     ...bindAll(context, { openPoolReader, repairOutbox, deleteUnusedQueues, requireOneStore }),
     enqueue,
     subscribeAsWorker: () => Promise.all([STOP_CHANNEL, POOLS_CHANNEL].map(pubsub.subscribe)),
@@ -82,7 +83,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     onPoolsChange: pubsub.listen.bind(null, POOLS_CHANNEL),
 
     // For a worker's jobs.
-    ...bindAll(context, { load: loadRecord, start, renew, finish, finishOverdue, auditJobEvent }),
+    ...bindAll(context, { load: loadRecord, keepInOutbox, start, renew, finish, finishOverdue, auditJobEvent }),
     ...bindAll(context, { filesWriter, appendOutput, findBlobs, holdOutputs, offloadFiles, adoptWorkspace }),
     inputs: readChunks.bind(null, context, 'input'),
 

@@ -180,6 +180,44 @@ test('a job that is cancelled while its input is fetched holds up neither its re
   }
 });
 
+test('a moved workspace that is slow to copy is offered to no other worker meanwhile, and its job can be cancelled', async () => {
+  const { fleet, worker } = await fleetOnHost();
+  const workspace = fleet.workspace('w');
+  const { provenance } = await workspace.run({ shell: 'echo kept > a' });
+  await fleet.drain(provenance.workspace?.node ?? '');
+  const [{ snapshot = '' }] = await fleet.workspaces();
+  const [object, kept] = [objectOf(fleet.dir, snapshot), `${temporaryDirectory()}/root`];
+  renameSync(object, kept);
+  execFileSync('mkfifo', [object]);
+  const home = temporaryDirectory();
+  await worker('--data-dir', home);
+
+  const stalled = await workspace.submit({ argv: ['cat', 'a'] });
+  const store = await open(object, 'w');
+  try {
+    const offeredAt = async () => Number(await fleet.redis.zscore((await fleet.redis.keys('*:outbox'))[0], stalled.id));
+    await expect.poll(offeredAt).toBeGreaterThan((await offeredAt()) + 400);
+    expect(await stalled.cancel()).toMatchObject({ outcome: 'cancelled' });
+    renameSync(kept, object);
+  } finally {
+    await store.close();
+  }
+  expect((await workspace.run({ argv: ['cat', 'a'] })).stdout).toBe('kept\n');
+  expect(readdirSync(`${home}/workspaces`)).toHaveLength(1);
+});
+
+test('blobs that are too many to mount and too large to copy are refused', async () => {
+  const { fleet } = await fleetOnHost();
+  const blob = await fleet.blobs.put(randomBytes(2 ** 20));
+  const files = (count: number) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`f${n}`, blob]));
+  const job = { shell: 'ls | wc -l', limits: { scratchBytes: 4 * 2 ** 20 } };
+  expect((await fleet.run({ ...job, files: files(34) })).stdout).toBe('34\n');
+  expect((await fleet.run({ ...job, files: files(40) })).error).toMatchObject({
+    code: 'too_large',
+    message: expect.stringContaining('give them as one tree'),
+  });
+});
+
 test('an upload changes only the name that it sends, where a file has several', async () => {
   const { fleet } = await fleetOnHost();
   const [workspace, local] = [fleet.workspace('w'), temporaryDirectory()];

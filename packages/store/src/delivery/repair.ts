@@ -15,6 +15,11 @@ export async function repairOutbox({ script, enqueue }: StoreContext, worker: st
   return toTake;
 }
 
+/** Has `repairOutbox` leave a job alone for a little longer. */
+export async function keepInOutbox({ script }: StoreContext, id: string): Promise<void> {
+  await script('keepInOutbox', id);
+}
+
 export async function deleteUnusedQueues(context: StoreContext): Promise<void> {
   for (const pool of idsSchema.parse(await context.script('retirePools')))
     await withQueue(context, pool, (queue) => queue.obliterate({ force: true }));

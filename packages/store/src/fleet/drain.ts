@@ -9,6 +9,7 @@ import {
 } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
+import { releasedSchema } from '../delivery/enqueue.ts';
 
 const replySchema = z.union([
   z.tuple([z.literal('ok'), z.string(), z.string()]),
@@ -49,6 +50,11 @@ export async function drainRequest(
 ): Promise<string | undefined> {
   const [asked, request] = await call((client) => client.hmget(`${prefix}node:drain:${node}`, 'worker', 'request'));
   return (asked === worker && request) || undefined;
+}
+
+/** Lets other nodes make the workspaces that this one was to make, and has not. */
+export async function forgetUnmadeWorkspaces({ script, enqueue }: StoreContext, node: string): Promise<void> {
+  await enqueue(releasedSchema.parse(await script('forgetUnmadeWorkspaces', node)));
 }
 
 export async function reportDrain(

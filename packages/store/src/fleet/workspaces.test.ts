@@ -212,3 +212,32 @@ test('a workspace that never had a job start leaves nothing, and one that Redis 
   expect(await store.workspaces('a')).toMatchObject([{ node: 'n1' }]);
   expect(await store.reconcileWorkspaces('n2', [{ ...held[0], generation: 'other' }])).toEqual(['superseded']);
 });
+
+test('a draining node gives up the workspaces that it never made, and keeps one that a job is making', async () => {
+  const { store, join, add, make, startOn, end, runOn, key } = await fleet();
+  await Promise.all([join('n1', 4), join('n2', 4)]);
+  for (const name of ['made', 'idle', 'wanted']) await make('n1', name);
+  await add('next', 'wanted');
+  await startOn('n1', await add('making', 'busy'));
+  await store.reconcileWorkspaces('n1', [{ subject: 'a', name: 'made', generation: 'make-made' }]);
+
+  await store.forgetUnmadeWorkspaces('n1');
+  await runOn('n2', 'next');
+  await end('making');
+  expect((await store.workspaces('a')).map(({ name, node }) => `${name} ${node}`)).toEqual([
+    'busy n1',
+    'made n1',
+    'wanted n2',
+  ]);
+  expect(await redis.client.smembers(key('node:new:n1'))).toEqual(['busy:a']);
+});
+
+test('a job does not start from a snapshot that its workspace has no need of', async () => {
+  const { store, join, add, make } = await fleet();
+  await join('n1');
+  await make('n1', 'w');
+  const place = { worker: 'n1', node: 'n1', generation: 'make-w' };
+  await add('next', 'w');
+  expect(await start(store, 'next', { ...place, restoreFrom: `sha256:${'0'.repeat(64)}` })).toBeUndefined();
+  expect(await start(store, 'next', place)).toBeTypeOf('number');
+});

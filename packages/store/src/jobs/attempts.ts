@@ -22,6 +22,8 @@ export interface StartOptions {
   generation?: string;
   /** The job makes its workspace on this node, if there is none yet. */
   makesWorkspace?: boolean;
+  /** The snapshot from which the worker has copied the workspace. */
+  restoreFrom?: string;
 }
 
 const leaseStateSchema = z.enum(['held', 'watched', 'lost', 'cancelled', 'revoked']).catch('cancelled');
@@ -34,10 +36,12 @@ export type LeaseState = z.infer<typeof leaseStateSchema>;
 export async function start(
   { replicated, enqueue }: StoreContext,
   { jobId, attemptId }: Attempt,
-  { number, worker, leaseMs, claims, audit, node = '', generation = '', makesWorkspace = false }: StartOptions,
+  { number, worker, leaseMs, claims, audit, ...place }: StartOptions,
 ): Promise<{ startedAt: number; isWatched: boolean } | undefined> {
   const attempt = [jobId, attemptId, number, worker, leaseMs, claims.jti, claims.exp * 1000, canonicalJson(audit)];
-  const reply = startReplySchema.parse(await replicated('start', ...attempt, node, generation, Number(makesWorkspace)));
+  const { node = '', generation = '', makesWorkspace = false, restoreFrom = '' } = place;
+  const workspace = [node, generation, Number(makesWorkspace), restoreFrom];
+  const reply = startReplySchema.parse(await replicated('start', ...attempt, ...workspace));
   if (!reply) return undefined;
   void enqueue(reply[2]);
   return { startedAt: reply[0], isWatched: reply[1] };

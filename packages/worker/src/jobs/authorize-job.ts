@@ -16,6 +16,7 @@ import {
   readJobJson,
   salvageMetadata,
 } from '@execfleet/protocol';
+import { startPeriodicTask } from '@execfleet/runtime';
 import { type JobRecord, workspaceLost } from '@execfleet/store';
 import { inSpan, startSpan } from '@execfleet/telemetry';
 import { locateInputs } from '../blobs/locate-inputs.ts';
@@ -27,6 +28,8 @@ import { loadJob } from './load-job.ts';
 
 /** A longer job is parsed, digested and audited in a turn of the event loop each. */
 const LONG_JOB_CHARACTERS = 64 * KIB;
+/** Well within the time after which a job that has not started is offered to other workers. */
+const KEEP_EVERY_MS = 500;
 
 /** The job's image is being pulled, or the job went elsewhere or the worker began to drain meanwhile. This is no fault. */
 export class AuthorizationAbandoned extends Error {}
@@ -110,15 +113,19 @@ async function bringBack(
   job: Job,
   claims: Claims,
 ): Promise<Pick<AllowedJob, 'copy' | 'fault'>> {
-  const { workspaces, draining: signal } = worker;
+  const { workspaces, store, draining } = worker;
   const { name, restoreFrom } = record.workspace ?? {};
   if (!workspaces || !name || !restoreFrom) return {};
   checkAgainstToken(job, claims);
   const identity = { subject: claims.sub, name, generation: randomUUID() };
-  const made = await copySnapshot(worker, workspaces, identity, restoreFrom, { signal, defer }).then(
-    (copy) => ({ copy }),
-    asFault,
-  );
+  const unwanted = new AbortController();
+  const signal = AbortSignal.any([draining, unwanted.signal]);
+  const keep = async () => ((await isStillToRun(worker, record.id)) ? store.keepInOutbox(record.id) : unwanted.abort());
+  // If Redis cannot be reached, the worst that follows is that another worker makes a copy too.
+  const keeping = startPeriodicTask(KEEP_EVERY_MS, keep, () => {});
+  const made = await copySnapshot(worker, workspaces, identity, restoreFrom, { signal, defer })
+    .then((copy) => ({ copy }), asFault)
+    .finally(() => void keeping.stop());
   if (signal.aborted) throw new AuthorizationAbandoned();
   return made;
 }

@@ -15,10 +15,12 @@ export function processJob(worker: WorkerContext, delivery: Delivery): Promise<v
     const { workspaces } = worker;
     const record = await loadJob(worker, delivery);
     if (!record?.workspace || !workspaces) return record && processRecord(worker, delivery, record, defer);
-    const unlock = await workspaces.locks.acquire({ ...record.workspace, subject: record.subject });
+    const workspace = { ...record.workspace, subject: record.subject };
+    const hasWaited = workspaces.locks.isHeld(workspace);
+    const unlock = await workspaces.locks.acquire(workspace);
     try {
-      // The workspace may just have been moved away.
-      const current = workspaces.isDraining ? await loadJob(worker, { id: delivery.id }) : record;
+      // Meanwhile the job may have been cancelled, or its workspace moved away.
+      const current = hasWaited || workspaces.isDraining ? await loadJob(worker, { id: delivery.id }) : record;
       if (current) await processRecord(worker, delivery, current, defer);
     } finally {
       // Before the deferred steps, which may wait for a fetch.

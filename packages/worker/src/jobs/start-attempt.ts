@@ -32,6 +32,7 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
   const place = {
     node: workspaces?.node,
     generation: record.workspace?.generation,
+    restoreFrom: record.workspace?.restoreFrom,
     makesWorkspace: writesWorkspace(job) && !record.workspace?.restoreFrom && !job.fault,
   };
   const started = await store

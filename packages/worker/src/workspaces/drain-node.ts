@@ -30,6 +30,9 @@ export function drainWhenAsked(worker: WorkerContext, announce: () => Promise<vo
     await report(false);
     await workspaces.locks.settled();
     await reconcileWorkspaces(worker);
+    await store.forgetUnmadeWorkspaces(workspaces.node);
+    // A job may have started in one of those meanwhile.
+    await workspaces.locks.settled();
 
     const findNext = (): Workspace | undefined => workspaces.inUse().find((each) => !failed.has(each));
     for (let next = findNext(); next; next = findNext()) {

@@ -1,6 +1,7 @@
 import { messageOf } from '@execfleet/protocol';
 import type { WorkerContext } from '../context.ts';
 import { takeSnapshot } from './take-snapshot.ts';
+import type { Workspace } from './workspace-disk.ts';
 
 /** A snapshot that has failed is not tried again any sooner. */
 const RETRY_MS = 30_000;
@@ -10,9 +11,9 @@ export async function snapshotIdleWorkspaces(worker: WorkerContext): Promise<voi
   const { workspaces, blobs, draining, log } = worker;
   const idleMs = worker.rules.policy.snapshotWhenIdleMs;
   if (!workspaces || !blobs || idleMs === undefined) return;
-  for (const workspace of workspaces.inUse()) {
-    const isDue = performance.now() - (workspace.changedAt ?? Infinity) >= idleMs;
-    if (!isDue || workspaces.locks.isHeld(workspace) || draining.aborted) continue;
+  const isDue = (workspace: Workspace): boolean =>
+    performance.now() - (workspace.changedAt ?? Infinity) >= idleMs && !workspaces.locks.isHeld(workspace);
+  for (const workspace of bySubjectInTurn(() => (draining.aborted ? [] : workspaces.inUse().filter(isDue)))) {
     const stop = new AbortController();
     const abort = (): void => stop.abort();
     const release = await workspaces.locks.acquire(workspace, abort);
@@ -32,5 +33,17 @@ export async function snapshotIdleWorkspaces(worker: WorkerContext): Promise<voi
       draining.removeEventListener('abort', abort);
       release();
     }
+  }
+}
+
+/** Looks again before each, so that one subject's many workspaces do not hold up another's that comes due meanwhile. */
+export function* bySubjectInTurn<Item extends { subject: string }>(findDue: () => Item[]): Generator<Item, void> {
+  const lastTurns = new Map<string, number>();
+  const turnOf = ({ subject }: Item): number => lastTurns.get(subject) ?? 0;
+  for (let turn = 1; ; turn++) {
+    const [next] = findDue().toSorted((one, other) => turnOf(one) - turnOf(other));
+    if (!next) return;
+    lastTurns.set(next.subject, turn);
+    yield next;
   }
 }

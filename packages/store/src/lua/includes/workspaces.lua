@@ -23,6 +23,8 @@ local function save_workspace(entry, workspace)
   local function weight(each) return each and not each.lost and 1 or 0 end
   local before, key = workspace_of(entry), prefix .. 'workspaces:' .. entry.subject
   if workspace then redis.call('HSET', key, entry.workspace, cjson.encode(workspace)) else redis.call('HDEL', key, entry.workspace) end
+  if before and before.isNew then redis.call('SREM', node_key('new', before.node), workspace_id(entry)) end
+  if workspace and workspace.isNew then redis.call('SADD', node_key('new', workspace.node), workspace_id(entry)) end
   count('workspaces', (workspace and 1 or 0) - (before and 1 or 0))
   add_to(KEPT_WORKSPACES, entry.subject, weight(workspace) - weight(before))
 end

@@ -1,9 +1,11 @@
 -- Records that a job is about to run, and gives its worker the lease.
 -- In:  id, attempt id, the attempt's number, worker, lease in ms, the verified token's id and expiry, audit payload,
---      the worker's node, the workspace's generation as the worker last saw it, and 1 if the job would make the workspace
+--      the worker's node, the workspace's generation as the worker last saw it, 1 if the job would make the workspace,
+--      and the snapshot that the worker has copied it from
 -- Out: {the time of the start, 1 if its output is wanted, released jobs}, or nil if the job is not this worker's to run
 -- @include prelude audit ledger workspaces pools subject-queues release workspace-queues
-local id, attempt_id, number, worker, lease_ms, token_id, token_expires_at, payload, node, generation, makes = unpack(ARGV)
+local id, attempt_id, number, worker, lease_ms, token_id, token_expires_at, payload, node, generation, makes, snapshot =
+  unpack(ARGV)
 local state, holder, started_at, attempts, watched, live_seq, live_bytes =
   fields_of(id, 'state', 'attemptId', 'startedAt', 'attempts', 'watched', 'liveSeq', 'liveBytes')
 
@@ -27,6 +29,8 @@ local entry = entry_of(id)
 if not may_take(worker, entry) then return nil end
 local workspace = entry.workspace and (workspace_of(entry) or {usedAt = now})
 if workspace and ((node_for(entry) or node) ~= node or (workspace.generation or '') ~= generation) then return nil end
+-- A lost workspace may have come back, with newer files, while its snapshot was being copied.
+if workspace and (snapshot_for(entry) or '') ~= snapshot then return nil end
 
 audit('tool.call.dispatched', id, payload)
 if workspace and not workspace.node and makes == '1' then

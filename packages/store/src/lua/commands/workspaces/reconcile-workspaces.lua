@@ -4,14 +4,16 @@
 --      or 2 if they are a snapshot's copy that no job has used
 -- Out: for each, 'keep'; 'drop' if it has been deleted or has expired; 'superseded' while another has its name;
 --      or 'replaced' if it has been restored from a snapshot elsewhere, which is for good
--- @include prelude workspaces subject-queues workspace-queues
+-- @include prelude workspaces subject-queues release workspace-queues
 local node, verdicts = ARGV[1], {}
 
 local function resume(entry, workspace)
   -- Its worker may not have joined yet, and the node must not be given up on meanwhile.
   redis.call('ZADD', NODES, 'GT', now, node)
   local first = first_in(workspace_queue(entry))
-  if first then record_first_job(first, node) else redis.call('ZADD', IDLE, digits(workspace.usedAt), workspace_id(entry)) end
+  if not first then return redis.call('ZADD', IDLE, digits(workspace.usedAt), workspace_id(entry)) end
+  record_first_job(first, node)
+  reroute(first)
 end
 
 local function verdict_on_known(entry, workspace, has_files)
