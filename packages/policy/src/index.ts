@@ -1,9 +1,10 @@
 export { authorize, type Verdict } from './authorize/authorize.ts';
 export { Authorizer } from './authorize/authorizer.ts';
 export { argvOf, inputAt, referenceAt } from './authorize/command-plan.ts';
-export { searchPathOf } from './authorize/environment.ts';
+export { searchPathOf, shellFor } from './authorize/environment.ts';
 export { imageFor } from './authorize/images.ts';
 export { ANY_SECRET, loadSecrets } from './authorize/secrets.ts';
+export type { SessionGrant, Venue } from './authorize/sessions.ts';
 export { type Policy, parsePolicy } from './policy/policy.ts';
 export { loadPolicy, type PolicyOverrides, readPolicy } from './policy/policy-file.ts';
 export type { PolicyInput } from './policy/policy-schema.ts';

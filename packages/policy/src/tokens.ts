@@ -1,5 +1,6 @@
 // A separate entry point for producers, so that they do not load the YAML parser.
 
+export { checkCovers, type Grants, grantsOf } from './authorize/coverage.ts';
 export { requireCapability } from './authorize/require-capability.ts';
 export { checkAgainstToken } from './authorize/token-rules.ts';
 export { readTextFile } from './policy/text-file.ts';

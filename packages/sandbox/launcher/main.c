@@ -15,6 +15,9 @@
  *
  * Before RUN, and after a job whose files are wanted, init answers REQUESTs that move files, until DONE.
  *
+ * A session is a sandbox whose RUN names no command. Each SPAWN then forks one more job's process in the same way, and
+ * every message says which of the jobs it is about. A plain job is the case of one job, whose end ends the sandbox.
+ *
  * A third socket carries any listening sockets that init opens for the worker's proxy.
  *
  * The docker back end runs the launcher inside each container instead: see container/.
@@ -24,22 +27,23 @@
  *   protocol/   the frames and steps that the worker sends
  *   process/    init, the job's process and the zygote
  *   isolation/  namespaces and their ids, the root, cgroups, privileges, seccomp and Landlock
- *   monitor/    deadlines, the workspace's quota, and the limits that a job reached
- *   io/         output, file transfers and listening sockets
+ *   monitor/    init's loop: deadlines, the workspace's quota, and the report
+ *   session/    the jobs in a session, which processes are whose, and pausing them
+ *   io/         output and live input, terminals, file transfers and sockets
  *   container/  the modes for the docker back end
- *   common/     errors, paths and kernel definitions
+ *   common/     errors, paths, queues of bytes and kernel definitions
  */
+#include "common/clock.h"
 #include "common/fail.h"
 #include "container/contained.h"
 #include "container/inspect_image.h"
 #include "isolation/landlock.h"
-#include "monitor/watch.h"
 #include "process/children.h"
 #include "process/init.h"
 #include "process/scheduling.h"
 #include "process/signals.h"
 #include "process/zygote.h"
-#include "protocol/message.h"
+#include "protocol/events.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -52,7 +56,8 @@
 static void send_hello(void) {
   char hello[64];
   int length = snprintf(hello, sizeof hello, "{\"landlockAbi\":%d,\"nowUs\":%" PRId64 "}", landlock_abi(), now_us());
-  message_send(EVENT_HELLO, hello, (size_t)length);
+  events_add(EVENT_HELLO, WHOLE_SANDBOX, 0, hello, (size_t)length);
+  events_send_all();
 }
 
 static void serve(const struct plan *plan, enum role role) {

@@ -12,7 +12,18 @@ export { cgroupRemedyFor, isOldKernel, OLDEST_KERNEL } from './probe/remedies.ts
 export { changedFilesOf, changedImages, recordImage } from './rootfs/changes.ts';
 export { findProgram } from './rootfs/host-files.ts';
 export { lastingTmp } from './rootfs/host-map.ts';
+export type { JobControls } from './run/controls.ts';
 export { outcomeWithoutCommand } from './run/outcome.ts';
 export { runWithoutSandbox } from './run/run-plan.ts';
-export type { BlobOutput, DiskLayer, RootAccess, RootImage, Run, RunHooks, Sandbox, SandboxConfig } from './sandbox.ts';
+export type {
+  BlobOutput,
+  DiskLayer,
+  OpenSession,
+  RootAccess,
+  RootImage,
+  Run,
+  RunHooks,
+  Sandbox,
+  SandboxConfig,
+} from './sandbox.ts';
 export { HOST_IDENTITY, jobAccount } from './steps/generated-files.ts';

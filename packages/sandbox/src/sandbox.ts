@@ -1,10 +1,14 @@
 import type { BlobWriter } from '@execfleet/blobs';
 import type {
+  CommandPlan,
   ImageFacts,
   Isolation,
+  Lookup,
+  OperationPlan,
   OutputStream,
   PathResolver,
   Plan,
+  Resolution,
   Result,
   StoredResult,
 } from '@execfleet/protocol';
@@ -13,6 +17,8 @@ import type { DiskUsage } from './files/disk-usage.ts';
 import type { FileTransfer } from './files/file-transfer.ts';
 import type { Lease } from './lease.ts';
 import type { HostMapConfig } from './rootfs/host-map.ts';
+import type { FileView } from './rootfs/resolve.ts';
+import type { JobControls } from './run/controls.ts';
 
 export type RunOutcome = Pick<Result, 'outcome' | 'exitCode' | 'signal' | 'error'>;
 
@@ -77,6 +83,25 @@ export interface RunHooks {
   newLayer?(): DiskLayer;
   /** In place of the plan's operation. */
   operate?(transfer: FileTransfer): Promise<void>;
+  /** Called as a command or a connection starts. */
+  onStart?(controls: JobControls): void;
+  /** Called once a session's sandbox is ready. Its run lasts until the signal aborts, or it reaches a limit. */
+  onOpen?(session: OpenSession): void;
+}
+
+export interface Resolver extends PathResolver {
+  /** `adapt` puts a session's files in place of those that a new sandbox would have. */
+  resolve(lookup: Lookup, adapt?: (view: FileView) => FileView): Promise<Resolution>;
+}
+
+/** A sandbox that jobs run in side by side. */
+export interface OpenSession {
+  /** Resolves paths in the files that the session has now. `opened` is the back end that it was opened with. */
+  resolverOver(opened: Resolver): PathResolver;
+  /** Never rejects. A job of a session that has ended is `failed`, with `session_lost`. */
+  run(plan: CommandPlan | OperationPlan, lease: Lease, hooks: RunHooks): Promise<Run>;
+  /** No process of the session runs until `work` has settled, and no job starts. */
+  whilePaused<Value>(work: () => Promise<Value>): Promise<Value>;
 }
 
 export interface SandboxConfig extends HostMapConfig {
@@ -119,7 +144,7 @@ export interface RootAccess {
 }
 
 /** What every back end provides. */
-export interface Sandbox extends PathResolver {
+export interface Sandbox extends Resolver {
   /** What the start-up probe found enforced. */
   isolation: Isolation;
   /** What is not enforced, and how to fix that. Empty unless the operator allowed missing limits. */

@@ -7,7 +7,7 @@ import { blobsOf, findBlobs } from './blobs/subject-blobs.ts';
 import type { StoreContext } from './context.ts';
 import { openPoolReader } from './delivery/dequeue.ts';
 import { createEnqueue } from './delivery/enqueue.ts';
-import { deleteUnusedQueues, keepInOutbox, repairOutbox } from './delivery/repair.ts';
+import { deleteUnusedQueues, keepInOutbox, postpone, repairOutbox } from './delivery/repair.ts';
 import { drainNode, drainRequest, forgetUnmadeWorkspaces, reportDrain } from './fleet/drain.ts';
 import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
@@ -19,14 +19,16 @@ import { finish } from './jobs/finish.ts';
 import { loadRecord } from './jobs/load.ts';
 import { finishOverdue, sweep } from './jobs/overdue.ts';
 import { filesReader, filesWriter, readChunks, withContents } from './payloads/chunks.ts';
+import { sendInput, takeInput } from './payloads/live-input.ts';
 import { appendOutput, readOutput } from './payloads/live-output.ts';
 import { offloadFiles } from './payloads/offload.ts';
 import { openConnection, type StoreConfig } from './redis/connection.ts';
-import { createPubSub, POOLS_CHANNEL, STOP_CHANNEL } from './redis/pubsub.ts';
+import { createPubSub, POOLS_CHANNEL, STOP_CHANNEL, workerChannel } from './redis/pubsub.ts';
 import { createReplicated } from './redis/replication.ts';
 import { checkServer, readServerFacts } from './redis/server-facts.ts';
 import { awaitEnd, peek } from './results/peek.ts';
 import { awaitResult, inspect, withFiles } from './results/results.ts';
+import { announceSession, awaitSession, closeSession, listSessions, readSession } from './sessions/sessions.ts';
 import { auditEvent, auditJobEvent } from './streams/append-audit.ts';
 import { openBoundedReader } from './streams/bounded-reader.ts';
 import { updateGroup } from './streams/groups.ts';
@@ -65,6 +67,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     ...bindAll(context, { status: readStatus, workspaces: listWorkspaces }),
     ...bindAll(context, { reader: openReader, trimming: readTrimming, updateGroup }),
     ...bindAll(context, { blobs: blobsOf, blobUsage, deleteBlob, snapshots: listSnapshots, drainNode }),
+    ...bindAll(context, { session: readSession, sessions: listSessions, awaitSession, closeSession, sendInput }),
     backend: config.backend,
 
     // For gateways, which read for many clients at once.
@@ -78,13 +81,16 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     ...bindAll(context, { drainRequest, reportDrain, forgetUnmadeWorkspaces }),
     ...bindAll(context, { openPoolReader, repairOutbox, deleteUnusedQueues, requireOneStore }),
     enqueue,
-    subscribeAsWorker: () => Promise.all([STOP_CHANNEL, POOLS_CHANNEL].map(pubsub.subscribe)),
+    subscribeAsWorker: (id: string) =>
+      Promise.all([STOP_CHANNEL, POOLS_CHANNEL, workerChannel(id)].map(pubsub.subscribe)),
+    onWorkerMessage: (id: string, listener: (message?: string) => void) => pubsub.listen(workerChannel(id), listener),
     onStop: pubsub.listen.bind(null, STOP_CHANNEL),
     onPoolsChange: pubsub.listen.bind(null, POOLS_CHANNEL),
 
     // For a worker's jobs.
     ...bindAll(context, { load: loadRecord, keepInOutbox, start, renew, finish, finishOverdue, auditJobEvent }),
     ...bindAll(context, { filesWriter, appendOutput, findBlobs, holdOutputs, offloadFiles, adoptWorkspace }),
+    ...bindAll(context, { postpone, takeInput, announceSession }),
     inputs: readChunks.bind(null, context, 'input'),
 
     // For the notary.

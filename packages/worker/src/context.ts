@@ -2,15 +2,18 @@ import type { ResultSigner } from '@execfleet/audit';
 import type { Authorizer, Policy, TokenVerifier } from '@execfleet/policy';
 import type { Claims, Job, JobError, Labels, Metadata, Plan, StoredResult } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
-import type { Lease, Sandbox } from '@execfleet/sandbox';
-import type { Attempt, FinishOptions, JobRecord, Store } from '@execfleet/store';
+import type { Sandbox } from '@execfleet/sandbox';
+import type { FinishOptions, JobRecord, Store } from '@execfleet/store';
 import type { Traced } from '@execfleet/telemetry';
 import type { Logger } from 'pino';
 import type { LocatedInputs } from './blobs/locate-inputs.ts';
 import type { WorkerBlobs } from './blobs/worker-blobs.ts';
 import type { WorkerImages } from './images/worker-images.ts';
 import type { Capacity } from './intake/capacity.ts';
-import type { LiveOutput } from './jobs/live-output.ts';
+import type { LiveInput } from './jobs/live-input.ts';
+import type { RunningJob } from './jobs/running-job.ts';
+import type { Session } from './sessions/session.ts';
+import type { Sessions } from './sessions/sessions.ts';
 import type { Workspace, WorkspaceCopy, WorkspaceDisk } from './workspaces/workspace-disk.ts';
 
 /** A reload replaces these whole, and a job keeps those that it was authorised by. */
@@ -22,13 +25,15 @@ export interface Rules {
   sandbox: Sandbox;
 }
 
-export type StopReason = 'cancelled' | 'revoked' | 'shutdown';
-
 /** A job that has come to this worker. */
 export interface Delivery extends Pick<FinishOptions, 'next'> {
   id: string;
   /** If it came with the job. */
   record?: JobRecord;
+  /** It came without a slot, which only a job in a session may. */
+  isInSession?: boolean;
+  /** For a session, once it has started. */
+  freeSlot?(): void;
 }
 
 /** As much as could be established about a job, whatever the verdict. */
@@ -39,6 +44,8 @@ export interface JobContext {
   span: Traced;
   /** For what must be released once the worker is done with the job. */
   defer: Defer;
+  /** The one that it runs in, or beside, if it is an operation on that session's workspace. */
+  session?: Session;
   job?: Job;
   jobSha256: string | null;
   /** Only if the token was verified. */
@@ -65,17 +72,6 @@ export interface AllowedJob extends JobContext {
 
 export type DeniedJob = JobContext & { allowed: false; error: JobError };
 
-/** A job that this worker has started and not yet finished. */
-export interface RunningJob extends Attempt {
-  /** On Redis's clock, as `submittedAt` is. */
-  startedAt: number;
-  programSha256: string | null;
-  lease: Lease;
-  /** Aborted with a `StopReason`. */
-  stop: AbortController;
-  live: LiveOutput;
-}
-
 /** What the parts of one worker share. */
 export interface WorkerContext {
   id: string;
@@ -94,6 +90,9 @@ export interface WorkerContext {
   /** Undefined if it has no blob store. */
   blobs: WorkerBlobs | undefined;
   running: Map<string, RunningJob>;
+  sessions: Sessions;
+  /** Of the jobs that are running, or about to. */
+  inputs: Map<string, LiveInput>;
   /** Only where metrics are served. */
   count?(result: StoredResult): void;
   /** Aborted when the worker will start no more jobs. */

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import { fingerprintOf, resultSigner } from '@execfleet/audit';
 import { openBackend } from '@execfleet/blobs';
@@ -17,6 +18,7 @@ import { defaultBudget, defaultMemoryOf, withinBudget } from './intake/memory-bu
 import { serveHealth } from './lifecycle/health.ts';
 import { claimSigningKey } from './lifecycle/own-key.ts';
 import { type Serving, serve } from './lifecycle/serve.ts';
+import { Sessions } from './sessions/sessions.ts';
 import { claimNode } from './workspaces/data-directory.ts';
 import { WorkspaceDisk } from './workspaces/workspace-disk.ts';
 
@@ -66,6 +68,8 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   images.usePolicy(policy);
 
   const [draining, givingUp] = [new AbortController(), new AbortController()];
+  // Each session listens.
+  setMaxListeners(0, draining.signal);
   const { memoryBudget = defaultBudget() } = tuning;
   const fitted = withinBudget(policy, memoryBudget);
   const workspaces = node && new WorkspaceDisk(node, namespace, sandbox, log);
@@ -80,6 +84,8 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
     capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
     labels: { ...tuning.labels, arch: process.arch, backend: sandbox.isolation.backend },
     running: new Map(),
+    sessions: new Sessions(memoryBudget),
+    inputs: new Map(),
   };
 
   let serving: Serving | undefined;

@@ -1,8 +1,15 @@
 import type { OutputChunk } from '@execfleet/sdk';
-import { printMessage, resetColours, writeJobOutput } from './terminal.ts';
+import { printMessage, resetColours, write, writeJobOutput } from './terminal.ts';
 
-/** Copies a job's output to this process's stdout and stderr, and reports gaps. Returns false if there were any. */
-export async function printOutput(chunks: AsyncIterable<OutputChunk>, fromStart = true): Promise<boolean> {
+/**
+ * Copies a job's output to this process's stdout and stderr, and reports gaps. Returns false if there were any.
+ * `isTerminal` is for a job that the user has given this terminal to, whose escape sequences are passed on.
+ */
+export async function printOutput(
+  chunks: AsyncIterable<OutputChunk>,
+  fromStart = true,
+  isTerminal = false,
+): Promise<boolean> {
   let isComplete = true;
   const next: Partial<Record<OutputChunk['stream'], number>> = {};
   let latest: number | undefined;
@@ -17,7 +24,7 @@ export async function printOutput(chunks: AsyncIterable<OutputChunk>, fromStart 
       else if (missed > 0) printMessage('some output is missing here, as it was not kept');
       isComplete &&= dropped <= 0 && missed === 0;
       next[stream] = offset + data.length;
-      await writeJobOutput(process[stream], data);
+      await (isTerminal ? write : writeJobOutput)(process[stream], data);
     }
   } finally {
     resetColours();

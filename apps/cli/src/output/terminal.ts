@@ -43,7 +43,7 @@ export function resetColours(): void {
   coloured.clear();
 }
 
-// A failed write is reported by the stream's error event.
-function write(stream: NodeJS.WriteStream, text: string | Buffer): Promise<void> {
+/** Writes as it is. A failed write is reported by the stream's error event. */
+export function write(stream: NodeJS.WriteStream, text: string | Buffer): Promise<void> {
   return new Promise((resolve) => (text.length === 0 ? resolve() : stream.write(text, () => resolve())));
 }

@@ -14,12 +14,15 @@ With no fleet configured, a temporary one is started, and --policy and --toolcha
 Ctrl-C cancels the job. Piped stdin is read to its end first. Output is passed on as it comes; with
 --output, --keep or --json, what the result keeps is printed at the end instead.
 
+With -it the keyboard is the job's, Ctrl-C included, as in ssh. Enter and then ~. cancels the job.
+
 Exits with the command's own code, or: 124 out of time, 125 a fault of the fleet or of this command
 line, 126 denied or not executable, 127 no such program, 128+N signal N (137 out of memory or disk).
 
 Examples:
   execfleet run -- git --version
   execfleet run --timeout 5s --memory 64m --shell -- 'seq 1000 | sort -r | head -3'
+  execfleet run -it -- bash
   execfleet run --image docker://debian:12 --user root -- id
   execfleet run --file src --collect 'out/**' --shell -- 'mkdir out && cc -o out/app src/*.c'`,
 
@@ -34,6 +37,32 @@ job runs twice. Ctrl-C then leaves the jobs in hand to run. FILE.journal is kept
 
 Example:
   echo '{"argv": ["/bin/echo", "hi"], "limits": {"timeoutMs": 5000}}' | execfleet batch -`,
+
+  open: `
+It needs a fleet that lasts, such as that of \`execfleet dev\`. It waits until a worker has room.
+
+Example:
+  id=$(execfleet session open --lifetime 2h)
+  execfleet run --session "$id" --shell -- 'python3 -m http.server 8000 >/dev/null 2>&1 &'`,
+
+  sessions: `
+Each line has the id, the state, the end of its lifetime, its jobs, and any image and workspace.`,
+
+  attach: `
+Goes back to the session's terminal if it has just one, and else starts a shell. Enter and then ~.
+leaves the terminal running. Exits as the shell does, or with 0 after leaving.`,
+
+  forward: `
+Prints the local address, and runs until Ctrl-C. HTTP, WebSockets and any other TCP protocol work.
+
+Example:
+  execfleet session forward "$id" 8000`,
+
+  extend: `
+The policy's sessions.max_lifetime counts from the opening, and cannot be passed.`,
+
+  close: `
+A session that has ended already is no error.`,
 
   pull: `
 Run it as the worker's user, with the worker's settings. Progress goes to stderr, and each image's

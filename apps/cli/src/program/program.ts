@@ -19,6 +19,8 @@ import { addBlobCommands } from './blob-program.ts';
 import { collect, command } from './command-builder.ts';
 import { HELP } from './help.ts';
 import { addImageCommands } from './image-program.ts';
+import { addEnvironmentFlags, addImageFlags, addLimitFlags } from './job-flags.ts';
+import { addSessionCommands } from './session-program.ts';
 import { addWorkspaceCommands } from './workspace-program.ts';
 
 const JOB_FILE = ['<file>', 'JSON Lines, one job a line; - is stdin'] as const;
@@ -31,6 +33,7 @@ export function buildProgram(): Command {
     .exitOverride()
     .addHelpText('after', HELP.program);
   addJobCommands(program);
+  addSessionCommands(program.command('session').description('keep a sandbox up, with terminals and ports'));
   addWorkspaceCommands(program.command('workspace').description('read and write the files that last across jobs'));
   addBlobCommands(program.command('blob').description('store files and directories once, for jobs to name'));
   addFleetCommands(program);
@@ -46,10 +49,16 @@ function addJobCommands(program: Command): void {
     .passThroughOptions()
     .addOption(new Option('--shell', 'give the words to the shell as a script').conflicts('python'))
     .option('--python', 'give the words to Python as its source')
-    .option('--json', 'print the whole result as JSON')
-    .option('--cwd <path>', 'the working directory in the sandbox (default: /workspace)')
-    .option('-e, --env <NAME=value>', 'set a variable; repeatable', collect)
-    .option('--secret <NAME=secret>', "set a variable to one of the worker's secrets; repeatable", collect)
+    .option('--json', 'print the whole result as JSON');
+  addEnvironmentFlags(run)
+    .addOption(
+      new Option('-i, --interactive', 'pass stdin on as it comes, while the job runs').conflicts([
+        'stdin',
+        'stdinBlob',
+      ]),
+    )
+    .addOption(new Option('-t, --tty', 'give the job a terminal').conflicts(['stdin', 'stdinBlob']))
+    .option('--session <id>', 'run it in this session')
     .option('--stdin', 'wait for stdin to end, even on a terminal')
     .option('--no-stdin', 'give the job none')
     .option('--file <[PATH=]local>', 'put a local file or directory into /workspace; repeatable', collect)
@@ -236,35 +245,4 @@ function addAccessCommands(program: Command): void {
     .argument('<token>', 'the token, or its id; - reads it from stdin')
     .option('--id', 'take it as an id, whatever it looks like')
     .action(async (given, flags) => (await import('../commands/admin/revoke.ts')).revoke(given, flags));
-}
-
-function addImageFlags(target: Command): Command {
-  return target
-    .option('--image <name|source>', "one of the policy's images, or for a temporary fleet the source of any")
-    .addOption(new Option('--user <name>', 'root can change its own copy of the image').choices(['job', 'root']))
-    .addOption(
-      new Option('--persist <what>', 'all keeps the home, /tmp and changes to the image with the workspace').choices([
-        'workspace',
-        'all',
-      ]),
-    );
-}
-
-function addLimitFlags(target: Command, heading: string): Command {
-  const flags = {
-    '--timeout <time>': 'wall-clock time, such as 500ms, 30s or 2m',
-    '--grace <time>': 'the time between SIGTERM and SIGKILL',
-    '--cpu-time <time>': 'CPU time of all its processes together',
-    '--memory <size>': 'memory, such as 256m or 2g',
-    '--cpus <n>': 'how many cores it may keep busy',
-    '--processes <n>': 'processes and threads at once',
-    '--file-size <size>': 'the largest file that it may write',
-    '--open-files <n>': 'open files in each process',
-    '--output <size>': 'how much of stdout, and of stderr, is kept',
-    '--scratch <size>': 'room in each of /workspace, /tmp and /dev/shm',
-    '--stack <size>': "the stack of each process's main thread",
-  };
-  for (const [flag, description] of Object.entries(flags))
-    target.addOption(new Option(flag, description).helpGroup(heading));
-  return target;
 }

@@ -17,3 +17,8 @@ export function maxHoldMs(reply: FastifyReply, proxyTimeoutMs: number | undefine
     proxyTimeoutMs !== undefined || httpVersion === '1.0' || PROXY_HEADERS.some((name) => name in headers);
   return isProxied ? Math.max((proxyTimeoutMs ?? DEFAULTS.proxyTimeoutMs) * 0.75 - reply.elapsedTime, 0) : undefined;
 }
+
+/** How long to hold a request that has asked to wait for so many seconds. */
+export function holdMsOf(reply: FastifyReply, proxyTimeoutMs: number | undefined, seconds: number): number {
+  return Math.min(seconds * 1000, maxHoldMs(reply, proxyTimeoutMs) ?? Infinity);
+}

@@ -13,6 +13,7 @@ import {
   fleetStatusSchema,
   groupStepSchema,
   identitySchema,
+  inputMessageSchema,
   jobErrorSchema,
   jobHistorySchema,
   jobListSchema,
@@ -20,10 +21,13 @@ import {
   jobStatusSchema,
   missingRequestSchema,
   missingSchema,
+  openStdinSchema,
   pageSchema,
   receiptSchema,
   resultSchema,
   revocationSchema,
+  sessionListSchema,
+  sessionStatusSchema,
   snapshotsSchema,
   takenSchema,
   treeInputSchema,
@@ -41,15 +45,18 @@ const writtenContentSchema = z.union([
   blobInputSchema,
 ]);
 
-const { references: _stored, ...jobFields } = jobSchema.shape;
+const { references: _stored, openStdin: _open, ...jobFields } = jobSchema.shape;
 
 const SCHEMAS = {
   Job: z.strictObject({
     ...jobFields,
-    stdin: writtenContentSchema.optional(),
+    stdin: z.union([...writtenContentSchema.options, openStdinSchema]).optional(),
     files: z.record(z.string(), z.union([...writtenContentSchema.options, treeInputSchema])).optional(),
   }),
   JobLimits: askedLimitsSchema,
+  InputMessage: inputMessageSchema,
+  SessionStatus: sessionStatusSchema,
+  Sessions: sessionListSchema,
   Workspaces: z.object({ workspaces: z.array(workspaceStatusSchema) }),
   Blob: z.object({ blob: blobRefSchema }),
   Tree: treeInputSchema,

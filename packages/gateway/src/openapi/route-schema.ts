@@ -23,7 +23,7 @@ const ERRORS = {
   401: 'The token is missing, forged, expired or revoked',
   403: 'The token does not allow it',
   404: 'It does not exist, or belongs to another subject',
-  409: 'The idempotency key belongs to a different job',
+  409: 'The idempotency key belongs to a different job, or the job takes no more input',
   410: 'The stream no longer has the entry',
   413: 'It is too large',
   429: 'The queue is full; see Retry-After',

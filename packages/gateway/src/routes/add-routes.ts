@@ -12,6 +12,7 @@ import { addFormatRoutes } from './formats.ts';
 import { addHistoryRoutes } from './history.ts';
 import { addJobRoutes } from './jobs.ts';
 import { addServiceRoutes } from './service.ts';
+import { addSessionRoutes } from './sessions.ts';
 import { addStreamRoutes } from './streams.ts';
 
 export async function addRoutes(app: FastifyInstance, namespace: string, context: GatewayContext): Promise<void> {
@@ -33,6 +34,7 @@ export async function addRoutes(app: FastifyInstance, namespace: string, context
     async (native) => {
       native.addHook('onRequest', authenticate(context));
       addJobRoutes(native, context);
+      addSessionRoutes(native, context);
       addBlobRoutes(native, context);
       addStreamRoutes(native, context);
       addHistoryRoutes(native, context);

@@ -6,7 +6,7 @@ import { withBody } from '../bodies/receive-body.ts';
 import type { GatewayContext } from '../context.ts';
 import { callerOf, peekVisibleJob, requireOperator } from '../http/auth.ts';
 import { abortOnClose } from '../http/close-signal.ts';
-import { maxHoldMs } from '../http/proxies.ts';
+import { holdMsOf } from '../http/proxies.ts';
 import { Budget, type Share } from '../limits/budget.ts';
 import { readJobStatus } from '../responses/job-status.ts';
 import { respondToQuery, respondWithJson } from '../responses/json-response.ts';
@@ -68,8 +68,7 @@ export function addJobRoutes(app: FastifyInstance, context: GatewayContext): voi
   const { store, drain, files } = context;
   // A cancel reads the result if the job has just ended, which takes memory. So a subject gets four cancels at a time.
   const cancels = new Budget(8);
-  const holdMs = (reply: FastifyReply, seconds: number): number =>
-    Math.min(seconds * 1000, maxHoldMs(reply, context.proxyTimeoutMs) ?? Infinity);
+  const holdMs = (reply: FastifyReply, seconds: number): number => holdMsOf(reply, context.proxyTimeoutMs, seconds);
 
   app.post('/jobs', { schema: SCHEMAS.submitJob }, async (request, reply) => {
     const caller = callerOf(request);

@@ -23,6 +23,10 @@ export const submitQuerySchema = z.strictObject({
   live: flag.describe('Keep its output chunk by chunk, even if it ends before anyone reads'),
 });
 export const jobQuerySchema = z.strictObject({ wait: seconds.describe('Seconds to wait for the job to end') });
+export const sessionQuerySchema = z.strictObject({ wait: seconds.describe('Seconds to wait for the session to open') });
+export const inputQuerySchema = z.strictObject({
+  waitForRoom: seconds.describe('Seconds to wait if the job has not read its earlier input'),
+});
 
 const follow = flag.describe('Keep going as new entries arrive');
 const seq = count({ min: 1, max: Number.MAX_SAFE_INTEGER });

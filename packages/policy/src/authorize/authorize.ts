@@ -5,22 +5,35 @@ import {
   type Claims,
   checkDestination,
   destinationOf,
+  ExecfleetError,
   type Job,
   type JobError,
   jobErrorFrom,
-  type PathResolver,
+  type Limits,
+  type Mount,
   type Plan,
+  type SessionPlan,
+  takesInput,
 } from '@execfleet/protocol';
 import { EVENT_LOOP_STEPS } from '../guard/budget.ts';
 import { analyzeScript, type ShellJob, tooCostly } from '../guard/guard.ts';
 import type { Policy } from '../policy/policy.ts';
 import { checkCeilings, chooseLimits } from './choose-limits.ts';
-import { commandPlan } from './command-plan.ts';
+import { commandPlan, sandboxAccess } from './command-plan.ts';
 import { egressCapabilities, egressRulesFor } from './egress.ts';
 import { filePlan } from './file-plan.ts';
 import { imagePlan } from './images.ts';
 import { mountsFor } from './mounts.ts';
 import { checkPolicySecrets } from './secrets.ts';
+import {
+  checkStillAllowed,
+  enterSession,
+  limitsInSession,
+  type SessionGrant,
+  sessionLimits,
+  sessionTimes,
+  type Venue,
+} from './sessions.ts';
 import { checkAgainstToken } from './token-rules.ts';
 
 export type Verdict = { allowed: true; plan: Plan } | { allowed: false; error: JobError };
@@ -36,7 +49,7 @@ export async function authorize(
   job: Job,
   claims: Claims,
   policy: Policy,
-  resolver: PathResolver,
+  resolver: Venue,
   checkScript: ScriptCheck = (script) => checkOnEventLoop(script, policy),
 ): Promise<Verdict> {
   try {
@@ -53,15 +66,16 @@ function checkOnEventLoop(script: ShellJob, policy: Policy): void {
 }
 
 async function planFor(
-  job: Job,
-  claims: Claims,
+  written: Job,
+  token: Claims,
   policy: Policy,
-  resolver: PathResolver,
+  venue: Venue,
   checkScript: ScriptCheck,
 ): Promise<Plan> {
+  const session = written.session === undefined ? undefined : requireSession(venue, policy);
+  const [job, claims] = session ? enterSession(written, token, session) : [written, token];
   const required = checkAgainstToken(job, claims);
-  checkCeilings(job.limits ?? {}, policy.ceilings, 'policy');
-  const limits = chooseLimits(job.limits ?? {}, policy.defaults, [policy.ceilings, claims.limits ?? {}]);
+  const limits = limitsFor(job, claims, policy, venue, session);
   const egress = egressRulesFor(claims, policy);
 
   checkPolicySecrets(job, policy);
@@ -69,25 +83,82 @@ async function planFor(
   async function byKind(): Promise<Plan> {
     const bare = { subject: claims.sub, limits, capabilities: [], requiredCapabilities: [] };
     if (job.http) return { ...bare, kind: 'http', request: job.http, egress };
-    const mounts = mountsFor(
-      claims,
-      policy,
-      resolver.host,
-      job.workspace === undefined ? undefined : (job.persist ?? 'workspace'),
-    );
-    const files = filePlan(job, mounts, limits, policy);
+    if (job.openSession) return sessionPlan(job, claims, policy, venue, limits);
+    const mounts = session?.plan.mounts ?? mountsOf(job, claims, policy, venue);
+    // In a session the kernel decides what may be written, since any path may be a link by then.
+    const { stdin, files: sent, directories } = job;
+    const files = session
+      ? { stdin, files: sent, directories, quotaBytes: session.plan.quotaBytes }
+      : filePlan(job, mounts, limits, policy);
+    if (session && job.operation?.kind === 'extend') {
+      const mostMs = Math.min(
+        session.plan.limits.timeoutMs,
+        policy.sessions.maxLifetimeMs,
+        claims.limits?.timeoutMs ?? Infinity,
+      );
+      sessionTimes(job.operation, policy, mostMs - (performance.now() - session.openedAt));
+    }
     if (job.operation) return { ...bare, ...files, kind: 'operation', operation: job.operation, mounts };
-    const image = imagePlan(job, claims, policy, resolver.host, mounts);
-    const granted = { mounts, limits, egress: allowsAnyHost(egress) ? egress : undefined };
-    return { ...bare, ...(await commandPlan(job, claims, policy, resolver, granted, checkScript)), ...files, ...image };
+    const { image, isRoot } = session?.plan ?? imagePlan(job, claims, policy, venue.host, mounts);
+    const granted = {
+      mounts,
+      limits,
+      egress: session ? session.plan.egress : allowsAnyHost(egress) ? egress : undefined,
+    };
+    const command = await commandPlan(job, claims, policy, venue, granted, checkScript);
+    return { ...bare, ...command, ...files, ...(image && { image, isRoot }) };
   }
   const plan = await byKind();
   for (const { url } of job.http ? [job.http] : (job.requests ?? []))
-    checkDestination(egress, destinationOf(new URL(url)));
+    checkDestination(session?.plan.egress ?? egress, destinationOf(new URL(url)));
 
   required.push(...plan.requiredCapabilities);
   const granted = [...required, ...plan.capabilities, ...(plan.egress ? egressCapabilities(claims) : [])];
   return { ...plan, output: job.output, capabilities: inOrder(granted), requiredCapabilities: inOrder(required) };
+}
+
+function requireSession(venue: Venue, policy: Policy): SessionGrant {
+  const { session } = venue;
+  if (!session) {
+    const message = 'a job in a session can be judged only by the worker that holds the session';
+    throw new ExecfleetError('invalid_args', message, { field: 'session' });
+  }
+  if (session.policy.sha256 === policy.sha256) return session;
+  const { job, claims, plan } = session;
+  checkPolicySecrets(job, policy);
+  checkStillAllowed(
+    session,
+    sessionPlan({ ...job, image: plan.image?.name, openSession: {} }, claims, policy, venue, plan.limits),
+  );
+  return session;
+}
+
+function limitsFor(job: Job, claims: Claims, policy: Policy, venue: Venue, session: SessionGrant | undefined): Limits {
+  if (job.openSession) return sessionLimits(job, claims, policy, venue);
+  // Someone is at the other end of live input, and a job's usual timeout would cut them off.
+  const asked = takesInput(job)
+    ? { ...job.limits, timeoutMs: job.limits?.timeoutMs ?? ('max' as const) }
+    : (job.limits ?? {});
+  if (session) return limitsInSession(asked, claims, policy, session);
+  checkCeilings(asked, policy.ceilings, 'policy');
+  return chooseLimits(asked, policy.defaults, [policy.ceilings, claims.limits ?? {}]);
+}
+
+function mountsOf({ workspace, persist }: Job, claims: Claims, policy: Policy, { host }: Venue): Mount[] {
+  return mountsFor(claims, policy, host, workspace === undefined ? undefined : (persist ?? 'workspace'));
+}
+
+function sessionPlan(job: Job, claims: Claims, policy: Policy, venue: Venue, limits: Limits): SessionPlan {
+  const [mounts, egress] = [mountsOf(job, claims, policy, venue), egressRulesFor(claims, policy)];
+  return {
+    ...{ kind: 'openSession', isSession: true, subject: claims.sub, limits, mounts, requiredCapabilities: [] },
+    ...sessionTimes(job.openSession ?? {}, policy, limits.timeoutMs),
+    ...filePlan(job, mounts, limits, policy),
+    // A session on the host's /usr stays there, even if the policy has been given a default image since.
+    ...(!(venue.session && !venue.host.image) && imagePlan(job, claims, policy, venue.host, mounts)),
+    ...sandboxAccess(mounts, claims, policy, venue.host, job.user === 'root'),
+    egress: allowsAnyHost(egress) ? egress : undefined,
+  };
 }
 
 function inOrder(capabilities: Capability[]): Capability[] {

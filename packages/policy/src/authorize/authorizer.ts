@@ -1,9 +1,10 @@
-import type { Claims, Job, PathResolver } from '@execfleet/protocol';
+import type { Claims, Job } from '@execfleet/protocol';
 import { EVENT_LOOP_STEPS } from '../guard/budget.ts';
 import { analyzeScript, type ShellJob } from '../guard/guard.ts';
 import { ScriptQueue } from '../guard/process/script-queue.ts';
 import type { Policy } from '../policy/policy.ts';
 import { authorize, type Verdict } from './authorize.ts';
+import type { Venue } from './sessions.ts';
 
 /** Like `authorize`, but analyzes costly scripts in a child process. Close it after use. */
 export class Authorizer {
@@ -13,19 +14,19 @@ export class Authorizer {
    * A costly script waits for its turn. If `isWanted` then returns false, the script is skipped and there is no
    * verdict.
    */
-  authorize(job: Job, claims: Claims, policy: Policy, resolver: PathResolver): Promise<Verdict>;
+  authorize(job: Job, claims: Claims, policy: Policy, resolver: Venue): Promise<Verdict>;
   authorize(
     job: Job,
     claims: Claims,
     policy: Policy,
-    resolver: PathResolver,
+    resolver: Venue,
     isWanted: () => Promise<boolean>,
   ): Promise<Verdict | undefined>;
   async authorize(
     job: Job,
     claims: Claims,
     policy: Policy,
-    resolver: PathResolver,
+    resolver: Venue,
     isWanted = async () => true,
   ): Promise<Verdict | undefined> {
     // The script is checked outside `authorize`, which would turn a failure of the guard's process into a denial.

@@ -31,8 +31,11 @@ import { grantsOn } from './mounts.ts';
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
 export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings): string[] {
   const { argv, shell, python, args = [], http, operation, files, references } = job;
+  if (job.openSession) return ['open session'];
+  if (operation?.kind === 'extend')
+    return Object.entries(operation).map(([name, value]) => (name === 'kind' ? String(value) : `${name}=${value}`));
   if (operation) {
-    const target = operation.path ?? operation.snapshot;
+    const target = operation.path ?? operation.snapshot ?? operation.port?.toString();
     return [operation.kind, ...(target === undefined ? Object.keys({ ...files, ...references?.files }) : [target])];
   }
   if (http) return [http.method, http.url.replace(/\?.*/s, '')];
@@ -50,7 +53,7 @@ export async function commandPlan(
   checkScript: (script: ShellJob) => void,
 ): Promise<Omit<CommandPlan, 'limits' | 'subject'>> {
   const kind = job.argv ? 'argv' : job.shell === undefined ? 'python' : 'shell';
-  const dockerSocket = claims.caps.includes('DockerAccess') ? policy.dockerSocket : undefined;
+  const dockerSocket = dockerSocketFor(claims, policy);
   const network = { ...(egress && PROXY_ENV), ...(dockerSocket && { DOCKER_HOST: `unix://${DOCKER_SOCKET}` }) };
   const env = environmentOf(job, policy, { host, mounts, limits }, network);
   const argv = argvOf(job, policy);
@@ -85,9 +88,8 @@ export async function commandPlan(
   if (job.cwd !== undefined) checkGranted(resolution.realCwd, `cwd ${quote(job.cwd)}`, 'cwd');
   const requiredCapabilities = job.argv ? checkAllowlist(program, resolution.sameFileAs, claims, policy) : [];
 
-  const { capabilities, removableIn } = filesystemAccess(mounts, claims, host, isRoot);
-  if (dockerSocket) capabilities.push('DockerAccess');
   return {
+    ...sandboxAccess(mounts, claims, policy, host, isRoot),
     kind,
     argv,
     program: resolution.program,
@@ -95,25 +97,46 @@ export async function commandPlan(
     env,
     collect: job.collect?.length ? job.collect : undefined,
     mounts,
-    removableIn,
     egress,
-    dockerSocket,
-    capabilities,
     requiredCapabilities,
+    ...(job.pty && { pty: job.pty }),
+    ...(job.openStdin && { openStdin: true }),
   };
 }
 
+/** What every process in a sandbox with these mounts can do to files, and whether it reaches Docker. */
+export function sandboxAccess(
+  mounts: Mount[],
+  claims: Claims,
+  policy: Policy,
+  host: HostFacts,
+  isRoot: boolean,
+): Pick<CommandPlan, 'capabilities' | 'removableIn' | 'dockerSocket'> {
+  const dockerSocket = dockerSocketFor(claims, policy);
+  const { capabilities, removableIn } = filesystemAccess(mounts, claims, host, isRoot);
+  return { capabilities: dockerSocket ? [...capabilities, 'DockerAccess'] : capabilities, removableIn, dockerSocket };
+}
+
+function dockerSocketFor({ caps }: Claims, policy: Policy): string | undefined {
+  return caps.includes('DockerAccess') ? policy.dockerSocket : undefined;
+}
+
 export function inputAt(path: string, { files = {} }: Inputs): InputFile | undefined {
-  const relative = path.slice(WORKSPACE.length + 1);
-  return contains(WORKSPACE, path) && Object.hasOwn(files, relative) ? files[relative] : undefined;
+  const key = keyFor(path);
+  return Object.hasOwn(files, key) ? files[key] : undefined;
 }
 
 /** The path of the innermost blob or tree that may bring this file. */
 export function referenceAt(path: string, { references }: Job): string | undefined {
   const { files } = references ?? {};
-  if (!files || !contains(WORKSPACE, path)) return undefined;
-  const relative = path.slice(WORKSPACE.length + 1);
-  return ['.', ...parentsOf(relative), relative].findLast((each) => Object.hasOwn(files, each));
+  if (!files) return undefined;
+  const key = keyFor(path);
+  return [...(key === path ? [] : ['.']), ...parentsOf(key), key].findLast((each) => Object.hasOwn(files, each));
+}
+
+/** An absolute path as a job's `files` would have it. */
+function keyFor(path: string): string {
+  return contains(WORKSPACE, path) ? path.slice(WORKSPACE.length + 1) : path;
 }
 
 function filesystemAccess(

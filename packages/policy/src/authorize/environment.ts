@@ -76,7 +76,7 @@ export function environmentOf(
   { host, mounts, limits }: { host: HostFacts; mounts: Mount[]; limits: Limits },
   network: Record<string, string>,
 ): Record<string, string> {
-  const account = ACCOUNTS[job.user ?? 'job'];
+  const account = { ...ACCOUNTS[job.user ?? 'job'], ...(job.pty && { TERM: 'xterm-256color' }) };
   if (job.minimalEnv) return { ...MINIMAL_ENV, ...account, ...network, ...job.env };
   const env: Record<string, string> = { ...MINIMAL_ENV, SHELL: shellFor(job, policy) };
   const threads = String(threadsFor(limits.cpus, host.cpus));

@@ -10,6 +10,7 @@ import {
   type Job,
   type Limits,
   type Mount,
+  type Operation,
   quote,
   type SandboxPlan,
   WORKSPACE,
@@ -18,7 +19,7 @@ import {
 import type { Policy } from '../policy/policy.ts';
 import { requireCapability } from './require-capability.ts';
 
-const NEEDED_BY_OPERATION = {
+const NEEDED_BY_OPERATION: Partial<Record<Operation['kind'], Capability>> = {
   read: 'FilesystemRead',
   list: 'FilesystemRead',
   download: 'FilesystemRead',
@@ -26,14 +27,14 @@ const NEEDED_BY_OPERATION = {
   delete: 'FilesystemDelete',
   snapshot: 'FilesystemRead',
   restore: 'FilesystemWrite',
-} as const;
+};
 
 /** Throws the refusal, or returns the capabilities that the job uses. */
 export function requireFileCapabilities(job: Job, claims: Claims): Capability[] {
   const { workspace, persist, files, directories, references, collect, operation, restoreLost } = job;
   // A workspace's files that travel through the store need no more leave than they do without one.
   const storesBlobs = writesBlobs(job) && (!operation || operation.kind === 'snapshot');
-  const needs: [wanted: unknown, Capability, forWhat: string][] = [
+  const needs: [wanted: unknown, Capability | undefined, forWhat: string][] = [
     [workspace, 'FilesystemRead', 'a workspace'],
     [persist === 'all', 'FilesystemWrite', 'keeping more than /workspace'],
     [restoreLost, 'FilesystemWrite', 'restoring a lost workspace'],
@@ -44,7 +45,7 @@ export function requireFileCapabilities(job: Job, claims: Claims): Capability[] 
     [operation, NEEDED_BY_OPERATION[operation?.kind ?? 'read'], `the ${operation?.kind} operation`],
   ];
   return needs.flatMap(([wanted, capability, forWhat]) =>
-    wanted ? [requireCapability(claims, capability, forWhat)] : [],
+    wanted && capability ? [requireCapability(claims, capability, forWhat)] : [],
   );
 }
 

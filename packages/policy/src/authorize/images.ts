@@ -19,7 +19,7 @@ export function checkTokenImage(name: string | undefined, { images }: Claims): v
 
 /** The image that the job is to run in, or undefined for the host's /usr. Throws the refusal. */
 export function imageFor(job: Job, claims: Claims, policy: Policy): string | undefined {
-  if (job.http || job.operation) return undefined;
+  if (job.http || job.operation || job.session !== undefined) return undefined;
   const name = job.image ?? policy.defaultImage;
   checkTokenImage(name, claims);
   const image = name === undefined ? undefined : policy.images.get(name);

@@ -19,6 +19,7 @@ import {
   parseImageSource,
   pathSchema,
   programSchema,
+  SESSION_TIME_RANGE,
   someLimitsSchema,
   TMP,
   WORKSPACE,
@@ -97,6 +98,20 @@ const workspacesSchema = z.strictObject({
 
 const blobsSchema = z.strictObject({ quota: storageSchema.optional(), expiry: workspaceTimeSchema.optional() });
 
+const sessionTimeSchema = duration(SESSION_TIME_RANGE, 's');
+
+const sessionsSchema = z
+  .strictObject({
+    max_per_worker: count({ min: 0, max: 10_000 }),
+    max_per_subject: count({ min: 1, max: 1_000_000 }),
+    idle: sessionTimeSchema,
+    lifetime: sessionTimeSchema,
+    max_idle: sessionTimeSchema,
+    max_lifetime: sessionTimeSchema,
+    defaults: someLimitsSchema.omit({ timeoutMs: true }),
+  })
+  .partial();
+
 // The errors never quote the input, in case someone has written the secret's value here.
 const secretSourceSchema = z
   .strictObject({
@@ -152,6 +167,8 @@ const documentSchema = z.strictObject({
   queue: queueSchema.prefault({}),
   workspaces: workspacesSchema.prefault({}),
   blobs: blobsSchema.optional(),
+  sessions: sessionsSchema.optional(),
+  record_input: z.boolean().optional(),
   secrets: z.record(nameSchema, secretSourceSchema).default({}),
   tools: z.strictObject({ exec: shellToolSchema.prefault({}) }).prefault({}),
 });

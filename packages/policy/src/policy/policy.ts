@@ -9,6 +9,7 @@ import {
   parseOrThrow,
   type QueueBounds,
   RESULTS_SHARE,
+  SESSION_DEFAULTS,
   TMP,
 } from '@execfleet/protocol';
 import { type GuardSettings, guardSettings } from '../guard/settings.ts';
@@ -39,6 +40,16 @@ export interface Policy {
   workspaceQuotaBytes: number;
   /** How long a workspace that has changed is idle before its worker takes a snapshot. Never, by default. */
   snapshotWhenIdleMs: number | undefined;
+  sessions: {
+    perWorker: number;
+    idleMs: number;
+    lifetimeMs: number;
+    maxIdleMs: number;
+    maxLifetimeMs: number;
+    defaults: Partial<Limits>;
+  };
+  /** Whether live input goes into the audit trail, and not only its size and digest. */
+  recordsInput: boolean;
   /** Where a worker reads each secret from. The values are never part of a policy. */
   secrets: PolicyDocument['secrets'];
   /** The digest of the document as canonical JSON, so comments, formatting and line endings do not change it. */
@@ -72,12 +83,30 @@ export function policyFrom(document: PolicyDocument): Policy {
     queue: boundsFrom(document),
     workspaceQuotaBytes: document.workspaces.quota,
     snapshotWhenIdleMs: document.workspaces.snapshot_when_idle,
+    sessions: sessionRulesFrom(document, defaults),
+    recordsInput: document.record_input ?? false,
     secrets: document.secrets,
     sha256: digestOf(document),
   };
 }
 
-function boundsFrom({ queue, workspaces, blobs }: PolicyDocument): QueueBounds {
+function sessionRulesFrom({ sessions = {} }: PolicyDocument, forJobs: Partial<Limits>): Policy['sessions'] {
+  const { max_lifetime: maxLifetimeMs = SESSION_DEFAULTS.maxLifetimeMs } = sessions;
+  // A job's default CPU time would end a whole session.
+  const { cpuMs: _, ...defaults } = forJobs;
+  for (const name of ['cpus', 'processes', 'openFiles', 'fileBytes'] as const)
+    defaults[name] = Math.max(defaults[name] ?? 0, SESSION_DEFAULTS.limits[name]);
+  return {
+    perWorker: sessions.max_per_worker ?? SESSION_DEFAULTS.perWorker,
+    idleMs: sessions.idle ?? SESSION_DEFAULTS.idleMs,
+    lifetimeMs: sessions.lifetime ?? SESSION_DEFAULTS.lifetimeMs,
+    maxIdleMs: sessions.max_idle ?? maxLifetimeMs,
+    maxLifetimeMs,
+    defaults: { ...defaults, ...defined(sessions.defaults ?? {}) },
+  };
+}
+
+function boundsFrom({ queue, workspaces, blobs, sessions }: PolicyDocument): QueueBounds {
   const { max_bytes: bytes = DEFAULT_QUEUE_BOUNDS.bytes } = queue;
   return {
     perSubject: queue.max_waiting_per_subject,
@@ -88,6 +117,7 @@ function boundsFrom({ queue, workspaces, blobs }: PolicyDocument): QueueBounds {
     resultBytes: queue.max_result_bytes ?? Math.floor(bytes * RESULTS_SHARE),
     retentionMs: queue.retention ?? DEFAULT_QUEUE_BOUNDS.retentionMs,
     workspacesPerSubject: workspaces.max_per_subject,
+    sessionsPerSubject: sessions?.max_per_subject ?? DEFAULT_QUEUE_BOUNDS.sessionsPerSubject,
     workspaceIdleMs: workspaces.idle_expiry,
     nodeAwayMs: workspaces.lost_after,
     restoresLost: Number(workspaces.restore_lost ?? false),

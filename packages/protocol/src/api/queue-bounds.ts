@@ -15,6 +15,8 @@ export interface QueueBounds {
   /** How long a finished job is remembered. */
   retentionMs: number;
   workspacesPerSubject: number;
+  /** Open, or waiting for a worker. */
+  sessionsPerSubject: number;
   /**
    * A workspace is lost after `workspaceIdleMs` without a job, or if a job needs it and its node has been away for
    * `nodeAwayMs`.
@@ -40,6 +42,7 @@ export const DEFAULT_QUEUE_BOUNDS: QueueBounds = {
   resultBytes: GIB * RESULTS_SHARE,
   retentionMs: DAY_MS,
   workspacesPerSubject: 100,
+  sessionsPerSubject: 200,
   workspaceIdleMs: 7 * DAY_MS,
   nodeAwayMs: 10 * 60_000,
   restoresLost: 0,

@@ -18,6 +18,8 @@ export const workerStatusSchema = z.object({
   /** How many jobs it takes at once. */
   slots: z.number(),
   running: z.number(),
+  /** How many sessions it holds. These and their jobs take no slots, and are not among `running`. */
+  sessions: z.number().optional(),
   /** What its jobs' memory limits may add up to. */
   memoryBytes: z.number().optional(),
   /** False while it drains, or if it has room and is not getting through to the queue. */
@@ -31,6 +33,7 @@ export const fleetStatusSchema = z.object({
   waiting: z.number(),
   /** Since its submission, or the end of its last attempt. 0 if none waits. */
   oldestWaitingMs: z.number(),
+  /** With the open sessions, and the jobs in them. */
   running: z.number(),
   waitingBySubject: z.record(z.string(), z.number()),
   /** The hundred with the most jobs. A pool is named after what its jobs need, or `any`. */

@@ -3,10 +3,12 @@
 
 import type { InputFile, Inputs } from '../job/contents.ts';
 import type { HttpRequest } from '../job/http-request.ts';
-import type { JobKind, OutputOptions } from '../job/job.ts';
+import type { JobKind } from '../job/job.ts';
+import type { OutputOptions } from '../job/job-fields.ts';
 import type { Limits } from '../job/limits.ts';
+import type { Operation } from '../job/operation.ts';
 import { TMP } from '../job/paths.ts';
-import type { Operation } from '../job/workspace-paths.ts';
+import type { SessionTimes, TerminalSize } from '../job/session-fields.ts';
 import type { Capability } from './claims.ts';
 import type { EgressRules } from './egress-rules.ts';
 
@@ -31,6 +33,8 @@ export interface HostFacts {
   moreSystemDirectories?: string[];
   /** If the system directories are those of one of the policy's images. */
   image?: ImageFacts;
+  /** Why this back end opens no session, if it does not. */
+  whyNoSessions?: string;
 }
 
 export interface ImageFacts {
@@ -94,7 +98,7 @@ interface PlanBase {
 }
 
 /** Everything that an allowed job gets. */
-export type Plan = CommandPlan | OperationPlan | HttpPlan;
+export type Plan = CommandPlan | OperationPlan | HttpPlan | SessionPlan;
 
 export interface HttpPlan extends PlanBase {
   kind: 'http';
@@ -134,6 +138,10 @@ export interface SandboxPlan extends PlanBase, Inputs {
   image?: Omit<ImageFacts, 'env'>;
   /** The job is uid 0 of a user namespace, and may change its own copy of the image. */
   isRoot?: boolean;
+  pty?: TerminalSize;
+  openStdin?: boolean;
+  /** The sandbox stays up, for other jobs to run in. */
+  isSession?: boolean;
 }
 
 export function hasWorkspace(mounts: Mount[]): boolean {
@@ -150,8 +158,13 @@ export interface OperationPlan extends SandboxPlan {
   operation: Operation;
 }
 
+/** Its `limits.timeoutMs` is the longest that its lifetime can be extended to. */
+export interface SessionPlan extends SandboxPlan, Required<SessionTimes> {
+  kind: 'openSession';
+}
+
 export interface CommandPlan extends SandboxPlan {
-  kind: Exclude<JobKind, 'http' | 'operation'>;
+  kind: Exclude<JobKind, 'http' | 'operation' | 'openSession'>;
   /** `SHELL -c -- SOURCE` for a `shell` job, and `PYTHON -c SOURCE ARGS...` for a `python` one. */
   argv: string[];
   program: ResolvedProgram;

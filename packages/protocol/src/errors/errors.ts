@@ -23,6 +23,8 @@ export const ERROR_CODES = [
   'unwritable',
   'too_large',
   'evicted',
+  'session_lost',
+  'input_closed',
 ] as const;
 
 export type ErrorCode = (typeof ERROR_CODES)[number];
@@ -34,7 +36,7 @@ const errorDetailsSchema = z.object({
   capability: z.string().optional(),
   /** The system's name for why a program could not start, such as `ENOENT`. */
   errno: z.string().optional(),
-  /** The path in /workspace that could not be read or written. */
+  /** The path that could not be read or written. */
   path: z.string().optional(),
   /** The shell guard's rule. */
   rule: z.string().optional(),
@@ -105,7 +107,9 @@ const HTTP_STATUSES: Record<ErrorCode, number> = {
   tool_not_found: 404,
   not_found: 404,
   idempotency_conflict: 409,
+  input_closed: 409,
   workspace_lost: 410,
+  session_lost: 410,
   behind_retention: 410,
   evicted: 410,
   too_large: 413,

@@ -7,7 +7,7 @@ import { type FieldPath, type Issue, sizeBound, tryParse } from '../errors/issue
 import { fileTimeSchema } from './file-times.ts';
 import { isPlainObject } from './json-bounds.ts';
 import { isReference, type References, readBlobInput, readFileReference } from './references.ts';
-import { findNested, isPlainPath, workspacePathSchema } from './workspace-paths.ts';
+import { findNested, isPlainSandboxPath, sandboxPathSchema, workspacePathSchema } from './workspace-paths.ts';
 import { decodeContent, refuse } from './written-content.ts';
 
 /** These limits apply to a job's inputs, and separately to the files that it returns. */
@@ -37,7 +37,7 @@ export const filesSchema = z.record(z.string(), fileSchema).superRefine((files, 
     return context.addIssue({ code: 'custom', message, params });
   }
   const refusePath = (path: string, message: string) => context.addIssue({ code: 'custom', path: [path], message });
-  const odd = paths.find((path) => !isPlainPath(path));
+  const odd = paths.find((path) => !isPlainSandboxPath(path));
   if (odd !== undefined) return refusePath(odd, 'must be the path of a file');
   const nested = findNested(paths);
   if (nested) refusePath(nested.inner, `lies in ${quote(nested.outer)}, which is a file too`);
@@ -51,7 +51,9 @@ export interface Inputs {
   files?: Record<string, InputFile>;
 }
 
-type AllInputs = Inputs & { references?: References };
+type AllInputs = Inputs & { references?: References; openStdin?: true };
+
+export const openStdinSchema = z.strictObject({ open: z.literal(true) });
 
 /** Sorts files by path. A job's inputs are stored and sent as one run of bytes: stdin, then the files in this order. */
 export function inTransferOrder<File>(files: Record<string, File> = {}): [path: string, file: File][] {
@@ -73,7 +75,12 @@ export function tooManyBytes(path: FieldPath): Issue {
 }
 
 /** Takes `stdin` and `files` as a producer wrote them. The size of each is checked before it is hashed. */
-export function readInputs(stdin: unknown, files: unknown): AllInputs & { contents: Buffer[] } {
+export function readInputs(stdin: unknown, files: unknown, isInSession = false): AllInputs & { contents: Buffer[] } {
+  if (isPlainObject(stdin) && 'open' in stdin) {
+    if (!openStdinSchema.safeParse(stdin).success)
+      refuse({ path: ['stdin'], problem: 'with "open", must be { "open": true }' });
+    return { ...readInputs(undefined, files, isInSession), openStdin: true };
+  }
   let room = TRANSFER_BOUNDS.bytes;
   function read(written: unknown, path: FieldPath): { data: Buffer; file: InputFile } {
     const decoded = decodeContent(written, path, room);
@@ -92,7 +99,7 @@ export function readInputs(stdin: unknown, files: unknown): AllInputs & { conten
     return { data, file: { ...content, ...options } };
   }
   const input = stdin === undefined || isReference(stdin) ? undefined : read(stdin, ['stdin']);
-  const given = inTransferOrder(byPlainPath(files));
+  const given = inTransferOrder(byPlainPath(files, isInSession));
   const named = given.flatMap(([path, file]) => (isReference(file) ? [] : [{ path, ...read(file, ['files', path]) }]));
   const referred = given.flatMap(([path, file]) =>
     isReference(file) ? [[path, readFileReference(file, ['files', path])] as const] : [],
@@ -110,7 +117,7 @@ export function readInputs(stdin: unknown, files: unknown): AllInputs & { conten
 }
 
 /** The inverse of `readInputs`: stdin and files as JSON, with their bytes in base64. */
-export function writeInputs({ stdin, files, references }: AllInputs, contents: readonly Buffer[]): object {
+export function writeInputs({ stdin, files, references, openStdin }: AllInputs, contents: readonly Buffer[]): object {
   const encoded = contents.map((data) => data.toString('base64'));
   const first = stdin ? 1 : 0;
   const named = inTransferOrder(files).map(([path, { bytes: _, sha256: __, ...options }], at) => [
@@ -118,9 +125,10 @@ export function writeInputs({ stdin, files, references }: AllInputs, contents: r
     { base64: encoded[first + at], ...options },
   ]);
   return {
-    stdin: stdin ? { base64: encoded[0] } : references?.stdin,
+    stdin: stdin ? { base64: encoded[0] } : openStdin ? { open: true } : references?.stdin,
     files: (files ?? references?.files) && { ...Object.fromEntries(named), ...references?.files },
     references: undefined,
+    openStdin: undefined,
   };
 }
 
@@ -132,7 +140,7 @@ function checkStated(stated: Partial<Content>, actual: Content, path: FieldPath)
     refuse({ path: [...path, 'sha256'], problem: `is not the digest of the content; ${advice}` });
 }
 
-function byPlainPath(files: unknown): Record<string, unknown> {
+function byPlainPath(files: unknown, isInSession: boolean): Record<string, unknown> {
   if (files === undefined) return {};
   if (!isPlainObject(files)) return refuse({ path: ['files'], problem: 'must be an object of paths and contents' });
   const excess = tooManyFiles(files);
@@ -140,7 +148,7 @@ function byPlainPath(files: unknown): Record<string, unknown> {
   const plain = new Map<string, unknown>();
   for (const [written, content] of Object.entries(files)) {
     const path = ['files', written];
-    const parsed = tryParse(workspacePathSchema, written);
+    const parsed = tryParse(isInSession ? sandboxPathSchema : workspacePathSchema, written);
     if ('issues' in parsed) return refuse({ ...parsed.issues[0], problem: parsed.issues[0]?.problem ?? '', path });
     const isTree = isReference(content) && 'tree' in content;
     if (written.endsWith('/') && !isTree) refuse({ path, problem: 'must be the path of a file' });

@@ -5,7 +5,7 @@ import { quote } from '../encoding/text.ts';
 import { type FieldPath, tryParse } from '../errors/issues.ts';
 import { fileTimeSchema } from './file-times.ts';
 import { isPlainObject } from './json-bounds.ts';
-import { isPlainPath, parentsOf } from './workspace-paths.ts';
+import { isPlainSandboxPath, parentsOf } from './workspace-paths.ts';
 import { contentFieldsSchema, dateAsText, normalizeTime, refuse } from './written-content.ts';
 
 export const MAX_TREES = 32;
@@ -70,7 +70,7 @@ export function findReferenceFault(
   let trees = 0;
   for (const [path, reference] of Object.entries(files)) {
     const isTree = 'tree' in reference;
-    if (!isPlainPath(path) && !(isTree && path === '.')) return { path, problem: 'must be the path of a file' };
+    if (!isPlainSandboxPath(path) && !(isTree && path === '.')) return { path, problem: 'must be the path of a file' };
     if (Object.hasOwn(inline, path)) return { path, problem: 'is given twice' };
     if (isTree && ++trees > MAX_TREES) return { path, problem: `is past the limit of ${MAX_TREES} trees in one job` };
   }

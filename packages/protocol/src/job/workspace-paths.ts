@@ -1,7 +1,6 @@
-// The paths of a job's input and output files. They are relative to /workspace, and cannot leave it.
+// The paths of a job's input and output files. They are relative to /workspace, and only a job in a session can name one
+// outside it, which stays absolute.
 import { posix } from 'node:path';
-import { z } from 'zod';
-import { blobRefSchema } from '../api/blobs.ts';
 import { KIB } from '../encoding/quantities.ts';
 import { quote } from '../encoding/text.ts';
 import { contains, pathSchema, WORKSPACE } from './paths.ts';
@@ -14,24 +13,47 @@ const NOT_PLAIN = /(?:^|\/)\.{0,2}(?:\/|$)|\0/;
 const SURELY_FITS = new RegExp(`^(?:[^/]{1,${MAX_NAME_BYTES / 3}}(?:/|$)){1,${MAX_DEPTH}}$`);
 
 /** Normalizes a path to a relative one with no `.` or `..`. The workspace itself is `.`. */
-export const workspacePathSchema = pathSchema.transform((written, context) => {
-  if (isSurelyPlain(written)) return written;
-  const absolute = posix.resolve(WORKSPACE, written);
-  const path = absolute.slice(WORKSPACE.length + 1) || '.';
-  const names = path.split('/');
-  if (!contains(WORKSPACE, absolute) || written.split('/').includes('..')) {
-    context.addIssue(`must stay inside ${WORKSPACE} and have no "..", not ${quote(written)}`);
-  } else if (!written.isWellFormed()) context.addIssue('must be Unicode text');
-  else if (names.length > MAX_DEPTH) context.addIssue(`must be at most ${MAX_DEPTH} levels deep`);
-  else if (names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) {
-    context.addIssue(`must have no name longer than ${MAX_NAME_BYTES} bytes`);
-  }
-  return path;
-});
+export const workspacePathSchema = normalizedPath(false);
+
+/** The same, but a path outside /workspace is accepted. */
+export const sandboxPathSchema = normalizedPath(true);
+
+function normalizedPath(mayLeave: boolean) {
+  return pathSchema.transform((written, context) => {
+    if (isSurelyPlain(written)) return written;
+    const absolute = posix.resolve(WORKSPACE, written);
+    const isInside = contains(WORKSPACE, absolute);
+    const path = isInside ? absolute.slice(WORKSPACE.length + 1) || '.' : absolute;
+    const names = path.split('/');
+    if (!(isInside || mayLeave) || written.split('/').includes('..')) {
+      context.addIssue(
+        mayLeave && written.startsWith('/') ? `must have no "..", not ${quote(written)}` : mustStayInside(written),
+      );
+    } else if (!written.isWellFormed()) context.addIssue('must be Unicode text');
+    else if (names.length > MAX_DEPTH) context.addIssue(`must be at most ${MAX_DEPTH} levels deep`);
+    else if (names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) {
+      context.addIssue(`must have no name longer than ${MAX_NAME_BYTES} bytes`);
+    }
+    return path;
+  });
+}
+
+export function mustStayInside(written: string): string {
+  return `must stay inside ${WORKSPACE} and have no "..", not ${quote(written)}`;
+}
 
 /** True if the path is already normalized, and is not the workspace itself. */
 export function isPlainPath(path: string): boolean {
   return isSurelyPlain(path) || (path !== '.' && workspacePathSchema.safeParse(path).data === path);
+}
+
+export function isPlainSandboxPath(path: string): boolean {
+  return path.startsWith('/') ? !contains(WORKSPACE, path) && isPlainPath(path.slice(1)) : isPlainPath(path);
+}
+
+/** The path of an entry in a directory. Both are normalized. */
+export function pathIn(directory: string, name: string): string {
+  return directory === '.' ? name : directory === '/' ? `/${name}` : `${directory}/${name}`;
 }
 
 // A fast path: a job may have 20,000 paths, and nearly all pass this test without being split and resolved.
@@ -56,28 +78,3 @@ export function findNested(paths: readonly string[]): { outer: string; inner: st
   }
   return undefined;
 }
-
-const OPERATIONS = ['read', 'write', 'list', 'download', 'delete', 'snapshot', 'restore'] as const;
-
-const OPERATION_FIELDS = { path: ['read', 'list', 'download'], recursive: ['list'], snapshot: ['restore'] };
-
-/** Something done to a workspace with no command. It is queued, authorised and audited as any job is. */
-export const operationSchema = z
-  .strictObject({
-    kind: z.enum(OPERATIONS),
-    path: workspacePathSchema.optional(),
-    recursive: z.boolean().optional(),
-    snapshot: blobRefSchema.optional(),
-  })
-  .superRefine((operation, context) => {
-    const refuse = (field: string, message: string): void =>
-      context.addIssue({ code: 'custom', path: [field], message });
-    if (operation.kind === 'read' && operation.path === undefined) refuse('path', 'is required');
-    if (operation.kind === 'restore' && operation.snapshot === undefined) refuse('snapshot', 'is required');
-    for (const [field, kinds] of Object.entries(OPERATION_FIELDS)) {
-      const isGiven = operation[field as keyof typeof OPERATION_FIELDS] !== undefined;
-      if (isGiven && !kinds.includes(operation.kind)) refuse(field, `is only for ${kinds.join(', ')}`);
-    }
-  });
-
-export type Operation = z.output<typeof operationSchema>;

@@ -7,7 +7,9 @@ export function* describeOutcome(result: StoredResult): Generator<string> {
   if (result.error) yield `${result.outcome} (${result.error.code}): ${result.error.message}`;
   else if (result.outcome === 'cancelled') yield 'cancelled';
   if (result.outcome === 'expired') yield 'expired before any worker started it';
-  if (result.outcome === 'timed_out') yield `timed out after ${limits?.timeoutMs} ms`;
+  if (result.endedBy === 'idle') yield 'the session had no job for longer than its idleMs';
+  else if (result.endedBy === 'lifetime') yield 'the session reached the end of its lifetime';
+  else if (result.outcome === 'timed_out') yield `timed out after ${limits?.timeoutMs} ms`;
   if (result.outcome === 'cpu_limit') yield `stopped at its limit of ${limits?.cpuMs} ms of CPU time`;
   if (result.outcome === 'memory_limit')
     yield `killed at its limit of ${formatBytes(limits?.memoryBytes ?? 0)} of memory`;

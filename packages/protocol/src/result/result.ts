@@ -63,6 +63,8 @@ export const provenanceSchema = z.object({
       restoredFrom: z.string().optional(),
     })
     .optional(),
+  /** The session that the job ran in. */
+  session: z.string().optional(),
   /** The names of the secrets that the job was given. */
   secrets: z.array(z.string()).optional(),
   sha256: z.object({
@@ -74,7 +76,7 @@ export const provenanceSchema = z.object({
     stderr: digestSchema,
     /** Of the image's manifest, if the job ran in one. */
     image: z.string().optional(),
-    /** Of the inputs, if the job had any. A tree's is that of its reference. */
+    /** Of the inputs, if the job had any. A tree's is that of its reference, and live input's is of what was delivered. */
     stdin: z.string().optional(),
     files: z.record(z.string(), z.string()).optional(),
   }),
@@ -129,6 +131,10 @@ export const resultSchema = z.object({
   /** With `keep` as "tail" or "ends": how many of the kept bytes come before the part that was dropped. */
   stdoutCutAt: z.number().optional(),
   stderrCutAt: z.number().optional(),
+  /** For a job with live input: how much of that was delivered. */
+  stdinBytes: z.number().optional(),
+  /** For a session that was closed, or ran out of time. */
+  endedBy: z.enum(['close', 'idle', 'lifetime']).optional(),
   /** Of `stdout` and `stderr`, if they are not text. */
   encoding: z.literal('base64').optional(),
   /** With `output.blobs`: each stream, whole. */

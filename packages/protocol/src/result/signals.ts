@@ -5,6 +5,7 @@ const NAMES = (
 ).split(' ');
 
 const FIRST_REALTIME = NAMES.length + 1;
+const LAST_REALTIME = 64;
 
 export function signalName(number: number): string {
   return `SIG${NAMES[number - 1] ?? `RTMIN+${number - FIRST_REALTIME}`}`;
@@ -13,4 +14,9 @@ export function signalName(number: number): string {
 export function signalNumber(name: string): number {
   const realtime = /^SIGRTMIN\+(\d+)$/.exec(name)?.[1];
   return realtime ? FIRST_REALTIME + Number(realtime) : NAMES.indexOf(name.slice(3)) + 1;
+}
+
+export function isSignalName(name: string): boolean {
+  const number = signalNumber(name);
+  return number >= 1 && number <= LAST_REALTIME && signalName(number) === name;
 }

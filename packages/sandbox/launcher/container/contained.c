@@ -35,9 +35,9 @@ void contained_main(void) {
   check_mounts(&plan);
   cgroup_create(&plan);
   quota_open(&plan);
-  struct job job = job_prepare(&plan, -1);
+  struct job *job = job_prepare(&plan, -1);
   limits_hit_open(&plan);
   must(prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L), "make init undumpable");
   forward_start(&plan);
-  init_serve(&job, NO_LIVENESS_FD);
+  init_serve(job, &plan, NO_LIVENESS_FD);
 }

@@ -3,11 +3,11 @@
 #include "../common/fail.h"
 #include "../common/kernel.h"
 #include "../monitor/quota.h"
+#include "../protocol/events.h"
 #include "../protocol/plan.h"
 #include "tree_entries.h"
 
 #include <dirent.h>
-#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -24,6 +24,7 @@
 /* Not blocking, in case a job that shares a host mount has just put a FIFO in a file's place. */
 enum { SAFE_OPEN_FLAGS = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, MAX_ENTRY_BYTES = 512 };
 
+static enum reach allowed;
 static int file = -1;
 static bool is_job_file; /* `file` is an input file, and not the job's stdin. */
 static DIR *directory;
@@ -32,10 +33,7 @@ static DIR *directory;
 static bool is_forced, has_own_time, has_shared_time;
 static struct timespec own_time, shared_time;
 
-static struct {
-  uint32_t error;
-  char body[256 * 1024];
-} reply;
+static char reply[256 * 1024];
 static size_t reply_length;
 
 static int fail(int error) {
@@ -68,9 +66,11 @@ static int open_name_by_name(int parent, const char *path, int flags) {
 }
 
 static int open_beneath(const char *path, int flags) {
+  struct open_how how = {.flags = (uint64_t)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  if (allowed == ANYWHERE && *path == '/') return (int)syscall(NR_openat2, AT_FDCWD, path, &how, sizeof how);
   int root = open(ROOT, O_PATH | O_CLOEXEC);
   if (root < 0) return -1;
-  struct open_how how = {.flags = (uint64_t)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
+  how.resolve |= RESOLVE_BENEATH;
   int fd = (int)syscall(NR_openat2, root, path, &how, sizeof how);
   if (fd < 0 && errno == ENOSYS) fd = open_name_by_name(root, path, flags);
   release(root);
@@ -85,7 +85,7 @@ static int require_regular(const struct stat *status) {
 static void describe(const struct stat *status, const char *name) {
   /* The inode matters only if the file has other names. */
   uint64_t inode = S_ISREG(status->st_mode) && status->st_nlink > 1 ? status->st_ino : 0;
-  int length = snprintf(reply.body + reply_length, MAX_ENTRY_BYTES, "%u %" PRId64 " %" PRId64 " %ld %u %u %" PRIu64 " %s",
+  int length = snprintf(reply + reply_length, MAX_ENTRY_BYTES, "%u %" PRId64 " %" PRId64 " %ld %u %u %" PRIu64 " %s",
       status->st_mode, (int64_t)status->st_size, (int64_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec, status->st_uid,
       status->st_gid, inode, name);
   reply_length += (size_t)length + 1;
@@ -127,7 +127,7 @@ static int create_file(int parent, const char *name, const char *executable) {
   mode_t mode = exists ? old.st_mode & 0777 : 0644;
   if (!(mode & S_IWUSR)) {
     if (!is_forced) return fail(EACCES);
-    if (fchmodat(parent, name, mode | S_IWUSR, 0) < 0) return -1;
+    if (tree_entry_set_mode(parent, name, mode | S_IWUSR) < 0) return -1;
   }
   file = openat(parent, name, O_WRONLY | O_CREAT | O_TRUNC | SAFE_OPEN_FLAGS, mode);
   if (file < 0 || fstat(file, &status) < 0 || require_regular(&status) < 0) return -1;
@@ -143,7 +143,7 @@ static int change_entry(const struct step *step) {
   if (parent < 0) return -1;
   int result = step->op == OP_PUT ? create_file(parent, step->args[1], step->args[2])
       : step->op == OP_MAKE_DIRECTORY ? make_directory(parent, step->args[1])
-      : tree_entry_step(step, parent, reply.body, sizeof reply.body);
+      : tree_entry_step(step, parent, reply, sizeof reply);
   if (result > 0) reply_length = (size_t)result;
   release(parent);
   return result;
@@ -191,11 +191,11 @@ static int open_for_reading(const char *path) {
 /* The next part of what is open. An empty one is its end. */
 static int read_more(void) {
   if (!directory) {
-    ssize_t count = read(file, reply.body, sizeof reply.body);
+    ssize_t count = read(file, reply, sizeof reply);
     if (count > 0) reply_length = (size_t)count;
     return count < 0 ? -1 : 0;
   }
-  while (reply_length + MAX_ENTRY_BYTES <= sizeof reply.body) {
+  while (reply_length + MAX_ENTRY_BYTES <= sizeof reply) {
     errno = 0;
     const struct dirent *entry = readdir(directory);
     if (!entry) return errno ? -1 : 0;
@@ -204,12 +204,6 @@ static int read_more(void) {
     if (fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) describe(&status, entry->d_name);
     else if (errno != ENOENT) return -1;
   }
-  return 0;
-}
-
-static int measure(void) {
-  struct usage usage = quota_measure();
-  reply_length = (size_t)sprintf(reply.body, "%" PRId64 " %" PRId64, usage.bytes, usage.entries);
   return 0;
 }
 
@@ -237,24 +231,22 @@ static int run_step(const struct step *step, int job_input) {
     case OP_OPEN: return open_for_reading(step->args[0]);
     case OP_STAT: return stat_path(step->args[0]);
     case OP_SET: return set_option(step->args[0], step->args[1]);
-    case OP_MEASURE: return measure();
+    case OP_MEASURE: return (int)(reply_length = quota_describe(quota_measure(), reply));
     default: die("the worker sent an unknown request");
   }
 }
 
-void file_transfer_serve(const struct message *message, int job_input) {
+void file_transfer_serve(const struct message *message, int job_input, enum reach reach) {
+  allowed = reach;
   reply_length = 0;
   bool failed;
   if (message->type == CONTROL_DATA) {
     failed = !write_all(file, message->body, message->length) || (is_job_file && set_time() < 0);
-    reply.error = failed ? htole32((uint32_t)errno) : 0;
   } else {
-    struct plan request = plan_parse(message);
-    if (request.count != 1) die("a request must have one step");
-    failed = run_step(request.steps, job_input) < 0;
-    reply.error = failed ? htole32((uint32_t)errno) : 0;
-    plan_free(&request);
+    struct step step = plan_parse_step(message);
+    failed = run_step(&step, job_input) < 0;
   }
+  events_add_reply(message->request, failed ? errno : 0, reply, reply_length);
   if (failed) file_transfer_close();
-  message_send(EVENT_REPLY, (const char *)&reply, sizeof reply.error + reply_length);
+  events_send_all();
 }

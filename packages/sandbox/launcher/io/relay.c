@@ -1,81 +1,81 @@
 #include "relay.h"
 
-#include "../common/fail.h"
-#include "../protocol/message.h"
+#include "../protocol/events.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* Init's time is not counted against the session, so a flood that nobody reads is slowed down. */
+enum { DISCARD_PAUSE_US = 10 * 1000 };
+
+/* More than the kernel holds for a terminal, which reports only the first 4 KiB of that. */
+enum { MAX_TERMINAL_BYTES = 256 * 1024 };
+
 static const uint32_t EVENTS[2] = {EVENT_STDOUT, EVENT_STDERR};
 
-static int sources[2];
-static int last_served;
-
-static struct {
-  struct header header;
-  char body[64 * 1024];
-} frame;
-static const char *unsent;
-static size_t unsent_length;
-
-void relay_open(const int pipes[2]) {
-  sources[0] = pipes[0];
-  sources[1] = pipes[1];
+static void close_end(int *fd) {
+  if (*fd >= 0) close(*fd);
+  *fd = -1;
 }
 
-static size_t fill_frame(int stream) {
-  ssize_t count = read(sources[stream], frame.body, sizeof frame.body);
-  if (count == 0) sources[stream] = -1;
-  if (count <= 0) return 0;
-  frame.header = header_encode(EVENTS[stream], (size_t)count);
-  unsent = (const char *)&frame;
-  unsent_length = sizeof frame.header + (size_t)count;
-  return (size_t)count;
-}
-
-/* A container's stdout may be a pipe. */
-static ssize_t send_some(int flags) {
-  ssize_t count = send(EVENT_FD, unsent, unsent_length, flags);
-  if (count >= 0 || errno != ENOTSOCK) return count;
-  if (flags) must(fcntl(EVENT_FD, F_SETFL, O_NONBLOCK), "make stdout non-blocking");
-  count = write(EVENT_FD, unsent, unsent_length);
-  if (flags) fcntl(EVENT_FD, F_SETFL, 0);
+static ssize_t read_output(struct relay *relay, int stream) {
+  static char discarded[64 * 1024];
+  int fd = relay->output[stream];
+  ssize_t count = relay->is_discarding ? read(fd, discarded, sizeof discarded) : events_add_from(fd, EVENTS[stream], relay->process);
+  if (count == 0 || (count < 0 && errno != EAGAIN)) close_end(&relay->output[stream]);
   return count;
 }
 
-static void send_frame(int flags) {
-  while (unsent_length > 0) {
-    ssize_t count = send_some(flags);
-    if (count < 0 && errno == EAGAIN && flags == MSG_DONTWAIT) return;
-    must(count, "send output to the worker");
-    unsent += count;
-    unsent_length -= (size_t)count;
-  }
+static void write_input(struct relay *relay) {
+  int error = queue_flush(&relay->unwritten, relay->input, write);
+  if (queue_is_empty(&relay->unwritten)) events_add_reply(relay->input_request, error, NULL, 0);
 }
 
-void relay_arm(struct pollfd slots[RELAY_POLL_SLOTS]) {
-  bool waiting_to_send = unsent_length > 0;
-  for (int stream = 0; stream < 2; stream++)
-    slots[stream] = (struct pollfd){.fd = waiting_to_send ? -1 : sources[stream], .events = POLLIN};
-  slots[2] = (struct pollfd){.fd = waiting_to_send ? EVENT_FD : -1, .events = POLLOUT};
+void relay_arm(const struct relay *relay, struct pollfd slots[RELAY_POLL_SLOTS], int64_t now_us) {
+  bool reads = relay->is_discarding ? now_us >= relay->discard_at_us : !relay->is_held && !events_are_waiting();
+  for (int stream = 0; stream < 2; stream++) slots[stream] = (struct pollfd){.fd = reads ? relay->output[stream] : -1, .events = POLLIN};
+  slots[2] = (struct pollfd){.fd = queue_is_empty(&relay->unwritten) ? -1 : relay->input, .events = POLLOUT};
 }
 
-void relay_pump(const struct pollfd slots[RELAY_POLL_SLOTS]) {
-  /* The streams take turns, so a flood on one cannot hold up the other. */
-  int stream = slots[!last_served].revents ? !last_served : last_served;
-  if (slots[stream].revents) fill_frame(last_served = stream);
-  send_frame(MSG_DONTWAIT);
-}
-
-void relay_drain(void) {
-  send_frame(0);
+void relay_pump(struct relay *relay, const struct pollfd slots[RELAY_POLL_SLOTS], int64_t now_us) {
   for (int stream = 0; stream < 2; stream++) {
-    /* Only what is there now: the job may have passed its end to a process outside, through a mounted socket. */
-    int pending = 0;
-    if (sources[stream] >= 0) must(ioctl(sources[stream], FIONREAD, &pending), "measure a pipe");
-    for (size_t count; pending > 0 && (count = fill_frame(stream)) > 0; pending -= (int)count) send_frame(0);
+    if (slots[stream].revents && read_output(relay, stream) > 0 && relay->is_discarding) relay->discard_at_us = now_us + DISCARD_PAUSE_US;
   }
+  /* A terminal that nobody has open is always ready, and yet takes nothing. */
+  if (slots[2].revents & POLLHUP) close_end(&relay->input);
+  if (slots[2].revents) write_input(relay);
+}
+
+void relay_write(struct relay *relay, const struct message *input) {
+  relay->input_request = input->request;
+  queue_add(&relay->unwritten, input->body, input->length);
+  write_input(relay);
+}
+
+void relay_end_input(struct relay *relay) {
+  /* For a socket, which is still open as the output. */
+  if (relay->input >= 0) shutdown(relay->input, SHUT_WR);
+  close_end(&relay->input);
+  queue_free(&relay->unwritten);
+}
+
+void relay_drain(struct relay *relay) {
+  for (int stream = 0; stream < 2; stream++) {
+    /* Only what is there now: a process may still hold the other end, in the background or outside the sandbox. */
+    int fd = relay->output[stream], pending = MAX_TERMINAL_BYTES;
+    if (fd < 0 || (!isatty(fd) && ioctl(fd, FIONREAD, &pending) < 0)) continue;
+    for (ssize_t count; pending > 0 && (count = read_output(relay, stream)) > 0;) pending -= (int)count;
+  }
+  relay_end_input(relay);
+  relay->is_discarding = true;
+}
+
+bool relay_has_output(const struct relay *relay) { return relay->output[0] >= 0 || relay->output[1] >= 0; }
+
+void relay_close(struct relay *relay) {
+  relay_end_input(relay);
+  close_end(&relay->output[0]);
+  close_end(&relay->output[1]);
 }

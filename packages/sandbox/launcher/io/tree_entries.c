@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,9 +18,16 @@ static int fail(int error) {
   return -1;
 }
 
-static int is_link(int parent, const char *name) {
+int tree_entry_set_mode(int parent, const char *name, mode_t mode) {
   struct stat status;
-  return fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ? -1 : S_ISLNK(status.st_mode);
+  char by_descriptor[32];
+  int entry = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+  if (entry < 0) return -1;
+  snprintf(by_descriptor, sizeof by_descriptor, "/proc/self/fd/%d", entry);
+  int result = fstat(entry, &status) < 0 ? -1 : S_ISLNK(status.st_mode) ? fail(ELOOP) : chmod(by_descriptor, mode);
+  int cause = errno;
+  close(entry);
+  return result < 0 ? fail(cause) : 0;
 }
 
 /* It replaces a file or a link, but no directory. */
@@ -50,8 +58,7 @@ static int set_attribute(int parent, const char *name, const char *what, const c
     return utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW);
   }
   if (strcmp(what, "mode") != 0) die("the worker sent an unknown attribute");
-  int link = is_link(parent, name);
-  return link == 0 ? fchmodat(parent, name, (mode_t)first, 0) : link > 0 ? fail(ELOOP) : -1;
+  return tree_entry_set_mode(parent, name, (mode_t)first);
 }
 
 int tree_entry_step(const struct step *step, int parent, char *answer, size_t room) {

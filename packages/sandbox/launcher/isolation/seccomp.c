@@ -97,6 +97,14 @@ static struct sock_filter NO_SLOWING_INIT[] = {
     LOAD(args[0]), IF(BPF_JEQ, PRIO_USER, 2, 0), LOAD(args[1]), IF(BPF_JEQ, 1, 0, 1), FAIL(EPERM), ALLOW,
 };
 
+/* The limit on resident memory marks a job's processes; see session/members.h. The kernel ignores it, so setting it can too. */
+static struct sock_filter KEEP_MARK[] = {
+    LOAD(nr), IF(BPF_JEQ, SYS_setrlimit, 0, 2), LOAD(args[0]), IF(BPF_JEQ, RLIMIT_RSS, 7, 8),
+    IF(BPF_JEQ, SYS_prlimit64, 0, 7), LOAD(args[1]), IF(BPF_JEQ, RLIMIT_RSS, 0, 5),
+    LOAD(args[2]), IF(BPF_JEQ, 0, 0, 2), LOAD_HIGH(args[2]), IF(BPF_JEQ, 0, 1, 0),
+    FAIL(0), ALLOW,
+};
+
 static void install(struct sock_filter *filter, size_t bytes) {
   struct sock_fprog program = {.len = (unsigned short)(bytes / sizeof *filter), .filter = filter};
   must(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program), "apply the seccomp filter");
@@ -104,6 +112,7 @@ static void install(struct sock_filter *filter, size_t bytes) {
 
 void seccomp_apply(const struct plan *plan) {
   if (plan_has_quota(plan)) install(NO_PREALLOCATION, sizeof NO_PREALLOCATION);
+  if (plan_find(plan, OP_SESSION)) install(KEEP_MARK, sizeof KEEP_MARK);
   if (is_contained) install(NO_SLOWING_INIT, sizeof NO_SLOWING_INIT);
   install(FILTER, sizeof FILTER);
 }

@@ -1,8 +1,8 @@
 #include "limits_hit.h"
 
+#include "../common/clock.h"
 #include "../common/fail.h"
 #include "processes.h"
-#include "watch.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -46,7 +46,8 @@ void limits_hit_check_scratch(void) {
   for (int at = 0; at < scratch_count; at++) check_free_space(scratch[at]);
 }
 
-static bool check_process(int directory) {
+static bool check_process(int directory, void *unused) {
+  (void)unused;
   seen.threads += process_threads(directory);
   if (!seen.had_all_files_open) seen.had_all_files_open = process_has_all_files_open(directory, open_files_limit, scan_until_us);
   return false;
@@ -55,13 +56,23 @@ static bool check_process(int directory) {
 void limits_hit_check_processes(int64_t latest_us) {
   scan_until_us = now_us() + MAX_SCAN_US;
   if (latest_us < scan_until_us) scan_until_us = latest_us;
-  processes_any(check_process, scan_until_us);
+  processes_any(AT_FDCWD, "/proc", check_process, NULL, scan_until_us);
 }
 
-void limits_hit_note_exit(int wait_status) {
-  if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGXFSZ) seen.got_sigxfsz = true;
-  /* As a shell reports it of its last command. */
-  if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 128 + SIGXFSZ) seen.got_sigxfsz = true;
+/* The exit code is as a shell reports the signal of its last command. */
+static bool is_sigxfsz(int wait_status) {
+  return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGXFSZ : WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 128 + SIGXFSZ;
+}
+
+void limits_hit_note_exit(int wait_status) { seen.got_sigxfsz |= is_sigxfsz(wait_status); }
+
+struct limits_hit limits_hit_now(int wait_status) {
+  bool was_ever_full = seen.scratch_was_full;
+  seen.scratch_was_full = false;
+  limits_hit_check_scratch();
+  struct limits_hit hit = {.scratch_was_full = seen.scratch_was_full, .got_sigxfsz = is_sigxfsz(wait_status)};
+  seen.scratch_was_full |= was_ever_full;
+  return hit;
 }
 
 static bool is_since_start(struct timespec time) {

@@ -26,3 +26,6 @@ void limits_hit_note_file(const struct stat *status);
 
 /* Call this once the job is dead. */
 struct limits_hit limits_hit_finish(void);
+
+/* For a job in a session that has just ended: only what shows at this moment, since the rest may be another job's doing. */
+struct limits_hit limits_hit_now(int wait_status);

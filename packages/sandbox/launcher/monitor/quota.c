@@ -10,7 +10,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -157,8 +159,8 @@ void quota_open(const struct plan *plan) {
   has_layer = (overlay && overlay->args[1][0]) || (layered && layered->args[1][0]);
 }
 
-void quota_close(void) {
-  while (root_count > 0) close(roots[--root_count]);
+size_t quota_describe(struct usage usage, char text[static 64]) {
+  return (size_t)sprintf(text, "%" PRId64 " %" PRId64, usage.bytes, usage.entries);
 }
 
 struct usage quota_measure(void) {
@@ -187,7 +189,7 @@ void quota_arm(const struct plan *run) {
   walk.free_before = job.at_start.bytes;
 }
 
-static const char *advance(int64_t now_us) {
+static const char *advance(int64_t now_us, int64_t active_us) {
   continue_walk();
   if (walk.depth == 0) walk.bytes += unlinked_bytes();
   if (walk.bytes > job.allowed) {
@@ -197,27 +199,38 @@ static const char *advance(int64_t now_us) {
   }
   if (walk.depth > 0) return NULL;
   job.last_measured = walk.bytes;
-  job.walk_at_us = now_us + MIN_WALK_PAUSE_US + WALK_PAUSE_FACTOR * (now_us - walk.began_us);
+  job.walk_at_us = active_us + MIN_WALK_PAUSE_US + WALK_PAUSE_FACTOR * (now_us - walk.began_us);
   return NULL;
 }
 
-const char *quota_check(int64_t now_us) {
+void quota_begin_walk(int64_t now_us) {
+  if (root_count == 0) return;
+  walk.began_us = now_us;
+  walk.free_before = free_space().bytes;
+  begin_walk();
+}
+
+const char *quota_check(int64_t now_us, int64_t active_us) {
   if (root_count == 0) return NULL;
   if (now_us >= job.poll_at_us) {
-    if (job.poll_at_us == 0) job.walk_at_us = now_us + MIN_WALK_PAUSE_US;
+    if (job.poll_at_us == 0) job.walk_at_us = active_us + MIN_WALK_PAUSE_US;
     job.poll_at_us = now_us + POLL_INTERVAL_US;
     struct space left = free_space();
     if (left.bytes < RESERVE_BYTES && left.bytes < job.at_start.bytes) return "full";
     if (left.inodes < RESERVE_INODES && left.inodes < job.at_start.inodes) return "full";
 
     bool may_be_over = job.last_measured > job.allowed || job.last_measured + (walk.free_before - left.bytes) > job.allowed;
-    if (walk.depth == 0 && (may_be_over || now_us >= job.walk_at_us)) {
-      walk.began_us = now_us;
-      walk.free_before = left.bytes;
-      begin_walk();
-    }
+    if (walk.depth == 0 && (may_be_over || active_us >= job.walk_at_us)) quota_begin_walk(now_us);
   }
-  return walk.depth > 0 ? advance(now_us) : NULL;
+  return walk.depth > 0 ? advance(now_us, active_us) : NULL;
 }
+
+struct usage quota_latest(void) {
+  if (root_count == 0) return (struct usage){-1, -1};
+  int64_t taken_since = walk.free_before - free_space().bytes;
+  return (struct usage){job.last_measured + (taken_since > 0 ? taken_since : 0), -1};
+}
+
+struct usage quota_walked(void) { return root_count == 0 ? quota_latest() : (struct usage){walk.bytes, walk.entries}; }
 
 bool quota_is_busy(void) { return walk.depth > 0; }

@@ -48,6 +48,16 @@ static const struct {
     [OP_LAYERED] = {"layered", 3},
     [OP_STDIN_FILE] = {"stdin-file", 1},
     [OP_ALL_FILES] = {"all-files", 0},
+    [OP_SESSION] = {"session", 0},
+    [OP_OPEN_STDIN] = {"open-stdin", 0},
+    [OP_TERMINAL] = {"terminal", 2},
+    [OP_CONNECT] = {"connect", 1},
+    [OP_SIGNAL] = {"signal", 1},
+    [OP_RESIZE] = {"resize", 2},
+    [OP_END_INPUT] = {"end-input", 0},
+    [OP_HOLD] = {"hold", 1},
+    [OP_PAUSE] = {"pause", 0},
+    [OP_RESUME] = {"resume", 0},
     [OP_PROGRAM] = {"program", 1},
     [OP_SAME_FILE] = {"same-file", 3},
     [OP_CWD] = {"cwd", 1},
@@ -71,6 +81,7 @@ static const struct {
     [OP_MAKE_WHITEOUT] = {"make-whiteout", 2},
     [OP_ATTRIBUTE] = {"attribute", 4},
     [OP_IS_OPAQUE] = {"is-opaque", 2},
+    [OP_INSPECT] = {"inspect", 1},
 };
 
 static char *take_string(char **cursor, const char *end) {
@@ -102,6 +113,13 @@ struct plan plan_parse(const struct message *message) {
 }
 
 void plan_free(struct plan *plan) { free(plan->steps); }
+
+struct step plan_parse_step(const struct message *message) {
+  char *cursor = message->body, *end = message->body + message->length;
+  struct step step = take_step(&cursor, end);
+  if (cursor != end) die("a request must have one step");
+  return step;
+}
 
 const struct step *plan_find(const struct plan *plan, enum op op) {
   each_step(step, plan) {

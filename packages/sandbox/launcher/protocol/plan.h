@@ -8,12 +8,16 @@ enum op {
   OP_DIRECTORY, OP_FILE, OP_LINK, OP_BIND, OP_MOUNT, OP_HIDE, OP_MASK, OP_SEAL,
   OP_LISTEN, OP_RLIMIT, OP_REMOVABLE, OP_QUOTA, OP_SCRATCH, OP_KEEP, OP_NEW_NETWORK, OP_EXPECT, OP_FORWARD,
   OP_ID_RANGE, OP_MAP_RANGE, OP_BECOME_ROOT, OP_OVERLAY, OP_WRITABLE_ROOT, OP_OWN, OP_ALIAS, OP_QUOTA_ON_HOST,
-  OP_LAYER, OP_LAYERED, OP_STDIN_FILE, OP_ALL_FILES,
+  OP_LAYER, OP_LAYERED, OP_STDIN_FILE, OP_ALL_FILES, OP_SESSION,
+  /* SPAWN. A plain job has the first two in its PREPARE. */
+  OP_OPEN_STDIN, OP_TERMINAL, OP_CONNECT,
+  /* ADJUST */
+  OP_SIGNAL, OP_RESIZE, OP_END_INPUT, OP_HOLD, OP_PAUSE, OP_RESUME,
   /* RUN and LEASE */
   OP_PROGRAM, OP_SAME_FILE, OP_CWD, OP_ARG, OP_ENV, OP_DEADLINES, OP_LEASE, OP_USED, OP_ESTIMATE, OP_LINGER,
   /* REQUEST, which may have OP_SET too. RUN has OP_STDIN too, if there is any. */
   OP_STDIN, OP_MAKE_DIRECTORY, OP_PUT, OP_OPEN, OP_MORE, OP_MEASURE, OP_STAT,
-  OP_READ_LINK, OP_MAKE_LINK, OP_UNLINK, OP_MAKE_WHITEOUT, OP_ATTRIBUTE, OP_IS_OPAQUE,
+  OP_READ_LINK, OP_MAKE_LINK, OP_UNLINK, OP_MAKE_WHITEOUT, OP_ATTRIBUTE, OP_IS_OPAQUE, OP_INSPECT,
   OP_COUNT
 };
 
@@ -32,6 +36,9 @@ struct plan {
 
 struct plan plan_parse(const struct message *message);
 void plan_free(struct plan *plan);
+
+/* For a REQUEST or an ADJUST, which has exactly one. */
+struct step plan_parse_step(const struct message *message);
 
 const struct step *plan_find(const struct plan *plan, enum op op);
 const struct step *plan_require(const struct plan *plan, enum op op);

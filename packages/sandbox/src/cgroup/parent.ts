@@ -15,7 +15,8 @@ export interface CgroupParent {
   controllers: Controller[];
   /** The steps that are the same for every job. */
   commonSteps: Step[];
-  steps(name: string, limits: Limits): Step[];
+  /** A session outlives a process that runs out of memory, and a plain job does not. */
+  steps(name: string, limits: Limits, isSession?: boolean): Step[];
   directories(name: string): string[];
 }
 

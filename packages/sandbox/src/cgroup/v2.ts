@@ -41,16 +41,22 @@ export function claimV2Parent(own: string): CgroupParent {
     controllers,
     commonSteps: [],
     directories: (name) => [`${cgroupParent}/${name}`],
-    steps: (name, limits) => v2Steps(`${cgroupParent}/${name}`, limits, controllers, hasPeak),
+    steps: (name, limits, isSession = false) =>
+      v2Steps(`${cgroupParent}/${name}`, limits, controllers, { hasPeak, isSession }),
   };
 }
 
-function v2Steps(group: string, limits: Limits, controllers: Controller[], hasPeak: boolean): Step[] {
+function v2Steps(
+  group: string,
+  limits: Limits,
+  controllers: Controller[],
+  { hasPeak, isSession }: { hasPeak: boolean; isSession: boolean },
+): Step[] {
   const byController: Record<Controller, Step[]> = {
     memory: [
       ['set', `${group}/memory.max`, limits.memoryBytes],
       ['set-if-present', `${group}/memory.swap.max`, 0],
-      ['set', `${group}/memory.oom.group`, 1],
+      ['set', `${group}/memory.oom.group`, isSession ? 0 : 1],
       ...memoryMetersV2(group, hasPeak),
     ],
     cpu: [

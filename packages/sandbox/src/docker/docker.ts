@@ -56,7 +56,13 @@ async function openAndProbe(engine: Engine, setup: ContainerSetup, config: Sandb
   const links = await systemLinks(image).catch((error: unknown) => {
     throw cannotIsolate(messageOf(error), remedies());
   });
-  const host: HostFacts = { links, landlock: image.landlock, cpus: hostCpus(), moreSystemDirectories: ['/opt'] };
+  const host: HostFacts = {
+    links,
+    landlock: image.landlock,
+    cpus: hostCpus(),
+    moreSystemDirectories: ['/opt'],
+    whyNoSessions: needsNativeBackEnd('openSession', 'open a session').message,
+  };
   const map = mapMounts(config, links);
 
   const assumed: Isolation = {

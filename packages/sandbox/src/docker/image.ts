@@ -3,10 +3,11 @@ import { createHash } from 'node:crypto';
 import { constants } from 'node:fs';
 import type { SendRequest } from '../files/file-transfer.ts';
 import { LauncherClient } from '../launcher/client.ts';
+import { type InspectedEntry, inspect } from '../launcher/inspect.ts';
 import type { Launcher } from '../launcher/process.ts';
+import type { Step } from '../launcher/wire.ts';
 import { isProgram } from '../rootfs/host-files.ts';
 import { MAX_HASHED_BYTES } from '../rootfs/program-digest.ts';
-import type { PathEntry } from '../rootfs/resolve.ts';
 import type { Engine } from './engine.ts';
 import { type ContainerSetup, runFlags } from './flags.ts';
 
@@ -16,11 +17,9 @@ const IDLE_MS = 10_000;
 /** These are mounted afresh in each container, and so are no part of the image. */
 const VIRTUAL_FILESYSTEMS = /^\/(proc|sys|dev)(\/|$)/;
 
-type ImageEntry = PathEntry & { bytes?: bigint };
-
 export class Image {
   readonly #start: () => Promise<Launcher>;
-  readonly #entries = new Map<string, Promise<ImageEntry>>();
+  readonly #entries = new Map<string, Promise<InspectedEntry>>();
   readonly #digests = new Map<string, string | null>();
   #inspector: { launcher: Launcher; client: LauncherClient } | undefined;
   #lastUse: Promise<unknown> = Promise.resolve();
@@ -32,7 +31,7 @@ export class Image {
   }
 
   /** What is at `path`. A link in any of its directories makes it absent, so the caller follows links itself. */
-  async lstat(path: string): Promise<ImageEntry> {
+  async lstat(path: string): Promise<InspectedEntry> {
     if (VIRTUAL_FILESYSTEMS.test(path)) return {};
     for (let end = path.indexOf('/', 1); end >= 0; end = path.indexOf('/', end + 1)) {
       const { entry } = await this.#cachedLstat(path.slice(0, end));
@@ -49,7 +48,8 @@ export class Image {
     return this.#withInspector(async (request) => {
       const hash = createHash('sha256');
       let read = 0;
-      for (let piece = await request(['open', path]); piece.length > 0; piece = await request(['more'])) {
+      const next = async (step: Step): Promise<Buffer> => (await request(step)).subarray(4);
+      for (let piece = await next(['open', path]); piece.length > 0; piece = await next(['more'])) {
         hash.update(piece);
         read += piece.length;
       }
@@ -60,11 +60,11 @@ export class Image {
   }
 
   /** Jobs that ask about one path at the same time share one request. A request that fails is not cached. */
-  #cachedLstat(path: string): Promise<ImageEntry> {
+  #cachedLstat(path: string): Promise<InspectedEntry> {
     const cached = this.#entries.get(path);
     if (cached) return cached;
     if (this.#entries.size >= MAX_CACHED_PATHS) this.#entries.clear();
-    const asked = this.#withInspector(async (request) => parseEntry(String(await request(['stat', path]))));
+    const asked = this.#withInspector((request) => inspect(request, path));
     this.#entries.set(path, asked);
     asked.catch(() => this.#entries.delete(path));
     return asked;
@@ -74,9 +74,9 @@ export class Image {
     const used = this.#lastUse.then(async () => {
       clearTimeout(this.#idle);
       const { launcher, client } = this.#inspector ?? (await this.#open());
-      const ignore = (): boolean => false;
-      const value = await client.withSession({ stdout: ignore, stderr: ignore, listening: ignore }, ({ sendRequest }) =>
-        use(sendRequest),
+      const value = await client.withSandbox(
+        () => false,
+        ({ sendRequest }) => use(sendRequest),
       );
       this.#idle = setTimeout(() => this.#forget(launcher).close(), IDLE_MS).unref();
       return value;
@@ -97,12 +97,4 @@ export class Image {
     if (this.#inspector?.launcher === launcher) this.#inspector = undefined;
     return launcher;
   }
-}
-
-function parseEntry(reply: string): ImageEntry {
-  const [, mode, device, inode, bytes, destination] = /^(\d+) (\d+) (\d+) (\d+) (.*)$/s.exec(reply) ?? [];
-  if (!mode || !device || !inode || !bytes) return {};
-  // The device number is made negative, so that it can never match a file on the host.
-  const entry = { mode: BigInt(mode), dev: -1n - BigInt(device), ino: BigInt(inode), ctimeNs: 0n };
-  return { entry, bytes: BigInt(bytes), destination: destination || undefined };
 }

@@ -19,6 +19,7 @@ import type { Listeners } from '../egress/listeners.ts';
 import { LauncherClient } from '../launcher/client.ts';
 import type { Launcher } from '../launcher/process.ts';
 import { CONTROL, type Step } from '../launcher/wire.ts';
+import { plainJob } from '../run/plain-job.ts';
 import { runInLauncher } from '../run/run-in-launcher.ts';
 import type { RunInSandbox } from '../run/run-plan.ts';
 import { processSteps } from '../steps/process.ts';
@@ -58,8 +59,9 @@ export function runInContainer(
     });
     try {
       const client = new LauncherClient(launcher, launcher.ended);
-      const done = await client.withSession({ ...output, listening: () => false }, (session) =>
-        runInLauncher(session, request),
+      const done = await client.withSandbox(
+        () => false,
+        (sandbox) => runInLauncher(plainJob(sandbox, request, output), request),
       );
       return { ...done, isolation: { ...isolation, landlock: plan.removableIn !== undefined } };
     } finally {

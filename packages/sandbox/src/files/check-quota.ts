@@ -17,7 +17,9 @@ export async function checkQuota(
   usedBytes: number,
   quotaBytes: number,
 ): Promise<number> {
-  const { files = {}, treeEntries = [] } = plan;
+  const { treeEntries = [] } = plan;
+  // What a session writes outside /workspace is mostly in memory, and init watches the rest.
+  const files = Object.fromEntries(Object.entries(plan.files ?? {}).filter(([path]) => !path.startsWith('/')));
   let more = Object.values(files).reduce((sum, { bytes }) => sum + onDisk(bytes), 0);
   more += treeEntries.filter(({ target }) => target !== undefined).length * DISK_BLOCK_BYTES;
   const pace = pacer();

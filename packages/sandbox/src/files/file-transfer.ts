@@ -3,6 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { constants } from 'node:fs';
 import { posix } from 'node:path';
 import {
+  contains,
   type DirectoryEntry,
   type ErrorCode,
   ExecfleetError,
@@ -50,6 +51,7 @@ const PROBLEMS: Record<string, [code: ErrorCode | undefined, problem: string]> =
   ENXIO: [undefined, 'it is a FIFO, a socket or a device'],
   EACCES: [undefined, 'permission denied'],
   EROFS: [undefined, 'it is in a read-only place'],
+  EFBIG: ['too_large', 'it is larger than limits.fileBytes'],
   ENOSPC: ['too_large', 'there is no room left for it'],
 };
 
@@ -62,17 +64,26 @@ export function hasErrno(error: unknown, ...errnos: string[]): boolean {
   return isExecfleetError(error) && errnos.includes(error.details.errno ?? '');
 }
 
-/** Reads and writes files in a sandbox, with one file or directory open at a time. Paths are relative to /workspace. */
+/** Reads and writes files in a sandbox, with one file or directory open at a time. A relative path is below /workspace. */
 export class FileTransfer {
-  readonly #sendRequest: SendRequest;
+  /** Whether a path may be absolute. */
+  readonly reachesAnywhere: boolean;
+  readonly #channel: { sendRequest: SendRequest };
+  #alias: [path: string, real: string] | undefined;
   readonly #throwIfAborted: () => void;
   readonly #options = { force: 'no', time: 'shared' };
   #current: { doing: 'read' | 'write'; path: string } = { doing: 'read', path: '.' };
 
   /** `throwIfAborted` throws once the work is to stop. */
-  constructor(sendRequest: SendRequest, throwIfAborted: () => void) {
-    this.#sendRequest = sendRequest;
+  constructor(channel: { sendRequest: SendRequest; isInSession?: boolean }, throwIfAborted: () => void) {
+    this.#channel = channel;
+    this.reachesAnywhere = channel.isInSession === true;
     this.#throwIfAborted = throwIfAborted;
+  }
+
+  /** From now on, whatever is read at or below `path` is read from `real`, where a link has been found to lead. */
+  alias(path: string, real: string): void {
+    this.#alias = [path, real];
   }
 
   makeDirectory(path: string): Promise<unknown> {
@@ -90,7 +101,7 @@ export class FileTransfer {
 
   /** Fails with EINVAL for what is not a link. */
   readLink(path: string): Promise<Buffer> {
-    return this.#begin('read', path, ['read-link', ...placeOf(path)]);
+    return this.#begin('read', path, ['read-link', ...placeOf(this.#real(path))]);
   }
 
   makeWhiteout(path: string): Promise<unknown> {
@@ -126,7 +137,7 @@ export class FileTransfer {
   }
 
   async open(path: string): Promise<FileEntry> {
-    return parseEntry((await this.#begin('read', path, ['open', path])).subarray(0, -1));
+    return parseEntry((await this.#begin('read', path, ['open', this.#real(path)])).subarray(0, -1));
   }
 
   /** The entry that a write to `path` would replace, or undefined if there is none. */
@@ -167,6 +178,11 @@ export class FileTransfer {
     this.#options[option] = value;
   }
 
+  #real(path: string): string {
+    const [written, real] = this.#alias ?? [];
+    return written && real && contains(written, path) ? posix.join(real, path.slice(written.length)) : path;
+  }
+
   #begin(doing: 'read' | 'write', path: string, step: Step): Promise<Buffer> {
     this.#current = { doing, path };
     return this.#request(step);
@@ -174,7 +190,7 @@ export class FileTransfer {
 
   async #request(request: Step | Buffer): Promise<Buffer> {
     this.#throwIfAborted();
-    const reply = await this.#sendRequest(request);
+    const reply = await this.#channel.sendRequest(request);
     const errno = reply.readUInt32LE(0);
     if (errno !== 0) throw fileError(this.#current.doing, this.#current.path, errnoName(errno));
     return reply.subarray(4);

@@ -19,9 +19,10 @@ export async function runOperation(
   context: TransferContext,
   { kind, path = '.', recursive = false }: Operation,
 ): Promise<CollectedFiles> {
-  if (kind === 'read') return read(context, path);
-  if (kind !== 'list' && kind !== 'download') return { files: {} };
+  if (kind !== 'read' && kind !== 'list' && kind !== 'download') return { files: {} };
   const { transfer, masks, toBlobs } = context;
+  if (transfer.reachesAnywhere) transfer.alias(path, await followLinks(transfer, path, 'read'));
+  if (kind === 'read') return read(context, path);
   if ((await transfer.open(path)).type !== 'directory') throw fileError('read', path, 'ENOTDIR');
   if (toBlobs && kind === 'list') return listToBlobs({ ...context, toBlobs }, path, recursive);
   if (toBlobs) return downloadToBlobs({ ...context, toBlobs }, path);

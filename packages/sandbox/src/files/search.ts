@@ -5,6 +5,7 @@ import {
   isExecfleetError,
   isMatch,
   MIB,
+  pathIn,
   stepGlobs,
   TRANSFER_BOUNDS,
 } from '@execfleet/protocol';
@@ -67,7 +68,7 @@ export async function search(transfer: FileTransfer, { under, globs, recursive, 
     for await (const { name, hasInvalidName, ...info } of transfer.entries()) {
       const next = await step(state, name);
       if (next.length === 0) continue;
-      const written = directory === '.' ? name : `${directory}/${name}`;
+      const written = pathIn(directory, name);
       const entry: Match = { path: masks.inText(written), ...info };
       if (hasInvalidName || entry.path !== written) entry.fault = 'bad_name';
       if (isMatch(next)) keep(entry);

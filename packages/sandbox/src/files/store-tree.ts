@@ -1,7 +1,7 @@
 // Stores a directory of a sandbox as a tree.
 import { isUtf8 } from 'node:buffer';
 import { type TreeEntry, type TreeFile, TreeWriter } from '@execfleet/blobs';
-import { BLOB_BOUNDS, formatFileTime, type SkipReason } from '@execfleet/protocol';
+import { BLOB_BOUNDS, formatFileTime, pathIn, type SkipReason } from '@execfleet/protocol';
 import type { BlobOutput } from '../sandbox.ts';
 import { type TransferContext, transferTooLarge, tryToOpen } from './collect.ts';
 import { MaskedFile } from './masked-file.ts';
@@ -42,7 +42,7 @@ export async function storeTree(
 
   async function add(found: Match): Promise<SkipReason | undefined> {
     const facts: Facts = {
-      path: under === '.' ? found.path : found.path.slice(under.length + 1),
+      path: found.path.slice(pathIn(under, '').length),
       mode: found.mode & 0o777,
       modifiedAt: formatFileTime(found.modifiedNs),
       ...attributes?.(found),

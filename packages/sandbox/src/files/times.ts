@@ -1,6 +1,6 @@
 // The times that a job's files get. Each keeps its own, unless that would mislead a build tool such as `make`.
 
-import { isExecfleetError, NS_PER_MS, parseFileTime } from '@execfleet/protocol';
+import { isExecfleetError, NS_PER_MS, parseFileTime, pathIn } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
 import type { FileTransfer } from './file-transfer.ts';
 import type { IncomingFile } from './overwrite.ts';
@@ -74,7 +74,7 @@ export async function newestOtherFileTime(transfer: FileTransfer, incoming: Inco
       await transfer.open(directory);
       for await (const { name, type, modifiedNs } of transfer.entries()) {
         if (--left < 0) return now;
-        const path = directory === '.' ? name : `${directory}/${name}`;
+        const path = pathIn(directory, name);
         if (type === 'directory') directories.push(path);
         else if (!sent.has(path) && modifiedNs <= now) newest = later(newest, modifiedNs);
         if (pace.isDue()) await pace.pause();

@@ -1,5 +1,5 @@
 import { byName, TreeTotals } from '@execfleet/blobs';
-import { isExecfleetError } from '@execfleet/protocol';
+import { isExecfleetError, pathIn } from '@execfleet/protocol';
 import type { TransferContext } from './collect.ts';
 import type { FileEntry } from './file-transfer.ts';
 import type { Match } from './search.ts';
@@ -20,7 +20,7 @@ export async function* walk(
     const found: (FileEntry & Match)[] = [];
     await transfer.open(directory);
     for await (const entry of transfer.entries()) {
-      const written = directory === '.' ? entry.name : `${directory}/${entry.name}`;
+      const written = pathIn(directory, entry.name);
       const path = masks.inText(written);
       totals.add({ path });
       found.push({ ...entry, path, fault: entry.hasInvalidName || path !== written ? 'bad_name' : undefined });

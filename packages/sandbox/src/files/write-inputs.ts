@@ -30,7 +30,7 @@ export async function writeInputs(
 ): Promise<void> {
   const { stdin, files, directories, treeEntries = [], layers, mounts } = plan;
   const sent = inTransferOrder(files).map(([path, file]): IncomingFile => ({ path, ...file }));
-  const incoming = hasWorkspace(mounts) ? await findTargets(transfer, sent, plan) : sent;
+  const incoming = hasWorkspace(mounts) || transfer.reachesAnywhere ? await findTargets(transfer, sent, plan) : sent;
   const times = await timesFor(incoming, () => newestOtherFileTime(transfer, incoming));
 
   const read = chunkReader(chunks);

@@ -1,11 +1,9 @@
-import type { CommandPlan } from '@execfleet/protocol';
-import type { DiskUsage } from '../files/disk-usage.ts';
-import type { SendRequest } from '../files/file-transfer.ts';
+import type { Server } from 'node:net';
 import type { Lease } from '../lease.ts';
-import { type Report, reportSchema } from '../run/outcome.ts';
-import { commandSteps } from '../steps/command.ts';
-import type { Launcher, LauncherHandlers } from './process.ts';
-import { CONTROL, type Step } from './wire.ts';
+import { JobProcess, PendingRequests, ProcessEnded } from './job-process.ts';
+import type { Launcher } from './process.ts';
+import type { Report } from './report.ts';
+import { CONTROL, EVENT, type Step, WHOLE_SANDBOX } from './wire.ts';
 
 /** Past the job's own timeout by this much, the sandbox itself is taken to be stuck. */
 const OVERDUE_MS = 30_000;
@@ -13,17 +11,33 @@ const KILL_DELAY_MS = 5000;
 
 const CLOSED = 'it was closed while the job ran';
 
-/** One sandbox, which takes one request at a time. */
-export interface Session {
-  sendRequest: SendRequest;
-  /** `used` is what a persistent workspace holds. */
-  run(plan: CommandPlan, used: DiskUsage | undefined, lease: Lease, signal: AbortSignal | undefined): Promise<Report>;
+export interface WholeRun {
+  steps: Step[];
+  /** The longest that it can take by its own deadlines. */
+  expectedMs: number;
+  lease: Lease;
+  signal: AbortSignal | undefined;
 }
 
-/** Sends requests to one launcher, and awaits its replies. */
+/** One sandbox that a launcher has prepared. */
+export interface PreparedSandbox {
+  /** The plain job, or the session itself. */
+  whole: JobProcess;
+  /** Asks init. Rejects if the launcher fails or ends before it has answered. */
+  sendRequest(request: Step | Buffer): Promise<Buffer>;
+  run(run: WholeRun): Promise<Report>;
+  /** Adds a job to a running session. */
+  spawn(steps: Step[]): JobProcess;
+  /** Ends the launcher, and the sandbox with it, unless `work` settles in about the expected time. */
+  watched<Value>(work: Promise<Value>, expectedMs: number): Promise<Value>;
+}
+
+/** Sends requests to one launcher, and passes each of its events to the job that it is about. */
 export class LauncherClient {
   readonly #launcher: Launcher;
-  #awaited: { resolve(body: Buffer): void; reject(error: Error): void } | undefined;
+  readonly #pending = new PendingRequests();
+  readonly #processes = new Map<number, JobProcess>();
+  #lastProcess = WHOLE_SANDBOX;
   #failure: Error | undefined;
 
   /** `ended` resolves once the launcher, and all that it made, has gone. */
@@ -31,77 +45,87 @@ export class LauncherClient {
     this.#launcher = launcher;
     void ended.then((reason) => {
       this.#failure = new Error(reason || CLOSED);
-      this.#awaited?.reject(this.#failure);
+      for (const process of this.#processes.values()) process.end(this.#failure);
     });
   }
 
   /** Calls `use` with the sandbox that has been prepared, and ends the sandbox afterwards. */
-  async withSession<Value>(
-    handlers: Omit<LauncherHandlers, 'answer'>,
-    use: (session: Session) => Promise<Value>,
+  async withSandbox<Value>(
+    listening: (listenerId: unknown, server: Server) => boolean,
+    use: (sandbox: PreparedSandbox) => Promise<Value>,
   ): Promise<Value> {
     const launcher = this.#launcher;
-    launcher.setHandlers({ ...handlers, answer: (body) => this.#awaited?.resolve(body) });
-    let hasEnded = false;
+    const whole = this.#add(WHOLE_SANDBOX);
+    launcher.setHandlers({
+      listening,
+      event: (header, body) => {
+        if (header.type === EVENT.reply) return this.#pending.answer(header.request, body);
+        this.#processes.get(header.process)?.receive(header, body);
+        if (header.type === EVENT.report && header.process !== WHOLE_SANDBOX) this.#processes.delete(header.process);
+      },
+    });
+    let lingers = true;
     try {
       return await use({
-        sendRequest: (request) =>
-          Buffer.isBuffer(request)
-            ? this.#exchange(CONTROL.data, request, 0)
-            : this.#exchange(CONTROL.request, [request], 0),
-        run: async (command, used, lease, signal) => {
-          const report = await this.#run(command, used, lease, signal);
-          hasEnded = !command.collect;
+        whole,
+        watched: (work, expectedMs) => this.#watched(work, expectedMs),
+        sendRequest: (request) => this.#watched(askForFiles(whole, request), 0),
+        run: async (run) => {
+          const report = await this.#run(whole, run);
+          lingers = run.steps.some(([op]) => op === 'linger');
           return report;
+        },
+        spawn: (steps) => {
+          const process = this.#add(++this.#lastProcess);
+          if (whole.hasEnded) process.end(new ProcessEnded());
+          process.tell(CONTROL.spawn, steps);
+          return process;
         },
       });
     } finally {
       launcher.setHandlers(undefined);
-      if (!hasEnded) launcher.send(CONTROL.done);
+      // Those that were spawned too late for init to hear of them.
+      for (const process of this.#processes.values()) if (!process.hasEnded) process.end(new ProcessEnded());
+      this.#processes.clear();
+      if (lingers) launcher.send(CONTROL.done);
     }
   }
 
-  async #run(
-    plan: CommandPlan,
-    used: DiskUsage | undefined,
-    lease: Lease,
-    signal: AbortSignal | undefined,
-  ): Promise<Report> {
-    const launcher = this.#launcher;
-    const leaseStep = (): Step => ['lease', Math.max(lease.endsAtUs + launcher.clockOffsetUs, 0)];
-    // A lease that has run out keeps the command from starting at all.
-    const steps: Step[] = [...commandSteps(plan, used), leaseStep()];
-    const reported = this.#exchange(CONTROL.run, steps, plan.limits.timeoutMs + plan.limits.graceMs);
+  #add(id: number): JobProcess {
+    const process = new JobProcess(id, this.#launcher, this.#pending);
+    if (this.#failure) process.end(this.#failure);
+    this.#processes.set(id, process);
+    return process;
+  }
 
-    const renew = (): void => launcher.send(CONTROL.lease, [leaseStep()]);
-    const stop = (): void => launcher.send(CONTROL.stop);
+  async #run(whole: JobProcess, { steps, expectedMs, lease, signal }: WholeRun): Promise<Report> {
+    const leaseStep = (): Step => ['lease', Math.max(lease.endsAtUs + this.#launcher.clockOffsetUs, 0)];
+    // A lease that has run out keeps the command from starting at all.
+    whole.tell(CONTROL.run, [...steps, leaseStep()]);
+
+    const renew = (): void => whole.tell(CONTROL.lease, [leaseStep()]);
+    const stop = (): void => whole.stop();
     lease.on('moved', renew);
     if (signal?.aborted) stop();
     signal?.addEventListener('abort', stop);
     try {
-      return reportSchema.parse(JSON.parse(String(await reported)));
+      return await this.#watched(whole.reported, expectedMs);
     } finally {
       lease.off('moved', renew);
       signal?.removeEventListener('abort', stop);
     }
   }
 
-  /** Rejects if the launcher fails or ends before it has answered. */
-  async #exchange(type: number, body: Step[] | Buffer, expectedMs: number): Promise<Buffer> {
-    if (this.#failure) throw this.#failure;
-    this.#launcher.send(type, body);
+  #watched<Value>(work: Promise<Value>, expectedMs: number): Promise<Value> {
     // The kill comes after a second timer, so that a worker that was itself frozen can first read a reply that is
     // waiting.
     let watchdog = setTimeout(() => {
       watchdog = setTimeout(this.#launcher.kill, KILL_DELAY_MS);
     }, expectedMs + OVERDUE_MS);
-    try {
-      return await new Promise<Buffer>((resolve, reject) => {
-        this.#awaited = { resolve, reject };
-      });
-    } finally {
-      clearTimeout(watchdog);
-      this.#awaited = undefined;
-    }
+    return work.finally(() => clearTimeout(watchdog));
   }
+}
+
+export function askForFiles(process: JobProcess, request: Step | Buffer): Promise<Buffer> {
+  return Buffer.isBuffer(request) ? process.ask(CONTROL.data, request) : process.ask(CONTROL.request, [request]);
 }

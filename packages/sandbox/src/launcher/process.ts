@@ -5,7 +5,7 @@ import { execa } from 'execa';
 import { z } from 'zod';
 import { monotonicUs } from '../lease.ts';
 import { readInTurns } from '../output/read-in-turns.ts';
-import { EVENT, encodeFrame, encodeMessage, frameReader, type Step } from './wire.ts';
+import { EVENT, encodeFrame, frameReader, type Header, type Step, WHOLE_SANDBOX } from './wire.ts';
 
 const MAX_STDERR_LENGTH = 8192;
 const DRAIN_AFTER_EXIT_MS = 1000;
@@ -22,12 +22,10 @@ export interface LauncherCommand {
 }
 
 export interface LauncherHandlers {
-  stdout(piece: Buffer): void;
-  stderr(piece: Buffer): void;
+  /** Output comes in whatever pieces it arrived in, and any other event whole. */
+  event(header: Header, body: Buffer): void;
   /** False if the socket is not wanted. */
   listening(listenerId: unknown, server: Server): boolean;
-  /** A job's report, or the reply to a request. */
-  answer(body: Buffer): void;
 }
 
 /** A running launcher process. */
@@ -41,7 +39,7 @@ export interface Launcher {
   /** Resolves when the process has gone, with the reason for its failure, or '' after a clean close. */
   ended: Promise<string>;
   setHandlers(handlers: LauncherHandlers | undefined): void;
-  send(type: number, body?: readonly Step[] | Buffer): void;
+  send(type: number, body?: readonly Step[] | Buffer, process?: number, request?: number): void;
   close(): void;
   kill(): void;
 }
@@ -63,13 +61,12 @@ export async function startLauncher({ file, args, env, isContained }: LauncherCo
   const pieces: Buffer[] = [];
 
   const greeted = new Promise<string>((greet) => {
-    const read = frameReader((type, piece, last) => {
-      if (type === EVENT.stdout) return handlers?.stdout(piece);
-      if (type === EVENT.stderr) return handlers?.stderr(piece);
+    const read = frameReader((header, piece, last) => {
+      if (header.type === EVENT.stdout || header.type === EVENT.stderr) return handlers?.event(header, piece);
       pieces.push(piece);
       if (!last) return;
       const body = Buffer.concat(pieces.splice(0));
-      return type === EVENT.hello ? greet(body.toString()) : handlers?.answer(body);
+      return header.type === EVENT.hello ? greet(body.toString()) : handlers?.event(header, body);
     });
     readInTurns(subprocess.stdout, read);
   });
@@ -102,8 +99,8 @@ export async function startLauncher({ file, args, env, isContained }: LauncherCo
     setHandlers(next) {
       handlers = next;
     },
-    send(type, body = []) {
-      const frame = Buffer.isBuffer(body) ? encodeFrame(type, body) : encodeMessage(type, body);
+    send(type, body = [], process = WHOLE_SANDBOX, request = 0) {
+      const frame = encodeFrame({ type, process, request }, body);
       if (subprocess.stdin.writable) subprocess.stdin.write(frame);
     },
     close: () => subprocess.stdin.end(),

@@ -2,24 +2,25 @@ import { execa } from 'execa';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { launcherBinary } from '../launcher-binary.ts';
-import { CONTROL, encodeMessage, frameReader } from './wire.ts';
+import { CONTROL, encodeFrame, frameReader } from './wire.ts';
 
 function frame(type: number, body: Uint8Array, length = body.length): Buffer {
-  return Buffer.concat([Buffer.from(Uint32Array.of(type, length).buffer), body]);
+  return Buffer.concat([Buffer.from(Uint32Array.of(type, 0, 0, length).buffer), body]);
 }
 
 test('frames come out the same wherever the stream is cut', () => {
-  const frames = fc.array(fc.tuple(fc.nat(4), fc.uint8Array({ maxLength: 20 }).map(Buffer.from)));
-  const property = fc.property(frames, fc.integer({ min: 1, max: 30 }), (sent, size) => {
-    const received: [number, Buffer][] = [];
+  const header = fc.record({ type: fc.nat(4), process: fc.nat(), request: fc.nat() }, { noNullPrototype: true });
+  const frames = fc.array(fc.tuple(header, fc.uint8Array({ maxLength: 20 }).map(Buffer.from)));
+  const property = fc.property(frames, fc.integer({ min: 1, max: 40 }), (sent, size) => {
+    const received = [];
     let pieces: Buffer[] = [];
-    const read = frameReader((type, piece, last) => {
+    const read = frameReader((fields, piece, last) => {
       pieces.push(piece);
       if (!last) return;
-      received.push([type, Buffer.concat(pieces)]);
+      received.push([fields, Buffer.concat(pieces)]);
       pieces = [];
     });
-    const stream = Buffer.concat(sent.map(([type, body]) => frame(type, body)));
+    const stream = Buffer.concat(sent.map(([fields, body]) => encodeFrame(fields, body)));
     for (let offset = 0; offset < stream.length; offset += size) read(stream.subarray(offset, offset + size));
     expect(received).toEqual(sent);
   });
@@ -27,7 +28,9 @@ test('frames come out the same wherever the stream is cut', () => {
 });
 
 test('a value cannot inject a step', () => {
-  expect(() => encodeMessage(CONTROL.run, [['arg', 'a\0env\0LD_PRELOAD=x']])).toThrow('NUL');
+  expect(() => encodeFrame({ type: CONTROL.run, process: 0, request: 0 }, [['arg', 'a\0env\0LD_PRELOAD=x']])).toThrow(
+    'NUL',
+  );
 });
 
 test.each([

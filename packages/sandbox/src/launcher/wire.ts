@@ -1,7 +1,35 @@
 // The launcher's protocol. launcher/protocol/ has the other side.
 
-export const CONTROL = { prepare: 1, run: 2, lease: 3, stop: 4, request: 5, data: 6, done: 7, template: 8, retire: 9 };
-export const EVENT = { hello: 1, stdout: 2, stderr: 3, report: 4, reply: 5 };
+/** What the worker sends. Each is about the sandbox as a whole, or about one of a session's jobs. */
+export const CONTROL = {
+  /** Builds a sandbox. */
+  prepare: 1,
+  /** Starts the command, or the session. A report follows. */
+  run: 2,
+  lease: 3,
+  stop: 4,
+  /** One step of a file transfer, and then the bytes of a file. Each has a reply. */
+  request: 5,
+  data: 6,
+  /** Ends a sandbox in which nothing runs. */
+  done: 7,
+  /** Builds a template for the next sandboxes, and drops it. */
+  template: 8,
+  retire: 9,
+  /** Makes the process for a job in a session, or opens a connection. */
+  spawn: 10,
+  /** Live input. The reply comes once it has been written. */
+  input: 11,
+  /** One step for something that runs, such as a signal. */
+  adjust: 12,
+};
+
+/** What the launcher sends. A `fault` says why a process could not be confined, just before its report. */
+export const EVENT = { hello: 1, stdout: 2, stderr: 3, report: 4, reply: 5, fault: 6 };
+
+/** The process id of a plain job, and of a session itself. */
+export const WHOLE_SANDBOX = 0;
+
 export const METER = {
   cpuUs: 0,
   oomKills: 1,
@@ -53,13 +81,21 @@ export type Step =
   | [op: 'make-link', parent: string, name: string, target: string]
   | [op: 'attribute', parent: string, name: string, what: 'mode' | 'time' | 'owner' | 'opaque', value: string | number]
   | [op: 'put', parent: string, name: string, executable: 'yes' | 'no' | 'same']
-  | [op: 'open' | 'stat', path: string];
+  | [op: 'open' | 'stat' | 'inspect', path: string]
+  | [op: 'session' | 'open-stdin' | 'end-input' | 'pause' | 'resume']
+  | [op: 'terminal' | 'resize', cols: number, rows: number]
+  | [op: 'connect', port: number]
+  | [op: 'signal', number: number]
+  | [op: 'hold', isHeld: 0 | 1];
 
-const HEADER_BYTES = 8;
-
-export function encodeMessage(type: number, steps: readonly Step[]): Buffer {
-  return encodeFrame(type, encodeSteps(steps));
+export interface Header {
+  type: number;
+  process: number;
+  /** A reply has that of its request. 0 if no reply is wanted. */
+  request: number;
 }
+
+const HEADER_BYTES = 16;
 
 export function encodeSteps(steps: readonly Step[]): string {
   let body = '';
@@ -74,18 +110,18 @@ export function encodeSteps(steps: readonly Step[]): string {
   return body;
 }
 
-export function encodeFrame(type: number, body: string | Buffer): Buffer {
+export function encodeFrame({ type, process, request }: Header, content: readonly Step[] | Buffer): Buffer {
+  const body = Buffer.isBuffer(content) ? content : encodeSteps(content);
   const length = Buffer.byteLength(body);
   const message = Buffer.allocUnsafe(HEADER_BYTES + length);
-  message.writeUInt32LE(type, 0);
-  message.writeUInt32LE(length, 4);
+  for (const [at, field] of [type, process, request, length].entries()) message.writeUInt32LE(field, 4 * at);
   if (typeof body === 'string') message.write(body, HEADER_BYTES);
   else body.copy(message, HEADER_BYTES);
   return message;
 }
 
 /** Splits a byte stream into frames, handing each body on in whatever pieces it arrived in. */
-export function frameReader(onPiece: (type: number, piece: Buffer, last: boolean) => void): (chunk: Buffer) => void {
+export function frameReader(onPiece: (header: Header, piece: Buffer, last: boolean) => void): (chunk: Buffer) => void {
   const header = Buffer.alloc(HEADER_BYTES);
   let headerLength = 0;
   let remaining = 0;
@@ -97,13 +133,14 @@ export function frameReader(onPiece: (type: number, piece: Buffer, last: boolean
         headerLength += copied;
         offset += copied;
         if (headerLength < HEADER_BYTES) return;
-        remaining = header.readUInt32LE(4);
+        remaining = header.readUInt32LE(12);
       }
       const piece = chunk.subarray(offset, offset + remaining);
       offset += piece.length;
       remaining -= piece.length;
       if (remaining === 0) headerLength = 0;
-      onPiece(header.readUInt32LE(0), piece, remaining === 0);
+      const fields = { type: header.readUInt32LE(0), process: header.readUInt32LE(4), request: header.readUInt32LE(8) };
+      onPiece(fields, piece, remaining === 0);
     }
   };
 }

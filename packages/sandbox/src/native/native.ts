@@ -12,7 +12,7 @@ import { imageFacts, imageView, withImage } from '../rootfs/image-root.ts';
 import { programDigester } from '../rootfs/program-digest.ts';
 import { resolveIn } from '../rootfs/resolve.ts';
 import { runPlan } from '../run/run-plan.ts';
-import type { RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
+import type { Resolver, RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
 import { type Identity, processSteps } from '../steps/process.ts';
 import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
@@ -40,7 +40,7 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     throw new Error('a new launcher got fewer cgroup controllers than the probe did');
   }, config.onIdleFault);
   const runOn = (mapped: HostMap) => runPlan.bind(null, runInPool(pool, identity, confinementFor(identity, mapped)));
-  function runnerOn(mapped: HostMap, image?: RootImage): PathResolver & Pick<Sandbox, 'run'> {
+  function runnerOn(mapped: HostMap, image?: RootImage): Resolver & Pick<Sandbox, 'run'> {
     const run = runOn(mapped);
     return {
       ...resolverOf(mapped, first?.landlock === true, image),
@@ -99,14 +99,16 @@ export function hostResolver(config: HostMapConfig): PathResolver {
   return resolverOf(mapHost(config), true);
 }
 
-function resolverOf(map: HostMap, landlock: boolean, image?: RootImage): PathResolver {
+function resolverOf(map: HostMap, landlock: boolean, image?: RootImage): Resolver {
   const host = { links: map.links, landlock, cpus: hostCpus() };
-  if (!image) return { host, resolve: resolveIn.bind(null, hostView(map)) };
+  const onHost = hostView(map);
+  if (!image) return { host, resolve: (lookup, adapt) => resolveIn(adapt?.(onHost) ?? onHost, lookup) };
   return {
     host: { ...host, ...imageFacts(image) },
-    async resolve(lookup) {
+    async resolve(lookup, adapt) {
       const layer = persistsAll(lookup.mounts) ? lastingLayer(map, image) : undefined;
-      return resolveIn(imageView(map, image.rootfs, layer && `${layer}/upper`), lookup);
+      const view = imageView(map, image.rootfs, layer && `${layer}/upper`);
+      return resolveIn(adapt?.(view) ?? view, lookup);
     },
   };
 }

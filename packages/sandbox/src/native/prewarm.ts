@@ -106,7 +106,9 @@ export class Prewarmer {
     return this.#lastSubjects[0] === this.#lastSubjects[1];
   }
 
-  #canBeBuiltAhead({ mounts, egress, dockerSocket, isRoot, layers, stdinFile }: SandboxPlan): boolean {
+  #canBeBuiltAhead({ mounts, egress, dockerSocket, isRoot, layers, stdinFile, isSession }: SandboxPlan): boolean {
+    // A session would keep the template, and its view of the host, for hours.
+    if (isSession) return false;
     // A template has let go of the host, where these are.
     if (layers || stdinFile) return false;
     // A copy of a template shares its root with the other copies.
@@ -154,7 +156,7 @@ export class Prewarmer {
 
   #ownSteps(plan: SandboxPlan, confinement: Confinement): Step[] {
     return [
-      ...this.#cgroupParent.steps(this.#cgroupName, plan.limits),
+      ...this.#cgroupParent.steps(this.#cgroupName, plan.limits, plan.isSession),
       ...confinement.own(plan, this.#cgroupParent.controllers),
     ];
   }
@@ -189,8 +191,9 @@ function keysOf(plan: SandboxPlan): { mounts: string; shape: string } {
   let found = keys.get(plan);
   if (!found) {
     const mounts = JSON.stringify([plan.mounts, plan.image, plan.isRoot, Math.ceil(plan.limits.cpus)]);
-    const { limits, removableIn, egress, dockerSocket, layers, stdinFile } = plan;
-    found = { mounts, shape: mounts + JSON.stringify([limits, removableIn, egress, dockerSocket, layers, stdinFile]) };
+    const { limits, removableIn, egress, dockerSocket, layers, stdinFile, pty, openStdin, isSession } = plan;
+    const own = [limits, removableIn, egress, dockerSocket, layers, stdinFile, pty, openStdin, isSession];
+    found = { mounts, shape: mounts + JSON.stringify(own) };
     keys.set(plan, found);
   }
   return found;

@@ -1,6 +1,8 @@
 import type { Isolation, SandboxPlan } from '@execfleet/protocol';
+import { plainJob } from '../run/plain-job.ts';
 import { runInLauncher } from '../run/run-in-launcher.ts';
 import type { RunInSandbox } from '../run/run-plan.ts';
+import { runSession } from '../session/run-session.ts';
 import type { Identity } from '../steps/process.ts';
 import type { Confinement } from './prewarm.ts';
 import type { Slot } from './slot.ts';
@@ -10,15 +12,23 @@ export const NAMESPACES = ['pid', 'mount', 'ipc', 'uts', 'network', 'cgroup'];
 
 /** Carries out each plan in one of the pool's slots. */
 export function runInPool(pool: SlotPool, identity: Identity, confinement: Confinement): RunInSandbox {
-  return async (request, io) => {
+  return async (request, { listeners, ...output }) => {
     const { plan } = request;
     confinement.prepareHost(plan);
     const slot = await pool.take(plan);
+    const isolation = isolationOf(slot, identity, plan);
     try {
-      const done = await slot.withSandbox(plan, { ...io, confinement }, (session) => runInLauncher(session, request));
-      if (slot.alive) slot.prewarmer.prepareAhead(plan, confinement);
-      pool.release(slot);
-      return { ...done, isolation: isolationOf(slot, identity, plan) };
+      const done = await slot.withSandbox(plan, { listeners, confinement }, (sandbox) =>
+        plan.kind === 'openSession'
+          ? runSession(sandbox, { ...request, plan }, isolation)
+          : runInLauncher(plainJob(sandbox, request, output), request),
+      );
+      if (plan.isSession) await slot.close();
+      else {
+        if (slot.alive) slot.prewarmer.prepareAhead(plan, confinement);
+        pool.release(slot);
+      }
+      return { ...done, isolation };
     } catch (error) {
       await slot.close();
       throw error;

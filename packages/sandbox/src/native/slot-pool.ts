@@ -18,17 +18,17 @@ export class SlotPool {
   async take(plan: SandboxPlan): Promise<Slot> {
     if (this.#closed) throw new Error('it has been closed');
     this.#idle = this.#idle.filter((slot) => slot.alive);
-    // Prefers a slot that is prewarmed for this plan, and otherwise the one that has been idle longest.
-    const [idle] = this.#idle.splice(
-      Math.max(
-        0,
-        this.#idle.findIndex((slot) => slot.prewarmer.isPreparedFor(plan)),
-      ),
-      1,
-    );
+    // A session keeps its launcher, so it leaves the warm ones to plain jobs.
+    const idle = plan.isSession ? undefined : this.#takeIdle(plan);
     const slot = idle ?? (await this.#add());
     this.#busy.add(slot);
     return slot;
+  }
+
+  /** Prefers a slot that is prewarmed for this plan, and otherwise the one that has been idle longest. */
+  #takeIdle(plan: SandboxPlan): Slot | undefined {
+    const prepared = this.#idle.findIndex((slot) => slot.prewarmer.isPreparedFor(plan));
+    return this.#idle.splice(Math.max(prepared, 0), 1)[0];
   }
 
   #add(): Promise<Slot> {

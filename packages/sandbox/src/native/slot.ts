@@ -3,17 +3,17 @@ import type { CgroupParent } from '../cgroup/parent.ts';
 import type { Placement } from '../cgroup/placement.ts';
 import { removeCgroup } from '../cgroup/remove.ts';
 import type { Listeners } from '../egress/listeners.ts';
-import { LauncherClient, type Session } from '../launcher/client.ts';
-import { type Launcher, type LauncherHandlers, startLauncher } from '../launcher/process.ts';
+import { LauncherClient, type PreparedSandbox } from '../launcher/client.ts';
+import { type Launcher, startLauncher } from '../launcher/process.ts';
 import { newOwnedName } from './owner-name.ts';
 import { type Confinement, Prewarmer } from './prewarm.ts';
 
-export interface SlotJob extends Pick<LauncherHandlers, 'stdout' | 'stderr'> {
+export interface SlotJob {
   confinement: Confinement;
   listeners: Listeners;
 }
 
-/** One launcher, which runs one job at a time, each in a sandbox that is used once. */
+/** One launcher, which runs one job or session at a time, each in a sandbox that is used once. */
 export class Slot {
   readonly cgroupParent: CgroupParent;
   readonly prewarmer: Prewarmer;
@@ -48,11 +48,15 @@ export class Slot {
   }
 
   /** Builds a sandbox, unless one is ready, and ends it when `use` is done with it. */
-  async withSandbox<Value>(plan: SandboxPlan, job: SlotJob, use: (session: Session) => Promise<Value>): Promise<Value> {
-    const { confinement, listeners, ...output } = job;
+  async withSandbox<Value>(
+    plan: SandboxPlan,
+    job: SlotJob,
+    use: (sandbox: PreparedSandbox) => Promise<Value>,
+  ): Promise<Value> {
+    const { confinement, listeners } = job;
     if (!this.alive) throw new Error(await this.ended);
     this.prewarmer.provide(plan, confinement, listeners.steps);
-    return this.#client.withSession({ ...output, listening: listeners.take }, use);
+    return this.#client.withSandbox(listeners.take, use);
   }
 
   close(): Promise<string> {

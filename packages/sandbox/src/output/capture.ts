@@ -6,6 +6,9 @@ import type { Masker } from './secret-masks.ts';
 
 export type Captures = Record<OutputStream, OutputCapture>;
 
+/** How long someone who waits for a terminal or a server is kept from what may be the start of a secret. */
+const MOST_HELD_MS = 20;
+
 const HEAD_SHARES = { head: 1, ends: 0.5, tail: 0 };
 
 /** Masks a stream, keeps its start, its end or both, and counts and hashes all of it, in memory that the cap bounds. */
@@ -18,8 +21,19 @@ export class OutputCapture {
   readonly #tail: LatestBytes;
   #bytes = 0;
   #characterStarts = 0;
+  readonly #isAwaited: boolean;
+  #writes = 0;
+  #release: NodeJS.Timeout | undefined;
 
-  constructor(cap: number, options: OutputOptions | undefined, masker: Masker, passOn?: (piece: Buffer) => void) {
+  /** `isAwaited` is for a stream whose reader may have to answer before any more is written. */
+  constructor(
+    cap: number,
+    options: OutputOptions | undefined,
+    masker: Masker,
+    passOn?: (piece: Buffer) => void,
+    isAwaited = false,
+  ) {
+    this.#isAwaited = isAwaited;
     this.#options = { keep: options?.keep ?? 'head', encoding: options?.encoding ?? 'utf8' };
     this.#masker = masker;
     this.#passOn = passOn;
@@ -28,10 +42,16 @@ export class OutputCapture {
   }
 
   write(piece: Buffer): void {
+    clearTimeout(this.#release);
     this.#take(this.#masker.write(piece));
+    // Timers run before I/O, so the rest of a secret that has already arrived gets one more turn.
+    const written = ++this.#writes;
+    const release = (): void => void setImmediate(() => written === this.#writes && this.#take(this.#masker.end()));
+    if (this.#isAwaited && this.#masker.isHolding) this.#release = setTimeout(release, MOST_HELD_MS);
   }
 
   end(): Output {
+    clearTimeout(this.#release);
     this.#take(this.#masker.end());
     const { keep, encoding } = this.#options;
     const truncated = this.#bytes > this.#head.cap + this.#tail.cap;

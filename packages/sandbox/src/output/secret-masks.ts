@@ -64,7 +64,7 @@ export class Masker {
       at = matcher.skip(state, bytes, at + 1)
     ) {
       state = matcher.step(state, bytes[at] as number);
-      const start = at + 1 - (matcher.matched[state] as number);
+      const start = Math.max(at + 1 - (matcher.matched[state] as number), 0);
       if (start > at) continue;
       if (start > to) mask(bytes, from, to);
       from = start > to ? start : Math.min(from, start);
@@ -73,13 +73,20 @@ export class Masker {
     mask(bytes, from, to);
     this.hasMasked ||= to > 0;
     this.#state = state;
-    const settled = bytes.length - matcher.unfinished(state);
+    const settled = Math.max(bytes.length - matcher.unfinished(state), 0);
     this.#held = bytes.subarray(settled);
     return bytes.subarray(0, settled);
   }
 
+  get isHolding(): boolean {
+    return this.#held.length > 0;
+  }
+
+  /** Gives what is held. If the stream goes on and that was the start of a secret, the rest is still masked. */
   end(): Buffer {
-    return this.#held;
+    const held = this.#held;
+    this.#held = NOTHING;
+    return held;
   }
 }
 

@@ -21,6 +21,8 @@ export interface PathEntry {
   entry?: FileStats;
   /** Where it points, if it is a link. */
   destination?: string;
+  /** A process that is running may change it. */
+  isLive?: boolean;
 }
 
 /** The files that a job would see. The host answers at once, and an image has to be asked through a container. */
@@ -91,10 +93,14 @@ export async function walk(
     if (++names > MAX_NAMES || realPath.length > MAX_PATH_LENGTH) throw tooLong(path);
     const mount = innermost(mounts, realPath);
     if (mount) passed?.add(mount);
-    const { hostPath, entry, destination } = await view.lstat(mount, realPath);
+    const { hostPath, entry, destination, isLive = false } = await view.lstat(mount, realPath);
     // What cannot be seen from here may be a link, as /proc/self/cwd is, and then ".." leads somewhere else.
     const changeable =
-      place.changeable || mount?.kind === 'host' || mount?.kind === 'workspace' || (isUnseen && name === '..');
+      place.changeable ||
+      isLive ||
+      mount?.kind === 'host' ||
+      mount?.kind === 'workspace' ||
+      (isUnseen && name === '..');
     isUnseen = !entry && destination === undefined;
 
     if (destination === undefined) place = { realPath, hostPath, entry, changeable };

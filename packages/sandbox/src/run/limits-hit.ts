@@ -1,5 +1,6 @@
-import type { CommandPlan, LimitName, Outcome } from '@execfleet/protocol';
-import { hitOwnMemoryLimit, type Report } from './outcome.ts';
+import type { LimitName, Outcome, SandboxPlan } from '@execfleet/protocol';
+import type { Report } from '../launcher/report.ts';
+import { hitOwnMemoryLimit } from './outcome.ts';
 
 /**
  * A busy job is often throttled briefly. Throttling is reported only if it took at least this share of the job's time.
@@ -7,7 +8,7 @@ import { hitOwnMemoryLimit, type Report } from './outcome.ts';
 const SIGNIFICANT_THROTTLE_SHARE = 0.25;
 
 /** The limits that the job reached, other than the one that its outcome names. `usedBytes` is as for `outcomeOf`. */
-export function limitsHitIn(report: Report, plan: CommandPlan, outcome: Outcome, usedBytes = 0): LimitName[] {
+export function limitsHitIn(report: Report, plan: SandboxPlan, outcome: Outcome, usedBytes = 0): LimitName[] {
   const { limits, files = {}, quotaBytes = Infinity } = plan;
   const hasInputAtLimit = (): boolean => Object.values(files).some(({ bytes }) => bytes === limits.fileBytes);
   const reached: [LimitName, boolean][] = [
@@ -28,7 +29,7 @@ export function limitsHitIn(report: Report, plan: CommandPlan, outcome: Outcome,
 }
 
 // A fork that a limit above the job's cgroup refused is counted too. The peak, where the kernel has one, tells them apart.
-function hitOwnProcessLimit({ refusedForks, peakThreads, threads, reason }: Report, { limits }: CommandPlan): boolean {
+function hitOwnProcessLimit({ refusedForks, peakThreads, threads, reason }: Report, { limits }: SandboxPlan): boolean {
   // A main process that ended by itself had gone before the threads were counted.
   if (refusedForks < 0) return threads > 0 && threads + (reason === 'none' ? 1 : 0) >= limits.processes;
   return refusedForks > 0 && (peakThreads < 0 || peakThreads >= limits.processes);

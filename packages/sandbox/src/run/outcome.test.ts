@@ -1,6 +1,7 @@
 import { DEFAULT_LIMITS, MIB } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
-import { outcomeOf, type Report } from './outcome.ts';
+import type { Report } from '../launcher/report.ts';
+import { outcomeOf } from './outcome.ts';
 
 const plan = { limits: { ...DEFAULT_LIMITS, cpuMs: DEFAULT_LIMITS.timeoutMs } };
 const clean: Report = {

@@ -1,42 +1,19 @@
 import { constants } from 'node:os';
-import { type CommandPlan, type JobError, MIB, quote, signalName } from '@execfleet/protocol';
-import { z } from 'zod';
+import { type CommandPlan, type JobError, MIB, quote, type SandboxPlan, signalName } from '@execfleet/protocol';
 import { cpuDeadlineUs } from '../cgroup/parent.ts';
 import { errnoName } from '../launcher/errno.ts';
+import type { Report } from '../launcher/report.ts';
 import type { Run, RunOutcome } from '../sandbox.ts';
-
-/** What init saw. A negative count means that there was no meter for it. */
-export const reportSchema = z.object({
-  reason: z.enum(['none', 'timeout', 'cpu', 'memory', 'lease', 'stopped', 'disk', 'full']),
-  exitCode: z.number(),
-  signal: z.number(),
-  failedStage: z.enum(['none', 'cwd', 'changed', 'exec']),
-  errno: z.number(),
-  wallUs: z.number(),
-  cpuUs: z.number(),
-  peakBytes: z.number(),
-  oomKills: z.number(),
-  limitHits: z.number(),
-  workspaceBytes: z.number(),
-  /** Negative if `workspaceBytes` is an estimate. */
-  workspaceEntries: z.number(),
-  refusedForks: z.number(),
-  peakThreads: z.number(),
-  /** Of the processes that were there when the job was stopped, or outlived the main one. */
-  threads: z.number(),
-  throttledUs: z.number(),
-  scratchWasFull: z.boolean(),
-  fileIsAtLimit: z.boolean(),
-  gotSigxfsz: z.boolean(),
-  hadAllFilesOpen: z.boolean(),
-  backgroundKilled: z.number(),
-});
-
-export type Report = z.infer<typeof reportSchema>;
 
 export const LEASE_EXPIRED: JobError = {
   code: 'unavailable',
   message: 'the job was stopped because its worker could not renew its lease',
+};
+
+export const SESSION_ENDED: JobError = {
+  code: 'session_lost',
+  message: 'the session ended before the job did; the result of the job that has the id of the session says why',
+  field: 'session',
 };
 
 const START_ERRORS: Record<string, string> = {
@@ -54,7 +31,12 @@ export function outcomeWithoutCommand(outcome: RunOutcome['outcome'], error: Job
 }
 
 /** `usedBytes` is what a persistent workspace held when the job started. */
-export function outcomeOf(report: Report, plan: CommandPlan, usedBytes = 0): RunOutcome {
+export function outcomeOf(
+  report: Report,
+  plan: SandboxPlan | CommandPlan,
+  usedBytes = 0,
+  isInSession = false,
+): RunOutcome {
   const ended = (outcome: RunOutcome['outcome'], error: JobError | null = null): RunOutcome => ({
     outcome,
     exitCode: outcome === 'exited' ? report.exitCode : null,
@@ -63,7 +45,9 @@ export function outcomeOf(report: Report, plan: CommandPlan, usedBytes = 0): Run
   });
   if (report.failedStage !== 'none') return ended('failed', startError(report, plan));
 
-  switch (reasonOf(report, plan, usedBytes)) {
+  switch (isInSession ? reasonInSession(report) : reasonOf(report, plan, usedBytes)) {
+    case 'session':
+      return ended('failed', SESSION_ENDED);
     case 'none':
       return ended(report.signal > 0 ? 'signaled' : 'exited');
     case 'timeout':
@@ -96,7 +80,7 @@ export function usageOf({ wallUs, cpuUs, peakBytes }: Report): Run['usage'] {
 }
 
 // A limit that was passed between two of init's polls counts too, so that the outcome does not depend on timing.
-function reasonOf(report: Report, { limits, quotaBytes = Infinity }: CommandPlan, usedBytes: number): Report['reason'] {
+function reasonOf(report: Report, { limits, quotaBytes = Infinity }: SandboxPlan, usedBytes: number): Report['reason'] {
   const { reason, oomKills, cpuUs, workspaceBytes, signal } = report;
   if (reason !== 'none') return reason;
   if (oomKills > 0) return 'memory';
@@ -105,12 +89,28 @@ function reasonOf(report: Report, { limits, quotaBytes = Infinity }: CommandPlan
   return cpuUs >= cpuDeadlineUs(limits) ? 'cpu' : 'none';
 }
 
-// cgroup v1 does not count a group's own out-of-memory events, but its peak tells.
-export function hitOwnMemoryLimit({ limitHits, peakBytes }: Report, { limits }: CommandPlan): boolean {
-  return limitHits >= 0 ? limitHits > 0 : peakBytes >= limits.memoryBytes - MIB;
+// The meters are the whole session's. The kernel has killed one process, which was this job's if that is how it ended.
+function reasonInSession({ reason, oomKills, signal, exitCode }: Report): Report['reason'] {
+  const { SIGKILL } = constants.signals;
+  return reason === 'none' && oomKills > 0 && (signal === SIGKILL || exitCode === 128 + SIGKILL) ? 'memory' : reason;
 }
 
-function startError({ failedStage, errno: number }: Report, { argv, cwd, program }: CommandPlan): JobError {
+// cgroup v1 does not count a group's own out-of-memory events, but its peak tells.
+export function hitOwnMemoryLimit({ limitHits, sandboxPeakBytes }: Report, { limits }: SandboxPlan): boolean {
+  return limitHits >= 0 ? limitHits > 0 : sandboxPeakBytes >= limits.memoryBytes - MIB;
+}
+
+function startError({ failedStage, errno: number }: Report, plan: SandboxPlan | CommandPlan): JobError {
+  const errno = errnoName(number);
+  if (failedStage === 'connect') {
+    const why = errno === 'ECONNREFUSED' ? 'nothing in the session listens there' : errno;
+    return { code: 'start_failed', message: `cannot connect to the port: ${why}`, errno, field: 'operation.port' };
+  }
+  if (failedStage === 'spawn' || !('argv' in plan)) {
+    const why = errno === 'ENOSPC' ? 'it has as many terminals as it may' : errno;
+    return { code: 'start_failed', message: `the session cannot start another process: ${why}`, errno };
+  }
+  const { argv, cwd, program } = plan;
   const cannotStart = `cannot start ${quote(argv[0])}`;
   if (failedStage === 'changed') {
     return {
@@ -118,7 +118,6 @@ function startError({ failedStage, errno: number }: Report, { argv, cwd, program
       message: `${cannotStart}: the file changed after it was authorised; submit the job again`,
     };
   }
-  const errno = errnoName(number);
   let why = START_ERRORS[errno] ?? errno;
   if (failedStage === 'cwd')
     return { code: 'start_failed', message: `cannot enter cwd ${quote(cwd)}: ${why}`, errno, field: 'cwd' };

@@ -7,30 +7,42 @@ import {
   jobErrorFrom,
   messageOf,
   type OperationPlan,
+  type SessionPlan,
 } from '@execfleet/protocol';
 import { checkQuota } from '../files/check-quota.ts';
 import { collect, type TransferContext } from '../files/collect.ts';
 import { type DiskUsage, estimated, measured } from '../files/disk-usage.ts';
-import { FileTransfer } from '../files/file-transfer.ts';
+import { FileTransfer, type SendRequest } from '../files/file-transfer.ts';
 import { runOperation } from '../files/run-operation.ts';
 import { writeInputs } from '../files/write-inputs.ts';
-import type { Session } from '../launcher/client.ts';
+import type { Report } from '../launcher/report.ts';
+import type { Step } from '../launcher/wire.ts';
 import { type Lease, monotonicUs } from '../lease.ts';
 import type { SecretMasks } from '../output/secret-masks.ts';
 import type { CollectedFiles, Run, RunHooks, RunOutcome } from '../sandbox.ts';
+import { commandSteps } from '../steps/command.ts';
 import { limitsHitIn } from './limits-hit.ts';
 import { LEASE_EXPIRED, outcomeOf, outcomeWithoutCommand, usageOf } from './outcome.ts';
 
 export type LauncherRun = Omit<Run, 'stdout' | 'stderr' | 'isolation'>;
 
 export interface RunRequest extends RunHooks {
-  plan: CommandPlan | OperationPlan;
+  plan: CommandPlan | OperationPlan | SessionPlan;
   lease: Lease;
   masks: SecretMasks;
 }
 
+/** How one job reaches its sandbox, whether that is its own or a session's. */
+export interface JobChannel {
+  sendRequest: SendRequest;
+  /** Starts the command, and resolves once it has ended. */
+  run(steps: Step[]): Promise<Report>;
+  /** Other processes are alive, and a path may be anywhere in the sandbox. */
+  isInSession?: boolean;
+}
+
 /** Thrown between two requests to stop a file transfer. */
-class TransferAborted extends Error {
+export class TransferAborted extends Error {
   readonly result: RunOutcome;
 
   constructor(result: RunOutcome) {
@@ -40,15 +52,16 @@ class TransferAborted extends Error {
 }
 
 /** Rejects only for a fault of the sandbox. */
-export async function runInLauncher(session: Session, request: RunRequest): Promise<LauncherRun> {
+export async function runInLauncher(channel: JobChannel, request: RunRequest): Promise<LauncherRun> {
   const { plan, lease, signal } = request;
+  if (plan.kind === 'openSession') throw new Error('this back end opens no sessions');
   const began = performance.now();
   const elapsed = (): LauncherRun['usage'] => ({
     wallMs: Math.round(performance.now() - began),
     cpuMs: 0,
     peakMemoryBytes: 0,
   });
-  const transfer = new FileTransfer(session.sendRequest, () => {
+  const transfer = new FileTransfer(channel, () => {
     if (signal?.aborted) throw new TransferAborted(outcomeWithoutCommand('cancelled'));
     // Once the lease has expired, another job may be using the workspace.
     if (lease.endsAtUs <= monotonicUs()) throw new TransferAborted(outcomeWithoutCommand('worker_lost', LEASE_EXPIRED));
@@ -58,7 +71,7 @@ export async function runInLauncher(session: Session, request: RunRequest): Prom
 
   let diskUsage: DiskUsage | undefined;
   try {
-    diskUsage = await prepare(transfer, request);
+    diskUsage = await prepare(transfer, plan, request);
     if (plan.kind === 'operation') {
       await request.operate?.(transfer);
       const collected = await runOperation(transferContextFor(transfer, request), plan.operation);
@@ -76,13 +89,14 @@ export async function runInLauncher(session: Session, request: RunRequest): Prom
       error instanceof TransferAborted ? error.result : outcomeWithoutCommand('failed', jobErrorFrom(error));
     return { ...result, files: {}, usage: elapsed() };
   }
-  return runCommand(session, request, plan, diskUsage);
+  return runCommand(channel, request, plan, diskUsage);
 }
 
 /** Resolves to what a persistent workspace takes once the job's files are in it. */
 async function prepare(
   transfer: FileTransfer,
-  { plan, inputs, diskUsage }: RunRequest,
+  plan: CommandPlan | OperationPlan,
+  { inputs, diskUsage }: RunRequest,
 ): Promise<DiskUsage | undefined> {
   const { quotaBytes, files, directories } = plan;
   const write = (): Promise<void> => writeInputs(transfer, plan, inputs);
@@ -105,15 +119,15 @@ async function prepare(
 }
 
 async function runCommand(
-  session: Session,
+  channel: JobChannel,
   request: RunRequest,
   plan: CommandPlan,
   before: DiskUsage | undefined,
 ): Promise<LauncherRun> {
   const usedBytes = before?.bytes ?? 0;
-  const report = await session.run(plan, before, request.lease, request.signal);
+  const report = await channel.run(commandSteps(plan, before));
   const { workspaceBytes: bytes, workspaceEntries: entries, wallUs } = report;
-  const result = outcomeOf(report, plan, usedBytes);
+  const result = outcomeOf(report, plan, usedBytes, channel.isInSession);
   const limitsHit = limitsHitIn(report, plan, result.outcome, usedBytes);
   const ran: LauncherRun = {
     ...result,
@@ -127,7 +141,7 @@ async function runCommand(
   if (!plan.collect || ['cancelled', 'worker_lost', 'failed'].includes(ran.outcome)) return ran;
 
   // Only blobs can be so large that a cancel should not wait for them.
-  const transfer = new FileTransfer(session.sendRequest, () => {
+  const transfer = new FileTransfer(channel, () => {
     if (request.toBlobs && (request.signal?.aborted || request.lease.endsAtUs <= monotonicUs()))
       throw new ExecfleetError('unavailable', 'the job was stopped while its files were being stored');
   });
@@ -137,6 +151,7 @@ async function runCommand(
     plan.collect,
   ).catch((error: unknown) => {
     if (isExecfleetError(error)) return { files: {}, error: error.toJSON() };
+    if (error instanceof TransferAborted && error.result.error) return { files: {}, error: error.result.error };
     return {
       files: {},
       error: { code: 'sandbox_unavailable', message: `the files could not be collected: ${messageOf(error)}` },

@@ -3,7 +3,7 @@ import { type EgressRules, type JobError, messageOf, type OutputStream, type Pla
 import { Firewall } from '../egress/firewall.ts';
 import { runHttpJob } from '../egress/http-job.ts';
 import { type Listeners, listenersFor } from '../egress/listeners.ts';
-import type { LauncherHandlers } from '../launcher/process.ts';
+import type { OutputHandlers } from '../launcher/job-process.ts';
 import type { Lease } from '../lease.ts';
 import { type Captures, OutputCapture } from '../output/capture.ts';
 import { SecretMasks } from '../output/secret-masks.ts';
@@ -11,16 +11,14 @@ import type { Run, RunHooks } from '../sandbox.ts';
 import { outcomeWithoutCommand } from './outcome.ts';
 import type { RunRequest } from './run-in-launcher.ts';
 
-export type JobIo = Pick<LauncherHandlers, 'stdout' | 'stderr'> & { listeners: Listeners };
+export type JobIo = OutputHandlers & { listeners: Listeners };
 
 /** The part of a run that each back end implements. It rejects only if the sandbox itself fails. */
 export type RunInSandbox = (request: RunRequest, io: JobIo) => Promise<Omit<Run, 'stdout' | 'stderr'>>;
 
 export function runPlan(runInSandbox: RunInSandbox, plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run> {
   const masks = new SecretMasks(hooks.secrets);
-  const capture = (stream: OutputStream): OutputCapture =>
-    new OutputCapture(plan.limits.outputBytes, plan.output, masks.masker(), hooks.onOutput?.bind(null, stream));
-  const captures = { stdout: capture('stdout'), stderr: capture('stderr') };
+  const captures = capturesFor(plan, masks, hooks);
   const withFirewall = async (rules: EgressRules, use: (firewall: Firewall) => Promise<Run>): Promise<Run> => {
     const firewall = new Firewall(rules, (kind, payload) => hooks.audit(kind, masks.inFields(payload)));
     return use(firewall).finally(() => firewall.close());
@@ -30,6 +28,16 @@ export function runPlan(runInSandbox: RunInSandbox, plan: Plan, lease: Lease, ho
   const inSandbox = (firewall?: Firewall): Promise<Run> =>
     runIsolated(runInSandbox, { ...hooks, plan, lease, masks }, captures, firewall);
   return plan.egress ? withFirewall(plan.egress, inSandbox) : inSandbox();
+}
+
+function capturesFor(plan: Plan, masks: SecretMasks, { onOutput }: RunHooks): Captures {
+  const isConnection = plan.kind === 'operation' && plan.operation.kind === 'connect';
+  // What a server sent is for its client, and a result keeps only its size and digest.
+  const cap = isConnection ? 0 : plan.limits.outputBytes;
+  const isAwaited = isConnection || ('pty' in plan && plan.pty !== undefined);
+  const capture = (stream: OutputStream): OutputCapture =>
+    new OutputCapture(cap, plan.output, masks.masker(), onOutput?.bind(null, stream), isAwaited);
+  return { stdout: capture('stdout'), stderr: capture('stderr') };
 }
 
 async function runIsolated(

@@ -1,4 +1,4 @@
-import { type CommandPlan, innermost, JOB_BOUNDS, MIB, withoutSplitCharacter } from '@execfleet/protocol';
+import { type CommandPlan, innermost, JOB_BOUNDS, type Limits, MIB, withoutSplitCharacter } from '@execfleet/protocol';
 import { cpuDeadlineUs } from '../cgroup/parent.ts';
 import type { DiskUsage } from '../files/disk-usage.ts';
 import type { Step } from '../launcher/wire.ts';
@@ -19,7 +19,7 @@ export function commandSteps(plan: CommandPlan, used: DiskUsage | undefined): St
     ['cwd', plan.cwd],
     ...argvWithinKernelLimit(plan).map((argument): Step => ['arg', argument]),
     ...Object.entries(plan.env).map(([name, value]): Step => ['env', `${name}=${value}`]),
-    ['deadlines', limits.timeoutMs * 1000, cpuDeadlineUs(limits), limits.graceMs * 1000],
+    deadlinesStep(limits),
     ...(plan.stdin ? [['stdin'] satisfies Step] : []),
     ...(plan.collect ? [['linger'] satisfies Step] : []),
     ...(quotaBytes === undefined ? [] : [['used', usedBytes] satisfies Step]),
@@ -37,6 +37,10 @@ export function commandSteps(plan: CommandPlan, used: DiskUsage | undefined): St
     // still works.
     ...(usedBytes > (quotaBytes ?? Infinity) ? [['rlimit', 'fsize', 0, 0] satisfies Step] : []),
   ];
+}
+
+export function deadlinesStep(limits: Limits): Step {
+  return ['deadlines', limits.timeoutMs * 1000, cpuDeadlineUs(limits), limits.graceMs * 1000];
 }
 
 // Linux takes 128 KiB in one argument. A longer source goes in pieces, which the interpreter joins.

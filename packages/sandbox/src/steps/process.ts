@@ -37,9 +37,16 @@ export function processSteps(plan: SandboxPlan, { id, hostUser }: Identity, cont
     ...(plan.isRoot ? [['become-root'] satisfies Step] : []),
     ['identity', id, id],
     ['hostname', HOSTNAME],
+    ...(plan.isSession ? [['session'] satisfies Step] : []),
+    ...streamSteps(plan),
     ...(plan.removableIn ?? []).map((path): Step => ['removable', path]),
     ...rlimitSteps(plan.limits, controllers),
   ];
+}
+
+/** The steps for a job's terminal or its open stdin, which are made with its process. */
+export function streamSteps({ pty, openStdin }: SandboxPlan): Step[] {
+  return pty ? [['terminal', pty.cols, pty.rows]] : openStdin ? [['open-stdin']] : [];
 }
 
 function rlimitSteps(limits: Limits, controllers: readonly string[]): Step[] {

@@ -67,8 +67,9 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     ...(stdinFile ? [['stdin-file', stdinFile] satisfies Step] : []),
     ...scratch('/dev/shm'),
     ['mount', '/dev/pts', 'devpts', 'newinstance,ptmxmode=0666,mode=0600,max=64'],
-    ['mount', '/proc', 'proc', 'hidepid=ptraceable'],
-    ...MASKED_IN_PROC.map((name): Step => ['mask', `/proc/${name}`]),
+    // A session's jobs must see each other's processes, which they may not be able to trace. Init is covered instead.
+    ['mount', '/proc', 'proc', plan.isSession ? '' : 'hidepid=ptraceable'],
+    ...[...MASKED_IN_PROC, ...(plan.isSession ? ['1'] : [])].map((name): Step => ['mask', `/proc/${name}`]),
     ['seal', '/proc/sys'],
     // The alias comes before any mount below /tmp, which root's leave to remove files in /var must not reach.
     ...mounts.flatMap((mount) => [...mountSteps(mount), ...(mount.path === TMP ? varTmpSteps(plan) : [])]),

@@ -17,7 +17,7 @@ import {
 import { z } from 'zod';
 
 const flag = z.boolean().optional();
-const callback = <Signature>() =>
+export const callback = <Signature>() =>
   z.custom<Signature>((value) => typeof value === 'function', 'must be a function').optional();
 
 export const localPathSchema = z.string().min(1);

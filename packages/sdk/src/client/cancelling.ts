@@ -2,6 +2,7 @@ import type { OutputChunk, Result } from '@execfleet/protocol';
 import type { Accepted } from '../transport/transport.ts';
 import { outputOptionsSchema, readOptions } from './call-options.ts';
 import type { JobHandle, OutputOptions, WaitOptions } from './client.ts';
+import { inputMethodsOf } from './live-input.ts';
 
 export interface Canceller {
   /** A handle whose job is cancelled when `signal` aborts, or at once if it has. */
@@ -37,7 +38,7 @@ export function createCanceller(): Canceller {
       yield* job.output(readOptions(outputOptionsSchema, options));
     }
     const cancel = (options?: WaitOptions): Promise<Result> => job.requestCancel().then(() => result(options));
-    return { id: job.id, result, cancel, output, [Symbol.asyncIterator]: output };
+    return { id: job.id, result, cancel, output, [Symbol.asyncIterator]: output, ...inputMethodsOf(job) };
   }
 
   return { handleFor, flushed: () => Promise.all(sending) };

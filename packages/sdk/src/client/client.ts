@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { Progress } from '@execfleet/blobs';
 import type {
   AuditEvent,
@@ -13,9 +14,11 @@ import type {
   Receipt,
   Result,
   Revocation,
+  SessionStatus,
   SkipReason,
   Snapshot,
   StreamName,
+  TerminalSize,
   WorkspaceStatus,
 } from '@execfleet/protocol';
 import type { Transfer } from './local-files.ts';
@@ -50,8 +53,19 @@ export interface OutputOptions extends WaitOptions {
   follow?: boolean;
 }
 
+/** All but `kill` are for a job with a `pty` or `stdin: { open: true }`. Each resolves once the fleet has the message. */
+export interface JobInputMethods {
+  /** Waits while the job has much that it has not read. Throws `input_closed` once the job has ended. */
+  write(data: string | Uint8Array): Promise<void>;
+  /** Closes stdin, after what has been written. A terminal gets Ctrl-D. */
+  endStdin(): Promise<void>;
+  resize(size: TerminalSize): Promise<void>;
+  /** Sends a signal, SIGTERM by default, to the main process and its process group. */
+  kill(signal?: string): Promise<void>;
+}
+
 /** Iterating over it is the same as over `output()`. */
-export interface JobHandle extends AsyncIterable<OutputChunk> {
+export interface JobHandle extends AsyncIterable<OutputChunk>, JobInputMethods {
   id: string;
   output(options?: OutputOptions): AsyncGenerator<OutputChunk, void>;
   result(options?: WaitOptions): Promise<Result>;
@@ -161,6 +175,14 @@ export interface Client extends StreamClient, AsyncDisposable {
   result(id: string, options?: WaitOptions): Promise<Result>;
   /** The output of a job that any process submitted, as it is written. */
   output(id: string, options?: OutputOptions): AsyncGenerator<OutputChunk, void>;
+  /** The handle of a job that any process submitted. This call does not reach the fleet. */
+  job(id: string): JobHandle;
+  /** Resolves once the session's sandbox is ready. It waits if no worker has room. `signal` only gives up on that. */
+  openSession(request?: SessionRequest, options?: SubmitOptions): Promise<Session>;
+  /** A session that any process opened. This call does not reach the fleet. */
+  session(id: string, options?: Pick<SubmitOptions, 'token'>): Session;
+  /** Lists the sessions of the token's subject that are open or waiting. */
+  sessions(): Promise<SessionStatus[]>;
   /** One of the token's subject's workspaces. This call does not reach the fleet. */
   workspace(name: string): Workspace;
   /** Lists the workspaces of the token's subject. */
@@ -181,12 +203,8 @@ export interface Client extends StreamClient, AsyncDisposable {
   close(): Promise<void>;
 }
 
-/**
- * A directory that lasts across jobs, made on first use. Each call is a job, and takes its turn among the others.
- * `run` and `submit` give results. The rest throw an `ExecfleetError` for whatever stopped them.
- */
-export interface Workspace extends Pick<Client, 'run' | 'submit'> {
-  name: string;
+/** A relative path is below /workspace. Only a session takes one outside that. */
+export interface Files {
   /** A file that holds a secret is refused, since its masked copy could be written back, unless `allowMasked` is set. */
   read(path: string, options?: SubmitOptions & { allowMasked?: boolean }): Promise<Buffer>;
   /** Makes the parent directories. A file that is there keeps its mode, unless `executable` is given. A read-only one is `unwritable`. */
@@ -196,10 +214,86 @@ export interface Workspace extends Pick<Client, 'run' | 'submit'> {
   upload(localDirectory: string, path?: string, options?: TransferOptions): Promise<Transfer>;
   /** Copies what is in the directory `path` to a local one. */
   download(path: string, localDirectory: string, options?: TransferOptions): Promise<Transfer>;
+}
+
+/**
+ * A directory that lasts across jobs, made on first use. Each call is a job, and takes its turn among the others.
+ * `run` and `submit` give results. The rest throw an `ExecfleetError` for whatever stopped them.
+ */
+export interface Workspace extends Pick<Client, 'run' | 'submit'>, Files {
+  name: string;
   /** Stores all that the workspace keeps, and resolves to the snapshot's id. It lasts until it is deleted. */
   snapshot(options?: SubmitOptions): Promise<string>;
   /** Makes the workspace what a snapshot or a tree holds. Under a new name, that is a fork. */
   restore(snapshot: BlobReference, options?: SubmitOptions): Promise<void>;
   /** Removes the whole workspace, once its earlier jobs have ended. The name can then be used again. */
   delete(options?: SubmitOptions): Promise<void>;
+}
+
+type Time = number | string;
+
+export interface SessionTimesInput {
+  /** The session ends when it has had no job for this long. */
+  idleMs?: Time;
+  /** The session ends this long from now, busy or not. */
+  lifetimeMs?: Time;
+}
+
+/** `env` and `cwd` are the defaults of its jobs. They all share the rest. */
+export type SessionRequest = SessionTimesInput &
+  Pick<
+    JobInput,
+    | 'image'
+    | 'user'
+    | 'workspace'
+    | 'persist'
+    | 'restoreLost'
+    | 'cwd'
+    | 'env'
+    | 'minimalEnv'
+    | 'secrets'
+    | 'limits'
+    | 'requires'
+    | 'priority'
+    | 'expiresInMs'
+    | 'idempotencyKey'
+    | 'metadata'
+  >;
+
+/** A port of this machine that leads to one in a session. */
+export interface Forwarding extends AsyncDisposable {
+  host: string;
+  port: number;
+  /** Stops listening, and ends the connections. */
+  close(): Promise<void>;
+}
+
+export interface ForwardOptions {
+  /** A free one by default. */
+  localPort?: number;
+  /** 127.0.0.1 by default. Whoever can connect there reaches the server, with this client's token. */
+  localHost?: string;
+  /** Hears why a connection could not be passed on. */
+  onError?(error: Error): void;
+}
+
+/**
+ * A sandbox that stays up. Its jobs run side by side, and what they leave in the background lives until it ends.
+ * Disposing of it closes it.
+ */
+export interface Session extends Pick<Client, 'run' | 'submit'>, Files, AsyncDisposable {
+  id: string;
+  /** Submits a job whose stdin stays open, unless it has one of its own. */
+  spawn(job: JobInput, options?: SubmitOptions): Promise<JobHandle>;
+  /** A TCP connection to a port on the session's loopback. It fails with `start_failed` if nothing listens there. */
+  connect(port: number, options?: SubmitOptions): Duplex;
+  /** One HTTP request to a server in the session. Redirects are followed as long as they stay on that server. */
+  fetch(port: number, path?: string, init?: RequestInit): Promise<Response>;
+  forward(port: number, options?: ForwardOptions): Promise<Forwarding>;
+  extend(times: SessionTimesInput, options?: SubmitOptions): Promise<void>;
+  status(): Promise<SessionStatus>;
+  /** Waits for the session to end. The result says why it did, and has the usage of all its processes. */
+  result(options?: WaitOptions): Promise<Result>;
+  /** Ends every process in it, and resolves to its result. */
+  close(options?: WaitOptions): Promise<Result>;
 }

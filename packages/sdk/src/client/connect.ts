@@ -1,5 +1,6 @@
 import { isExecfleetError, type JobInput, parseJobWithContents, parseOrThrow } from '@execfleet/protocol';
 import { z } from 'zod';
+import { openSession, type SessionHost, sessionOn } from '../sessions/session.ts';
 import { loadSettings, requireToken, type Settings } from '../settings/settings.ts';
 import { streamClient } from '../streams/stream-client.ts';
 import type { Accepted, Submitting, Transport } from '../transport/transport.ts';
@@ -102,8 +103,15 @@ export async function connectWith(settings: Settings): Promise<Client> {
     run: async (job, options) => (await submit(job, readOptions(runOptionsSchema, options))).result(),
   };
 
+  const sessionHost: SessionHost = { transport, send, handleFor, openBlobs };
+
   return {
     ...running,
+    job: existing,
+    openSession: (request, options) => openSession(sessionHost, request, options),
+    session: (id, options) =>
+      sessionOn(sessionHost, id, readOptions(runOptionsSchema.pick({ token: true }), options).token),
+    sessions: () => transport.sessions().list(),
     workspace: (name) => workspaceOn(running, submitInTurn, openBlobs, name),
     workspaces: transport.workspaces,
     snapshots: async (options) => (await openBlobs(readOptions(runOptionsSchema, options))).snapshots(),

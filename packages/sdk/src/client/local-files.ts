@@ -20,6 +20,7 @@ import {
   formatBytes,
   formatFileTime,
   parentsOf,
+  pathIn,
   quote,
   type Result,
   type SkipReason,
@@ -108,8 +109,10 @@ export async function saveFiles(
   blobs?: BlobSource,
 ): Promise<Transfer> {
   const inside = (path: string): string => {
-    localPath(directory, path);
-    return under !== '.' && path.startsWith(`${under}/`) ? path.slice(under.length + 1) : path;
+    const prefix = pathIn(under, '');
+    // Only a session's download has absolute paths, and those lose their start.
+    localPath(directory, under.startsWith('/') && path.startsWith(prefix) ? path.slice(1) : path);
+    return path.startsWith(prefix) ? path.slice(prefix.length) : path;
   };
   const made = new Set<string>();
   function makeDirectories(paths: string[]): void {

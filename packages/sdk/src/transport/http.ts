@@ -20,6 +20,7 @@ import { GatewayClient, pathSegment, type RequestOptions, TruncatedResponseError
 import { httpArchive } from './http-archive.ts';
 import { httpBlobs } from './http-blobs.ts';
 import { outputOverHttp } from './http-output.ts';
+import { httpSessions } from './http-sessions.ts';
 import { readOverHttp } from './http-streams.ts';
 import type { Accepted, Transport } from './transport.ts';
 
@@ -68,6 +69,16 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
       result: (signal) => result(id, { token, signal }),
       output: (reading) => outputOverHttp(gateway, token, pathOf(id), reading),
       requestCancel: () => gateway.json(`${pathOf(id)}/cancel`, jobStatusSchema, { token, body: {} }),
+      async sendInput(body) {
+        const call = { token, body, heldMs: LONG_POLL_S * 1000 };
+        for (;;) {
+          try {
+            return void (await gateway.json(`${pathOf(id)}/input?waitForRoom=${LONG_POLL_S}`, z.object({}), call));
+          } catch (error) {
+            if (!isTransient(error, 'queue_full')) throw error;
+          }
+        }
+      },
     };
   }
 
@@ -91,7 +102,8 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
         }
       }
     },
-    job: (id) => accepted(id, own()),
+    job: (id, token) => accepted(id, token ?? own()),
+    sessions: (token) => httpSessions(gateway, () => token ?? own(), LONG_POLL_S),
     revoke: async (tokenId) => gateway.json('/v1/revocations', revocationSchema, { token: own(), body: { tokenId } }),
     inspect: async (id) => read(id, { token: own() }),
     async withContents(stored) {

@@ -23,18 +23,20 @@ export async function openRedisTransport(settings: Settings): Promise<Transport>
     return latest.claims;
   }
 
-  function accepted(id: string, subject?: string): Accepted {
+  function accepted(id: string, token = settings.token, subject?: string): Accepted {
     return {
       id,
       result: (signal) => store.awaitResult(id, { subject, signal }),
       output: (reading) => store.output(id, { ...reading, subject }),
-      requestCancel: async () => store.cancel(id, subject ?? (await ownSubject())),
+      requestCancel: async () => store.cancel(id, subject ?? (await ownSubject(token))),
+      sendInput: async (message) =>
+        store.sendInput(id, message, await claimsOf(requireToken({ token })), { waitForRoomMs: Infinity }),
     };
   }
 
   // For the audit trail only: whoever can write to Redis needs no token to stop a job.
-  async function ownSubject(): Promise<string | null> {
-    const claims = settings.token === undefined ? undefined : await claimsOf(settings.token).catch(() => undefined);
+  async function ownSubject(token = settings.token): Promise<string | null> {
+    const claims = token === undefined ? undefined : await claimsOf(token).catch(() => undefined);
     return claims?.sub ?? null;
   }
 
@@ -46,9 +48,16 @@ export async function openRedisTransport(settings: Settings): Promise<Transport>
         { job, contents, token, claims },
         { ...options, waitForRoomMs: waitForRoom ? Infinity : 0 },
       );
-      return accepted(id, claims.sub);
+      return accepted(id, token, claims.sub);
     },
-    job: (id) => accepted(id),
+    job: (id, token) => accepted(id, token),
+    sessions: (token = settings.token) => ({
+      list: async () => store.sessions((await claimsOf(requireToken({ token }))).sub),
+      read: store.session,
+      awaitOpen: async (id, signal) =>
+        store.awaitSession(id, { subject: (await ownSubject(token)) ?? undefined, signal }),
+      requestClose: async (id) => store.closeSession(id, await ownSubject(token)),
+    }),
     revoke: async (tokenId) => ({ tokenId, jobs: await store.revoke(tokenId, await ownSubject()) }),
     inspect: (id) => store.inspect(id).then(store.withFiles),
     withContents: store.withContents,

@@ -7,12 +7,14 @@ import type {
   FleetStatus,
   Group,
   GroupStep,
+  InputMessage,
   JobStatus,
   OutputChunk,
   Page,
   ParsedJob,
   Result,
   Revocation,
+  SessionStatus,
   Snapshot,
   StoredResult,
   StreamName,
@@ -37,6 +39,18 @@ export interface Accepted {
   output(reading: OutputReading): AsyncGenerator<OutputChunk, void>;
   /** Resolves once the cancel is stored. */
   requestCancel(): Promise<unknown>;
+  /** Resolves once the message is stored, which waits until the job has room for it. */
+  sendInput(message: InputMessage): Promise<void>;
+}
+
+/** The sessions of one token's subject. */
+export interface SessionAccess {
+  list(): Promise<SessionStatus[]>;
+  read(id: string): Promise<SessionStatus>;
+  /** Resolves once the session is open, or has ended. */
+  awaitOpen(id: string, signal?: AbortSignal): Promise<SessionStatus>;
+  /** Resolves once the request is stored. */
+  requestClose(id: string): Promise<unknown>;
 }
 
 /** The blobs of one token's subject. */
@@ -49,7 +63,9 @@ export interface BlobAccess extends SubjectBlobs {
 /** How a client reaches a fleet: directly through its Redis, or through its gateway. */
 export interface Transport {
   submit(parsedJob: ParsedJob, options: Submitting): Promise<Accepted>;
-  job(id: string): Accepted;
+  /** With the client's own token by default. */
+  job(id: string, token?: string): Accepted;
+  sessions(token?: string): SessionAccess;
   revoke(tokenId: string): Promise<Revocation>;
   inspect(id: string): Promise<JobStatus>;
   /** For a result from the stream, which has its files' digests and not their bytes. */

@@ -6,6 +6,7 @@ import {
   type Labels,
   SYSTEM_DIRECTORIES,
   TMP,
+  takesInput,
   usesBlobs,
   WORKSPACE,
   type WorkerStatus,
@@ -14,6 +15,8 @@ import {
 /** Neither can be an image's name. */
 const [DEFAULT_IMAGE, NO_IMAGE] = ['(default)', '(none)'];
 
+const ROOM_FOR_A_SESSION = 'room for a session';
+
 /** What a worker's policy gives it, beyond what its status shows. */
 export interface WorkerResources {
   mounts: string[];
@@ -21,6 +24,8 @@ export interface WorkerResources {
   defaultImage?: string;
   /** The id of its blob store. */
   blobStore?: string;
+  /** Left out if it opens none. */
+  sessions?: 'has room' | 'full';
 }
 
 /** `json` is the job as text. A job that mentions a granted path is the likeliest to use the mounts there. */
@@ -33,8 +38,9 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
       Object.values(job.secrets ?? {}),
       job.image ? [job.image] : [],
       job.workspace && (job.persist ?? 'workspace'),
-      isOffloaded || usesBlobs(job),
+      { 'blob store': isOffloaded || usesBlobs(job), sessions: job.openSession, 'live input': takesInput(job) },
     ),
+    preferred: job.openSession && [ROOM_FOR_A_SESSION],
     image: job.http || job.operation ? NO_IMAGE : job.image,
     grantsNamed: grants.filter((prefix) => json.includes(prefix)),
     grants,
@@ -43,12 +49,12 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
 
 export function profileOf(status: WorkerStatus, resources?: WorkerResources): string {
   const { id, node, labels, images = {}, memoryBytes = 0, isolation, draining: isDraining } = status;
-  const { mounts = [], secrets = [], defaultImage, blobStore } = resources ?? {};
+  const { mounts = [], secrets = [], defaultImage, blobStore, sessions } = resources ?? {};
   const features = listFeatures(
     secrets,
     Object.keys(images),
     node && (isolation.backend === 'docker' ? 'workspace' : 'all'),
-    blobStore !== undefined,
+    { 'blob store': blobStore, sessions, [ROOM_FOR_A_SESSION]: sessions === 'has room', 'live input': true },
   );
   const states = { ...images, [DEFAULT_IMAGE]: defaultImage === undefined ? 'ready' : images[defaultImage] };
   return JSON.stringify({
@@ -74,12 +80,17 @@ function listLabels(labels: Labels = {}): string[] {
     .sort();
 }
 
-function listFeatures(secrets: string[], images: string[], persist: string | undefined, blobs: boolean): string[] {
+function listFeatures(
+  secrets: string[],
+  images: string[],
+  persist: string | undefined,
+  others: Record<string, unknown>,
+): string[] {
   return [
     ...secrets.map((name) => `secret ${name}`).sort(),
     ...images.map((name) => `image ${name}`),
     ...(persist ? ['workspaces'] : []),
     ...(persist === 'all' ? ['persist all'] : []),
-    ...(blobs ? ['blob store'] : []),
+    ...Object.keys(others).filter((name) => others[name]),
   ];
 }

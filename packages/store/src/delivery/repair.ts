@@ -3,16 +3,31 @@ import type { StoreContext } from '../context.ts';
 import { releasedSchema, withQueue } from './enqueue.ts';
 
 const idsSchema = z.array(z.string());
-const repairReplySchema = z.tuple([releasedSchema, idsSchema]);
+const repairReplySchema = z.tuple([releasedSchema, idsSchema, idsSchema]);
 
 /**
  * Adds late jobs to BullMQ again, and resolves to those that this worker may take directly.
  * Taking them is how a Redis at `maxmemory` drains, since BullMQ cannot fetch there.
  */
-export async function repairOutbox({ script, enqueue }: StoreContext, worker: string): Promise<string[]> {
-  const [toResend, toTake] = repairReplySchema.parse(await script('repairOutbox', worker));
+export async function repairOutbox(
+  { script, enqueue }: StoreContext,
+  worker: string,
+  takeInSession: (id: string) => void = () => {},
+): Promise<string[]> {
+  const [toResend, toTake, inSessions] = repairReplySchema.parse(await script('repairOutbox', worker));
+  for (const id of inSessions) takeInSession(id);
   await enqueue(toResend);
   return toTake;
+}
+
+/** Gives a released job back, to wait without a slot and be released again. */
+export async function postpone(
+  { script, enqueue }: StoreContext,
+  id: string,
+  worker: string,
+  delayMs: number,
+): Promise<void> {
+  await enqueue(releasedSchema.parse(await script('postpone', id, worker, delayMs)));
 }
 
 /** Has `repairOutbox` leave a job alone for a little longer. */

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { grantsOf } from '@execfleet/policy/tokens';
 import {
   bytesOf,
   CHUNK_BYTES,
@@ -11,6 +12,7 @@ import {
   noSuchBlob,
   referencesOf,
   sha256,
+  takesInput,
 } from '@execfleet/protocol';
 import { type Context, headersOf, inSpan, messagingSpan, traceIdOf } from '@execfleet/telemetry';
 import { z } from 'zod';
@@ -21,12 +23,15 @@ import { abandonInputs, uploadInputs } from '../payloads/chunks.ts';
 import { contentsOf, isOffloaded, offloadInputs } from '../payloads/offload.ts';
 import { finishedChannel } from '../redis/pubsub.ts';
 import { reportServer } from '../redis/server-report.ts';
-import { tokenRevoked } from './overdue.ts';
+import { finishIfOverdue, tokenRevoked } from './overdue.ts';
 import { queueFull, scopeSchema } from './queue-full.ts';
 
 const TRY_AGAIN_MS = 250;
 
 const READING_OPERATIONS = ['read', 'list', 'download', 'snapshot'];
+
+/** These do not wait for a session that has their workspace. */
+const BESIDE_A_SESSION = [...READING_OPERATIONS, 'write'];
 
 const RANKS = { high: -1, normal: 0, low: 1 };
 
@@ -53,7 +58,7 @@ export interface AdmitOptions {
 
 const replySchema = z.union([
   z.tuple([z.literal('accepted'), z.string(), releasedSchema]),
-  z.tuple([z.literal('conflict'), z.string()]),
+  z.tuple([z.enum(['conflict', 'lost']), z.string()]),
   z.tuple([z.literal('missing'), z.number()]),
   z.tuple([z.enum(['revoked', 'upload', 'report'])]),
   z.tuple([z.literal('full'), scopeSchema, z.number(), z.coerce.boolean(), z.number()]),
@@ -114,7 +119,12 @@ async function send(
     offloaded: hasOffloaded || undefined,
     readsStore: job.collect || job.operation ? context.backend?.id : undefined,
     reads: READING_OPERATIONS.includes(job.operation?.kind ?? '') || undefined,
-    watched: live || undefined,
+    isSession: job.openSession && true,
+    session: job.session,
+    runsBeside: (job.workspace !== undefined && BESIDE_A_SESSION.includes(job.operation?.kind ?? '')) || undefined,
+    hasTerminal: job.pty && true,
+    grants: takesInput(job) ? JSON.stringify({ ...grantsOf(claims), hasTerminal: job.pty && true }) : undefined,
+    watched: live || takesInput(job) || undefined,
     inputBytes,
     chunks,
     willWait: waitForRoomMs > 0,
@@ -150,6 +160,11 @@ async function send(
           isStaged &&= reply[1] !== id;
           await context.enqueue(reply[2]);
           return reply[1];
+        case 'lost':
+          isStaged = false;
+          // If this fails, a sweep gives the job its result.
+          await finishIfOverdue(context, id).catch(() => {});
+          return id;
         case 'conflict':
           throw conflict(reply[1]);
         case 'missing': {

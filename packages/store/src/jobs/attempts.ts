@@ -26,7 +26,7 @@ export interface StartOptions {
   restoreFrom?: string;
 }
 
-const leaseStateSchema = z.enum(['held', 'watched', 'lost', 'cancelled', 'revoked']).catch('cancelled');
+const leaseStateSchema = z.enum(['held', 'watched', 'lost', 'cancelled', 'revoked', 'closed']).catch('cancelled');
 
 const startReplySchema = z.tuple([z.number(), z.coerce.boolean(), releasedSchema]).nullable();
 

@@ -83,6 +83,9 @@ export async function finish(
     usage,
     limitsHit,
     backgroundKilled,
+    session: provenance.session,
+    endedBy: result.endedBy,
+    input: result.stdinBytes === undefined ? undefined : { bytes: result.stdinBytes, sha256: digests.stdin },
     resultSha256: digest,
   });
   const metadata = Object.keys(result.metadata).length > 0 ? canonicalJson(result.metadata) : '';

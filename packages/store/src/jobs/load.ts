@@ -17,6 +17,8 @@ const fieldsSchema = z.object({
   offloaded: z.coerce.boolean().optional(),
   /** The id of a blob store from which its producer can read collected files. */
   readsStore: z.string().optional(),
+  /** The session that it runs in, or beside, if it is an operation on that session's workspace. */
+  session: z.string().optional(),
   /** Of the span that sent it. */
   traceparent: z.string().optional(),
   tracestate: z.string().optional(),
@@ -27,7 +29,10 @@ const fieldsSchema = z.object({
   startedAt: timeSchema,
   leaseMs: countSchema,
   /** Why the job must not run. The last three values are reasons why its workspace is lost. */
-  stop: z.enum(['cancelled', 'revoked', 'expired', 'node_away', 'missing']).optional().catch('cancelled'),
+  stop: z
+    .enum(['cancelled', 'revoked', 'session_lost', 'expired', 'node_away', 'missing'])
+    .optional()
+    .catch('cancelled'),
 });
 
 const replySchema = z

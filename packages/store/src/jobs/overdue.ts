@@ -1,6 +1,6 @@
-// Ends the jobs that no worker will: cancelled, revoked or expired while waiting, in a lost workspace, lost, or corrupt.
+// Ends the jobs that no worker will: cancelled, revoked or expired while waiting, in a lost workspace or session, lost, or corrupt.
 import { EXEC_TOOL } from '@execfleet/policy/tokens';
-import { ExecfleetError, isLeftForNewer, type JobError, quote, type Result } from '@execfleet/protocol';
+import { ExecfleetError, isLeftForNewer, type JobError, quote, type Result, sessionLost } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
@@ -87,6 +87,8 @@ function endingOf(record: JobRecord): [Result, FinishOptions] {
     const error = workspaceLost(record.workspace?.name ?? '', stop).toJSON();
     return [resultWithoutRun(record, attempts > 0 ? 'worker_lost' : 'failed', error), { how: 'unstarted' }];
   }
+  if (stop === 'session_lost')
+    return [resultWithoutRun(record, 'failed', sessionLost(record.session ?? '').toJSON()), { how: 'unstarted' }];
   if (stop !== 'revoked') return [resultWithoutRun(record, stop ?? 'expired'), { how: 'unstarted' }];
   const error = tokenRevoked().toJSON();
   const cause = { kind: 'tool.call.denied', payload: { tool: EXEC_TOOL, error, subject, worker: null } };

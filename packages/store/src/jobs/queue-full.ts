@@ -11,6 +11,8 @@ export const scopeSchema = z.enum([
   'shareOfMemory',
   'notary',
   'workspaces',
+  'sessions',
+  'session',
 ]);
 
 interface Refusal {
@@ -37,6 +39,8 @@ export function queueFull({ scope, bound, subject, isPermanent, unsealedBytes }:
     maxmemory: `Redis is too near its maxmemory of ${formatBytes(bound)} to take the job; ${remedy} maxmemory`,
     share: `${share}; ${remedy} queue.max_bytes in the policy`,
     shareOfMemory: `${share}; ${remedy} Redis's maxmemory`,
+    sessions: `${quote(subject)} may have ${bound} sessions; close one, or raise sessions.max_per_subject in the policy`,
+    session: `a session may have ${bound} jobs at once; try again when one has ended`,
     workspaces: `${quote(subject)} may keep ${bound} workspaces; delete one, or raise workspaces.max_per_subject in the policy`,
   };
   const isNotaryAside = unsealedBytes > 0 && scope !== 'notary';

@@ -7,12 +7,17 @@ export const STOP_CHANNEL = 'stop';
 /** Tells workers that there is a new pool, whose queue some of them are to read. */
 export const POOLS_CHANNEL = 'pools';
 
-/** Carries the id of each of the subject's jobs that ends. */
+/** Carries the id of each of the subject's jobs that ends, and of each session that opens. */
 export function finishedChannel(subject: string): string {
   return `finished:${subject}`;
 }
 
-/** Carries "output ID" when one of the subject's jobs has more. */
+/** Carries "take ID" for a job in one of the worker's sessions, and "input ID" when one of its jobs has been sent more. */
+export function workerChannel(worker: string): string {
+  return `worker:${worker}`;
+}
+
+/** Carries "output ID" when one of the subject's jobs has more, and "room ID" when it can take more input. */
 export function outputChannel(subject: string): string {
   return `output:${subject}`;
 }

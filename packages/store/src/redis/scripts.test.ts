@@ -23,3 +23,10 @@ test.each([...includes, ...read('commands')])('$path includes just the files who
   );
   expect(/^-- @include (.+)$/m.exec(text)?.[1].split(' ').sort() ?? []).toEqual(needed.map(({ name }) => name).sort());
 });
+
+test.each([...includes, ...read('commands')])('$path assigns to no name of another file', ({ code }) => {
+  const own = declared(code, /local (?:function )?([\w, ]+)/g);
+  const theirs = includes.flatMap((each) => declared(each.code, /^local (?:function )?([\w, ]+)/gm));
+  const assigned = declared(code, /(?:^|then|else|do|\)) +([\w, ]+) = /gm);
+  expect(assigned.filter((name) => theirs.includes(name) && !own.includes(name))).toEqual([]);
+});

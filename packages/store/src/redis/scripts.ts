@@ -1,5 +1,12 @@
 // Puts each Lua script together from its own file and the files that it includes.
-import { CHUNK_BYTES, DEFAULT_QUEUE_BOUNDS, RESULTS_SHARE, SUBJECT_SHARE } from '@execfleet/protocol';
+import {
+  CHUNK_BYTES,
+  DEFAULT_QUEUE_BOUNDS,
+  INPUT_BOUNDS,
+  JOBS_PER_SESSION,
+  RESULTS_SHARE,
+  SUBJECT_SHARE,
+} from '@execfleet/protocol';
 import * as commands from '../lua/commands/index.ts';
 import * as includes from '../lua/includes/index.ts';
 import { SUMMARY_FIELDS } from '../results/summary.ts';
@@ -11,14 +18,15 @@ const defaultBounds = Object.entries(DEFAULT_QUEUE_BOUNDS).map(([name, value]) =
 const constants = Object.entries({
   DEFAULT_BOUNDS: `{${defaultBounds}}`,
   SUMMARY_FIELDS: `{${SUMMARY_FIELDS.map((name) => `'${name}'`)}}`,
-  ...{ CHUNK_BYTES, RECORD_BYTES, RESULTS_SHARE, SUBJECT_SHARE },
+  ...{ CHUNK_BYTES, RECORD_BYTES, RESULTS_SHARE, SUBJECT_SHARE, JOBS_PER_SESSION },
+  UNREAD_BYTES: INPUT_BOUNDS.unreadBytes,
 })
   .map(([name, value]) => `local ${name} = ${value}\n`)
   .join('');
 
 export type ScriptName = keyof typeof commands;
 
-const READ_ONLY = ['load', 'measure', 'inspect', 'listOverdue', 'blobUsage'];
+const READ_ONLY = ['load', 'measure', 'inspect', 'listOverdue', 'blobUsage', 'describeSession'];
 
 const INCLUDES = new Map(
   Object.entries(includes).map(([name, lua]) => [name.replace(/[A-Z]/g, '-$&').toLowerCase(), lua]),
@@ -34,10 +42,32 @@ function includedBy(source: string, found = new Set<string>()): Set<string> {
   return found;
 }
 
+const WORDS = new Map(
+  [...Object.values(includes), ...Object.values(commands)].map((lua) => [lua, new Set(lua.match(/\w+/g))]),
+);
+
+const DECLARED = new Map(
+  Object.values(includes).map((lua) => [
+    lua,
+    [...lua.matchAll(/^local (?:function )?([\w, ]+)/gm)].flatMap(([, names = '']) => names.match(/\w+/g) ?? []),
+  ]),
+);
+
+/**
+ * Lua allows a function 200 local names. So each include is a function of its own, which returns only the names that
+ * later files use. Those files get copies, and cannot assign to them.
+ */
+function scoped(included: string, later: string[]): string {
+  const used = DECLARED.get(included)?.filter((name) => later.some((lua) => WORDS.get(lua)?.has(name))) ?? [];
+  return `local ${used.join(', ') || '_'} = (function() ${included}return ${used.join(', ')} end)() `;
+}
+
 function assemble(name: string, source: string): string {
-  // A full Redis must still drain. Only admit and chunk can add much, and they check the memory themselves.
+  // A full Redis must still drain. The scripts that can add much have bounds of their own.
   const header = `#!lua flags=${READ_ONLY.includes(name) ? 'no-writes' : 'allow-oom'}\n${constants}`;
-  return `${header}${[...includedBy(source)].join('')}local function step(ARGV)\n${source}end\n${includes.epilogue}`;
+  const files = [...includedBy(source)];
+  const scopes = files.map((included, at) => scoped(included, [...files.slice(at + 1), source, includes.epilogue]));
+  return `${header}${scopes.join('')}local function step(ARGV)\n${source}end\n${includes.epilogue}`;
 }
 
 export const SCRIPTS = Object.entries(commands).map(([name, source]) => ({ name, lua: assemble(name, source) }));

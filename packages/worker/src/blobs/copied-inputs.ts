@@ -18,6 +18,7 @@ import {
   type InputFile,
   KIB,
   type PlannedEntry,
+  pathIn,
   quote,
   refOf,
   type SandboxPlan,
@@ -57,7 +58,7 @@ export class CopiedInputs {
       signal.throwIfAborted();
       for (const group of groups) this.#sizeChecks.set(group.ref, sizeCheck(tree.ref, group));
       for (const entry of entries) {
-        const path = top === '.' ? entry.path : `${top}/${entry.path}`;
+        const path = pathIn(top, entry.path);
         const facts = { mode: entry.mode & 0o777, modifiedAt: entry.modifiedAt };
         if (entry.type === 'file') {
           const { bytes, sha256, masked, pack: [ref, offset] = [refOf(sha256)] } = entry;

@@ -2,6 +2,7 @@
 import { BlobWriter, type DiskCache, Spool } from '@execfleet/blobs';
 import {
   BLOB_BOUNDS,
+  type Content,
   ExecfleetError,
   formatBytes,
   type OutputStream,
@@ -10,10 +11,13 @@ import {
 } from '@execfleet/protocol';
 import type { BlobOutput, Run } from '@execfleet/sandbox';
 import { OFFLOADED_TOTAL_BYTES } from '@execfleet/store';
-import type { AllowedJob, RunningJob, WorkerContext } from '../context.ts';
+import type { AllowedJob, WorkerContext } from '../context.ts';
+import type { RunningJob } from '../jobs/running-job.ts';
 import { requireBlobs, transferFault } from './worker-blobs.ts';
 
-export interface FinishedRun extends Run, Pick<StoredResult, 'stdoutBlob' | 'stderrBlob'> {
+export interface FinishedRun extends Run, Pick<StoredResult, 'stdoutBlob' | 'stderrBlob' | 'endedBy'> {
+  /** The live input that it was given. */
+  input?: Content;
   areFilesOffloaded?: boolean;
   /** The snapshot that its workspace was made from for it. */
   restoredFrom?: string;

@@ -1,4 +1,5 @@
 // Finds the blobs and trees that a job names, before it starts.
+import { posix } from 'node:path';
 import { type BlobReader, listingsOf, openTree, type Tree, type TreeEntry } from '@execfleet/blobs';
 import { referenceAt } from '@execfleet/policy';
 import { digestIn, type Job, noSuchBlob, type Plan, referencesOf, WORKSPACE } from '@execfleet/protocol';
@@ -52,7 +53,7 @@ export async function locateInputs(
     located.programSha256 = await digestInTree(
       blobs,
       tree,
-      program.slice(`${WORKSPACE}/${place === '.' ? '' : `${place}/`}`.length),
+      posix.relative(posix.resolve(WORKSPACE, place ?? '.'), program),
     );
   return located;
 }

@@ -38,6 +38,9 @@ export interface StagedInputs {
 /** The memory that a job's inputs take outside its cgroup. */
 export function inputMemoryOf(allowed: AllowedJob): number {
   const { job, located, plan } = allowed;
+  // A process of the session's own writes these, so they count against the session.
+  if (job.session !== undefined)
+    return located?.trees.reduce((sum, { tree }) => sum + tree.entries * COPIED_ENTRY_BYTES, 0) ?? 0;
   if (!located) return bytesOf(job);
   const stdinBytes = located.sizes.get(job.references?.stdin?.blob ?? '') ?? 0;
   const given = bytesOf(job) + (isStdinMounted(allowed, stdinBytes) ? 0 : stdinBytes);
@@ -85,7 +88,7 @@ export async function stageInputs(
   const stdinFile = stdin && isStdinMounted(allowed, stdin.bytes) ? await hold(() => blobs.file(stdin.ref)) : undefined;
   if (!stdinFile) copied.stdin = stdin ?? (job.stdin && withSource(job.stdin));
   if ((copied.stdin?.bytes ?? 0) > TRANSFER_BOUNDS.bytes) {
-    const message = `the docker back end takes a stdin of at most ${formatBytes(TRANSFER_BOUNDS.bytes)}; give it as a file`;
+    const message = `${job.session === undefined ? 'the docker back end' : 'a job in a session'} takes a stdin of at most ${formatBytes(TRANSFER_BOUNDS.bytes)}; give it as a file`;
     throw new ExecfleetError('too_large', message, { field: 'stdin', tooLarge: true });
   }
   const { plan: files, chunks } = await copied.fetch(hold, inRedis);
@@ -106,12 +109,12 @@ function optionsOf({ blob: _, ...options }: BlobFile): Omit<BlobFile, 'blob'> {
 }
 
 /** An overlay can take the place of /workspace only if that is one empty scratch directory. */
-function canHaveLayers({ plan, sandbox }: AllowedJob): boolean {
-  if (plan.kind === 'http' || sandbox.isolation.backend !== 'native') return false;
+function canHaveLayers({ job, plan, sandbox }: AllowedJob): boolean {
+  if (plan.kind === 'http' || job.session !== undefined || sandbox.isolation.backend !== 'native') return false;
   const [first, ...others] = plan.mounts.filter(({ path }) => contains(WORKSPACE, path));
   return first?.path === WORKSPACE && first.kind === 'scratch' && first.writable && others.length === 0;
 }
 
-function isStdinMounted({ sandbox }: AllowedJob, bytes: number): boolean {
-  return bytes >= LARGE_BLOB_BYTES && sandbox.isolation.backend === 'native';
+function isStdinMounted({ job, sandbox }: AllowedJob, bytes: number): boolean {
+  return bytes >= LARGE_BLOB_BYTES && job.session === undefined && sandbox.isolation.backend === 'native';
 }

@@ -5,6 +5,8 @@ export class Capacity extends EventEmitter<{ change: [] }> {
   readonly budgetBytes: number;
   readonly #concurrency: number;
   readonly #reserved = new Map<string, number>();
+  /** What open sessions have. They take no slots. */
+  readonly #held = new Map<string, number>();
   readonly #waiting = new Set<string>();
   #freeBytes: number;
   #typicalBytes: number;
@@ -43,8 +45,23 @@ export class Capacity extends EventEmitter<{ change: [] }> {
     return true;
   }
 
+  /** Keeps a session's memory, and frees its slot. */
+  hold(id: string): void {
+    this.#held.set(id, this.#reserved.get(id) ?? 0);
+    this.#reserved.delete(id);
+    this.emit('change');
+  }
+
+  /** False if a job of this size has to wait for a session to end, which may take hours. */
+  fitsBesideSessions(bytes: number): boolean {
+    let left = this.budgetBytes;
+    for (const held of this.#held.values()) left -= held;
+    return bytes <= left;
+  }
+
   release(id: string): void {
-    this.#freeBytes += this.#reserved.get(id) ?? 0;
+    this.#freeBytes += this.#reserved.get(id) ?? this.#held.get(id) ?? 0;
+    this.#held.delete(id);
     this.#reserved.delete(id);
     this.#waiting.delete(id);
     this.emit('change');

@@ -1,4 +1,5 @@
 // Jobs reach a worker in three ways: from its pools' queues, in the reply to its last result, and from the outbox.
+// A job in a session has no choice of worker, so it is named on that worker's channel in place of the first two.
 import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isLeftForNewer } from '@execfleet/protocol';
@@ -17,21 +18,41 @@ export type Intake = ReturnType<typeof startIntake>;
 export function startIntake(context: WorkerContext) {
   const { id: worker, store, capacity, images, running, log, draining } = context;
   const inHand = new Map<string, Promise<void>>();
+  const withoutSlot = new Set<string>();
   const readers = new Map<string, AbortController>();
   const warn = throttleErrors((reason) => draining.aborted || log.warn({ reason }, 'queue error'));
   const warnOfNewer = throttleErrors((reason) => log.warn(reason));
-  const freeSlots = (): number => (draining.aborted ? 0 : capacity.slots - inHand.size);
+  const freeSlots = (): number => (draining.aborted ? 0 : capacity.slots - (inHand.size - withoutSlot.size));
   let progressAt = performance.now();
 
   /** False if there is no room for the job. */
   function take(id: string, record?: JobRecord): boolean {
     if (freeSlots() <= 0) return false;
-    if (inHand.has(id)) return true;
     let following: Delivery | undefined;
-    const takeNext = (id: string, record: JobRecord | undefined): void => {
+    function takeNext(id: string, record: JobRecord | undefined): void {
       following = { id, record };
-    };
-    const processing = processJob(context, { id, record, next: { worker, take: takeNext } })
+    }
+    function freeSlot(): void {
+      withoutSlot.add(id);
+      capacity.hold(id);
+    }
+    handle({ id, record, next: { worker, take: takeNext }, freeSlot }, () => {
+      if (!following || take(following.id, following.record)) return;
+      if (following.record?.releasedTo) void store.enqueue([[following.id, following.record.releasedTo]]);
+    });
+    return true;
+  }
+
+  function takeInSession(id: string): void {
+    if (draining.aborted || inHand.has(id)) return;
+    withoutSlot.add(id);
+    handle({ id, isInSession: true });
+  }
+
+  function handle(delivery: Delivery, then?: () => void): void {
+    const { id } = delivery;
+    if (inHand.has(id)) return;
+    const processing = processJob(context, delivery)
       .catch((error: unknown) => {
         if (isLeftForNewer(error)) warnOfNewer(error);
         else if (!(error instanceof AuthorizationAbandoned))
@@ -39,14 +60,13 @@ export function startIntake(context: WorkerContext) {
       })
       .finally(() => {
         inHand.delete(id);
+        withoutSlot.delete(id);
         running.delete(id);
         images.release(id);
         capacity.release(id);
-        if (!following || take(following.id, following.record)) return;
-        if (following.record?.releasedTo) void store.enqueue([[following.id, following.record.releasedTo]]);
+        then?.();
       });
     inHand.set(id, processing);
-    return true;
   }
 
   async function read(pool: string, stopped: AbortSignal): Promise<void> {
@@ -75,6 +95,7 @@ export function startIntake(context: WorkerContext) {
   draining.addEventListener('abort', () => readPools([]));
   return {
     take,
+    takeInSession,
     readPools,
     /** False if there is room for a job, and no fetch has come back of late. */
     isFlowing: () => freeSlots() <= 0 || performance.now() - progressAt < STALLED_MS,

@@ -1,8 +1,9 @@
 import type { Policy } from '@execfleet/policy';
-import { DEFAULT_LIMITS, MIB } from '@execfleet/protocol';
+import { DEFAULT_LIMITS, LIMIT_RANGES, MIB } from '@execfleet/protocol';
 import { ownMemoryBytes } from '@execfleet/sandbox';
 
 const WORKERS_OWN_BYTES = 256 * MIB;
+const SESSIONS_SHARE = 3 / 4;
 
 export function defaultBudget(): number {
   const available = ownMemoryBytes();
@@ -15,5 +16,17 @@ export function defaultMemoryOf({ defaults, ceilings }: Policy): number {
 
 /** A default gives way to the budget as it does to a ceiling, or a small worker could run no ordinary job. */
 export function withinBudget(policy: Policy, budgetBytes: number): Policy {
-  return { ...policy, defaults: { ...policy.defaults, memoryBytes: Math.min(defaultMemoryOf(policy), budgetBytes) } };
+  const fitted = {
+    ...policy,
+    defaults: { ...policy.defaults, memoryBytes: Math.min(defaultMemoryOf(policy), budgetBytes) },
+  };
+  const { defaults } = policy.sessions;
+  const share = Math.max(sessionShareOf(fitted, budgetBytes), LIMIT_RANGES.memoryBytes.min);
+  const memoryBytes = Math.min(defaults.memoryBytes ?? DEFAULT_LIMITS.memoryBytes, share);
+  return { ...fitted, sessions: { ...policy.sessions, defaults: { ...defaults, memoryBytes } } };
+}
+
+/** What a worker's sessions may have together. The rest is always there for plain jobs, and holds at least one. */
+export function sessionShareOf(policy: Policy, budgetBytes: number): number {
+  return Math.floor(Math.min(budgetBytes * SESSIONS_SHARE, budgetBytes - defaultMemoryOf(policy)));
 }

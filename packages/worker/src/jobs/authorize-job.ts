@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { checkAgainstToken, imageFor, requireCapability } from '@execfleet/policy';
+import { checkAgainstToken, imageFor, type Policy, requireCapability } from '@execfleet/policy';
 import {
   type Claims,
   digestOf,
@@ -11,6 +11,7 @@ import {
   type JobError,
   KIB,
   messageOf,
+  type Plan,
   parseStoredJob,
   quote,
   readJobJson,
@@ -22,6 +23,7 @@ import { inSpan, startSpan } from '@execfleet/telemetry';
 import { locateInputs } from '../blobs/locate-inputs.ts';
 import { transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, DeniedJob, JobContext, WorkerContext } from '../context.ts';
+import { sessionShareOf } from '../intake/memory-budget.ts';
 import { copySnapshot } from '../workspaces/restore-snapshot.ts';
 import type { Workspace } from '../workspaces/workspace-disk.ts';
 import { loadJob } from './load-job.ts';
@@ -37,12 +39,13 @@ export class AuthorizationAbandoned extends Error {}
 /** Trusts nothing that the producer checked. Whatever goes wrong, expected or not, is a denial. */
 export async function authorizeJob(
   worker: WorkerContext,
-  { record, span, defer }: Pick<JobContext, 'record' | 'span' | 'defer'>,
+  { record, span, defer, session }: Pick<JobContext, 'record' | 'span' | 'defer' | 'session'>,
 ): Promise<AllowedJob | DeniedJob> {
   const known: JobContext = {
     record,
     span,
     defer,
+    session,
     worker: worker.id,
     rules: worker.rules,
     metadata: {},
@@ -78,6 +81,7 @@ async function decide(worker: WorkerContext, known: JobContext) {
   // Or it could run beside the other jobs of its workspace.
   if (job.workspace !== record.workspace?.name)
     throw new ExecfleetError('invalid_args', "the job was not queued in its workspace's queue");
+  checkSession(job, known);
   for (const [name, value] of Object.entries(job.requires ?? {})) {
     const message = `the job requires ${name}=${value}, which the worker that holds its workspace does not have`;
     if (worker.labels[name] !== value) throw new ExecfleetError('permission_denied', message, { field: 'requires' });
@@ -90,7 +94,8 @@ async function decide(worker: WorkerContext, known: JobContext) {
   const sandbox = await sandboxFor(worker, known, job, claims);
   const { copy, fault } = await bringBack(worker, known, job, claims);
   const workspace = record.workspace?.restoreFrom ? copy?.workspace : found;
-  const view = workspace ? sandbox.inWorkspace(workspace.directory, workspace.changes) : sandbox;
+  const inWorkspace = workspace ? sandbox.inWorkspace(workspace.directory, workspace.changes) : sandbox;
+  const view = (job.session !== undefined && known.session?.venue) || inWorkspace;
   const verdict = await worker.authorizer.authorize(job, claims, rules.policy, view, () =>
     isStillToRun(worker, record.id),
   );
@@ -98,12 +103,21 @@ async function decide(worker: WorkerContext, known: JobContext) {
   // Without the workspace's files, a refusal may be wrong.
   if (!verdict.allowed) return fault ? { ...verdict, error: fault } : verdict;
   if (hasVanished(worker, record, job, workspace)) throw workspaceLost(job.workspace ?? '', 'missing');
-  checkMemory(verdict.plan.limits.memoryBytes, worker.capacity.budgetBytes);
+  if (job.session === undefined) checkMemory(verdict.plan, worker.capacity.budgetBytes, rules.policy);
   const inputs =
     fault || !job.references
       ? { fault }
       : await locateInputs(worker, claims.sub, job, verdict.plan).then((located) => ({ located }), asFault);
   return { ...verdict, job, claims, sandbox, workspace, copy, ...inputs };
+}
+
+/** Or the job could get into a session, or past its workspace's queue, by a forged record. */
+function checkSession({ session: id, workspace, operation }: Job, { record, session }: JobContext): void {
+  const { job, claims } = session?.opened.grant ?? {};
+  const isBeside = workspace !== undefined && workspace === job?.workspace && claims?.sub === record.subject;
+  const mayRunBeside = isBeside && operation && operation.kind !== 'delete' && operation.kind !== 'restore';
+  if (id !== record.session && !mayRunBeside)
+    throw new ExecfleetError('invalid_args', 'the job was not queued for its session');
 }
 
 /** A workspace that is only in the store is copied first, so that the job is judged by the files that it will see. */
@@ -173,8 +187,9 @@ function hasVanished({ workspaces }: WorkerContext, record: JobRecord, job: Job,
 }
 
 // A job comes to a worker that is too small only if its pool has no larger one.
-function checkMemory(bytes: number, budget: number): void {
-  if (bytes <= budget) return;
-  const message = `limits.memoryBytes is ${formatBytes(bytes)}, and no worker that could run the job has that much (this one has ${formatBytes(budget)}); ask for less, or raise a worker's --memory-budget`;
+function checkMemory({ kind, limits: { memoryBytes: bytes } }: Plan, budget: number, policy: Policy): void {
+  const [most, what] = kind === 'openSession' ? [sessionShareOf(policy, budget), ' for sessions'] : [budget, ''];
+  if (bytes <= most) return;
+  const message = `limits.memoryBytes is ${formatBytes(bytes)}, and no worker that could run the job has that much (this one has ${formatBytes(most)}${what}); ask for less, or raise a worker's --memory-budget`;
   throw new ExecfleetError('permission_denied', message, { field: 'limits.memoryBytes' });
 }

@@ -16,7 +16,8 @@ import {
 import { deniedResult, isoTime, waitedMs } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
-import type { AllowedJob, DeniedJob, JobContext, RunningJob } from '../context.ts';
+import type { AllowedJob, DeniedJob, JobContext } from '../context.ts';
+import type { RunningJob } from './running-job.ts';
 
 export function denialAudit(denied: DeniedJob): object {
   return { ...callAudit(denied), error: denied.error };
@@ -30,6 +31,7 @@ export function dispatchAudit(allowed: AllowedJob, programSha256: string | null)
     traceId: traceIdOf(span.context),
     capabilities: plan.capabilities,
     limits: plan.limits,
+    ...(plan.kind === 'openSession' && { idleMs: plan.idleMs, lifetimeMs: plan.lifetimeMs }),
     program: programOf(plan),
     programSha256,
     image: imageOf(plan)?.name,
@@ -37,10 +39,10 @@ export function dispatchAudit(allowed: AllowedJob, programSha256: string | null)
   };
 }
 
-/** A workspace whose files have gone or cannot be fetched, or an image that cannot be pulled, is no refusal. */
+/** A workspace whose files have gone or cannot be fetched, a session that has ended, or an image that cannot be pulled, is no refusal. */
 export function isFleetsFault({ record, error: { code, field } }: DeniedJob): boolean {
   if (record.workspace?.restoreFrom && (code === 'unavailable' || code === 'not_verified')) return true;
-  return code === 'workspace_lost' || (code === 'sandbox_unavailable' && field === 'image');
+  return code === 'workspace_lost' || code === 'session_lost' || (code === 'sandbox_unavailable' && field === 'image');
 }
 
 export function denialResult(denied: DeniedJob): StoredResult {
@@ -59,7 +61,7 @@ export function runResult(
   run: FinishedRun,
 ): StoredResult {
   const { record, plan, metadata } = allowed;
-  const { workspace: name, secrets } = allowed.job;
+  const { workspace: name, secrets } = withSessions(allowed.job, allowed.session);
   const { outcome, exitCode, signal, error, stdout, stderr } = run;
   const base = emptyResult(record.id, outcome, error, metadata);
   const provenance = provenanceOf(allowed, base.provenance);
@@ -79,6 +81,8 @@ export function runResult(
     stderrTruncated: stderr.truncated,
     stdoutCutAt: stdout.cutAt,
     stderrCutAt: stderr.cutAt,
+    stdinBytes: run.input?.bytes,
+    endedBy: run.endedBy,
     encoding: plan.output?.encoding === 'base64' ? 'base64' : undefined,
     files: run.files,
     skippedFiles: run.skippedFiles,
@@ -104,6 +108,7 @@ export function runResult(
       secrets: secrets && [...new Set(Object.values(secrets))].sort(),
       sha256: {
         ...provenance.sha256,
+        ...(run.input && { stdin: run.input.sha256 }),
         program: programSha256,
         image: imageOf(plan)?.sha256,
         stdout: stdout.sha256,
@@ -111,6 +116,13 @@ export function runResult(
       },
     },
   };
+}
+
+/** A job in a session has the session's image, workspace and secrets. */
+function withSessions(job: Job, session: JobContext['session']): Job {
+  if (job.session === undefined || !session) return job;
+  const { image, user, workspace, secrets } = session.opened.grant.job;
+  return { ...job, image, user, workspace, secrets };
 }
 
 function imageOf(plan: Plan): SandboxPlan['image'] {
@@ -121,12 +133,12 @@ function programOf(plan: Plan): string | null {
   return 'program' in plan ? plan.program.realPath : null;
 }
 
-function callAudit({ record, job, claims, worker, rules: { policy }, jobSha256 }: JobContext): object {
+function callAudit({ record, job, claims, worker, rules: { policy }, jobSha256, session }: JobContext): object {
   // The subject is the record's word until the token has been verified, which the token's id shows.
   const identity = { subject: record.subject.slice(0, 256).toWellFormed(), tokenId: claims?.jti ?? null };
   return {
     tool: EXEC_TOOL,
-    args: job ? argsAudit(job, policy) : null,
+    args: job ? argsAudit(withSessions(job, session), policy) : null,
     ...identity,
     worker,
     jobSha256,
@@ -147,6 +159,9 @@ function argsAudit(job: Job, policy: Policy): object {
     workspace: job.workspace,
     persist: job.persist,
     requires: job.requires,
+    session: job.session,
+    pty: job.pty,
+    openStdin: job.openStdin,
     // A name that the policy does not know may be a value that was put there by mistake.
     secrets:
       job.secrets &&
@@ -190,6 +205,7 @@ function provenanceOf(
     submittedAt: isoTime(record.submittedAt),
     subject: claims?.sub ?? null,
     tokenId: claims?.jti ?? null,
+    session: job?.session,
     sha256: { ...empty.sha256, job: jobSha256, policy: policy.sha256, stdin, files },
   };
 }

@@ -1,11 +1,14 @@
-import { isExecfleetError, type Plan, quote } from '@execfleet/protocol';
-import { outcomeWithoutCommand, runWithoutSandbox } from '@execfleet/sandbox';
+import { isExecfleetError, type Plan, quote, sessionLost, takesInput } from '@execfleet/protocol';
+import { outcomeWithoutCommand, type Run, type RunHooks, runWithoutSandbox } from '@execfleet/sandbox';
 import { tokenRevoked } from '@execfleet/store';
 import { inSpan, startSpan } from '@execfleet/telemetry';
 import { type FinishedRun, JobOutputs } from '../blobs/job-outputs.ts';
 import { stageInputs } from '../blobs/stage-inputs.ts';
 import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
-import type { AllowedJob, RunningJob, StopReason, WorkerContext } from '../context.ts';
+import type { AllowedJob, WorkerContext } from '../context.ts';
+import { holdSession } from '../sessions/hold-session.ts';
+import type { Session } from '../sessions/session.ts';
+import type { RunningJob, StopReason } from './running-job.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
 
 /** Never rejects: whatever goes wrong is in the run's `error`. */
@@ -18,12 +21,31 @@ export async function execute(context: WorkerContext, job: AllowedJob, attempt: 
       return runWithoutSandbox(transferFault(error));
     }),
   );
-  const reason: StopReason | undefined = attempt.stop.signal.reason;
-  if (run.outcome !== 'cancelled' || reason === 'cancelled') return run;
-  if (reason === 'revoked') return { ...run, error: tokenRevoked().toJSON() };
-  // Nobody cancelled the job: it is the fleet that failed it.
-  const message = 'the worker was shut down before the job had finished';
-  return { ...run, outcome: 'worker_lost', error: { code: 'unavailable', message } };
+  const input = takesInput(job.job) ? await attempt.input.end() : void attempt.input.end();
+  return { ...run, input, ...(run.outcome === 'cancelled' && endingAfterStop(attempt)) };
+}
+
+/** The sandbox knows only that it was stopped, and not why. */
+function endingAfterStop({ stop, input }: RunningJob): Partial<FinishedRun> {
+  const reason: StopReason = stop.signal.reason;
+  if (input.fault) return { outcome: 'failed', error: input.fault };
+  switch (reason) {
+    case 'cancelled':
+      return {};
+    case 'revoked':
+      return { error: tokenRevoked().toJSON() };
+    case 'closed':
+      return { ...outcomeWithoutCommand('exited'), endedBy: 'close' };
+    case 'idle':
+    case 'lifetime':
+      return { outcome: 'timed_out', endedBy: reason };
+    default:
+      // Nobody cancelled the job: it is the fleet that failed it.
+      return {
+        outcome: 'worker_lost',
+        error: { code: 'unavailable', message: 'the worker was shut down before the job had finished' },
+      };
+  }
 }
 
 /** A new workspace takes the id of the attempt that makes it. */
@@ -32,10 +54,11 @@ export function generationOf({ record }: AllowedJob, { attemptId }: RunningJob):
 }
 
 async function runJob(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
-  const { job, record, copy, fault } = allowed;
+  const { job, record, copy, fault, session } = allowed;
   if (fault) return runWithoutSandbox(fault);
   await copy?.adopt(attempt, record.workspace?.isLost ? 'lost' : 'moved');
   const kind = job.operation?.kind;
+  if (job.session !== undefined && session) return runInSession(context, allowed, attempt, session);
   const run = await (kind === 'snapshot' || kind === 'restore' ? runSnapshotOperation : runInSandbox)(
     context,
     allowed,
@@ -44,8 +67,26 @@ async function runJob(context: WorkerContext, allowed: AllowedJob, attempt: Runn
   return copy ? { ...run, restoredFrom: copy.snapshot } : run;
 }
 
+async function runInSession(
+  context: WorkerContext,
+  allowed: AllowedJob,
+  attempt: RunningJob,
+  session: Session,
+): Promise<FinishedRun> {
+  const { operation } = allowed.job;
+  const { open, secretEnv, toMask } = session.opened;
+  if (operation?.kind === 'extend') {
+    if (!session.isOpen) throw sessionLost(session.opened.attempt.jobId);
+    return session.extend(operation).then(() => runWithoutSandbox(null));
+  }
+  return runWithStreams(context, allowed, attempt, secretEnv, (plan, hooks) => {
+    if (plan.kind === 'http' || plan.kind === 'openSession') throw new Error(`no ${plan.kind} job runs in a session`);
+    return open.run(plan, attempt.lease, { ...hooks, secrets: toMask });
+  });
+}
+
 async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
-  const { workspaces, store, blobs } = context;
+  const { workspaces, blobs } = context;
   const { job, claims, rules } = allowed;
   let { workspace } = allowed;
   try {
@@ -68,42 +109,64 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
     });
   }
 
+  const directory = job.workspace && (workspace?.directory ?? workspaces?.emptyDirectory);
+  const sandbox = directory ? allowed.sandbox.inWorkspace(directory, workspace?.changes) : allowed.sandbox;
+  const given = Object.entries(job.secrets ?? {});
+  const secretEnv = Object.fromEntries(given.map(([variable, name]) => [variable, rules.secrets.get(name) ?? '']));
+  // A file that an earlier job wrote may hold a secret that this job was not given.
+  const toMask = (workspace?.secrets ?? given.map(([, name]) => name)).flatMap((name) => rules.secrets.get(name) ?? []);
+  const holder = job.openSession && holdSession(context, allowed, attempt, { sandbox, secretEnv, toMask });
+  const run = await runWithStreams(context, allowed, attempt, secretEnv, (plan, hooks) =>
+    sandbox.run(plan, attempt.lease, {
+      ...hooks,
+      secrets: toMask,
+      // Beside a session, the files change all the time.
+      diskUsage: allowed.session ? undefined : workspace?.diskUsage,
+      newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,
+      onOpen: holder?.onOpen,
+    }),
+  ).finally(holder?.end);
+  if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();
+  // An operation beside the session may have written after the session's last measurement.
+  if (workspace) workspace.diskUsage = holder ? undefined : run.diskUsage;
+  else if (job.workspace !== undefined && run.error?.code === 'not_found')
+    run.error = { ...run.error, message: `${run.error.message}; there is no workspace ${quote(job.workspace)}` };
+  return run;
+}
+
+/** Fetches the job's inputs, and stores what it gives out, around `run`. */
+async function runWithStreams(
+  context: WorkerContext,
+  allowed: AllowedJob,
+  attempt: RunningJob,
+  secretEnv: Record<string, string>,
+  run: (plan: Plan, hooks: RunHooks) => Promise<Run>,
+): Promise<FinishedRun> {
+  const { plan, claims } = allowed;
   const outputs = new JobOutputs(context, allowed, attempt);
   const inputs = await stageInputs(context, allowed, attempt.stop.signal);
   allowed.defer(() => inputs.chunks.return?.());
-  const directory = job.workspace && (workspace?.directory ?? workspaces?.emptyDirectory);
-  const sandbox = directory ? allowed.sandbox.inWorkspace(directory, workspace?.changes) : allowed.sandbox;
-  // A file that an earlier job wrote may hold a secret that this job was not given.
-  const toMask = workspace?.secrets ?? Object.values(job.secrets ?? {});
-  const run = await sandbox.run({ ...withSecrets(allowed), ...inputs.plan }, attempt.lease, {
-    signal: attempt.stop.signal,
-    audit: (kind, payload) => store.auditJobEvent(attempt, kind, { ...payload, subject: claims.sub }),
-    inputs: inputs.chunks,
-    onOutput(stream, piece) {
-      attempt.live.write(stream, piece);
-      outputs.writeOutput(stream, piece);
+  const withSecrets = 'env' in plan ? { ...plan, env: { ...plan.env, ...secretEnv } } : plan;
+  const ran = await run(
+    { ...withSecrets, ...inputs.plan },
+    {
+      signal: attempt.stop.signal,
+      audit: (kind, payload) => context.store.auditJobEvent(attempt, kind, { ...payload, subject: claims.sub }),
+      inputs: inputs.chunks,
+      onStart: attempt.onStart,
+      onOutput(stream, piece) {
+        attempt.live.write(stream, piece);
+        outputs.writeOutput(stream, piece);
+      },
+      keepFiles: (piece) => outputs.writeFiles(piece),
+      toBlobs: outputs.toBlobs,
     },
-    secrets: toMask.flatMap((name) => rules.secrets.get(name) ?? []),
-    keepFiles: (piece) => outputs.writeFiles(piece),
-    toBlobs: outputs.toBlobs,
-    diskUsage: workspace?.diskUsage,
-    newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,
-  });
-  if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();
-  if (workspace) workspace.diskUsage = run.diskUsage;
-  else if (job.workspace !== undefined && run.error?.code === 'not_found')
-    run.error = { ...run.error, message: `${run.error.message}; there is no workspace ${quote(job.workspace)}` };
-  return outputs.end(run);
+  );
+  return outputs.end(ran);
 }
 
 /** Only such a job makes its workspace, so that reading a mistyped name leaves nothing behind. */
 export function writesWorkspace({ job, plan }: AllowedJob): boolean {
   if (job.operation) return job.operation.kind === 'write';
   return 'mounts' in plan && plan.mounts.some(({ kind, writable }) => kind === 'workspace' && writable);
-}
-
-function withSecrets({ job, plan, rules: { secrets } }: AllowedJob): Plan {
-  if (!job.secrets || !('env' in plan)) return plan;
-  const values = Object.entries(job.secrets).map(([variable, name]) => [variable, secrets.get(name)]);
-  return { ...plan, env: { ...plan.env, ...Object.fromEntries(values) } };
 }

@@ -1,12 +1,14 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import {
   CHUNK_BYTES,
+  INPUT_BOUNDS,
   KIB,
   LIVE_BOUNDS,
   OUTPUT_STREAMS,
   type OutputStream,
   withoutSplitCharacter,
 } from '@execfleet/protocol';
+import { waitAtMost } from '@execfleet/runtime';
 import type { KeptOutput, UnsentChunk } from '@execfleet/store';
 
 const MERGED_UP_TO_BYTES = 64 * KIB;
@@ -32,11 +34,14 @@ export class LiveOutput {
   readonly #offsets = { stdout: 0, stderr: 0 };
   readonly #splitCharacter = { stdout: NOTHING, stderr: NOTHING };
   readonly #unsent = new Latest<Draft>();
-  readonly #sent = new Latest<Pick<Draft, 'seq' | 'bytes'>>();
+  readonly #sent = new Latest<Pick<Draft, 'seq' | 'offset' | 'bytes'>>();
   #lastSeq = 0;
   #isWatched = false;
   #hasEnded = false;
   #sending: Promise<void> | undefined;
+  #endPause: (() => void) | undefined;
+  #isAwaited = false;
+  #window: { read: number; isHeld: boolean; hold(isHeld: boolean): void } | undefined;
 
   /** `send` must not reject. */
   constructor(send: (chunks: UnsentChunk[], kept: KeptOutput) => Promise<void>) {
@@ -47,7 +52,32 @@ export class LiveOutput {
     return this.#unsent.items.length > 0;
   }
 
+  /** For a connection: nothing is dropped or held back. `hold` is called while the reader is too far behind. */
+  beLossless(hold: (isHeld: boolean) => void): void {
+    this.#window = { read: 0, isHeld: false, hold };
+  }
+
+  /** The reader of a connection has this many bytes, which Redis need not keep. */
+  acknowledge(read: number): void {
+    if (!this.#window) return;
+    this.#window.read = Math.max(this.#window.read, read);
+    // The last chunk stays, since the first that is kept tells Redis which to drop.
+    while ((this.#sent.items[1]?.offset ?? Infinity) <= read) this.#sent.drop();
+    this.#checkWindow();
+  }
+
+  /** The job has just been given input, so its answer is sent without the usual pause. */
+  hurry(): void {
+    this.#isAwaited = true;
+    this.#endPause?.();
+  }
+
   write(stream: OutputStream, piece: Buffer): void {
+    if (this.#window) {
+      this.#add(stream, piece);
+      this.#checkWindow();
+      return;
+    }
     const earlier = this.#splitCharacter[stream];
     const joined = earlier.length > 0 ? Buffer.concat([earlier, piece]) : piece;
     const whole = withoutSplitCharacter(joined);
@@ -63,11 +93,19 @@ export class LiveOutput {
   /** Resolves once all is sent, or at once if nobody is watching. */
   async end(): Promise<void> {
     this.#hasEnded = true;
+    this.#endPause?.();
     for (const stream of OUTPUT_STREAMS) {
       this.#add(stream, this.#splitCharacter[stream]);
       this.#splitCharacter[stream] = NOTHING;
     }
     await this.#sending;
+  }
+
+  #checkWindow(): void {
+    const window = this.#window;
+    if (!window || window.isHeld === this.#offsets.stdout - window.read >= INPUT_BOUNDS.windowBytes) return;
+    window.isHeld = !window.isHeld;
+    window.hold(window.isHeld);
   }
 
   #add(stream: OutputStream, piece: Buffer): void {
@@ -97,14 +135,26 @@ export class LiveOutput {
       while (total < CHUNK_BYTES && chunks.length < MOST_SENT_AT_ONCE && this.hasUnsent) {
         const { pieces, bytes, ...chunk } = this.#unsent.shift();
         chunks.push({ ...chunk, data: Buffer.concat(pieces) });
-        this.#sent.push({ seq: chunk.seq, bytes });
+        this.#sent.push({ seq: chunk.seq, offset: chunk.offset, bytes });
         total += bytes;
       }
       const oldest = this.#sent.hasDropped ? (this.#sent.items[0]?.seq ?? 0) : 0;
+      this.#isAwaited = false;
       await this.#send(chunks, { oldest, bytes: this.#sent.cost });
-      if (!this.#hasEnded) await delay(Math.max(PAUSE.leastMs, total / PAUSE.bytesPerMs));
+      if (!this.#hasEnded) await this.#pause(total / PAUSE.bytesPerMs);
     } while (this.hasUnsent);
     this.#sending = undefined;
+  }
+
+  async #pause(forSizeMs: number): Promise<void> {
+    if (forSizeMs >= 1) await delay(forSizeMs);
+    if (forSizeMs >= PAUSE.leastMs || this.#isAwaited || this.#hasEnded) return;
+    await waitAtMost(
+      new Promise<void>((resolve) => {
+        this.#endPause = resolve;
+      }),
+      PAUSE.leastMs - forSizeMs,
+    );
   }
 }
 
@@ -130,7 +180,12 @@ class Latest<Chunk extends { bytes: number }> {
     return chunk;
   }
 
+  drop(): void {
+    this.shift();
+    this.hasDropped = true;
+  }
+
   #addCost(bytes: number): void {
-    for (this.cost += bytes; this.cost > LIVE_BOUNDS.bytes; this.hasDropped = true) this.shift();
+    for (this.cost += bytes; this.cost > LIVE_BOUNDS.bytes; ) this.drop();
   }
 }

@@ -1,7 +1,6 @@
-import { type Defer, withCleanUp } from '@execfleet/runtime';
-import type { JobRecord } from '@execfleet/store';
+import { withCleanUp } from '@execfleet/runtime';
 import { inSpan } from '@execfleet/telemetry';
-import type { Delivery, WorkerContext } from '../context.ts';
+import type { Delivery, JobContext, WorkerContext } from '../context.ts';
 import { authorizeJob } from './authorize-job.ts';
 import { execute } from './execute.ts';
 import { loadJob } from './load-job.ts';
@@ -14,14 +13,19 @@ export function processJob(worker: WorkerContext, delivery: Delivery): Promise<v
   return withCleanUp(async (defer) => {
     const { workspaces } = worker;
     const record = await loadJob(worker, delivery);
-    if (!record?.workspace || !workspaces) return record && processRecord(worker, delivery, record, defer);
+    if (record?.session) {
+      // Without the session, the job is left for Redis to end along with that.
+      const session = await worker.sessions.find(record.session);
+      return session?.busyWith(() => processRecord(worker, delivery, { record, defer, session }));
+    }
+    if (!record?.workspace || !workspaces) return record && processRecord(worker, delivery, { record, defer });
     const workspace = { ...record.workspace, subject: record.subject };
     const hasWaited = workspaces.locks.isHeld(workspace);
     const unlock = await workspaces.locks.acquire(workspace);
     try {
       // Meanwhile the job may have been cancelled, or its workspace moved away.
       const current = hasWaited || workspaces.isDraining ? await loadJob(worker, { id: delivery.id }) : record;
-      if (current) await processRecord(worker, delivery, current, defer);
+      if (current) await processRecord(worker, delivery, { record: current, defer });
     } finally {
       // Before the deferred steps, which may wait for a fetch.
       unlock();
@@ -29,11 +33,23 @@ export function processJob(worker: WorkerContext, delivery: Delivery): Promise<v
   });
 }
 
-function processRecord(worker: WorkerContext, delivery: Delivery, record: JobRecord, defer: Defer): Promise<void> {
-  return inSpan(startProcessing(worker, record), async (span) => {
-    const job = await authorizeJob(worker, { record, span, defer });
+function processRecord(
+  worker: WorkerContext,
+  delivery: Delivery,
+  known: Pick<JobContext, 'record' | 'defer' | 'session'>,
+): Promise<void> {
+  return inSpan(startProcessing(worker, known.record), async (span) => {
+    const job = await authorizeJob(worker, { ...known, span });
     if (!job.allowed) return storeDenial(worker, job);
     const attempt = await startAttempt(worker, job);
-    if (attempt) await storeResult(worker, job, attempt, await execute(worker, job, attempt), delivery);
+    if (!attempt) return;
+    if (job.job.openSession) delivery.freeSlot?.();
+    await storeResult(
+      worker,
+      job,
+      attempt,
+      await execute(worker, job, attempt),
+      attempt.takesSlot ? delivery.next : undefined,
+    );
   });
 }

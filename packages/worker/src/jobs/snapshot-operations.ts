@@ -1,9 +1,10 @@
 import { ExecfleetError, quote } from '@execfleet/protocol';
 import { outcomeWithoutCommand, runWithoutSandbox } from '@execfleet/sandbox';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
-import type { AllowedJob, RunningJob, WorkerContext } from '../context.ts';
+import type { AllowedJob, WorkerContext } from '../context.ts';
 import { copySnapshot } from '../workspaces/restore-snapshot.ts';
 import { takeSnapshot } from '../workspaces/take-snapshot.ts';
+import type { RunningJob } from './running-job.ts';
 
 /** Runs a `snapshot` or a `restore`. One that runs out of time has changed nothing. */
 export async function runSnapshotOperation(
@@ -23,12 +24,13 @@ export async function runSnapshotOperation(
 
 async function snapshot(
   worker: WorkerContext,
-  { job, workspace }: AllowedJob,
+  { job, workspace, session }: AllowedJob,
   attempt: RunningJob,
   signal: AbortSignal,
 ): Promise<Partial<FinishedRun>> {
   if (!workspace) throw new ExecfleetError('not_found', `there is no workspace ${quote(job.workspace ?? '')}`);
-  const taken = await takeSnapshot(worker, workspace, { reason: 'asked', attempt }, signal);
+  const take = () => takeSnapshot(worker, workspace, { reason: 'asked', attempt }, signal);
+  const taken = await (session ? session.opened.open.whilePaused(take) : take());
   if (!taken) throw new ExecfleetError('unavailable', 'the job has ended already');
   return { ...taken, diskUsage: workspace.diskUsage };
 }

@@ -3,9 +3,10 @@ import { DEFAULTS, isExecfleetError, type JobError, type StoredResult } from '@e
 import { type FinishOptions, hasFiles, type Store } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
-import type { AllowedJob, Delivery, DeniedJob, JobContext, RunningJob, WorkerContext } from '../context.ts';
+import type { AllowedJob, Delivery, DeniedJob, JobContext, WorkerContext } from '../context.ts';
 import { denialAudit, denialResult, isFleetsFault, runResult } from './build-result.ts';
 import { generationOf } from './execute.ts';
+import type { RunningJob } from './running-job.ts';
 import { describeEnding } from './tracing.ts';
 
 const RETRY_MS = 500;
@@ -17,7 +18,7 @@ export async function storeResult(
   job: AllowedJob,
   attempt: RunningJob,
   run: FinishedRun,
-  { next }: Delivery,
+  next: Delivery['next'],
 ): Promise<void> {
   const { attemptId, live } = attempt;
   const result = runResult(job, attempt, context.workspaces?.node, run);

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { useRedis } from '../../../../test/support/redis/redis.ts';
 import { auditOf, freshNamespace, isolation } from '../../../../test/support/redis/store.ts';
 import { Capacity } from '../intake/capacity.ts';
+import { Sessions } from '../sessions/sessions.ts';
 import { startBackgroundTasks } from './background-tasks.ts';
 
 const redis = useRedis();
@@ -12,9 +13,14 @@ function startTasks(store) {
   const context = {
     ...{ id: 'w', labels: {}, leaseMs: 60_000, log: console, running: new Map(), store },
     images: Object.assign(new EventEmitter(), { async maintain() {} }),
+    sessions: new Sessions(2 ** 30),
     capacity: new Capacity(1, 2 ** 30, 2 ** 20),
     draining: new AbortController().signal,
-    rules: { policy: { queue: {}, mounts: [], images: new Map() }, secrets: new Map(), sandbox: { isolation } },
+    rules: {
+      policy: { queue: {}, mounts: [], images: new Map(), sessions: { perWorker: 0 } },
+      secrets: new Map(),
+      sandbox: { isolation, host: {} },
+    },
   };
   return startBackgroundTasks(context, { isFlowing: () => true, readPools() {}, take() {} });
 }
@@ -23,7 +29,7 @@ const kindsIn = async (store) => (await auditOf(store)).map((json) => JSON.parse
 
 test('a worker that has left does not join again, by a heartbeat that was under way or by a reload', async () => {
   const { store } = await freshNamespace(redis);
-  await store.subscribeAsWorker();
+  await store.subscribeAsWorker('w');
   const slowRedis = new EventEmitter();
   const tasks = startTasks({ ...store, setBounds: () => once(slowRedis, 'reply') });
   await tasks.announce();

@@ -13,11 +13,13 @@ const OUT_OF_TOUCH_MS = 4 * EVERY_MS;
 
 /** A worker's background work, in tasks of their own so that nothing holds up the renewal of leases. */
 export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
-  const { store, log, leaseMs, running, capacity, images, draining } = context;
+  const { store, log, leaseMs, running, capacity, images, draining, inputs, sessions } = context;
   const everyMs = Math.min(EVERY_MS, leaseMs / 5);
   const onError = throttleErrors((reason) => log.error({ reason }, 'a background task failed'));
   let offeredSlots = 0;
   let hasLeft = false;
+  let [channelOutages, outagesMadeUpFor] = [0, 0];
+  let offeredSessions = sessionsOf(context);
   let heartbeatsAnswered = Promise.resolve();
 
   async function renew(): Promise<boolean> {
@@ -29,8 +31,15 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
 
   async function beat(): Promise<void> {
     offeredSlots = slotsOf(context);
+    offeredSessions = sessionsOf(context);
+    const outagesSeen = channelOutages;
     // First, so that no new pool goes unnoticed, and a Redis that has lost its data releases no job without the caps.
-    await Promise.all([store.subscribeAsWorker(), store.setBounds(context.rules.policy.queue, { ifMissing: true })]);
+    await Promise.all([
+      store.subscribeAsWorker(context.id),
+      store.setBounds(context.rules.policy.queue, { ifMissing: true }),
+    ]);
+    if (outagesSeen > outagesMadeUpFor) for (const input of inputs.values()) input.wake();
+    outagesMadeUpFor = outagesSeen;
     await announce();
   }
 
@@ -43,8 +52,18 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   }
 
   async function repair(): Promise<void> {
-    for (const id of await store.repairOutbox(context.id)) intake.take(id);
+    for (const id of await store.repairOutbox(context.id, intake.takeInSession)) intake.take(id);
     await store.deleteUnusedQueues();
+  }
+
+  function onMessage(message?: string): void {
+    const [what, id = ''] = message?.split(' ') ?? [];
+    if (what === 'take') intake.takeInSession(id);
+    else if (what === 'input') inputs.get(id)?.wake();
+    else if (message === undefined) {
+      channelOutages++;
+      heartbeat.runSoon();
+    }
   }
 
   const renewing = startPeriodicTask(everyMs, renew, onError);
@@ -58,6 +77,8 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
     startPeriodicTask(RECONCILE_EVERY * everyMs, () => images.maintain(), onError),
     startPeriodicTask(RECONCILE_EVERY * everyMs, () => reconcileWorkspaces(context), onError),
   ];
+  store.onWorkerMessage(context.id, onMessage);
+  sessions.on('change', () => sessionsOf(context) !== offeredSessions && heartbeat.runSoon());
   store.onPoolsChange(heartbeat.runSoon);
   images.on('change', heartbeat.runSoon);
   store.onStop((id) => (id === undefined || running.has(id)) && renewing.runSoon());
@@ -78,10 +99,11 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
 }
 
 export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowing: boolean): Promise<string[]> {
-  const { id, labels, store, running, capacity, rules, draining, workspaces } = context;
+  const { id, labels, store, capacity, rules, draining, workspaces } = context;
   const images = rules.policy.images.size > 0 ? context.images.states() : undefined;
   const status = {
-    ...{ id, node: workspaces?.node, labels, images, slots: slotsOf(context), running: running.size },
+    ...{ id, node: workspaces?.node, labels, images, slots: slotsOf(context), running: runningInSlots(context) },
+    sessions: context.sessions.size || undefined,
     ...{ memoryBytes: capacity.budgetBytes, ready: isFlowing && !draining.aborted, isolation: rules.sandbox.isolation },
     draining: workspaces?.isDraining || undefined,
   };
@@ -91,9 +113,19 @@ export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowi
     secrets: [...rules.secrets.keys()],
     defaultImage: rules.policy.defaultImage,
     blobStore: context.blobs && store.backend?.id,
+    sessions: sessionsOf(context),
   });
 }
 
-function slotsOf({ draining, running, capacity }: WorkerContext): number {
-  return draining.aborted ? running.size : capacity.slots;
+function slotsOf(context: WorkerContext): number {
+  return context.draining.aborted ? runningInSlots(context) : context.capacity.slots;
+}
+
+function runningInSlots({ running }: WorkerContext): number {
+  return [...running.values()].filter(({ takesSlot }) => takesSlot).length;
+}
+
+function sessionsOf({ sessions, rules: { policy, sandbox } }: WorkerContext): 'has room' | 'full' | undefined {
+  if (sandbox.host.whyNoSessions || policy.sessions.perWorker === 0) return undefined;
+  return sessions.hasRoom(policy) ? 'has room' : 'full';
 }

@@ -1,5 +1,6 @@
 import { monotonicUs } from '@execfleet/sandbox';
-import type { RunningJob, StopReason, WorkerContext } from '../context.ts';
+import type { WorkerContext } from '../context.ts';
+import type { RunningJob, StopReason } from '../jobs/running-job.ts';
 
 /** Redis's answer also says which of the jobs are to be stopped or streamed, and which are no longer this worker's. */
 export async function renewLeases({ store, leaseMs }: WorkerContext, runningJobs: RunningJob[]): Promise<void> {
@@ -11,6 +12,7 @@ export async function renewLeases({ store, leaseMs }: WorkerContext, runningJobs
     if (leaseState === 'lost') lease.expire();
     else lease.renew(askedAtUs);
     if (leaseState === 'watched') live.watch();
-    if (leaseState === 'cancelled' || leaseState === 'revoked') stop.abort(leaseState satisfies StopReason);
+    if (leaseState === 'cancelled' || leaseState === 'revoked' || leaseState === 'closed')
+      stop.abort(leaseState satisfies StopReason);
   }
 }

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { waitAtMost } from '@execfleet/runtime';
-import type { StopReason, WorkerContext } from '../context.ts';
+import type { WorkerContext } from '../context.ts';
 import { startIntake } from '../intake/intake.ts';
+import type { StopReason } from '../jobs/running-job.ts';
 import { reconcileWorkspaces } from '../workspaces/reconcile-workspaces.ts';
 import { sendHeartbeat, startBackgroundTasks } from './background-tasks.ts';
 
@@ -16,6 +17,8 @@ export async function serve(context: WorkerContext) {
   const { store, log, leaseMs, running, givingUp } = context;
   await store.setBounds(context.rules.policy.queue);
   await reconcileWorkspaces(context);
+  // Before any job, or word of its input could be missed.
+  await store.subscribeAsWorker(context.id);
   const intake = startIntake(context);
   intake.readPools(await sendHeartbeat(context, leaseMs, true));
   const tasks = startBackgroundTasks(context, intake);

@@ -1,12 +1,14 @@
 import '../../process/uncompiled-schemas.ts';
-import { describeOutcome, ExecfleetError, type OutputOptions, quote } from '@execfleet/protocol';
+import { describeOutcome, type OutputOptions } from '@execfleet/protocol';
 import { type Client, type Job, type Result, saveFiles } from '@execfleet/sdk';
 import { refusalResult } from '@execfleet/sdk/internal';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
+import { type EnvironmentFlags, environmentFrom } from '../../flags/environment-flags.ts';
 import { filesFrom, referenceFrom, reportMasked, reportSkipped, withReferences } from '../../flags/file-flags.ts';
 import { type ImageFlags, splitImageFlags } from '../../flags/image-flags.ts';
 import { flagForLimit, type LimitFlags, limitsFrom } from '../../flags/limit-flags.ts';
 import { type QueueingFlags, queueingFrom } from '../../flags/queueing-flags.ts';
+import { ownTerminalSize, passInputOn } from '../../input/keyboard.ts';
 import { readStdin } from '../../input/stdin.ts';
 import { EXIT } from '../../output/exit-codes.ts';
 import { describeLimits, describeOutputLoss, exitCodeOf } from '../../output/job-exit-code.ts';
@@ -15,13 +17,13 @@ import { printJson, printMessage, resetColours, writeJobOutput } from '../../out
 import { interruptSignal } from '../../process/interruption.ts';
 import { withAnyFleet, withNoWorkerHint } from '../../process/with-fleet.ts';
 
-interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, ImageFlags, OutputOptions {
+interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, ImageFlags, EnvironmentFlags, OutputOptions {
   shell?: boolean;
   python?: boolean;
   json?: boolean;
-  cwd?: string;
-  env?: string[];
-  secret?: string[];
+  interactive?: boolean;
+  tty?: boolean;
+  session?: string;
   stdin?: boolean;
   file?: string[];
   blob?: string[];
@@ -39,21 +41,25 @@ export async function run(words: string[], given: RunFlags): Promise<void> {
   const [inImage, flags] = splitImageFlags(given);
   const interrupted = interruptSignal();
   const described = await jobFrom(words, flags);
-  const { content: stdin, lateInput } = await readStdin(described.stdin ? false : flags.stdin, interrupted);
+  const { content: stdin, lateInput } = await readStdin(
+    (described.stdin ?? described.pty) ? false : flags.stdin,
+    interrupted,
+  );
   const signal = lateInput ? AbortSignal.any([interrupted, lateInput]) : interrupted;
   // --json, --output and --keep concern the stored result, so with those the result is printed instead of live output.
   const live = !flags.json && flags.output === undefined && flags.keep === undefined;
   const job = { stdin, ...described, ...inImage };
   // While the client is still open, since collected files may be in the blob store.
   async function runAndReport(client: Client): Promise<[Result, isComplete: boolean]> {
-    const [result, isComplete] = await resultOf(client, job, live, signal);
+    const [result, isComplete] = await resultOf(client, job, { ...flags, live }, signal);
     await (flags.json ? printJson(result) : report(result, live));
     if (flags.collect && (!flags.json || flags.collectTo !== undefined))
       reportMasked(await saveFiles(result, flags.collectTo ?? '.', '.', client.blobs));
     return [result, isComplete];
   }
   const needsPersistentFleet =
-    (flags.workspace ?? flags.blob ?? flags.tree ?? flags.stdinBlob ?? flags.outputBlobs) !== undefined;
+    (flags.session ?? flags.workspace ?? flags.blob ?? flags.tree ?? flags.stdinBlob ?? flags.outputBlobs) !==
+    undefined;
   const [result, isComplete] = await withAnyFleet(flags, runAndReport, { isOneJob: true, needsPersistentFleet });
   if (!isComplete)
     printMessage('the output came too fast to be passed on whole; write it to a file, and --collect that');
@@ -63,17 +69,18 @@ export async function run(words: string[], given: RunFlags): Promise<void> {
 }
 
 async function jobFrom(words: string[], flags: RunFlags): Promise<Job> {
-  const { keep, encoding, outputBlobs: blobs, cwd, collect, workspace, restoreLost, stdinBlob } = flags;
+  const { keep, encoding, outputBlobs: blobs, collect, workspace, restoreLost, stdinBlob } = flags;
   const { files, directories } = await filesFrom(flags.file);
   const source = words.join(' ');
   return {
     ...(flags.shell ? { shell: source } : flags.python ? { python: source } : { argv: words }),
-    ...{ cwd, collect, workspace, restoreLost, directories },
+    ...{ collect, workspace, restoreLost, directories },
     ...(stdinBlob !== undefined && { stdin: { blob: referenceFrom(stdinBlob, '--stdin-blob') } }),
     files: withReferences(files, flags),
     collectTo: flags.collectBlobs ? 'blobs' : undefined,
-    env: assignments('--env', 'value', flags.env),
-    secrets: assignments('--secret', 'secret', flags.secret),
+    ...environmentFrom(flags),
+    ...(flags.tty ? { pty: ownTerminalSize() } : flags.interactive && { stdin: { open: true } }),
+    session: flags.session?.trim(),
     output: keep || encoding || blobs ? { keep, encoding, blobs } : undefined,
     limits: limitsFrom(flags),
     ...queueingFrom(flags),
@@ -83,14 +90,18 @@ async function jobFrom(words: string[], flags: RunFlags): Promise<Job> {
 async function resultOf(
   client: Client,
   job: Job,
-  live: boolean,
+  { live, interactive, tty }: RunFlags & { live: boolean },
   signal: AbortSignal,
 ): Promise<[Result, isComplete: boolean]> {
   let id: string | undefined;
   try {
     const handle = await client.submit(job, { signal, live });
     id = handle.id;
-    return await withNoWorkerHint(client, Promise.all([handle.result(), !live || printOutput(handle)]));
+    const keyboard = interactive ? passInputOn(handle, tty === true) : undefined;
+    keyboard?.escaped.then(() => handle.cancel()).catch(() => {});
+    const printing = !live || printOutput(handle, true, tty);
+    const ended = Promise.race([Promise.all([handle.result(), printing]), ...(keyboard ? [keyboard.failed] : [])]);
+    return await withNoWorkerHint(client, ended).finally(keyboard?.stop);
   } catch (error) {
     if (!id) return [refusalResult(error, job), true];
     printMessage(`job ${id} may still be running; see \`execfleet result\` and \`execfleet cancel\``);
@@ -113,13 +124,4 @@ async function printStoredOutput(result: Result): Promise<void> {
     await writeJobOutput(process[stream], Buffer.from(result[stream], result.encoding));
   resetColours();
   for (const remark of describeOutputLoss(result)) printMessage(remark);
-}
-
-function assignments(flag: string, what: string, given: string[] | undefined): Record<string, string> | undefined {
-  const pairs = given?.map((assignment) => {
-    const equals = assignment.indexOf('=');
-    if (equals < 0) throw new ExecfleetError('invalid_args', `${flag} must be NAME=${what}, not ${quote(assignment)}`);
-    return [assignment.slice(0, equals), assignment.slice(equals + 1)];
-  });
-  return pairs && Object.fromEntries(pairs);
 }

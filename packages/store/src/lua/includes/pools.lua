@@ -16,6 +16,8 @@ local function read_profiles()
   return known_profiles
 end
 
+local function forget_profiles() known_profiles = nil end
+
 -- How many workers have this blob store, how many there are, and how many have another.
 local function workers_with_store(store)
   local sharing, others = 0, 0
@@ -88,6 +90,7 @@ local function find_pool(entry, node, placement)
   if placement == 'restore' then narrow_to_all('features', {'blob store'}, '', true) end
   narrow_to_all('labels', needs.labels, '', not node)
   narrow_to_all('features', needs.features, '')
+  narrow_to_all('features', needs.preferred, '')
   local least = math.huge
   for _, worker in ipairs(workers) do
     if worker.memoryBytes >= (entry.memory or 0) then least = math.min(least, worker.memoryBytes) end
@@ -111,6 +114,7 @@ local function register_pool(pool, workers)
 end
 
 local function pool_of(entry)
+  if entry.session then return entry.pool end
   local node = node_for(entry)
   -- Whether the job may put its workspace on the node that takes it.
   local placement = (node or not entry.workspace or entry.deletes) and '' or snapshot_for(entry) and 'restore' or 'new'
@@ -126,4 +130,7 @@ local function pool_of(entry)
   return pool
 end
 
-local function may_take(worker, entry) return redis.call('SISMEMBER', pools_key(worker), entry.pool or '') == 1 end
+local function may_take(worker, entry)
+  if entry.session then return entry.host == worker end
+  return redis.call('SISMEMBER', pools_key(worker), entry.pool or '') == 1
+end

@@ -3,6 +3,9 @@
 -- @include prelude ledger pools subject-queues
 local FREE_SLOTS = prefix .. 'pool:free-slots'
 
+-- The sessions, and the jobs in them, that are in the outbox or running. No cap on running jobs counts them.
+local UNSLOTTED = prefix .. 'pool:unslotted'
+
 -- A worker's jobs, and a subject's jobs, that are in the outbox or running.
 local function assigned_key(worker) return prefix .. 'pool:assigned:' .. worker end
 local function active_key(subject) return prefix .. 'active:' .. subject end
@@ -118,7 +121,7 @@ end
 local function release(preferred)
   local MOST_STEPS = 500
   local released, most = {}, bound('runningPerNamespace')
-  if most < math.huge then most = most - redis.call('ZCARD', OUTBOX) - redis.call('ZCARD', LEASES) end
+  if most < math.huge then most = most - redis.call('ZCARD', OUTBOX) - redis.call('ZCARD', LEASES) + redis.call('SCARD', UNSLOTTED) end
   for _ = 1, MOST_STEPS do
     local pool = #released < most and first_in(READY)
     if not pool then break end

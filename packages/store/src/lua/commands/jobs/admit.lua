@@ -2,18 +2,20 @@
 -- In:  id, subject, token id, job, the digest that its key compares, token, audit payload, JSON with
 --      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, restores, restoresLost, reads, watched,
 --      inputBytes, chunks, blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, offloaded, readsStore,
+--      isSession, session, runsBeside, hasTerminal, grants (those of the token, for a job with live input),
 --      traceparent, tracestate and willWait (the producer will wait for room); the inputs, if they are one chunk;
 --      and 1 if the producer has just reported on the server
--- Out: {'accepted', the job's id, released jobs}, {'conflict', the other job's id}, {'revoked'},
+-- Out: {'accepted', the job's id, released jobs}, {'lost', the job's id} if it was accepted for a session that has ended,
+--      {'conflict', the other job's id}, {'revoked'},
 --      {'missing', the place in `blobs` of one that the subject does not have},
 --      {'upload'} if there is room, and the chunks are to be sent before asking again,
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
 --      the size of the audit events that no notary is sealing}
--- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs
+-- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs sessions
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
-local REFUSAL_REMEMBERED_MS, RANK_SPAN = 60000, 2 ^ 48
+local REFUSAL_REMEMBERED_MS = 60000
 -- The rest of maxmemory is for the results of the jobs that have been accepted.
 local MAXMEMORY_SHARE = 0.7
 
@@ -34,7 +36,7 @@ end
 
 local input, reservation = prefix .. 'input:' .. id, id .. ' ' .. digits(options.inputBytes)
 local is_reserved = options.chunks > 1 and score_in(STAGING, reservation)
-local total_bytes = #job + #token + #(options.needs or '') + #(options.traceparent or '') + #(options.tracestate or '') + RECORD_BYTES + options.inputBytes
+local total_bytes = #job + #token + #(options.needs or '') + #(options.grants or '') + #(options.traceparent or '') + #(options.tracestate or '') + RECORD_BYTES + options.inputBytes
 local bytes = total_bytes - (is_reserved and options.inputBytes or 0)
 local refusal = '{"code":"queue_full",' .. string.sub(payload, 2)
 
@@ -90,11 +92,20 @@ end
 
 local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDigest, bytes = total_bytes,
   memory = options.memory, needs = options.needs, workspace = options.workspace, deletes = options.deletes,
-  restores = options.restores, restoresLost = options.restoresLost}
+  restores = options.restores, restoresLost = options.restoresLost, isSession = options.isSession, runsBeside = options.runsBeside}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
 if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= bound('workspacesPerSubject') then
   audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
   return {'full', 'workspaces', bound('workspacesPerSubject'), 1, 0}
+end
+
+if options.isSession and redis.call('SCARD', sessions_key(subject)) >= bound('sessionsPerSubject') then
+  audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
+  return {'full', 'sessions', bound('sessionsPerSubject'), 1, 0}
+end
+if options.session and find_session(options.session, subject) and not has_room_for_job(options.session) then
+  if not options.willWait then audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal) end
+  return {'full', 'session', JOBS_PER_SESSION, 0, 0}
 end
 
 if options.chunks > 1 and not (is_reserved and redis.call('HLEN', input) == options.chunks) then
@@ -114,6 +125,7 @@ if next(held) then hold_for_job(id, subject, held) end
 if options.offloaded then redis.call('HSET', job_key(id), 'offloaded', 1) end
 if options.readsStore then redis.call('HSET', job_key(id), 'readsStore', options.readsStore) end
 if options.watched then redis.call('HSET', job_key(id), 'watched', 1) end
+if options.grants then redis.call('HSET', job_key(id), 'grants', options.grants) end
 if options.traceparent then redis.call('HSET', job_key(id), 'traceparent', options.traceparent, 'tracestate', options.tracestate or '') end
 if entry.workspace then save_entry(id, entry) end
 count_inputs(subject, bytes)
@@ -121,5 +133,8 @@ if claim then redis.call('SET', claim, id .. ' ' .. job_digest) end
 if options.expiresInMs then redis.call('ZADD', DUE, now + options.expiresInMs, id) end
 count_waiting(id, subject, 1)
 if is_new_workspace then save_workspace(entry, {usedAt = now}) end
+if options.isSession then redis.call('SADD', sessions_key(subject), id) end
+local session = options.session or session_to_run_beside(entry)
+if session then return join_session(id, entry, session, options.hasTerminal) and {'accepted', id, {}} or {'lost', id} end
 if entry.workspace then join_workspace_queue(id, entry, seq) else enqueue(id, entry) end
 return {'accepted', id, release()}

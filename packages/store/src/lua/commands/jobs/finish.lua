@@ -14,11 +14,11 @@
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
 --      {'watched', {}} if that output must be sent first; {'too_large', {}, the most that a result may take};
 --      or nil if the job is not the caller's to finish
--- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs
+-- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs sessions live-bytes
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
-local holder, attempts, stop, watched, live_bytes, collected, holds_blobs =
-  fields_of(id, 'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs')
+local holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output = fields_of(id,
+  'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput')
 local condition = checked_state(id)
 
 local function is_callers()
@@ -43,12 +43,16 @@ local function remove_from_queues()
     count_waiting(id, entry.subject, -1)
   end
   deactivate(id, entry)
+  release_live_bytes(id, entry.subject, input_seq, held_input, held_output)
+  if entry.session then leave_session(id, entry) end
+  if entry.isSession then end_session(id, entry) end
 end
 
-if options.retry and not stop then
+-- An operation that ran beside a session has no place in its workspace's queue to go back to.
+if options.retry and not stop and not entry.session then
   audit('job.retrying', id, options.retry.payload)
   redis.call('UNLINK', prefix .. 'files:' .. id)
-  redis.call('HDEL', job_key(id), 'collected')
+  redis.call('HDEL', job_key(id), 'collected', 'heldInput', 'heldOutput', 'freedInput')
   remove_from_queues()
   redis.call('HSET', job_key(id), 'state', 'waiting')
   redis.call('ZADD', BACKOFF, now + options.retry.delayMs, id)

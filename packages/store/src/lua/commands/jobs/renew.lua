@@ -1,6 +1,6 @@
 -- Extends the leases that a worker still holds.
 -- In:  lease in ms, then an id and an attempt id for each job
--- Out: for each, 'held'; 'watched' if its output is wanted too; 'lost'; or why it is to be stopped: 'cancelled' or 'revoked'
+-- Out: for each, 'held'; 'watched' if its output is wanted too; 'lost'; or why it is to be stopped: 'cancelled', 'revoked' or 'closed'
 -- @include prelude
 local states = {}
 for i = 2, #ARGV, 2 do

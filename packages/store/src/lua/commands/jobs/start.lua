@@ -3,11 +3,11 @@
 --      the worker's node, the workspace's generation as the worker last saw it, 1 if the job would make the workspace,
 --      and the snapshot that the worker has copied it from
 -- Out: {the time of the start, 1 if its output is wanted, released jobs}, or nil if the job is not this worker's to run
--- @include prelude audit ledger workspaces pools subject-queues release workspace-queues
+-- @include prelude audit ledger workspaces pools subject-queues release workspace-queues sessions
 local id, attempt_id, number, worker, lease_ms, token_id, token_expires_at, payload, node, generation, makes, snapshot =
   unpack(ARGV)
-local state, holder, started_at, attempts, watched, live_seq, live_bytes =
-  fields_of(id, 'state', 'attemptId', 'startedAt', 'attempts', 'watched', 'liveSeq', 'liveBytes')
+local state, holder, started_at, attempts, watched, live_seq, live_bytes, input_seq =
+  fields_of(id, 'state', 'attemptId', 'startedAt', 'attempts', 'watched', 'liveSeq', 'liveBytes', 'inputSeq')
 
 -- A resent command.
 if state == 'running' and holder == attempt_id then
@@ -45,7 +45,12 @@ redis.call('ZADD', LEASES, digits(now + lease_ms), id)
 redis.call('ZREM', OUTBOX, id)
 redis.call('ZREM', DUE, id)
 count_waiting(id, entry.subject, -1)
-if entry.worker == worker or entry.isMissing then return {now, watched and 1 or 0, {}} end
+if input_seq then tell_worker(worker, 'input', id) end
+if entry.isSession then
+  begin_session(id, entry, worker)
+  return {now, watched and 1 or 0, release()}
+end
+if entry.worker == worker or entry.isMissing or entry.session then return {now, watched and 1 or 0, {}} end
 -- The job was counted against another worker of its pool, which can now have another.
 free_slot(id, entry.worker)
 take_slot(id, entry, worker)

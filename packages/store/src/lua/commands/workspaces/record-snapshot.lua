@@ -9,7 +9,8 @@ local entry = {subject = subject, workspace = name}
 local workspace, first = workspace_of(entry), first_in(workspace_queue(entry))
 if redis.call('EXISTS', prefix .. 'once:' .. nonce) == 1 then return {'ok', {}} end
 if not workspace or workspace.generation ~= generation or workspace.lost then return {'stale'} end
-if reason == 'asked' and (first ~= id or fields_of(id, 'attemptId') ~= attempt_id) then return {'stale'} end
+-- A snapshot of an open session's workspace runs beside that session, which is the first in the queue.
+if reason == 'asked' and (first ~= (fields_of(id, 'session') or id) or fields_of(id, 'attemptId') ~= attempt_id) then return {'stale'} end
 if reason == 'drain' and first and score_in(LEASES, first) then return {'stale'} end
 if not (blob_of(subject, snapshot) or {}).isTree then return {'missing'} end
 

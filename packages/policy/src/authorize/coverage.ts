@@ -1,0 +1,43 @@
+// Whether one token grants all that another does. A token needs that to act inside what the other one has started.
+import { type Claims, contains, ExecfleetError, quote, TMP, WORKSPACE } from '@execfleet/protocol';
+
+export type Grants = Pick<Claims, 'caps' | 'tools' | 'fs' | 'hosts' | 'secrets' | 'images'>;
+
+export function grantsOf({ caps, tools, fs, hosts, secrets, images }: Partial<Claims>): Grants {
+  return { caps: caps ?? [], tools: tools ?? [], fs: fs ?? [], hosts, secrets, images };
+}
+
+/** Throws the refusal. `whose` names the other token in it. */
+export function checkCovers(own: Grants, other: Grants, whose: string): void {
+  const shortfall = findShortfall(own, other);
+  if (!shortfall) return;
+  const message = `the token lacks ${shortfall}, which ${whose} has; use a token that grants at least as much`;
+  throw new ExecfleetError('permission_denied', message, { capability: other.caps.find((each) => each === shortfall) });
+}
+
+function findShortfall(own: Grants, other: Grants): string | undefined {
+  const capability = other.caps.find((each) => !own.caps.includes(each));
+  if (capability) return capability;
+  const grant = other.fs.find(
+    ({ prefix, mode }) => !own.fs.some((each) => reaches(each.prefix, prefix) && (each.mode === 'rw' || mode === 'r')),
+  );
+  if (grant) return `the fs grant ${quote(`${grant.prefix}:${grant.mode}`)}`;
+  for (const [claim, what] of [
+    ['tools', 'tool'],
+    ['secrets', 'secret'],
+  ] as const) {
+    const name = other[claim]?.find((each) => !own[claim]?.includes(each) && !own[claim]?.includes('*'));
+    if (name) return `the ${what} ${quote(name)}`;
+  }
+  // These two narrow the policy's lists, so a token without them has the most.
+  for (const claim of ['hosts', 'images'] as const) {
+    const narrowed = own[claim];
+    if (narrowed && !other[claim]?.every((each) => narrowed.includes(each))) return `some of the ${claim}`;
+  }
+  return undefined;
+}
+
+/** A grant for /tmp or /workspace does not reach a host directory below them, but one for a path in there does. */
+function reaches(outer: string, inner: string): boolean {
+  return outer === inner || (contains(outer, inner) && outer !== TMP && outer !== WORKSPACE);
+}

@@ -1,0 +1,119 @@
+// What a session may have, and what a job inside one may do.
+import { isDeepStrictEqual } from 'node:util';
+import {
+  type AskedLimits,
+  type Claims,
+  ExecfleetError,
+  innermost,
+  type Job,
+  type Limits,
+  OWN_LIMITS,
+  type PathResolver,
+  type SandboxPlan,
+  type SessionPlan,
+  type SessionTimes,
+} from '@execfleet/protocol';
+import type { Policy } from '../policy/policy.ts';
+import { checkCeilings, chooseLimits } from './choose-limits.ts';
+import { checkCovers } from './coverage.ts';
+
+/** What a session was opened with. */
+export interface SessionGrant {
+  job: Job;
+  claims: Claims;
+  plan: SessionPlan;
+  policy: Policy;
+  /** When it was opened, as `performance.now()` gave it. */
+  openedAt: number;
+}
+
+/** Where a job is to run: in a new sandbox, or in this session. */
+export type Venue = PathResolver & { session?: SessionGrant };
+
+/** The capabilities that shape a sandbox, and that every process in it therefore has. */
+const SANDBOX_CAPABILITY = /^(Filesystem|Http|Docker)/;
+
+/** A session's processes can run for as long as it lasts, so a token's ceiling on time bounds its lifetime. */
+export function sessionLimits(job: Job, claims: Claims, policy: Policy, { host }: PathResolver): Limits {
+  const whyNot =
+    host.whyNoSessions ??
+    (policy.sessions.perWorker === 0 &&
+      'this fleet opens no sessions; the operator can raise sessions.max_per_worker in the policy');
+  if (whyNot) throw new ExecfleetError('permission_denied', whyNot, { field: 'openSession' });
+  checkCeilings(job.limits ?? {}, policy.ceilings, 'policy');
+  const ceilings = { ...policy.ceilings, timeoutMs: policy.sessions.maxLifetimeMs };
+  return chooseLimits({ ...job.limits, timeoutMs: 'max' }, policy.sessions.defaults, [ceilings, claims.limits ?? {}]);
+}
+
+/** Throws the refusal. `leftMs` is how much longer the session may last at most. */
+export function sessionTimes(asked: SessionTimes, { sessions }: Policy, leftMs: number): Required<SessionTimes> {
+  const most = { idleMs: sessions.maxIdleMs, lifetimeMs: Math.max(Math.floor(leftMs), 0) };
+  const settings = { idleMs: 'sessions.max_idle', lifetimeMs: "sessions.max_lifetime and the token's ceiling on time" };
+  function choose(name: keyof SessionTimes): number {
+    const value = asked[name] ?? Math.min(sessions[name], most[name]);
+    if (value <= most[name]) return value;
+    const message = `${name} is ${value}, above the ${most[name]} that ${settings[name]} can allow; ask for no more than that`;
+    throw new ExecfleetError('permission_denied', message, { field: name });
+  }
+  return { idleMs: choose('idleMs'), lifetimeMs: choose('lifetimeMs') };
+}
+
+/**
+ * A job in a session can do whatever the session's sandbox allows, so its token must allow all that too. Returns the
+ * job with the session's settings, and claims with only what both tokens grant. Throws the refusal.
+ */
+export function enterSession(job: Job, claims: Claims, session: SessionGrant): [Job, Claims] {
+  const { image, user, workspace, persist, secrets, cwd, env, minimalEnv } = session.job;
+  if (claims.sub !== session.claims.sub)
+    throw new ExecfleetError('permission_denied', "the session is another subject's", { field: 'session' });
+  const needed = {
+    ...session.claims,
+    caps: session.claims.caps.filter((each) => SANDBOX_CAPABILITY.test(each)),
+    tools: [],
+    secrets: Object.values(secrets ?? {}),
+    hosts: session.plan.egress ? session.claims.hosts : [],
+    images: session.plan.image ? [session.plan.image.name] : [],
+  };
+  checkCovers(claims, needed, "the session's token");
+  checkCeilings(sharedLimitsOf(session), claims.limits ?? {}, 'token');
+
+  const settings = { image: image ?? session.plan.image?.name, user, workspace, persist, secrets, cwd, minimalEnv };
+  const { tools, limits } = claims;
+  const caps = session.claims.caps.filter((each) => claims.caps.includes(each));
+  return [
+    job.operation ? job : { ...settings, ...withoutUndefined(job), env: { ...env, ...job.env } },
+    { ...session.claims, caps, tools, limits },
+  ];
+}
+
+export function limitsInSession(asked: AskedLimits, claims: Claims, policy: Policy, session: SessionGrant): Limits {
+  const ceilings = { ...policy.ceilings, timeoutMs: session.plan.limits.timeoutMs };
+  checkCeilings(asked, ceilings, 'policy');
+  const shared = sharedLimitsOf(session);
+  const { graceMs, outputBytes } = session.job.limits ?? {};
+  const defaults = { ...policy.defaults, ...withoutUndefined({ graceMs, outputBytes }) };
+  const own = chooseLimits({ ...asked, ...shared }, defaults, [ceilings, claims.limits ?? {}]);
+  return { ...own, stackBytes: undefined, ...shared };
+}
+
+/** `current` is what the session would get under the policy as it is now. A session cannot give back what it has. */
+export function checkStillAllowed({ plan }: SessionGrant, current: SandboxPlan): void {
+  const hasMounts = plan.mounts.every(({ path, area, writable }) => {
+    const offered = innermost(current.mounts, path);
+    return offered?.area === area && (offered.writable || !writable);
+  });
+  const hasHosts = plan.egress?.listed.every((rule) =>
+    current.egress?.listed.some((each) => isDeepStrictEqual(each, rule)),
+  );
+  if (hasMounts && hasHosts !== false && (plan.dockerSocket ?? current.dockerSocket) === current.dockerSocket) return;
+  const message = 'the policy no longer allows all the mounts and hosts that the session has; open a new one';
+  throw new ExecfleetError('permission_denied', message, { field: 'session' });
+}
+
+function sharedLimitsOf({ plan }: SessionGrant): Partial<Limits> {
+  return Object.fromEntries(Object.entries(plan.limits).filter(([name]) => !OWN_LIMITS.some((own) => own === name)));
+}
+
+function withoutUndefined<Fields extends object>(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
+}

@@ -1,0 +1,118 @@
+// The rules about which of a job's fields go together.
+import type { JobFields } from './job-fields.ts';
+import { LIMIT_NAMES } from './limits.ts';
+import { SESSION_OPERATIONS, WORKSPACE_OPERATIONS } from './operation.ts';
+import { findReferenceFault } from './references.ts';
+import { OWN_LIMITS } from './session-fields.ts';
+import { mustStayInside } from './workspace-paths.ts';
+
+export const KINDS = ['argv', 'shell', 'python', 'http', 'operation', 'openSession'] as const;
+
+const COMMANDS = ['argv', 'shell', 'python'] as const;
+
+/** An error names these kinds only to a job that has used one. */
+const ADVANCED_KINDS = ['operation', 'openSession'];
+
+const FIELD_KINDS = {
+  args: ['python'],
+  guard: ['shell'],
+  image: [...COMMANDS, 'openSession'],
+  user: [...COMMANDS, 'openSession'],
+  persist: [...COMMANDS, 'openSession'],
+  cwd: [...COMMANDS, 'openSession'],
+  env: [...COMMANDS, 'openSession'],
+  minimalEnv: [...COMMANDS, 'openSession'],
+  secrets: [...COMMANDS, 'openSession'],
+  requests: COMMANDS,
+  stdin: COMMANDS,
+  openStdin: COMMANDS,
+  pty: COMMANDS,
+  collect: COMMANDS,
+  collectTo: [...COMMANDS, 'operation'],
+  references: [...COMMANDS, 'operation'],
+  files: [...COMMANDS, 'operation'],
+  directories: [...COMMANDS, 'operation'],
+  session: [...COMMANDS, 'operation'],
+  restoreLost: [...COMMANDS, 'operation', 'openSession'],
+  workspace: [...COMMANDS, 'operation', 'openSession'],
+  output: [...COMMANDS, 'http'],
+} as const;
+
+const SESSIONS_FIELDS = ['image', 'user', 'workspace', 'persist', 'restoreLost', 'secrets', 'requires'] as const;
+
+type Conflicts = Generator<[path: (string | number)[], message: string], void>;
+
+export function* conflictsIn(job: JobFields): Conflicts {
+  const given = KINDS.filter((kind) => job[kind] !== undefined);
+  if (given.length !== 1) {
+    const offered = KINDS.filter((kind) => !ADVANCED_KINDS.includes(kind) || given.includes(kind));
+    return yield [[], `must have exactly one of ${offered.join(', ')}, but has ${given.join(' and ') || 'none'}`];
+  }
+  for (const [field, kinds] of Object.entries(FIELD_KINDS)) {
+    if (job[field as keyof typeof FIELD_KINDS] === undefined || kinds.some((kind) => given.includes(kind))) continue;
+    const named = kinds.filter((kind) => kind !== 'openSession');
+    yield [[field === 'openStdin' ? 'stdin' : field], `is only for ${named.join(', ')} jobs`];
+  }
+  yield* fileConflicts(job);
+  yield* job.session === undefined ? conflictsOutsideSession(job) : conflictsInSession(job);
+  yield* liveConflicts(job);
+  for (const name of Object.keys(job.secrets ?? {}))
+    if (Object.hasOwn(job.env ?? {}, name)) yield [['secrets', name], 'is in env too'];
+}
+
+function* fileConflicts(job: JobFields): Conflicts {
+  const { operation, references } = job;
+  for (const field of ['files', 'directories'] as const)
+    if (job[field] && operation && operation.kind !== 'write') yield [[field], 'is only for the write operation'];
+  if (job.collectTo && operation && !['read', 'list', 'download'].includes(operation.kind))
+    yield [['collectTo'], 'is only for the read, list and download operations'];
+  if (references?.stdin && (job.stdin || operation)) yield [['stdin'], 'is only for commands, and only once'];
+  if (references?.files && operation && operation.kind !== 'write')
+    yield [['files'], 'is only for the write operation'];
+  const fault = references && findReferenceFault(references, job.files);
+  if (fault) yield [['files', fault.path], fault.problem];
+}
+
+function* conflictsOutsideSession({ operation, workspace, persist, restoreLost, ...job }: JobFields): Conflicts {
+  if (SESSION_OPERATIONS.some((kind) => kind === operation?.kind))
+    yield [['session'], `is required for the ${operation?.kind} operation`];
+  else if (operation && workspace === undefined) yield [['workspace'], 'is required for an operation'];
+  if (persist && workspace === undefined) yield [['persist'], 'needs a workspace, to keep the files with'];
+  if (restoreLost && workspace === undefined) yield [['restoreLost'], 'needs a workspace'];
+
+  if (operation?.path?.startsWith('/')) yield [['operation', 'path'], mustStayInside(operation.path)];
+  for (const [at, path] of job.directories?.entries() ?? [])
+    if (path.startsWith('/')) yield [['directories', at], mustStayInside(path)];
+  for (const files of [job.files, job.references?.files])
+    for (const path of Object.keys(files ?? {}))
+      if (path.startsWith('/')) yield [['files', path], mustStayInside(path)];
+}
+
+function* conflictsInSession(job: JobFields): Conflicts {
+  const advice = "is the session's, and all its jobs share it; give it when you open the session";
+  for (const field of SESSIONS_FIELDS) if (job[field] !== undefined) yield [[field], advice];
+  for (const name of LIMIT_NAMES)
+    if (job.limits?.[name] !== undefined && !OWN_LIMITS.includes(name)) yield [['limits', name], advice];
+  if (WORKSPACE_OPERATIONS.some((kind) => kind === job.operation?.kind))
+    yield [['operation', 'kind'], 'is for a workspace; name that in place of the session'];
+}
+
+function* liveConflicts({
+  pty,
+  openStdin,
+  stdin,
+  references,
+  retries,
+  session,
+  openSession,
+  limits,
+}: JobFields): Conflicts {
+  if ((pty ?? openStdin) && (stdin ?? references?.stdin))
+    yield [['stdin'], 'cannot be given in advance to a job with a terminal; write it once the job runs'];
+  if (retries && (pty ?? openStdin))
+    yield [['retries'], 'cannot be used with live input, which a second run would lack'];
+  else if (retries && (session ?? openSession))
+    yield [['retries'], 'cannot be used with a session, which ends with its worker'];
+  if (openSession && limits?.timeoutMs !== undefined)
+    yield [['limits', 'timeoutMs'], "is for each of a session's jobs; give the session a lifetimeMs"];
+}

@@ -1,0 +1,47 @@
+import { z } from 'zod';
+import { blobRefSchema } from '../api/blobs.ts';
+import { count } from '../encoding/quantities.ts';
+import { sessionTimesSchema } from './session-fields.ts';
+import { sandboxPathSchema } from './workspace-paths.ts';
+
+/** These work on a workspace and in a session alike. */
+export const FILE_OPERATIONS = ['read', 'write', 'list', 'download'] as const;
+export const WORKSPACE_OPERATIONS = ['delete', 'snapshot', 'restore'] as const;
+export const SESSION_OPERATIONS = ['connect', 'extend'] as const;
+
+const OPERATION_FIELDS = {
+  path: ['read', 'list', 'download'],
+  recursive: ['list'],
+  snapshot: ['restore'],
+  port: ['connect'],
+  idleMs: ['extend'],
+  lifetimeMs: ['extend'],
+};
+
+const REQUIRED_FIELDS = { read: 'path', restore: 'snapshot', connect: 'port' } as const;
+
+/** Something done to a workspace or a session with no command. It is queued, authorised and audited as any job is. */
+export const operationSchema = z
+  .strictObject({
+    kind: z.enum([...FILE_OPERATIONS, ...WORKSPACE_OPERATIONS, ...SESSION_OPERATIONS]),
+    path: sandboxPathSchema.optional(),
+    recursive: z.boolean().optional(),
+    snapshot: blobRefSchema.optional(),
+    /** On the session's loopback. The job's live input goes to the server there, and its answers are the job's stdout. */
+    port: count({ min: 1, max: 65_535 }).optional(),
+    ...sessionTimesSchema.shape,
+  })
+  .superRefine((operation, context) => {
+    const refuse = (field: string, message: string): void =>
+      context.addIssue({ code: 'custom', path: [field], message });
+    for (const [kind, field] of Object.entries(REQUIRED_FIELDS))
+      if (operation.kind === kind && operation[field] === undefined) refuse(field, 'is required');
+    if (operation.kind === 'extend' && (operation.idleMs ?? operation.lifetimeMs) === undefined)
+      refuse('lifetimeMs', 'or idleMs is required');
+    for (const [field, kinds] of Object.entries(OPERATION_FIELDS)) {
+      const isGiven = operation[field as keyof typeof OPERATION_FIELDS] !== undefined;
+      if (isGiven && !kinds.includes(operation.kind)) refuse(field, `is only for ${kinds.join(', ')}`);
+    }
+  });
+
+export type Operation = z.output<typeof operationSchema>;

@@ -1,0 +1,43 @@
+#include "deadlines.h"
+
+#include "../common/clock.h"
+#include "../session/members.h"
+#include "../session/pause.h"
+
+#include <signal.h>
+
+/* Whatever grace a job asked for, a cancel must have ended it within two seconds. */
+enum { MAX_STOP_GRACE_US = 500 * 1000 };
+
+void deadlines_arm(struct job *job, const struct plan *run) {
+  const struct step *step = plan_require(run, OP_DEADLINES);
+  struct deadlines *deadlines = &job->deadlines;
+  deadlines->started_at = now_us();
+  deadlines->wall_at = deadlines->started_at + (int64_t)step_number(step, 0);
+  deadlines->cpu_limit_us = (int64_t)step_number(step, 1);
+  deadlines->grace_us = (int64_t)step_number(step, 2);
+  deadlines->meters_at = deadlines->started_at + METER_INTERVAL_US;
+  job->state = JOB_RUNNING;
+}
+
+static void signal_all(const struct job *job, int signal) {
+  if (job->id == WHOLE_SANDBOX) kill(-1, signal);
+  else members_scan(job, signal);
+}
+
+void deadlines_stop(struct job *job, const char *reason, int64_t grace_us) {
+  struct deadlines *deadlines = &job->deadlines;
+  deadlines->kill_at = earlier(deadlines->kill_at, now_us() + grace_us);
+  if (deadlines->reason) return;
+  deadlines->reason = reason;
+  if (grace_us == 0) return;
+  signal_all(job, SIGTERM);
+  if (!pause_is_on()) signal_all(job, SIGCONT);
+}
+
+int64_t deadlines_cancel_grace(const struct job *job) { return earlier(job->deadlines.grace_us, MAX_STOP_GRACE_US); }
+
+int64_t deadlines_next(const struct job *job) {
+  const struct deadlines *deadlines = &job->deadlines;
+  return earlier(earlier(deadlines->meters_at, deadlines->kill_at), deadlines->reason ? INT64_MAX : deadlines->wall_at);
+}

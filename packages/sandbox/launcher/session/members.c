@@ -1,0 +1,60 @@
+#include "members.h"
+
+#include "../common/clock.h"
+#include "../common/fail.h"
+#include "../monitor/processes.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+/* So large that a program which does look at the limit takes it for none. */
+static const uint64_t FIRST_MARK = 1ull << 62;
+
+/* The session controls how many processes there are, and init must be back in time for the lease. */
+enum { MAX_SCAN_US = 200 * 1000 };
+
+struct scan {
+  const struct job *job;
+  int signal;
+  struct members found;
+};
+
+void members_join(uint32_t job_id) {
+  struct rlimit mark = {FIRST_MARK + job_id, RLIM_INFINITY};
+  must(setrlimit(RLIMIT_RSS, &mark), "mark the job's process; the worker must have no hard limit on resident memory");
+}
+
+static uint32_t job_of(const struct process *process) {
+  uint64_t id = process->resident_limit - FIRST_MARK;
+  return id <= UINT32_MAX ? (uint32_t)id : WHOLE_SANDBOX;
+}
+
+uint32_t members_job_of(pid_t pid) {
+  char path[32];
+  struct process process;
+  snprintf(path, sizeof path, "/proc/%d/stat", pid);
+  return process_read(AT_FDCWD, path, &process) ? job_of(&process) : WHOLE_SANDBOX;
+}
+
+static bool visit(int directory, void *context) {
+  struct scan *scan = context;
+  struct process process;
+  /* The main process may not have marked itself yet. */
+  if (!process_read(directory, "stat", &process) || (job_of(&process) != scan->job->id && process.pid != scan->job->pid)) return false;
+  if (scan->signal) kill(process.pid, scan->signal);
+  scan->found.alive += process.state != 'Z' || process.threads > 1;
+  scan->found.cpu_us += process.cpu_us;
+  if (process.resident_bytes > scan->found.largest_bytes) scan->found.largest_bytes = process.resident_bytes;
+  return false;
+}
+
+struct members members_scan(const struct job *job, int signal) {
+  struct scan scan = {.job = job, .signal = signal};
+  int64_t until_us = now_us() + MAX_SCAN_US;
+  processes_any(AT_FDCWD, "/proc", visit, &scan, until_us);
+  /* Those that it did not come to may be the job's. */
+  scan.found.alive += now_us() >= until_us;
+  return scan.found;
+}

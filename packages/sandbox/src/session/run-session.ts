@@ -1,0 +1,114 @@
+import {
+  type CommandPlan,
+  ExecfleetError,
+  type Isolation,
+  type OperationPlan,
+  type SessionPlan,
+} from '@execfleet/protocol';
+import { type DiskUsage, measured } from '../files/disk-usage.ts';
+import { FileTransfer } from '../files/file-transfer.ts';
+import type { PreparedSandbox } from '../launcher/client.ts';
+import { inspect } from '../launcher/inspect.ts';
+import { ProcessEnded } from '../launcher/job-process.ts';
+import { CONTROL, type Step } from '../launcher/wire.ts';
+import type { Lease } from '../lease.ts';
+import { limitsHitIn } from '../run/limits-hit.ts';
+import { outcomeOf, SESSION_ENDED, usageOf } from '../run/outcome.ts';
+import type { LauncherRun, RunRequest } from '../run/run-in-launcher.ts';
+import { runPlan } from '../run/run-plan.ts';
+import type { OpenSession, Resolver, Run, RunHooks } from '../sandbox.ts';
+import { deadlinesStep } from '../steps/command.ts';
+import { liveView } from './live-view.ts';
+import { runInSession, type SessionState } from './run-in-session.ts';
+
+/** Keeps a prepared sandbox open until it is stopped. Rejects only for a fault of the sandbox. */
+export async function runSession(
+  sandbox: PreparedSandbox,
+  request: RunRequest & { plan: SessionPlan },
+  isolation: Isolation,
+): Promise<LauncherRun> {
+  const { plan, lease, signal } = request;
+  // Any answer shows that the sandbox has been built.
+  await sandbox.sendRequest(['stat', '.']);
+  const measure = async (): Promise<DiskUsage> => measured(await new FileTransfer(sandbox, () => {}).measure());
+  const before = plan.quotaBytes === undefined ? undefined : (request.diskUsage ?? (await measure()));
+  const usedBytes = before?.bytes ?? 0;
+
+  const steps: Step[] = [deadlinesStep(plan.limits), ['used', usedBytes]];
+  const reported = sandbox.run({ steps, expectedMs: plan.limits.timeoutMs + plan.limits.graceMs, lease, signal });
+  request.onOpen?.(new Session(sandbox, plan, isolation, before));
+  const report = await reported;
+
+  const result = outcomeOf(report, plan, usedBytes);
+  const limitsHit = limitsHitIn(report, plan, result.outcome, usedBytes);
+  const { workspaceBytes: bytes, workspaceEntries: entries } = report;
+  return {
+    ...result,
+    limitsHit: limitsHit.length > 0 ? limitsHit : undefined,
+    files: {},
+    usage: usageOf(report),
+    diskUsage: bytes < 0 ? undefined : measured({ bytes, entries }),
+  };
+}
+
+class Session implements OpenSession {
+  readonly #state: SessionState;
+  readonly #plan: SessionPlan;
+  readonly #isolation: Isolation;
+
+  constructor(sandbox: PreparedSandbox, plan: SessionPlan, isolation: Isolation, diskUsage: DiskUsage | undefined) {
+    this.#state = { sandbox, diskUsage, pause: undefined };
+    this.#plan = plan;
+    this.#isolation = isolation;
+  }
+
+  resolverOver(opened: Resolver): ReturnType<OpenSession['resolverOver']> {
+    const lstat = (path: string) => inspect((step) => this.#askInit(step), path);
+    return {
+      host: opened.host,
+      resolve: (lookup) => opened.resolve(lookup, (view) => liveView(view, this.#plan, lstat)),
+    };
+  }
+
+  run(plan: CommandPlan | OperationPlan, lease: Lease, hooks: RunHooks): Promise<Run> {
+    // The session's own listeners serve all its jobs.
+    const inside = { ...plan, egress: undefined, dockerSocket: undefined };
+    return runPlan(
+      async (request, io) => ({ ...(await runInSession(this.#state, request, io)), isolation: this.#isolation }),
+      inside,
+      lease,
+      hooks,
+    );
+  }
+
+  async whilePaused<Value>(work: () => Promise<Value>): Promise<Value> {
+    const state = this.#state;
+    while (state.pause) await state.pause;
+    const paused = this.#pause()
+      .then(work)
+      .finally(() => {
+        state.sandbox.whole.tell(CONTROL.adjust, [['resume']]);
+        state.pause = undefined;
+      });
+    state.pause = paused.catch(() => {});
+    return paused;
+  }
+
+  async #pause(): Promise<void> {
+    const { whole } = this.#state.sandbox;
+    // A session that has ended has no process left to pause.
+    const reply = await whole.ask(CONTROL.adjust, [['pause']]).catch(() => undefined);
+    if (!reply?.readUInt32LE(0)) return;
+    throw new ExecfleetError('unavailable', "the session's processes could not all be paused; try again");
+  }
+
+  async #askInit(step: Step | Buffer): Promise<Buffer> {
+    const { sandbox } = this.#state;
+    try {
+      if (sandbox.whole.hasEnded) throw new ProcessEnded();
+      return await sandbox.sendRequest(step);
+    } catch {
+      throw new ExecfleetError(SESSION_ENDED.code, SESSION_ENDED.message, { field: 'session' });
+    }
+  }
+}
