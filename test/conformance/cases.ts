@@ -16,5 +16,8 @@ import './cases/images.ts';
 import './cases/root-inside.ts';
 import './cases/blobs.ts';
 import './cases/package-managers.ts';
+import './cases/live-input.ts';
+import './cases/sessions.ts';
+import './cases/session-files.ts';
 
 export { CASES, openHarness, SETTINGS } from './harness.ts';

@@ -5,7 +5,7 @@ import { chmodSync, chownSync, existsSync, lstatSync, mkdirSync, mkdtempSync, rm
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { missingPrograms, openImageCache, pullImage } from '@execfleet/images';
-import { authorize, DEFAULT_GRANTS, type PolicyInput, parsePolicy } from '@execfleet/policy';
+import { authorize, DEFAULT_GRANTS, type PolicyInput, parsePolicy, type Venue } from '@execfleet/policy';
 import {
   CAPABILITIES,
   type Claims,
@@ -19,6 +19,7 @@ import {
 import {
   type BackEnd,
   Lease,
+  type OpenSession,
   openSandbox,
   type RootImage,
   type Run,
@@ -63,6 +64,8 @@ export interface RunOptions {
   /** From `pull`. */
   image?: RootImage;
   hooks?: Partial<RunHooks>;
+  /** From `withSession`. */
+  session?: { open: OpenSession; venue: Venue };
 }
 
 export const NO_AUDIT = { audit: async () => {} };
@@ -113,7 +116,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
   const viewFor = ({ workspace, image }: RunOptions) =>
     workspace ? within(onHost, image).inWorkspace(workspace, `${workspace}-changes`) : within(onHost, image);
 
-  function verdictOn(job: JobInput, options: RunOptions = {}) {
+  function rulesFor(options: RunOptions) {
     const hostGrants = options.withHost ? [{ prefix: base, mode: 'rw' as const }] : [];
     const caps = CAPABILITIES.filter((capability) => capability !== 'HttpAllHosts');
     const claims = claimsWith({ caps, fs: [...DEFAULT_GRANTS, ...hostGrants], ...options.claims });
@@ -129,7 +132,12 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
       }),
       ...options.policy,
     });
-    return authorize(parseJob(job), claims, policy, viewFor(options));
+    return { claims, policy };
+  }
+
+  function verdictOn(job: JobInput, options: RunOptions = {}) {
+    const { claims, policy } = rulesFor(options);
+    return authorize(parseJob(job), claims, policy, options.session?.venue ?? viewFor(options));
   }
 
   async function planFor(job: JobInput, options?: RunOptions): Promise<Plan> {
@@ -139,7 +147,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
   }
 
   const runPlan = (plan: Plan, options: RunOptions = {}): Promise<Run> =>
-    viewFor(options).run(plan, options.lease ?? new Lease(3_600_000), {
+    (options.session?.open ?? viewFor(options)).run(plan, options.lease ?? new Lease(3_600_000), {
       ...NO_AUDIT,
       signal: options.signal,
       ...options.hooks,
@@ -147,7 +155,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
 
   /** `contents` has the bytes of each collected file. */
   async function run(job: JobInput, options: RunOptions = {}): Promise<Run & { contents: Record<string, Buffer> }> {
-    const whole = options.workspace ? { workspace: 'w', ...job } : job;
+    const whole = options.session ? { session: 's', ...job } : options.workspace ? { workspace: 'w', ...job } : job;
     const kept: Buffer[] = [];
     async function* inputs() {
       yield* parseJobWithContents(whole).contents.filter(({ length }) => length > 0);
@@ -166,6 +174,7 @@ export async function openHarness({ launcherPath, slowdown, backEnd = {}, inImag
   return {
     ...{ sandbox, open, backEnd, config, base, readOnly, writable, state, slowdown, verdictOn, planFor, runPlan, run },
     viewFor,
+    rulesFor,
     pull,
     /** The image of every job, if there is one. */
     image: everyJobs,
