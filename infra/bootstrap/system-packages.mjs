@@ -37,6 +37,13 @@ const STATIC_BUSYBOX = {
   isMet: () => existsSync('/bin/busybox') && !attempt(['ldd', '/bin/busybox']).ok,
 };
 
+/** @type {Need} */
+export const MATPLOTLIB = {
+  what: 'matplotlib',
+  packages: ['python3-matplotlib'],
+  isMet: () => existsSync('/usr/lib/python3/dist-packages/matplotlib'),
+};
+
 /** For making small images, and running them as root inside. */
 export const IMAGE_TOOLS = [STATIC_BUSYBOX, program('skopeo'), program('umoci'), program('newuidmap', 'uidmap')];
 

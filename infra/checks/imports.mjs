@@ -17,6 +17,7 @@ const LAYERS = [
   'images',
   'sdk',
   'dialects',
+  'mcp-tools',
   'worker',
   'gateway',
   'notary',

@@ -42,6 +42,7 @@ export async function openStage() {
     return {
       ...{ client, env, notary: processes[0] },
       worker: (...flags) => keep(startCommand(['worker', ...flags], /worker ready/, env)),
+      gateway: () => keep(startCommand(['gateway', '--port', '0'], /gateway ready/, env)),
       workerWithoutSandbox: (slots) =>
         keep(startProcess([process.execPath, '.cache/bench/inside.mjs', 'worker', String(slots)], /worker ready/, env)),
       async run(job) {

@@ -15,6 +15,12 @@ export function quantile(values, share) {
   return below + (above - below) * (place % 1);
 }
 
+export async function millisecondsFor(work) {
+  const began = performance.now();
+  await work();
+  return performance.now() - began;
+}
+
 /** Keeps `inFlight` calls going, until the time or the count is up. */
 export async function rateOver(seconds, inFlight, run, most = Infinity) {
   const began = performance.now();

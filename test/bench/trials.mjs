@@ -4,7 +4,9 @@ import { resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import { execa } from 'execa';
-import { CLI, CONCURRENCY, cpuMsOf, memoryOf, quantile, rateOver } from './support.mjs';
+import { connect } from 'execfleet';
+import { echoOf, idleCostOf, medianOf, runIn, toFirstResult } from './sessions.mjs';
+import { CLI, CONCURRENCY, cpuMsOf, memoryOf, millisecondsFor, quantile, rateOver } from './support.mjs';
 
 const TRUE = { argv: ['/usr/bin/true'] };
 
@@ -33,12 +35,6 @@ async function inTurns(rounds, contenders) {
 }
 
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
-
-async function millisecondsFor(work) {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
 
 const rateOf = async ({ run }, seconds, job = TRUE) => (await rateOver(seconds, IN_FLIGHT, () => run(job))).rate;
 
@@ -135,6 +131,28 @@ export const TRIALS = {
     }
     await fleet.run({ ...TRUE, image: 'debian' });
     return inTurns(rounds, contenders);
+  },
+
+  async sessions({ execfleet, bullmq, redisPid }, { rounds, scale }) {
+    const layout = resolve('.cache/images/debian');
+    if (!existsSync(layout)) return 'it needs the image that `npm run test:images` makes';
+    const ours = await warmed(await execfleet({ images: { debian: { source: `oci:${layout}:latest` } } }));
+    const homeMade = await warmed(await bullmq('bubblewrap'));
+    const { log } = await ours.gateway();
+    const remote = await connect({ url: /http:[/\d.:]+/.exec(log)[0], token: ours.env.EXECFLEET_TOKEN });
+    await ours.run({ ...TRUE, image: 'debian' });
+    const timeOf = (run) => medianOf(200 * scale, () => millisecondsFor(run));
+    return inTurns(rounds, {
+      'open to first result, ms': () =>
+        medianOf(100 * scale, () => toFirstResult(ours.client, { image: 'debian' }, TRUE)),
+      async 'true in a session, ms'() {
+        const session = await ours.client.openSession();
+        return timeOf(() => runIn(session, TRUE)).finally(() => session.close());
+      },
+      'true in the home-made stack, ms': () => timeOf(() => homeMade.run(TRUE)),
+      'echo through the gateway, ms': () => echoOf(remote, 200 * scale),
+      '200 idle sessions': () => idleCostOf(ours.client, [ours.workerPid, redisPid], 20 * scale),
+    }).finally(() => remote.close());
   },
 
   async queue({ execfleet, redisPid }, { rounds, scale }) {

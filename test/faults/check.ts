@@ -1,6 +1,7 @@
 import { ofTheStore } from './blobs/check.ts';
 import { CAPS } from './fleet.ts';
 import type { Evidence } from './run.ts';
+import { ofSessions } from './sessions.ts';
 
 /** Every way in which the evidence breaks a promise, each starting with the name of that promise. */
 export function violationsIn(evidence: Evidence): string[] {
@@ -10,6 +11,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofTheLog(evidence),
     ...ofTheQuietTenant(evidence),
     ...ofTheStore(evidence),
+    ...ofSessions(evidence),
     ...evidence.leftovers.map((each) => `left behind: ${each}`),
   ];
 }

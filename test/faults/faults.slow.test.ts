@@ -13,7 +13,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   timeout: 60_000 * (rounds + 2),
 }, async () => {
   const evidence = await runFaults({ jobs, rounds, seed });
-  const { done, noise, quiet, marks, events, blobJobs, reads } = evidence;
+  const { done, noise, quiet, marks, events, blobJobs, reads, sessions } = evidence;
   const results = evidence.results.filter(({ metadata }) => 'number' in metadata);
   const outcomes = [...groupBy(results, ({ outcome }) => outcome)].map(([outcome, some]) => [outcome, some.length]);
   const retried = results.filter(({ attempt }) => attempt > 1).length;
@@ -35,6 +35,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
       ...done,
       ...Object.fromEntries(outcomes),
       retried,
+      sessions: sessions.length,
       runs: marks.length,
       peaks,
       noise,
@@ -47,6 +48,8 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   // The faults did bite, and the fleet did its work all the same.
   expect(Math.min(...Object.values(done), ...Object.values(noise), retried, quiet.length - 1)).toBeGreaterThan(0);
   expect(Math.min(...Object.values(blobs))).toBeGreaterThan(0);
+  const lost = sessions.filter(({ wasAlive, result }) => wasAlive && result.outcome === 'worker_lost');
+  expect(lost).toHaveLength(rounds);
   expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.85);
 
   // Each rule of the checker can fail.
@@ -67,6 +70,9 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['sealed', { provenance: evidence.provenance.slice(1) }],
     ['no harm', { quiet: [{ ...quiet[0], wanted: 'something else' }] }],
     ['no harm', { quiet: [{ wanted: '', refusal: 'queue_full' }] }],
+    ['outlived', { sessions: [{ ...lost[0], isAliveAfter: true }] }],
+    ['truthful', { sessions: [{ ...lost[0], later: once }] }],
+    ['no second run', { sessions: [{ ...lost[0], result: { ...once, attempt: 2 } }] }],
     ['left behind', { leftovers: ['a cgroup'] }],
     ...storeForgeries(evidence),
   ];

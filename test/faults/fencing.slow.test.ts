@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { promisesBrokenBy } from './check.ts';
 import { runFaults } from './run.ts';
 
-test('with fencing switched off, the checker finds two attempts of one job alive at once', async () => {
-  expect(promisesBrokenBy(await runFaults({ jobs: 90, rounds: 1, seed: 1, fencing: false }))).toContain('no overlap');
+test('with fencing switched off, the checker finds two attempts of one job alive at once, and a process that outlives its session', async () => {
+  const broken = promisesBrokenBy(await runFaults({ jobs: 90, rounds: 1, seed: 1, fencing: false }));
+  expect(broken).toEqual(expect.arrayContaining(['no overlap', 'outlived']));
 });

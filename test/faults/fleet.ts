@@ -61,7 +61,7 @@ export async function startFleet(fencing: boolean) {
   /** A worker takes the first node that is free, which is that of the worker that it replaces. */
   function startWorker(index: number) {
     const flags = ['--lease', '2s', '--drain', '0', '--concurrency', CAPS.slots, '--job-uid', 60_000 + index];
-    workers[index] = worker(...flags.map(String), '--label', `zone=${ZONES[index]}`);
+    workers[index] = worker(...flags.map(String), '--label', `zone=${ZONES[index]}`, '--label', `index=${index}`);
     everStarted.push(workers[index]);
     return workers[index];
   }

@@ -7,6 +7,7 @@ import { startWorkload } from './blobs/workload.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';
 import { jobFor, persistently } from './jobs.mjs';
 import { runNeighbours } from './neighbours.ts';
+import { sessionsOn } from './sessions.ts';
 
 const PATIENCE = { timeout: 90_000 };
 const KEPT_KEYS =
@@ -33,6 +34,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const fleet = await startFleet(fencing);
   const { client, directory } = fleet;
   const workload = await startWorkload(fleet, PATIENCE.timeout);
+  const sessions = await sessionsOn(fleet);
   const done = {
     workersKilled: 0,
     workersFrozen: 0,
@@ -61,9 +63,10 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     if (!mark()) return hurtWorker(freeze, retries, restIsBack);
 
     const { worker } = mark();
+    const sessionEnded = await sessions.openOn(worker);
     await fleet.signalWorker(worker, freeze ? 'SIGSTOP' : 'SIGKILL');
     done[freeze ? 'workersFrozen' : 'workersKilled']++;
-    await Promise.all([ending, restIsBack]);
+    await Promise.all([ending, sessionEnded(), restIsBack]);
     await (freeze ? fleet.signalWorker(worker, 'SIGCONT') : fleet.startWorker(worker));
   }
 
@@ -115,6 +118,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   );
   return {
     done,
+    sessions: sessions.evidence,
     ...neighbours,
     ...blobs,
     ...(await fleet.verifyLog()),

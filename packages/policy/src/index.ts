@@ -4,7 +4,7 @@ export { argvOf, inputAt, referenceAt } from './authorize/command-plan.ts';
 export { searchPathOf, shellFor } from './authorize/environment.ts';
 export { imageFor } from './authorize/images.ts';
 export { ANY_SECRET, loadSecrets } from './authorize/secrets.ts';
-export type { SessionGrant, Venue } from './authorize/sessions.ts';
+export { type SessionGrant, sharedLimitsOf, type Venue } from './authorize/sessions.ts';
 export { type Policy, parsePolicy } from './policy/policy.ts';
 export { loadPolicy, type PolicyOverrides, readPolicy } from './policy/policy-file.ts';
 export type { PolicyInput } from './policy/policy-schema.ts';

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 
-test.each(['agent', 'fork', 'grader', 'auditor', 'ai-sdk'])(
+test.each(['agent', 'session', 'fork', 'grader', 'auditor', 'ai-sdk'])(
   'the %s example prints what its comments say',
   async (name) => {
     const file = `docs/examples/${name}.mjs`;

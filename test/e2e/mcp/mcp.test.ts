@@ -19,8 +19,10 @@ test("the tools share a workspace, which is the connection's own and ends with i
     'run_python',
     'read_file',
     'write_file',
+    'edit_file',
     'list_files',
     'read_output',
+    'stop_command',
   ]);
 
   expect(await one.call('write_file', { path: 'src/a.txt', content: 'één\n' })).toMatchObject({
@@ -145,11 +147,11 @@ test('an answer explains a limit that was reached, and the argument that it name
     policy: { commands: [{ name: '*', capabilities: [] }], defaults: { timeoutMs: 20_000 } },
   });
   const { call } = await mcpClient({ EXECFLEET_DIR: fleet.dir });
-  const command = 'head -c 1M /dev/zero > /tmp/f; sleep 100 & true';
+  const command = 'head -c 1M /dev/zero > /tmp/f; true';
   const { text, result } = await call('run_command', { command, limits: { scratchBytes: 65_536, cpus: null } });
-  expect(result).toMatchObject({ ok: true, limitsHit: ['scratchBytes'], backgroundKilled: 1 });
+  expect(result).toMatchObject({ ok: true, limitsHit: ['scratchBytes'] });
   for (const shown of [text, result.advice])
-    expect(shown).toMatch(/limit of 64 KiB.* or raise limits\.scratchBytes\.\n1 background process was still running/);
+    expect(shown).toMatch(/limit of 64 KiB.* or raise limits\.scratchBytes\.$/);
   // Our default timeout gives way to the policy's, if that is lower.
   expect(result.provenance.limits.timeoutMs).toBe(20_000);
   expect((await call('run_command', { command, limits: { scratchBytes: 2 ** 21 } })).result.limitsHit).toBeUndefined();
@@ -205,7 +207,7 @@ test('a refusal says what is allowed instead', async () => {
     ],
     [narrow, 'run_python', { code: 'pass', memory_mb: 256 }, 'permission_denied', 'memory_mb up to 128.'],
     [wide, 'run_command', { command: 'ls', timeout_s: 'long' }, 'invalid_args', 'with that put right.'],
-    [wide, 'run_command', { command: 'ls', timeout_s: 601 }, 'permission_denied', 'timeout_s up to 600.'],
+    [wide, 'run_command', { command: 'ls', timeout_s: 86_401 }, 'permission_denied', 'timeout_s up to 86400.'],
     [wide, 'run_command', { command: 'ls', cwd: '/root' }, 'fs_denied', '/workspace (read and write)'],
     [wide, 'run_command', { command: 'cat <<< hi' }, 'guard_blocked', 'Allowed instead: the stdin argument'],
     [wide, 'read_file', { path: '../etc/passwd' }, 'invalid_args', 'Allowed instead'],
@@ -242,7 +244,7 @@ test('progress carries output while the job runs, and a cancel or a hang-up kill
   gate.release();
   await expect.poll(shown).toBe('one\ntwo\n');
   expect(updates[1].progress).toBeGreaterThan(updates[0].progress);
-  const [{ jobId }] = await fleet.jobEvents();
+  const { jobId } = (await fleet.jobEvents()).at(-1);
   await fleet.cancel(jobId);
   expect(await answer).toMatchObject({ isError: true, text: 'cancelled\nstdout:\none\nstderr:\ntwo' });
 
@@ -269,7 +271,7 @@ test('with no fleet it starts one, whose audit trail and named workspace last', 
   expect((await (await mcpClient(env, '--workspace', 'notes')).call('read_file', { path: 'a' })).text).toBe('kept\n');
   const { cli } = commandLine(join(home, '1'));
   const events = parseLines((await cli(['audit', 'export', '--archive', '--kind', 'tool'])).stdout);
-  expect(events.map(({ payload }) => payload.args.argv.at(-1))).toEqual(['echo kept > a', 'delete']);
+  expect(events.map(({ payload }) => payload.args.argv.at(-1))).toEqual(['open session', 'echo kept > a', 'delete']);
   // That fleet is down, and no other may stand in for it.
   expect(await cli(['mcp'], { env })).toMatchObject({
     exitCode: 1,

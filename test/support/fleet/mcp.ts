@@ -1,4 +1,4 @@
-import { Client } from '@modelcontextprotocol/client';
+import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, onTestFinished } from 'vitest';
 import { temporaryDirectory } from '../host/temporary.ts';
@@ -14,17 +14,27 @@ export function mcpCommand(env: Record<string, string>, ...args: string[]) {
 class OneProcessTransport extends StdioClientTransport {}
 
 /** The official client at the newest revision, on `execfleet mcp`. */
-export async function mcpClient(env: Record<string, string>, ...args: string[]) {
+export function mcpClient(env: Record<string, string>, ...args: string[]) {
+  return clientOn(new OneProcessTransport(mcpCommand(env, ...args)));
+}
+
+/** The same, on a gateway. */
+export function mcpOverHttp(url: string, token: string, query = '') {
+  const requestInit = { headers: { authorization: `Bearer ${token}` } };
+  return clientOn(new StreamableHTTPClientTransport(new URL(`/mcp${query}`, url), { requestInit }));
+}
+
+async function clientOn(transport) {
   const client = new Client({ name: 'test', version: '1' }, { versionNegotiation: { mode: { pin: NEWEST_REVISION } } });
-  const transport = new OneProcessTransport(mcpCommand(env, ...args));
   await client.connect(transport);
   onTestFinished(() => client.close());
   // From here on, the client checks each answer against its tool's schema.
   const { tools } = await client.listTools();
   async function call(name: string, input: object, options = {}) {
     const answer = await client.callTool({ name, arguments: input }, options);
-    expect(JSON.stringify(answer).length).toBeLessThan(50_000);
-    return { text: answer.content[0].text, result: answer.structuredContent, isError: answer.isError };
+    const [text, ...images] = answer.content;
+    expect(JSON.stringify({ ...answer, content: [text] }).length).toBeLessThan(50_000);
+    return { text: text.text, images, result: answer.structuredContent, isError: answer.isError };
   }
   return { client, transport, tools, call };
 }

@@ -11,6 +11,7 @@ import { addBlobRoutes } from './blobs.ts';
 import { addFormatRoutes } from './formats.ts';
 import { addHistoryRoutes } from './history.ts';
 import { addJobRoutes } from './jobs.ts';
+import { addMcpRoute } from './mcp.ts';
 import { addServiceRoutes } from './service.ts';
 import { addSessionRoutes } from './sessions.ts';
 import { addStreamRoutes } from './streams.ts';
@@ -30,6 +31,7 @@ export async function addRoutes(app: FastifyInstance, namespace: string, context
   await addConsoleFiles(app);
   addServiceRoutes(app, context);
   addFormatRoutes(app, context);
+  addMcpRoute(app, context);
   app.register(
     async (native) => {
       native.addHook('onRequest', authenticate(context));

@@ -16,6 +16,7 @@ import {
   type PathResolver,
   parentsOf,
   quote,
+  type Resolution,
   TMP,
   WORKSPACE,
 } from '@execfleet/protocol';
@@ -27,6 +28,8 @@ import { PROXY_ENV } from './egress.ts';
 import { environmentOf, type ShellSettings, searchPathOf, shellFor } from './environment.ts';
 import { hasLayer } from './images.ts';
 import { grantsOn } from './mounts.ts';
+
+const BASH = '/bin/bash';
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
 export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings): string[] {
@@ -57,10 +60,15 @@ export async function commandPlan(
   const network = { ...(egress && PROXY_ENV), ...(dockerSocket && { DOCKER_HOST: `unix://${DOCKER_SOCKET}` }) };
   const env = environmentOf(job, policy, { host, mounts, limits }, network);
   const argv = argvOf(job, policy);
-  const [program = ''] = argv;
   const cwd = job.cwd === undefined ? WORKSPACE : job.cwd.startsWith('/') ? job.cwd : `${WORKSPACE}/${job.cwd}`;
   const commands = job.argv ? policy.commands.map(({ name }) => name).filter((name) => name !== ANY_PROGRAM) : [];
-  const resolution = await resolve({ mounts, program, searchPath: searchPathOf(mounts, policy, host), cwd, commands });
+  const lookUp = (program: string): Promise<Resolution> =>
+    resolve({ mounts, program, searchPath: searchPathOf(mounts, policy, host), cwd, commands });
+  // A context stands in for a person's shell.
+  const bash = job.context && job.shell !== undefined && argv[0] === '/bin/sh' ? await lookUp(BASH) : undefined;
+  if (bash?.program.file) argv[0] = BASH;
+  const [program = ''] = argv;
+  const resolution = bash?.program.file ? bash : await lookUp(program);
   // The job's input files include the program, which will replace any file that is there now.
   const { realPath: programPath } = resolution.program;
   if (inputAt(programPath, job) ?? referenceAt(programPath, job)) resolution.program.file = undefined;

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
   type AskedLimits,
+  type AskedTimes,
   type Claims,
   ExecfleetError,
   innermost,
@@ -46,11 +47,12 @@ export function sessionLimits(job: Job, claims: Claims, policy: Policy, { host }
 }
 
 /** Throws the refusal. `leftMs` is how much longer the session may last at most. */
-export function sessionTimes(asked: SessionTimes, { sessions }: Policy, leftMs: number): Required<SessionTimes> {
+export function sessionTimes(asked: AskedTimes, { sessions }: Policy, leftMs: number): Required<SessionTimes> {
   const most = { idleMs: sessions.maxIdleMs, lifetimeMs: Math.max(Math.floor(leftMs), 0) };
   const settings = { idleMs: 'sessions.max_idle', lifetimeMs: "sessions.max_lifetime and the token's ceiling on time" };
   function choose(name: keyof SessionTimes): number {
     const value = asked[name] ?? Math.min(sessions[name], most[name]);
+    if (value === 'max') return most[name];
     if (value <= most[name]) return value;
     const message = `${name} is ${value}, above the ${most[name]} that ${settings[name]} can allow; ask for no more than that`;
     throw new ExecfleetError('permission_denied', message, { field: name });
@@ -110,7 +112,7 @@ export function checkStillAllowed({ plan }: SessionGrant, current: SandboxPlan):
   throw new ExecfleetError('permission_denied', message, { field: 'session' });
 }
 
-function sharedLimitsOf({ plan }: SessionGrant): Partial<Limits> {
+export function sharedLimitsOf({ plan }: SessionGrant): Partial<Limits> {
   return Object.fromEntries(Object.entries(plan.limits).filter(([name]) => !OWN_LIMITS.some((own) => own === name)));
 }
 

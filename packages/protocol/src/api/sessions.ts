@@ -34,6 +34,8 @@ export const sessionStatusSchema = z.object({
   /** The end of its lifetime. */
   expiresAt: z.string().optional(),
   idleMs: z.number().optional(),
+  /** Those that all its processes share. */
+  limits: z.record(z.string(), z.number()).optional(),
   /** The ids of its jobs that are waiting or running, and of those among them that have a terminal. */
   jobs: z.array(z.string()).optional(),
   terminals: z.array(z.string()).optional(),

@@ -16,6 +16,7 @@ const ADVANCED_KINDS = ['operation', 'openSession'];
 const FIELD_KINDS = {
   args: ['python'],
   guard: ['shell'],
+  context: ['shell', 'python'],
   image: [...COMMANDS, 'openSession'],
   user: [...COMMANDS, 'openSession'],
   persist: [...COMMANDS, 'openSession'],
@@ -77,6 +78,7 @@ function* conflictsOutsideSession({ operation, workspace, persist, restoreLost, 
   if (SESSION_OPERATIONS.some((kind) => kind === operation?.kind))
     yield [['session'], `is required for the ${operation?.kind} operation`];
   else if (operation && workspace === undefined) yield [['workspace'], 'is required for an operation'];
+  if (job.context) yield [['context'], 'needs a session, to be kept in'];
   if (persist && workspace === undefined) yield [['persist'], 'needs a workspace, to keep the files with'];
   if (restoreLost && workspace === undefined) yield [['restoreLost'], 'needs a workspace'];
 
@@ -93,6 +95,8 @@ function* conflictsInSession(job: JobFields): Conflicts {
   for (const field of SESSIONS_FIELDS) if (job[field] !== undefined) yield [[field], advice];
   for (const name of LIMIT_NAMES)
     if (job.limits?.[name] !== undefined && !OWN_LIMITS.includes(name)) yield [['limits', name], advice];
+  if (job.context && job.python !== undefined && job.pty)
+    yield [['pty'], 'cannot be used with a Python context, whose interpreter outlives the terminal'];
   if (WORKSPACE_OPERATIONS.some((kind) => kind === job.operation?.kind))
     yield [['operation', 'kind'], 'is for a workspace; name that in place of the session'];
 }

@@ -11,7 +11,7 @@ import { askedLimitsSchema } from './limits.ts';
 import { operationSchema } from './operation.ts';
 import { absolutePathSchema, kernelText, pathSchema, programSchema } from './paths.ts';
 import { referencesSchema } from './references.ts';
-import { jobIdSchema, ptySchema, sessionTimesSchema } from './session-fields.ts';
+import { contextSchema, jobIdSchema, openSessionSchema, ptySchema } from './session-fields.ts';
 import { sandboxPathSchema } from './workspace-paths.ts';
 
 /** Together these stay under the 2 MiB that Linux gives a new program for arguments and environment. */
@@ -103,9 +103,11 @@ export const jobFieldsSchema = z.strictObject({
   /** Works on `workspace` or `session`, with no command. */
   operation: operationSchema.optional(),
   /** Keeps a sandbox open for other jobs to run in. The job's id is the session's, and its result says how that ended. */
-  openSession: sessionTimesSchema.optional(),
+  openSession: openSessionSchema.optional(),
   /** Runs in this session, with its image, user, workspace, secrets and limits. */
   session: jobIdSchema.optional(),
+  /** In a session, the jobs that give one name share a shell's directory and exported variables, or Python's variables. */
+  context: contextSchema.optional(),
   /** Gives the command a terminal, whose output is the job's stdout. Its input stays open. */
   pty: ptySchema.optional(),
   /** Requests that the command will make. Unless all are allowed, it is denied instead of started. */

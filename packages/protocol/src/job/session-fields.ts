@@ -18,6 +18,9 @@ export const SESSION_DEFAULTS = {
 /** How many of a session's jobs may be waiting or running. */
 export const JOBS_PER_SESSION = 128;
 
+/** How many shell contexts a session keeps. The one that has been unused for longest makes room. */
+export const CONTEXTS_PER_SESSION = 16;
+
 /** The limits that a job in a session has for itself. It shares the others. */
 export const OWN_LIMITS: readonly LimitName[] = ['timeoutMs', 'graceMs', 'cpuMs', 'outputBytes'];
 
@@ -28,6 +31,15 @@ export const sessionTimesSchema = z.strictObject({
   lifetimeMs: duration(SESSION_TIME_RANGE).optional().describe('The session ends this long from now, busy or not.'),
 });
 
+export const openSessionSchema = sessionTimesSchema.extend({
+  lifetimeMs: z
+    .union([duration(SESSION_TIME_RANGE), z.literal('max')])
+    .optional()
+    .describe('The session ends this long from now, busy or not. "max" is the longest that is allowed.'),
+});
+
+export const contextSchema = z.string().regex(/^[\w-]{1,64}$/, 'must be 1 to 64 letters, digits, "_" or "-"');
+
 const sideSchema = count({ min: 1, max: 10_000 });
 
 export const terminalSizeSchema = z.strictObject({ cols: sideSchema, rows: sideSchema });
@@ -35,4 +47,5 @@ export const terminalSizeSchema = z.strictObject({ cols: sideSchema, rows: sideS
 export const ptySchema = z.strictObject({ cols: sideSchema.default(80), rows: sideSchema.default(24) });
 
 export type SessionTimes = z.output<typeof sessionTimesSchema>;
+export type AskedTimes = z.output<typeof openSessionSchema>;
 export type TerminalSize = z.output<typeof terminalSizeSchema>;

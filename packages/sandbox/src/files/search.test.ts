@@ -4,7 +4,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { SecretMasks } from '../output/secret-masks.ts';
 import { checkQuota } from './check-quota.ts';
 import { directoriesFor } from './directories.ts';
-import { FileTransfer } from './file-transfer.ts';
+import { FileTransfer, type SendRequest } from './file-transfer.ts';
 import { search } from './search.ts';
 
 afterEach(() => void vi.restoreAllMocks());
@@ -16,14 +16,12 @@ function transferOver(directoriesIn: (path: string) => string[]): FileTransfer {
   let unread: string[] = [];
   const reply = (names: string[]) =>
     Buffer.from(`\0\0\0\0${names.map((name) => `16877 0 0 0 0 0 0 ${name}\0`).join('')}`);
-  return new FileTransfer(
-    async (step) => {
-      if (step[0] === 'more') return reply(unread.splice(0));
-      unread = directoriesIn(String(step[1]));
-      return reply(['']);
-    },
-    () => {},
-  );
+  const sendRequest: SendRequest = async (step) => {
+    if (step[0] === 'more') return reply(unread.splice(0));
+    unread = directoriesIn(String(step[1]));
+    return reply(['']);
+  };
+  return new FileTransfer({ sendRequest }, () => {});
 }
 
 /** The turns that `work` lets the event loop take, on a clock that moves this much whenever it is read. */

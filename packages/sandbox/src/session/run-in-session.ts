@@ -1,6 +1,7 @@
 // One job in a session. It takes the same way as a plain job, through processes of its own in place of init.
 import { unlessAborted } from '@execfleet/runtime';
 import type { DiskUsage } from '../files/disk-usage.ts';
+import { FileTransfer } from '../files/file-transfer.ts';
 import { askForFiles, type PreparedSandbox } from '../launcher/client.ts';
 import { type JobProcess, type OutputHandlers, ProcessEnded } from '../launcher/job-process.ts';
 import type { Report } from '../launcher/report.ts';
@@ -41,7 +42,7 @@ export async function runInSession(
 ): Promise<LauncherRun> {
   const job = new SessionJob(state, request, output);
   try {
-    return await job.perform();
+    return await job.perform(request);
   } catch (error) {
     if (!(error instanceof TransferAborted || state.sandbox.whole.hasEnded)) throw error;
     const result = error instanceof TransferAborted ? error.result : outcomeWithoutCommand('failed', SESSION_ENDED);
@@ -51,10 +52,38 @@ export async function runInSession(
   }
 }
 
+const PEEK_MS = 2000;
+
+export async function peekInSession(
+  state: SessionState,
+  { plan, lease }: Pick<RunRequest, 'plan' | 'lease'>,
+  path: string,
+  maxBytes: number,
+): Promise<Buffer | undefined> {
+  const brief = { ...plan, limits: { ...plan.limits, timeoutMs: PEEK_MS } };
+  const job = new SessionJob(state, { plan: brief, lease }, { stdout() {}, stderr() {} });
+  try {
+    const transfer = new FileTransfer(job, () => {});
+    await transfer.open(path);
+    let whole = Buffer.alloc(0);
+    for (let piece = await transfer.read(); piece.length > 0; piece = await transfer.read()) {
+      whole = Buffer.concat([whole, piece]);
+      if (whole.length > maxBytes) return undefined;
+    }
+    return whole;
+  } catch {
+    return undefined;
+  } finally {
+    await job.close();
+  }
+}
+
+type JobRequest = Pick<RunRequest, 'plan' | 'lease' | 'signal' | 'onStart'>;
+
 class SessionJob implements JobChannel {
   readonly isInSession = true;
   readonly #state: SessionState;
-  readonly #request: RunRequest;
+  readonly #request: JobRequest;
   readonly #output: OutputHandlers;
   /** Aborted with a `TransferAborted`. */
   readonly #stopped = new AbortController();
@@ -64,7 +93,7 @@ class SessionJob implements JobChannel {
   /** Another process may have stopped the one that moves files, so a transfer has a deadline of its own. */
   #transferDeadline: NodeJS.Timeout | undefined;
 
-  constructor(state: SessionState, request: RunRequest, output: OutputHandlers) {
+  constructor(state: SessionState, request: JobRequest, output: OutputHandlers) {
     this.#state = state;
     this.#request = request;
     this.#output = output;
@@ -73,15 +102,15 @@ class SessionJob implements JobChannel {
     this.#checkWanted();
   }
 
-  async perform(): Promise<LauncherRun> {
-    const { plan } = this.#request;
+  async perform(request: RunRequest): Promise<LauncherRun> {
+    const { plan } = request;
     const state = this.#state;
     const port = plan.kind === 'operation' ? plan.operation.port : undefined;
     // Files may have been removed since, and a workspace that is over its quota allows no writes.
     const isOver = (state.diskUsage?.bytes ?? 0) > (plan.quotaBytes ?? Infinity);
     const done =
       port === undefined
-        ? await runInLauncher(this, { ...this.#request, diskUsage: isOver ? undefined : state.diskUsage })
+        ? await runInLauncher(this, { ...request, diskUsage: isOver ? undefined : state.diskUsage })
         : await this.#connect(port);
     state.diskUsage = done.diskUsage ?? state.diskUsage;
     return done.outcome === 'cancelled' && this.#stopped.signal.aborted

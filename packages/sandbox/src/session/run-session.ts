@@ -19,7 +19,7 @@ import { runPlan } from '../run/run-plan.ts';
 import type { OpenSession, Resolver, Run, RunHooks } from '../sandbox.ts';
 import { deadlinesStep } from '../steps/command.ts';
 import { liveView } from './live-view.ts';
-import { runInSession, type SessionState } from './run-in-session.ts';
+import { peekInSession, runInSession, type SessionState } from './run-in-session.ts';
 
 /** Keeps a prepared sandbox open until it is stopped. Rejects only for a fault of the sandbox. */
 export async function runSession(
@@ -79,6 +79,10 @@ class Session implements OpenSession {
       lease,
       hooks,
     );
+  }
+
+  peek(plan: CommandPlan, lease: Lease, path: string, maxBytes: number): Promise<Buffer | undefined> {
+    return peekInSession(this.#state, { plan, lease }, path, maxBytes);
   }
 
   async whilePaused<Value>(work: () => Promise<Value>): Promise<Value> {

@@ -240,8 +240,7 @@ export interface SessionTimesInput {
 }
 
 /** `env` and `cwd` are the defaults of its jobs. They all share the rest. */
-export type SessionRequest = SessionTimesInput &
-  Pick<
+export type SessionRequest = Pick<SessionTimesInput, 'idleMs'> & { lifetimeMs?: Time | 'max' } & Pick<
     JobInput,
     | 'image'
     | 'user'

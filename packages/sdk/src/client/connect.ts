@@ -65,7 +65,10 @@ export async function openTransport(settings: Settings): Promise<Transport> {
 }
 
 export async function connectWith(settings: Settings): Promise<Client> {
-  const transport = await openTransport(settings);
+  return clientOver(await openTransport(settings), settings);
+}
+
+export function clientOver(transport: Transport, settings: Settings): Client {
   const { handleFor, flushed } = createCanceller();
   const close = (): Promise<void> => flushed().then(transport.close);
   const existing = (id: unknown): JobHandle => handleFor(transport.job(readId(id)), undefined);

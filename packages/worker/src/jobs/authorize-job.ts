@@ -96,10 +96,12 @@ async function decide(worker: WorkerContext, known: JobContext) {
   const workspace = record.workspace?.restoreFrom ? copy?.workspace : found;
   const inWorkspace = workspace ? sandbox.inWorkspace(workspace.directory, workspace.changes) : sandbox;
   const view = (job.session !== undefined && known.session?.venue) || inWorkspace;
-  const verdict = await worker.authorizer.authorize(job, claims, rules.policy, view, () =>
+  const judged = known.session?.shells.applyTo(job) ?? job;
+  const verdict = await worker.authorizer.authorize(judged, claims, rules.policy, view, () =>
     isStillToRun(worker, record.id),
   );
   if (!verdict) throw new AuthorizationAbandoned();
+  if (!verdict.allowed) known.session?.shells.recoverFrom(verdict.error, job);
   // Without the workspace's files, a refusal may be wrong.
   if (!verdict.allowed) return fault ? { ...verdict, error: fault } : verdict;
   if (hasVanished(worker, record, job, workspace)) throw workspaceLost(job.workspace ?? '', 'missing');

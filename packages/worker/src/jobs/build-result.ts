@@ -26,7 +26,7 @@ export function denialAudit(denied: DeniedJob): object {
 export function dispatchAudit(allowed: AllowedJob, programSha256: string | null): object {
   const { record, plan, span } = allowed;
   return {
-    ...callAudit(allowed),
+    ...callAudit(allowed, plan),
     attempt: record.attempts + 1,
     traceId: traceIdOf(span.context),
     capabilities: plan.capabilities,
@@ -133,12 +133,15 @@ function programOf(plan: Plan): string | null {
   return 'program' in plan ? plan.program.realPath : null;
 }
 
-function callAudit({ record, job, claims, worker, rules: { policy }, jobSha256, session }: JobContext): object {
+function callAudit(
+  { record, job, claims, worker, rules: { policy }, jobSha256, session }: JobContext,
+  plan?: Plan,
+): object {
   // The subject is the record's word until the token has been verified, which the token's id shows.
   const identity = { subject: record.subject.slice(0, 256).toWellFormed(), tokenId: claims?.jti ?? null };
   return {
     tool: EXEC_TOOL,
-    args: job ? argsAudit(withSessions(job, session), policy) : null,
+    args: job ? argsAudit(withSessions(job, session), policy, plan) : null,
     ...identity,
     worker,
     jobSha256,
@@ -147,11 +150,13 @@ function callAudit({ record, job, claims, worker, rules: { policy }, jobSha256, 
 }
 
 // The names of variables and headers, never their values.
-function argsAudit(job: Job, policy: Policy): object {
+function argsAudit(job: Job, policy: Policy, plan: Plan | undefined): object {
+  // A context chooses the shell and the directory.
+  const chosen = job.context !== undefined && plan?.kind === 'shell' ? plan : undefined;
   return {
     kind: kindOf(job),
-    ...auditedArgv(argvOf(job, policy)),
-    cwd: job.cwd ?? null,
+    ...auditedArgv(chosen?.argv ?? argvOf(job, policy)),
+    cwd: chosen?.cwd ?? job.cwd ?? null,
     env: Object.keys(job.env ?? {}),
     ...(job.http && { headers: Object.keys(job.http.headers ?? {}) }),
     image: job.image,
@@ -160,6 +165,7 @@ function argsAudit(job: Job, policy: Policy): object {
     persist: job.persist,
     requires: job.requires,
     session: job.session,
+    context: job.context,
     pty: job.pty,
     openStdin: job.openStdin,
     // A name that the policy does not know may be a value that was put there by mistake.

@@ -7,6 +7,7 @@ import { stageInputs } from '../blobs/stage-inputs.ts';
 import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
+import { inPythonContext } from '../sessions/python-context.ts';
 import type { Session } from '../sessions/session.ts';
 import type { RunningJob, StopReason } from './running-job.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
@@ -81,7 +82,10 @@ async function runInSession(
   }
   return runWithStreams(context, allowed, attempt, secretEnv, (plan, hooks) => {
     if (plan.kind === 'http' || plan.kind === 'openSession') throw new Error(`no ${plan.kind} job runs in a session`);
-    return open.run(plan, attempt.lease, { ...hooks, secrets: toMask });
+    const run = (each: typeof plan): Promise<Run> => open.run(each, attempt.lease, { ...hooks, secrets: toMask });
+    if (allowed.job.context === undefined || plan.kind === 'operation') return run(plan);
+    if (plan.kind === 'python') return run(inPythonContext(allowed.job, plan));
+    return session.shells.run(allowed.job, plan, attempt.lease, run);
   });
 }
 

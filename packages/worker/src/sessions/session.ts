@@ -1,8 +1,9 @@
-import { type SessionGrant, shellFor, type Venue } from '@execfleet/policy';
+import { type SessionGrant, sharedLimitsOf, shellFor, type Venue } from '@execfleet/policy';
 import type { SessionTimes } from '@execfleet/protocol';
 import type { OpenSession, Sandbox } from '@execfleet/sandbox';
 import type { SessionFacts } from '@execfleet/store';
 import type { RunningJob, StopReason } from '../jobs/running-job.ts';
+import { ShellContexts } from './shell-contexts.ts';
 
 export interface OpenedWith {
   attempt: RunningJob;
@@ -20,6 +21,7 @@ export interface OpenedWith {
 export class Session {
   readonly opened: OpenedWith;
   readonly venue: Venue;
+  readonly shells: ShellContexts;
   readonly #jobs = new Set<Promise<unknown>>();
   #idleMs: number;
   #expiresAt = 0;
@@ -31,6 +33,7 @@ export class Session {
   constructor(opened: OpenedWith) {
     this.opened = opened;
     this.venue = { ...opened.open.resolverOver(opened.sandbox), session: opened.grant };
+    this.shells = new ShellContexts(opened.open, opened.toMask);
     this.#idleMs = opened.grant.plan.idleMs;
     void this.extend(opened.grant.plan);
   }
@@ -94,6 +97,7 @@ export class Session {
     return {
       ...{ image: plan.image?.name, workspace: job.workspace, metadata: job.metadata, idleMs: this.#idleMs },
       shell: shellFor(job, policy),
+      limits: sharedLimitsOf(grant),
       openedAt: new Date(attempt.startedAt).toISOString(),
       expiresAt: new Date(this.#expiresAt).toISOString(),
     };

@@ -13,3 +13,6 @@ export const CANCEL_AFTER_MS = 55_000;
 
 /** Counted from the call's arrival. At this point the model is told that the fleet has not answered. */
 export const ANSWER_AFTER_MS = 58_000;
+
+/** A command that is to run in the background is given this long to fail, or to say that it is ready. */
+export const BACKGROUND_AFTER_MS = 1000;

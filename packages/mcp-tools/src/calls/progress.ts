@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { KIB, type OutputChunk } from '@execfleet/protocol';
-import { excerpt } from './excerpt.ts';
+import { excerpt } from '../answers/excerpt.ts';
 
 const EVERY_MS = 100;
 /** Clients that time a call out start their clock again on progress. */

@@ -11,8 +11,11 @@ import {
   parseJob,
   type Result,
 } from '@execfleet/protocol';
-import { CANCEL_AFTER_MS, DEFAULT_TIMEOUT_MS } from './call-times.ts';
-import { OTHER_LIMITS, type WorkspaceTool } from './tools.ts';
+import { CANCEL_AFTER_MS, DEFAULT_TIMEOUT_MS } from '../calls/call-times.ts';
+import { OTHER_LIMITS } from '../tools/commands.ts';
+import type { WorkspaceTool } from '../tools/tool.ts';
+
+export const SESSION_STATE = 'its background commands, directory, variables and /tmp';
 
 const AS_ARGUMENTS: Record<string, { name: string; unit: number }> = {
   'limits.timeoutMs': { name: 'timeout_s', unit: 1000 },
@@ -32,7 +35,7 @@ const ALTERNATIVES = new Map([
   ['unparsable', 'the same with its syntax put right, or a shorter script'],
   ['sudo', 'the same without it; jobs have no root'],
   ['pipe-to-shell', 'the commands themselves, written out'],
-  ['kill', 'a plain kill; every process ends with its call anyway'],
+  ['kill', 'a plain kill, or stop_command'],
   ['npm-global', 'installing into /workspace'],
   ['pip-user', 'a virtual environment in /workspace'],
   ['system-packages', 'the programs that are installed'],
@@ -58,7 +61,7 @@ export function* adviceOn(
 }
 
 /** For a job that was cancelled so that its call could be answered in time. */
-export function adviceOnOverdue({ attempt }: Result): string {
+export function adviceOnOverdue({ attempt }: Pick<Result, 'attempt'>): string {
   const why = `${CANCEL_AFTER_MS / 1000} s after it was made, since clients wait little longer`;
   return attempt === 0
     ? `Nothing was run. The call was given up ${why}; other jobs were ahead of it. Make it again.`
@@ -79,6 +82,10 @@ function adviceOnOutcome(result: Result, tools: WorkspaceTool[], claims: Claims 
   }
   if (outcome === 'cpu_limit') return `Do less in one call${orRaise('cpuMs', result, claims)}`;
   if (outcome === 'memory_limit') return `Use less memory${orRaise('memoryBytes', result, claims)}`;
+  if (error?.code === 'session_lost')
+    return `${result.attempt === 0 ? 'Nothing was run. ' : ''}The sandbox has ended, and with it ${SESSION_STATE}. Files in /workspace remain. The next call starts a new one.`;
+  if (error?.field === 'cwd' && outcome !== 'denied')
+    return 'Nothing was run. Without cwd, the next call starts in /workspace.';
   if (error?.code === 'too_large') return 'Take a part of it, if need be with a command such as head or find.';
   if (error?.code === 'workspace_lost') return 'Its files have gone, and only the user can fix that.';
   if (outcome !== 'denied' || !error) return undefined;
@@ -118,7 +125,10 @@ function alternativeTo(error: JobError, tools: WorkspaceTool[], claims: Claims |
 
 function isUsable({ prepare, sample }: WorkspaceTool, claims: Claims): boolean {
   try {
-    checkAgainstToken(parseJob({ ...prepare(sample).job, workspace: 'any' }), claims);
+    const { job, next } = prepare(sample);
+    checkAgainstToken(parseJob({ ...job, workspace: 'any' }), claims);
+    // What follows a read is a write.
+    if (next) return claims.caps.includes('FilesystemWrite');
     return true;
   } catch (error) {
     if (isExecfleetError(error)) return false;

@@ -1,14 +1,15 @@
 import { type DirectoryEntry, KIB, type Result, type StoredResult } from '@execfleet/protocol';
 import type { CallToolResult } from '@modelcontextprotocol/server';
+import type { Call } from '../tools/tool.ts';
 import { jsonBytes, LARGEST_ANSWER_BYTES, shrinkToFit } from './fit.ts';
 import { commandText, streamExcerpt } from './result-text.ts';
-import type { Call } from './tools.ts';
 
 /** The bytes for each part of `structuredContent`, if the result is too large. `other` is for each path or message. */
 const BYTE_BUDGET = { stdout: 20 * KIB, stderr: 10 * KIB, entries: 30 * KIB, other: 8 * KIB };
 const SHORTEST_OTHER = 200;
 
-export function answerWith(result: Result, call: Call | undefined, advice: string | undefined): CallToolResult {
+/** `notice` is news of the session, which the model must have however the call went. */
+export function answerWith(result: Result, call: Call | undefined, advice?: string, notice?: string): CallToolResult {
   const describe = result.ok ? call?.describe : undefined;
   const { stdout, stderr, entries, files, ...rest } = result;
   // A model cannot read base64, and a result is signed without it.
@@ -17,10 +18,11 @@ export function answerWith(result: Result, call: Call | undefined, advice: strin
   function build(share: number, mayCut: boolean): CallToolResult {
     const longest = Math.max(BYTE_BUDGET.other * share, SHORTEST_OTHER);
     const whole: StoredResult = { ...shortened({ ...rest, files: described }, longest), stdout, stderr, entries };
-    const { text, note } = describe?.(result, share) ?? {
+    const { text, note: remark } = describe?.(result, share) ?? {
       text: commandText(call?.describe ? { ...whole, exitCode: null } : whole, share),
       note: shortened(advice, longest),
     };
+    const note = [notice, remark].filter(Boolean).join('\n') || undefined;
     const kept = mayCut ? cut(whole, share) : whole;
     const fewer =
       kept.entries?.length !== entries?.length &&
@@ -36,7 +38,9 @@ export function answerWith(result: Result, call: Call | undefined, advice: strin
 
   // Prefer the uncut result, because its signature can still be verified.
   const uncut = stdout.length + stderr.length < LARGEST_ANSWER_BYTES ? build(1, false) : undefined;
-  return uncut && jsonBytes(uncut) <= LARGEST_ANSWER_BYTES ? uncut : shrinkToFit((share) => build(share, true));
+  const answer = uncut && jsonBytes(uncut) <= LARGEST_ANSWER_BYTES ? uncut : shrinkToFit((share) => build(share, true));
+  const image = describe?.(result, 1).image;
+  return image ? { ...answer, content: [...answer.content, image] } : answer;
 }
 
 function cut(result: StoredResult, share: number): StoredResult {

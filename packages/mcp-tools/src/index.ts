@@ -1,0 +1,3 @@
+export { Conversation } from './calls/conversation.ts';
+export { createServer } from './server.ts';
+export type { CommandSettings } from './tools/commands.ts';

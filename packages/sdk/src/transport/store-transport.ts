@@ -1,0 +1,64 @@
+import { checkAgainstToken } from '@execfleet/policy/tokens';
+import type { Claims } from '@execfleet/protocol';
+import type { Store } from '@execfleet/store';
+import { requireToken, type Settings } from '../settings/settings.ts';
+import { archiveOf, deleteGroup, replay, stepGroup } from '../streams.ts';
+import { redisBlobs } from './redis-blobs.ts';
+import type { Accepted, Transport } from './transport.ts';
+
+export function storeTransport(
+  store: Store,
+  settings: Settings,
+  claimsOf: (token: string) => Promise<Claims>,
+): Transport {
+  const sources = { store, archive: () => archiveOf(store, settings) };
+
+  function accepted(id: string, token = settings.token, subject?: string): Accepted {
+    return {
+      id,
+      result: (signal) => store.awaitResult(id, { subject, signal }),
+      output: (reading) => store.output(id, { ...reading, subject }),
+      requestCancel: async () => store.cancel(id, subject ?? (await ownSubject(token))),
+      sendInput: async (message) =>
+        store.sendInput(id, message, await claimsOf(requireToken({ token })), { waitForRoomMs: Infinity }),
+    };
+  }
+
+  // For the audit trail only: whoever can write to Redis needs no token to stop a job.
+  async function ownSubject(token = settings.token): Promise<string | null> {
+    const claims = token === undefined ? undefined : await claimsOf(token).catch(() => undefined);
+    return claims?.sub ?? null;
+  }
+
+  return {
+    async submit({ job, contents }, { token, waitForRoom, ...options }) {
+      const claims = await claimsOf(token);
+      checkAgainstToken(job, claims);
+      const id = await store.admit(
+        { job, contents, token, claims },
+        { ...options, waitForRoomMs: waitForRoom ? Infinity : 0 },
+      );
+      return accepted(id, token, claims.sub);
+    },
+    job: (id, token) => accepted(id, token),
+    sessions: (token = settings.token) => ({
+      list: async () => store.sessions((await claimsOf(requireToken({ token }))).sub),
+      read: store.session,
+      awaitOpen: async (id, signal) =>
+        store.awaitSession(id, { subject: (await ownSubject(token)) ?? undefined, signal }),
+      requestClose: async (id) => store.closeSession(id, await ownSubject(token)),
+    }),
+    revoke: async (tokenId) => ({ tokenId, jobs: await store.revoke(tokenId, await ownSubject()) }),
+    inspect: (id) => store.inspect(id).then(store.withFiles),
+    withContents: store.withContents,
+    workspaces: async () => store.workspaces((await claimsOf(requireToken(settings))).sub),
+    blobs: async (token, signal) => redisBlobs(store, await claimsOf(token), signal),
+    drain: async (node, request) => store.drainNode(node, request, await ownSubject()),
+    status: () => store.status(),
+    read: (stream, reading) => replay(sources, stream, reading),
+    stepGroup: (group, step) => stepGroup(sources, { ...group, subject: undefined }, step),
+    deleteGroup: (group) => deleteGroup(store, { ...group, subject: undefined }),
+    archive: sources.archive,
+    close: store.close,
+  };
+}

@@ -1,0 +1,101 @@
+import { expect, test } from 'vitest';
+import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { watching } from '../../support/fleet/sessions.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+
+test("a shell context keeps its directory and exported variables, and nothing of a job's own", async () => {
+  const fleet = await localFleet();
+  const session = await fleet.openSession({ env: { GIVEN: 'g' } });
+  const run = (shell: string, more = {}) => session.run({ shell, context: 'a', ...more });
+  const printed = async (shell: string, more = {}) => (await run(shell, more)).stdout;
+
+  const first = await run(
+    `set -eux; mkdir 'a b'; cd 'a b'; export A='1\n=2' PATH=/nowhere:$PATH; B=3; unset GIVEN; exit 3`,
+  );
+  expect(first.exitCode).toBe(3);
+  const [, { payload }] = await fleet.eventsOf(first.id);
+  expect(payload.args).toMatchObject({
+    context: 'a',
+    argv: ['/bin/bash', '-c', '--', expect.stringMatching(/^set -eux/)],
+  });
+  expect(first.stderr).not.toContain('context');
+  const SHOW = 'echo "$PWD|$A|$B|$(printenv GIVEN || echo unset)"';
+  expect(await printed(SHOW)).toBe('/workspace/a b|1\n=2||unset\n');
+  expect(await printed(SHOW, { cwd: '/tmp', env: { A: 'once', B: 'once' } })).toBe('/tmp|once|once|unset\n');
+  expect(await printed(SHOW, { context: 'b' })).toBe('/workspace|||g\n');
+  expect(await printed(SHOW)).toBe('/workspace/a b|1\n=2||unset\n');
+  expect((await run('\nnothing')).stderr).toContain('line 2: nothing');
+
+  // Neither a script with a trap of its own nor one that is killed leaves half a state.
+  await run('trap true EXIT; cd /');
+  await run('cd /; sleep 900', { limits: { timeoutMs: 100 } });
+  await run('rmdir "$PWD"');
+  expect((await run('true')).error).toMatchObject({ field: 'cwd' });
+  expect(await printed(SHOW)).toBe('/workspace|1\n=2||unset\n');
+  await expect(fleet.run({ shell: 'true', context: 'a' })).rejects.toThrow('needs a session');
+});
+
+test('the guard judges a script by the directory that its context is in', async () => {
+  const fleet = await localFleet({
+    policy: { commands: [{ name: '*', capabilities: [] }], tools: { exec: { restrict_to_workspace: true } } },
+  });
+  const session = await fleet.openSession();
+  const run = (shell: string) => session.run({ shell, context: 'a' });
+  await session.run({ argv: ['sh', '-c', 'mkdir a; ln -s /tmp a/out'] });
+  await run('cd a/out');
+  expect(await run('ls')).toMatchObject({ outcome: 'denied', error: { rule: 'outside-workspace' } });
+  expect((await run('ls')).stdout).toBe('a\n');
+});
+
+test('a Python context keeps its variables through errors, exits and interruptions', async () => {
+  const fleet = await localFleet();
+  const session = await fleet.openSession();
+  const run = (python: string, more = {}) => session.run({ python, context: 'a', ...more });
+  await session.write('socket.py', 'raise SystemExit(9)');
+  await session.write('mine.py', 'y = 7');
+  expect(
+    await run('import sys, mine\nx = 6\nprint(input(), sys.argv[1:])', { stdin: 'in\nmore\n', args: ['é'] }),
+  ).toMatchObject({ ok: true, stdout: "in ['é']\n" });
+  expect((await run('sys.stdin.read(), x * mine.y, __name__')).stdout).toBe("('', 42, '__main__')\n");
+  expect((await run('x', { context: 'b' })).stderr).toContain('NameError');
+
+  const failed = await run('x += 1\n1 / 0');
+  expect([failed.exitCode, failed.stderr]).toEqual([
+    1,
+    expect.stringMatching(/^Traceback.*\n {2}File "<call 3>", line 2.*\n {4}1 \/ 0/),
+  ]);
+  expect((await run('def')).stderr).toContain('SyntaxError');
+  expect((await run('exit(5)')).exitCode).toBe(5);
+  const sleeping = await session.spawn({
+    python: 'import time; print("asleep", flush=True); time.sleep(900)',
+    context: 'a',
+  });
+  await watching(sleeping)(/asleep/);
+  expect(await sleeping.cancel()).toMatchObject({
+    outcome: 'cancelled',
+    stderr: expect.stringContaining('KeyboardInterrupt'),
+  });
+  const pooled =
+    'from multiprocessing import Pool\ndef add(n): return n + x\nwith Pool(2) as pool: print(pool.map(add, [1, 2]))';
+  expect((await run(`${pooled}\n# ${'é'.repeat(400_000)}`)).stdout).toBe('[8, 9]\n');
+});
+
+test.each([0, 5000])('Python that cannot be interrupted ends with its job, with a grace of %i ms', async (graceMs) => {
+  const { host, fleet } = await fleetOnHost();
+  const session = await fleet.openSession();
+  const { hold, started, ended } = beacon(host.path);
+  await session.run({ python: 'x = 1', context: 'a' });
+  const python = `import signal, subprocess\nsignal.signal(2, signal.SIG_IGN)\nsubprocess.run(${JSON.stringify(`${hold}; sleep 900`)}, shell=True)`;
+  const job = await session.submit({ python, context: 'a', limits: { graceMs } });
+  await started;
+  await Promise.all([job.cancel(), ended]);
+  expect((await session.run({ python: 'x', context: 'a' })).stderr).toContain('NameError');
+});
+
+test("Python that takes more than the session's memory says so, and the next job has a new interpreter", async () => {
+  const fleet = await localFleet();
+  const session = await fleet.openSession({ limits: { memoryBytes: '64m' } });
+  const result = await session.run({ python: 'x = b"a" * 200_000_000', context: 'a' });
+  expect(result).toMatchObject({ outcome: 'memory_limit', stderr: expect.stringContaining('variables are lost') });
+  expect((await session.run({ python: '1 + 1', context: 'a' })).stdout).toBe('2\n');
+});
