@@ -141,6 +141,9 @@ export const TRIALS = {
     const { log } = await ours.gateway();
     const remote = await connect({ url: /http:[/\d.:]+/.exec(log)[0], token: ours.env.EXECFLEET_TOKEN });
     await ours.run({ ...TRUE, image: 'debian' });
+    // The same warm-up as the home-made stack's.
+    const first = await ours.client.openSession();
+    await warmed({ run: (job) => runIn(first, job) }).finally(() => first.close());
     const timeOf = (run) => medianOf(200 * scale, () => millisecondsFor(run));
     return inTurns(rounds, {
       'open to first result, ms': () =>

@@ -100,6 +100,8 @@ export interface OpenSession {
   resolverOver(opened: Resolver): PathResolver;
   /** Never rejects. A job of a session that has ended is `failed`, with `session_lost`. */
   run(plan: CommandPlan | OperationPlan, lease: Lease, hooks: RunHooks): Promise<Run>;
+  /** Starts to confine a process, which runs nothing until a job takes it. Returns a function that ends it if none has. */
+  prepare(): () => void;
   /** A file as a job of `plan` would read it, unmasked. Undefined if it cannot be read, or is longer than `maxBytes`. */
   peek(plan: CommandPlan, lease: Lease, path: string, maxBytes: number): Promise<Buffer | undefined>;
   /** No process of the session runs until `work` has settled, and no job starts. */

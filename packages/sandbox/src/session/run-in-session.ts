@@ -27,6 +27,8 @@ export interface SessionState {
   diskUsage: DiskUsage | undefined;
   /** Settles when the session's processes go on again. */
   pause: Promise<unknown> | undefined;
+  /** Processes with plain streams, which were started while their jobs were being authorised. */
+  prepared: Set<JobProcess>;
 }
 
 const INTERFERED: RunOutcome = outcomeWithoutCommand('failed', {
@@ -175,7 +177,10 @@ class SessionJob implements JobChannel {
     // No await may come between the last look and the spawn, or a pause could begin there.
     while (this.#state.pause) await this.#whenMayStart();
     this.#stopped.signal.throwIfAborted();
-    const process = this.#state.sandbox.spawn(steps);
+    const { sandbox, prepared } = this.#state;
+    const ready = steps.length === 0 ? [...prepared].find(({ hasEnded }) => !hasEnded) : undefined;
+    const process = ready ?? sandbox.spawn(steps);
+    prepared.delete(process);
     this.#spawned.push(process);
     return process;
   }

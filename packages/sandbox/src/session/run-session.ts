@@ -57,7 +57,7 @@ class Session implements OpenSession {
   readonly #isolation: Isolation;
 
   constructor(sandbox: PreparedSandbox, plan: SessionPlan, isolation: Isolation, diskUsage: DiskUsage | undefined) {
-    this.#state = { sandbox, diskUsage, pause: undefined };
+    this.#state = { sandbox, diskUsage, pause: undefined, prepared: new Set() };
     this.#plan = plan;
     this.#isolation = isolation;
   }
@@ -79,6 +79,14 @@ class Session implements OpenSession {
       lease,
       hooks,
     );
+  }
+
+  prepare(): () => void {
+    const { sandbox, pause, prepared } = this.#state;
+    if (pause || sandbox.whole.hasEnded) return () => {};
+    const process = sandbox.spawn([]);
+    prepared.add(process);
+    return () => prepared.delete(process) && process.stop();
   }
 
   peek(plan: CommandPlan, lease: Lease, path: string, maxBytes: number): Promise<Buffer | undefined> {

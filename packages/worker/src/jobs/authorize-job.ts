@@ -16,6 +16,7 @@ import {
   quote,
   readJobJson,
   salvageMetadata,
+  takesInput,
 } from '@execfleet/protocol';
 import { startPeriodicTask } from '@execfleet/runtime';
 import { type JobRecord, workspaceLost } from '@execfleet/store';
@@ -82,6 +83,8 @@ async function decide(worker: WorkerContext, known: JobContext) {
   if (job.workspace !== record.workspace?.name)
     throw new ExecfleetError('invalid_args', "the job was not queued in its workspace's queue");
   checkSession(job, known);
+  // Confining a process takes about as long as the rest of this and the audit event.
+  if (job.session !== undefined && known.session && !takesInput(job)) known.defer(known.session.opened.open.prepare());
   for (const [name, value] of Object.entries(job.requires ?? {})) {
     const message = `the job requires ${name}=${value}, which the worker that holds its workspace does not have`;
     if (worker.labels[name] !== value) throw new ExecfleetError('permission_denied', message, { field: 'requires' });
