@@ -1,0 +1,46 @@
+import { writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { beacon } from '../../support/servers/beacon.ts';
+
+const LOST = { outcome: 'failed', error: { code: 'session_lost' } };
+
+test('a stopping worker ends an idle session at once, and a busy one when its job has finished', async () => {
+  const { host, fleet, worker } = await fleetOnHost({ concurrency: 0 });
+  const { subprocess } = await worker();
+  const [idle, busy] = [await fleet.openSession(), await fleet.openSession()];
+  const [background, finishing] = [beacon(host.path), beacon(host.path)];
+  await idle.run({ shell: `(${background.hold}; sleep 900) >/dev/null 2>&1 &` });
+  const job = await busy.submit({ shell: finishing.wait });
+  await Promise.all([background.started, finishing.started]);
+
+  subprocess.kill('SIGTERM');
+  expect((await idle.result()).outcome).toBe('worker_lost');
+  await background.ended;
+  const late = await busy.submit({ argv: ['true'] });
+  finishing.release();
+  expect(await job.result()).toMatchObject({ ok: true });
+  expect(await late.result()).toMatchObject({ ...LOST, attempt: 0 });
+  expect([(await busy.result()).outcome, (await subprocess).exitCode]).toEqual(['worker_lost', 0]);
+});
+
+test('a session is judged by the policy as it is now, and gets no job once that has taken its mount away', async () => {
+  const { host, fleet, worker } = await fleetOnHost({ concurrency: 0 });
+  const { subprocess, printed } = await worker('--policy', host.policyFile);
+  const session = await fleet.openSession();
+  async function reload(changes: object, done: RegExp) {
+    writeFileSync(host.policyFile, JSON.stringify({ ...host.policy, ...changes }));
+    subprocess.kill('SIGHUP');
+    await printed(done);
+  }
+
+  await reload({ commands: [{ name: 'ls', capabilities: [] }] }, /reloaded the policy/);
+  const outcomes = await Promise.all(
+    [['ls', host.path], ['true']].map(async (argv) => (await session.run({ argv })).outcome),
+  );
+  expect(outcomes).toEqual(['exited', 'denied']);
+  await reload({ mounts: [] }, /reloaded the policy.*reloaded the policy/s);
+  expect((await session.run({ argv: ['ls'] })).error.message).toContain('the policy no longer allows');
+  await expect(session.read(`${host.path}/a`)).rejects.toMatchObject({ code: 'permission_denied' });
+  expect((await session.close()).ok).toBe(true);
+});
