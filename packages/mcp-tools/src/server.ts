@@ -27,7 +27,10 @@ export function createServer({ version, ...config }: ServerConfig): McpServer {
     const input = params.arguments ?? {};
     if (params.name === READ_OUTPUT.name) return readOutput(config, input).catch(asFailure);
     if (params.name === STOP_COMMAND.name)
-      return stopCommand(config, input).then((result) => ({ ...calls.explain(result), isError: false }), asFailure);
+      return stopCommand(config, input).then(
+        ({ result, remark }) => ({ ...calls.explain(result, undefined, remark), isError: false }),
+        asFailure,
+      );
     const tool = tools.find(({ definition }) => definition.name === params.name);
     if (!tool) {
       const names = definitions.map(({ name }) => name).join(', ');

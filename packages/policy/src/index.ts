@@ -1,5 +1,6 @@
 export { authorize, type Verdict } from './authorize/authorize.ts';
 export { Authorizer } from './authorize/authorizer.ts';
+export type { JudgedJob } from './authorize/command-plan.ts';
 export { argvOf, inputAt, referenceAt } from './authorize/command-plan.ts';
 export { searchPathOf, shellFor } from './authorize/environment.ts';
 export { imageFor } from './authorize/images.ts';

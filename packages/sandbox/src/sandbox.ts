@@ -104,8 +104,8 @@ export interface OpenSession {
   prepare(): () => void;
   /** A file as a job of `plan` would read it, unmasked. Undefined if it cannot be read, or is longer than `maxBytes`. */
   peek(plan: CommandPlan, lease: Lease, path: string, maxBytes: number): Promise<Buffer | undefined>;
-  /** No process of the session runs until `work` has settled, and no job starts. */
-  whilePaused<Value>(work: () => Promise<Value>): Promise<Value>;
+  /** Stops the session's processes until `work` has settled, and starts no job. `check` throws if one has gone on. */
+  whilePaused<Value>(work: (check: () => Promise<void>) => Promise<Value>): Promise<Value>;
 }
 
 export interface SandboxConfig extends HostMapConfig {

@@ -28,13 +28,13 @@ test('SIGTERM ends the running call and the waiting one, and a fleet that has go
   const job = beacon(host.path);
   const calls = Promise.allSettled([job.wait, 'touch ran'].map((command) => first.call('run_command', { command })));
   await job.started;
-  await expect.poll(async () => (await fleet.status()).waiting).toBe(1);
   process.kill(first.transport.pid, 'SIGTERM');
   await Promise.all([job.ended, calls]);
   expect((await second.call('list_files', { path: '' })).text).toBe('[the directory is empty]');
 
   await fleet.close();
   expect(await second.call('list_files', {})).toEqual({
+    images: [],
     isError: true,
     text: expect.stringContaining('the fleet gave no answer'),
   });

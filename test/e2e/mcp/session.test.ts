@@ -100,6 +100,31 @@ test("each of matplotlib's charts comes back as a picture", async () => {
   ]);
   expect(images[0].data).not.toBe(images[1].data);
   expect((await call('run_python', { code: '1' })).images).toEqual([]);
+  await call('run_python', { code: 'figure, axes = plt.subplots()' });
+  expect((await call('run_python', { code: 'axes.set_title("t"); figure' })).images).toHaveLength(1);
+});
+
+test("an offset in a background command's output means the same once the command has ended", async () => {
+  const { host, fleet } = await fleetOnHost();
+  const { call } = await mcpClient({ EXECFLEET_DIR: fleet.dir });
+  const { wait, started, release } = beacon(host.path);
+  const { id: job_id } = (
+    await call('run_command', { command: `seq 300000; ${wait}; echo last; echo why >&2; exit 3`, background: true })
+  ).result;
+  await started;
+  const read = async (offset: number) => (await call('read_output', { job_id, offset })).result;
+  await expect.poll(() => read(1_988_888)).toMatchObject({ content: '300000\n', nextOffset: 1_988_895 });
+  release();
+  await fleet.result(job_id);
+  expect(await read(1_988_895)).toMatchObject({
+    content: 'last\n',
+    advice: expect.stringMatching(/exit code 3.*stderr has output/),
+  });
+  const inGap = await read(1_000_000);
+  expect([inGap.advice, inGap.nextOffset]).toEqual([
+    expect.stringContaining('no longer kept'),
+    1_988_900 - 131_072 + 20_480,
+  ]);
 });
 
 test('where there is no session, each call has its own sandbox and says so', async () => {

@@ -32,6 +32,8 @@ test("a shell context keeps its directory and exported variables, and nothing of
   await run('rmdir "$PWD"');
   expect((await run('true')).error).toMatchObject({ field: 'cwd' });
   expect(await printed(SHOW)).toBe('/workspace|1\n=2||unset\n');
+  await run('cd /');
+  expect(await printed('pwd')).toBe('/\n');
   await expect(fleet.run({ shell: 'true', context: 'a' })).rejects.toThrow('needs a session');
 });
 
@@ -80,12 +82,32 @@ test('a Python context keeps its variables through errors, exits and interruptio
   expect((await run(`${pooled}\n# ${'é'.repeat(400_000)}`)).stdout).toBe('[8, 9]\n');
 });
 
+test('stopping a Python job ends what that job started and nothing else, even if it was the first', async () => {
+  const { host, fleet } = await fleetOnHost();
+  const session = await fleet.openSession();
+  async function startAndStop(before: string) {
+    const { hold, started, ended } = beacon(host.path);
+    const child = `subprocess.Popen(${JSON.stringify(`${hold}; sleep 900`)}, shell=True, start_new_session=True)`;
+    const job = await session.submit({
+      python: `import subprocess, time\n${before}\n${child}\ntime.sleep(900)`,
+      context: 'a',
+    });
+    await started;
+    await Promise.all([job.cancel(), ended]);
+  }
+  await startAndStop('x = 1');
+  await session.run({ python: 'server = subprocess.Popen(["sleep", "900"])', context: 'a' });
+  await startAndStop('x += 1');
+  const python = 'import asyncio\nawait asyncio.sleep(0, (x, server.poll()))';
+  expect((await session.run({ python, context: 'a' })).stdout).toBe('(2, None)\n');
+});
+
 test.each([0, 5000])('Python that cannot be interrupted ends with its job, with a grace of %i ms', async (graceMs) => {
   const { host, fleet } = await fleetOnHost();
   const session = await fleet.openSession();
   const { hold, started, ended } = beacon(host.path);
   await session.run({ python: 'x = 1', context: 'a' });
-  const python = `import signal, subprocess\nsignal.signal(2, signal.SIG_IGN)\nsubprocess.run(${JSON.stringify(`${hold}; sleep 900`)}, shell=True)`;
+  const python = `import signal, subprocess\nsignal.signal(2, signal.SIG_IGN)\nsubprocess.run(${JSON.stringify(`${hold}; sleep 900`)}, shell=True)\nsignal.pause()`;
   const job = await session.submit({ python, context: 'a', limits: { graceMs } });
   await started;
   await Promise.all([job.cancel(), ended]);

@@ -2,9 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectTcp } from 'node:net';
 import { sha256 } from '@execfleet/protocol';
+import { connect } from 'execfleet';
 import { describe, expect, test } from 'vitest';
 import { sharedHost } from '../../support/fleet/cli.ts';
-import { fleetOver, HOST_CAPABILITIES, localFleet } from '../../support/fleet/fleet.ts';
+import { fleetOnHost, fleetOver, HOST_CAPABILITIES, localFleet } from '../../support/fleet/fleet.ts';
 import { serving, watching } from '../../support/fleet/sessions.ts';
 
 const OPEN = { open: true } as const;
@@ -141,4 +142,36 @@ test('the policy can have all live input recorded', async () => {
     [0, 'first\n'],
     [6, 'second\n'],
   ]);
+});
+
+test("a token with a lower ceiling cannot type into a job, and a terminal's input ends in the middle of a line", async () => {
+  const { fleet, tokenFor } = await fleetOnHost();
+  const job = await fleet.submit({ argv: ['cat'], pty: {} }, { token: await tokenFor('agent') });
+  await using narrow = await connect({
+    dir: fleet.dir,
+    token: await tokenFor('agent', { limits: { memoryBytes: '16m' } }),
+  });
+  await expect(narrow.job(job.id).write('a')).rejects.toThrow('as high a ceiling on memoryBytes');
+  await job.write('ab');
+  await job.endStdin();
+  expect(await job.result()).toMatchObject({ ok: true, stdout: 'abab' });
+});
+
+test('a connection that the server resets fails, as does a write after its end, and fetch unpacks a body', async () => {
+  const { fleet } = await fleetOnHost();
+  const session = await fleet.openSession();
+  const source = `const net = require('net');
+    net.createServer((s) => s.once('data', () => s.resetAndDestroy())).listen(9001);
+    net.createServer((s) => s.end('bye')).listen(9002);
+    require('http').createServer((_, r) => r.setHeader('content-encoding', 'gzip').end(require('zlib').gzipSync('packed')))
+      .listen(9003, () => console.log('up'))`;
+  await watching(await session.spawn({ argv: ['node', '-e', source] }))(/up/);
+  const reset = session.connect(9001);
+  reset.write('a');
+  await expect(reset.toArray()).rejects.toMatchObject({ details: { errno: 'ECONNRESET' } });
+  const ended = session.connect(9002);
+  await once(ended.resume(), 'end');
+  ended.write('a');
+  expect(await once(ended, 'error')).toMatchObject([{ code: 'input_closed' }]);
+  expect(await (await session.fetch(9003)).text()).toBe('packed');
 });

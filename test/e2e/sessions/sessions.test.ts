@@ -79,6 +79,7 @@ describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
     expect(await errorWith({ capabilities: ['ShellExecute', 'FilesystemRead'] })).toMatch('lacks FilesystemWrite');
     expect(await errorWith({ fs: undefined })).toMatch(`lacks the fs grant "${host.path}:rw"`);
     expect(await errorWith({ limits: { memoryBytes: '32m' } })).toMatch("above the token's ceiling");
+    expect(await errorWith({ limits: { timeoutMs: 500 } })).toMatch("above the token's ceiling");
     expect(await errorWith({ capabilities: [...HOST_CAPABILITIES, 'PythonExec'] }, { python: '1' })).toMatch(
       'PythonExec',
     );
@@ -192,4 +193,34 @@ test("a session's secrets reach its jobs, and are masked in all that leaves it",
     'lacks the secret',
   );
   expect(JSON.stringify(await all(fleet.audit()))).not.toContain('canary');
+});
+
+test('one large session leaves room for the sessions of others', async () => {
+  const fleet = await localFleet({ memoryBudget: '2g' });
+  await expect(fleet.openSession({ limits: { memoryBytes: '1536m' } })).rejects.toThrow('for sessions');
+  await fleet.openSession({ limits: { memoryBytes: '1152m' } });
+  const token = await fleet.issueToken({ subject: 'other', capabilities: HOST_CAPABILITIES });
+  expect((await (await fleet.openSession({ limits: { memoryBytes: '256m' } }, { token })).close()).ok).toBe(true);
+});
+
+test("jobs beyond their subject's buffers wait, can be cancelled, and hold up neither files nor other subjects", async () => {
+  const fleet = await localFleet({ memoryBudget: '2g' });
+  const session = await fleet.openSession();
+  const submit = () => session.submit({ argv: ['sleep', '900'], limits: { outputBytes: '4m' } });
+  const jobs = await Promise.all(Array.from({ length: 20 }, submit));
+  const waiting = async () =>
+    (await Promise.all(jobs.map(({ id }) => fleet.inspect(id)))).filter(({ state }) => state === 'waiting');
+  // Each takes 20 MiB, of three quarters of 256.
+  await expect.poll(waiting).toHaveLength(11);
+
+  await session.write('a', 'a');
+  const token = await fleet.issueToken({ subject: 'other', capabilities: HOST_CAPABILITIES });
+  expect((await (await fleet.openSession({}, { token })).run({ shell: 'true' })).ok).toBe(true);
+  await Promise.all((await waiting()).slice(1).map(({ id }) => fleet.cancel(id)));
+  // Init, the nine that run, the one that waits, and the one that counts them.
+  const count = async () => Number((await session.run({ shell: 'set -- /proc/[0-9]*; echo $#' })).stdout);
+  await expect.poll(count).toBeLessThanOrEqual(12);
+  const [last] = await waiting();
+  await Promise.all(jobs.filter(({ id }) => id !== last.id).map((job) => job.cancel()));
+  await expect.poll(async () => (await fleet.inspect(last.id)).state).toBe('running');
 });

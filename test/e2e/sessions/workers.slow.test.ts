@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { watching } from '../../support/fleet/sessions.ts';
 import { beacon } from '../../support/servers/beacon.ts';
 
 const LOST = { outcome: 'failed', error: { code: 'session_lost' } };
@@ -43,4 +44,32 @@ test('a session is judged by the policy as it is now, and gets no job once that 
   expect((await session.run({ argv: ['ls'] })).error.message).toContain('the policy no longer allows');
   await expect(session.read(`${host.path}/a`)).rejects.toMatchObject({ code: 'permission_denied' });
   expect((await session.close()).ok).toBe(true);
+});
+
+test('a snapshot fails, and is not kept, if a process goes on during it', async () => {
+  const { fleet } = await fleetOnHost();
+  const session = await fleet.openSession({ workspace: 'w' });
+  const python = `import ctypes, struct
+libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+libc.timer_create(1, struct.pack('qii48x', 0, 18, 0), ctypes.byref(timer))
+libc.timer_settime(timer, 0, struct.pack('4q', 0, 20_000_000, 0, 20_000_000), None)
+import signal, time
+signal.signal(signal.SIGCONT, lambda *_: None)
+print('up', flush=True)
+time.sleep(900)`;
+  await session.run({ shell: 'head -c 100M /dev/urandom > big' });
+  await watching(await session.spawn({ python }))(/up/);
+  await expect(fleet.workspace('w').snapshot()).rejects.toThrow('kept paused');
+  expect(await fleet.snapshots()).toEqual([]);
+});
+
+test('a session with many processes and many jobs near their CPU limits keeps its lease', async () => {
+  const { fleet, worker } = await fleetOnHost({ concurrency: 0 });
+  await worker('--lease', '3s', '--memory-budget', '8g');
+  const session = await fleet.openSession({ limits: { memoryBytes: '1g' } });
+  await session.run({ shell: 'for i in $(seq 800); do sleep 900 & done >/dev/null 2>&1' });
+  const jobs = Array.from({ length: 100 }, () => session.run({ argv: ['sleep', '8'], limits: { cpuMs: 100 } }));
+  const busy = session.run({ shell: 'while :; do :; done', limits: { cpuMs: 1000 } });
+  expect(new Set((await Promise.all(jobs)).map(({ outcome }) => outcome))).toEqual(new Set(['exited']));
+  expect([(await busy).outcome, (await session.close()).ok]).toEqual(['cpu_limit', true]);
 });

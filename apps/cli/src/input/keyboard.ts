@@ -5,6 +5,9 @@ import type { JobHandle } from '@execfleet/sdk';
 
 const [ENTER, TILDE, DOT] = [0x0d, 0x7e, 0x2e];
 
+/** Undoes what a full-screen program sets: the other screen, a hidden cursor, mouse reports, pasting, keys and colours. */
+const PLAIN_MODES = '\x1b7\x1b[?1049l\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l\x1b[?1l\x1b>\x1b[0m';
+
 export interface Keyboard {
   /** Resolves if the user types Enter and then ~. in a terminal. */
   escaped: Promise<void>;
@@ -57,6 +60,7 @@ export function passInputOn(job: JobHandle, hasTerminal: boolean): Keyboard {
     stop() {
       isStopped = true;
       stdout.off('resize', onResize);
+      if (isRaw && stdout.isTTY) stdout.write(PLAIN_MODES);
       if (isRaw) stdin.setRawMode(false);
       stdin.off('data', onData).off('end', onEnd).destroy();
     },

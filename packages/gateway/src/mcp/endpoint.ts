@@ -18,8 +18,8 @@ const REQUEST_BYTES = 256 * KIB;
 
 interface Remembered {
   conversation: Conversation;
-  /** The calls that are under way, by the client's id for each. */
-  calls: Map<unknown, AbortController>;
+  /** The calls that are under way, each with its client's id for it. */
+  calls: Map<AbortController, unknown>;
 }
 
 export class McpEndpoint {
@@ -37,17 +37,21 @@ export class McpEndpoint {
     const { conversation, calls } = this.#recall(subject, workspace, settings);
     const { id, method, params }: Record<string, unknown> = isPlainObject(body) ? body : {};
     // A client of an older revision cancels in a request of its own, and keeps the call's open.
-    if (method === 'notifications/cancelled' && isPlainObject(params)) calls.get(params.requestId)?.abort();
+    if (method === 'notifications/cancelled' && isPlainObject(params)) {
+      // Two clients may have chosen the same id, and then neither's call is stopped.
+      const [only, another] = [...calls].filter(([, each]) => each === params.requestId);
+      if (!another) only?.[0].abort();
+    }
     const ending = abortOnClose(reply, drain.forcedStop);
     const { signal } = ending;
-    if (method === 'tools/call') calls.set(id, ending);
+    if (method === 'tools/call') calls.set(ending, id);
     try {
       await budgets.streams.use(subject, signal, async (own) => {
         await own.reserve(REQUEST_BYTES);
         await budgets.responses.use(subject, signal, (share) => this.#serve(reply, body, conversation, share, signal));
       });
     } finally {
-      if (calls.get(id) === ending) calls.delete(id);
+      calls.delete(ending);
     }
   }
 

@@ -1,6 +1,15 @@
 // A conversation's calls, from a tool's arguments to its answer.
+import { randomUUID } from 'node:crypto';
 import { checkAgainstToken } from '@execfleet/policy/tokens';
-import { ExecfleetError, isExecfleetError, type JobInput, messageOf, parseJob, type Result } from '@execfleet/protocol';
+import {
+  ExecfleetError,
+  emptyResult,
+  isExecfleetError,
+  type JobInput,
+  messageOf,
+  parseJob,
+  type Result,
+} from '@execfleet/protocol';
 import { waitAtMost } from '@execfleet/runtime';
 import type { JobHandle, Session, SubmitOptions } from '@execfleet/sdk';
 import { refusalResult } from '@execfleet/sdk/internal';
@@ -60,7 +69,11 @@ export class Calls {
     signal.addEventListener('abort', stop);
     const answering = this.#config.conversation
       .inTurn(pending.stop.signal, () => this.#execute(call, pending))
-      .then((answer) => answer ?? failure(adviceOnOverdue({ attempt: 0 })))
+      .then(
+        (answer) =>
+          answer ??
+          this.explain(emptyResult(randomUUID(), 'cancelled', null, {}), call, adviceOnOverdue({ attempt: 0 })),
+      )
       // A command in the background outlives its call.
       .finally(() => signal.removeEventListener('abort', stop));
     if ((call.timeoutMs ?? 0) > CLIENT_TIMEOUT_MS && !call.background) return answering;
@@ -103,7 +116,7 @@ export class Calls {
     try {
       if (isCommand && claims) checkAgainstToken(parseJob(alone), claims);
       // The workspace's files need no session, and so can be reached when that is lost or refused.
-      if (isCommand || isInTmp(job)) pending.entry = await enterSession(this.#config, job, stop.signal);
+      if (isCommand || leavesWorkspace(job)) pending.entry = await enterSession(this.#config, job, stop.signal);
       const { session, denial, whyNone } = pending.entry ?? {};
       if (denial) return denial;
       if (!session && call.background)
@@ -174,7 +187,7 @@ export class Calls {
   }
 }
 
-function isInTmp({ operation, files = {} }: JobInput): boolean {
+function leavesWorkspace({ operation, files = {} }: JobInput): boolean {
   return [operation?.path, ...Object.keys(files)].some((path) => path?.startsWith('/'));
 }
 

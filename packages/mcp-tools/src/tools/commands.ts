@@ -99,7 +99,7 @@ export function commandTools(settings: CommandSettings): WorkspaceTool[] {
         name: 'run_python',
         title: 'Run Python',
         description:
-          'Runs Python source. Variables and imports last from call to call. Shows what it prints, the value of ' +
+          'Runs Python source. Variables and imports last from call to call, but it has its own directory and environment, not those of run_command. Shows what it prints, the value of ' +
           `a last expression, and matplotlib's charts. ${sandbox}`,
       },
       z.strictObject({ code: z.string().min(1), ...running.shape }),

@@ -1,31 +1,18 @@
 import { isUtf8 } from 'node:buffer';
-import {
-  contains,
-  ExecfleetError,
-  quote,
-  type Result,
-  sandboxPathSchema,
-  TMP,
-  TRANSFER_BOUNDS,
-  WORKSPACE,
-} from '@execfleet/protocol';
+import { ExecfleetError, quote, type Result, sandboxPathSchema, TRANSFER_BOUNDS } from '@execfleet/protocol';
 import { z } from 'zod';
 import { imageOf } from '../answers/images.ts';
 import { fileText, listingText, maskedNote } from '../answers/result-text.ts';
 import { type Call, tool, type WorkspaceTool } from './tool.ts';
 
-const IN_WORKSPACE = 'Counted from /workspace, and in there or in /tmp';
+const IN_WORKSPACE = "Absolute, or counted from /workspace whatever the shell's directory is";
 
 const READS = { readOnlyHint: true, openWorldHint: false };
 
 const lineNumber = z.int().min(1).optional();
 
-const pathSchema = sandboxPathSchema.refine((path) => !path.startsWith('/') || contains(TMP, path), {
-  error: ({ input }) => `must stay inside ${WORKSPACE} or ${TMP}, not ${quote(String(input))}`,
-});
-
 const editSchema = z.strictObject({
-  path: pathSchema.describe(IN_WORKSPACE),
+  path: sandboxPathSchema.describe(IN_WORKSPACE),
   old_string: z.string().min(1).describe('Exactly as the file has it, with its spaces and line breaks'),
   new_string: z.string(),
   replace_all: z.boolean().optional().describe('Without this, old_string must be in the file exactly once'),
@@ -42,7 +29,7 @@ export function fileTools(): WorkspaceTool[] {
       },
       z
         .strictObject({
-          path: pathSchema.describe(IN_WORKSPACE),
+          path: sandboxPathSchema.describe(IN_WORKSPACE),
           start_line: lineNumber.describe('From 1'),
           end_line: lineNumber.describe('Included'),
         })
@@ -73,7 +60,7 @@ export function fileTools(): WorkspaceTool[] {
         path: z
           .string()
           .refine((path) => !path.endsWith('/'), 'must name a file, and not end in "/"')
-          .pipe(pathSchema)
+          .pipe(sandboxPathSchema)
           .describe(IN_WORKSPACE),
         content: z.string(),
         encoding: z.enum(['utf8', 'utf-8', 'base64']).optional().describe('Of content; utf8 by default'),
@@ -114,7 +101,7 @@ export function fileTools(): WorkspaceTool[] {
         path: z
           .string()
           .transform((path) => path || '.')
-          .pipe(pathSchema)
+          .pipe(sandboxPathSchema)
           .optional()
           .describe(IN_WORKSPACE),
         recursive: z.boolean().optional(),

@@ -93,21 +93,26 @@ function livePageOf(id: string, printed: Printed, stream: OutputStream, offset: 
 function pageOf(result: Result, stream: 'stdout' | 'stderr', offset: number, room: number): CallToolResult {
   const bytes = Buffer.from(result[stream]);
   const gapAt = gapIn(result, stream);
-  let from = offset;
+  // Only a background command has live input. Its offsets count all that it wrote, as they did while it ran.
+  const isBackground = result.stdinBytes !== undefined;
+  const dropped = isBackground && gapAt !== undefined ? Math.max(result[`${stream}Bytes`] - bytes.length, 0) : 0;
+  const isInGap = gapAt !== undefined && offset >= gapAt && offset < gapAt + dropped;
+  let from = isInGap ? gapAt : offset - (offset > (gapAt ?? 0) ? dropped : 0);
   while (((bytes[from] ?? 0) & 0xc0) === 0x80) from++;
   // A page ends at the gap, so that its two sides never read as one text.
   const end = Math.min(from + room, gapAt !== undefined && from < gapAt ? gapAt : Infinity);
   const page = withoutSplitCharacter(bytes.subarray(from, end));
   const next = from + page.length;
-  const nextOffset = next < bytes.length ? next : undefined;
+  const nextOffset = next < bytes.length ? next + (next >= (gapAt ?? 0) ? dropped : 0) : undefined;
 
   const ending = result.exitCode === null ? [...describeOutcome(result)].join(', ') : `exit code ${result.exitCode}`;
   return pageAnswer({ id: result.id, content: page.toString(), nextOffset }, [
     next === gapAt &&
       `the fleet kept only a part of the ${result[`${stream}Bytes`]} bytes, and the rest is missing here; ` +
         'to see it all, run the command again with its output sent to a file',
-    // Only a background command has live input, and its call could not say how it ended.
-    nextOffset === undefined && result.stdinBytes !== undefined && `the command has ended: ${ending}`,
+    isInGap && `the ${gapAt + dropped - offset} bytes before this are no longer kept`,
+    nextOffset === undefined && isBackground && `the command has ended: ${ending}`,
+    isBackground && stream === 'stdout' && result.stderrBytes > 0 && 'stderr has output too',
     nextOffset === undefined ? `the end of ${stream}` : `go on with offset ${nextOffset}`,
   ]);
 }

@@ -17,7 +17,11 @@ export const STOP_COMMAND: Tool = {
   outputSchema: jsonSchema(answerSchema),
 };
 
-export async function stopCommand(fleet: Fleet, input: unknown): Promise<Result> {
+const ENDED_ALREADY =
+  'The command had ended already. Whatever it left running with & is not stopped; use kill for that.';
+
+export async function stopCommand(fleet: Fleet, input: unknown): Promise<{ result: Result; remark?: string }> {
   const { job_id: id } = parseOrThrow(inputSchema, withoutNulls(input), 'the call of stop_command');
-  return (await findJob(fleet, id)) ?? fleet.client.cancel(id);
+  const result = await findJob(fleet, id);
+  return result ? { result, remark: ENDED_ALREADY } : { result: await fleet.client.cancel(id) };
 }

@@ -29,6 +29,9 @@ import { environmentOf, type ShellSettings, searchPathOf, shellFor } from './env
 import { hasLayer } from './images.ts';
 import { grantsOn } from './mounts.ts';
 
+/** `isCwdKept` is set by the worker, if `cwd` is where the job's context is. No producer can send it. */
+export type JudgedJob = Job & { isCwdKept?: boolean };
+
 const BASH = '/bin/bash';
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
@@ -48,7 +51,7 @@ export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings)
 
 /** Where a command runs, what it sees and what it is given. Throws the refusal. */
 export async function commandPlan(
-  job: Job,
+  job: JudgedJob,
   claims: Claims,
   policy: Policy,
   { host, resolve }: PathResolver,
@@ -93,7 +96,8 @@ export async function commandPlan(
   // not it is granted.
   const isRoot = job.user === 'root';
   if (job.shell !== undefined) checkScript({ source: job.shell, cwd: resolution.realCwd, env, isRoot, ...job.guard });
-  if (job.cwd !== undefined) checkGranted(resolution.realCwd, `cwd ${quote(job.cwd)}`, 'cwd');
+  // A context may have gone anywhere in the sandbox, as any script can.
+  if (job.cwd !== undefined && !job.isCwdKept) checkGranted(resolution.realCwd, `cwd ${quote(job.cwd)}`, 'cwd');
   const requiredCapabilities = job.argv ? checkAllowlist(program, resolution.sameFileAs, claims, policy) : [];
 
   return {

@@ -1,10 +1,10 @@
 // Whether one token grants all that another does. A token needs that to act inside what the other one has started.
-import { type Claims, contains, ExecfleetError, quote, TMP, WORKSPACE } from '@execfleet/protocol';
+import { type Claims, contains, ExecfleetError, LIMIT_NAMES, quote, TMP, WORKSPACE } from '@execfleet/protocol';
 
-export type Grants = Pick<Claims, 'caps' | 'tools' | 'fs' | 'hosts' | 'secrets' | 'images'>;
+export type Grants = Pick<Claims, 'caps' | 'tools' | 'fs' | 'hosts' | 'secrets' | 'images' | 'limits'>;
 
-export function grantsOf({ caps, tools, fs, hosts, secrets, images }: Partial<Claims>): Grants {
-  return { caps: caps ?? [], tools: tools ?? [], fs: fs ?? [], hosts, secrets, images };
+export function grantsOf({ caps, tools, fs, hosts, secrets, images, limits }: Partial<Claims>): Grants {
+  return { caps: caps ?? [], tools: tools ?? [], fs: fs ?? [], hosts, secrets, images, limits };
 }
 
 /** Throws the refusal. `whose` names the other token in it. */
@@ -34,7 +34,8 @@ function findShortfall(own: Grants, other: Grants): string | undefined {
     const narrowed = own[claim];
     if (narrowed && !other[claim]?.every((each) => narrowed.includes(each))) return `some of the ${claim}`;
   }
-  return undefined;
+  const ceiling = LIMIT_NAMES.find((name) => (own.limits?.[name] ?? Infinity) < (other.limits?.[name] ?? Infinity));
+  return ceiling && `as high a ceiling on ${ceiling}`;
 }
 
 /** A grant for /tmp or /workspace does not reach a host directory below them, but one for a path in there does. */

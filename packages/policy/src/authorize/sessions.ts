@@ -72,12 +72,15 @@ export function enterSession(job: Job, claims: Claims, session: SessionGrant): [
     ...session.claims,
     caps: session.claims.caps.filter((each) => SANDBOX_CAPABILITY.test(each)),
     tools: [],
+    limits: claims.limits,
     secrets: Object.values(secrets ?? {}),
     hosts: session.plan.egress ? session.claims.hosts : [],
     images: session.plan.image ? [session.plan.image.name] : [],
   };
   checkCovers(claims, needed, "the session's token");
-  checkCeilings(sharedLimitsOf(session), claims.limits ?? {}, 'token');
+  // What a job leaves in the background has all the session's time.
+  const { timeoutMs, cpuMs } = session.plan.limits;
+  checkCeilings({ ...sharedLimitsOf(session), timeoutMs, cpuMs }, claims.limits ?? {}, 'token');
 
   const settings = { image: image ?? session.plan.image?.name, user, workspace, persist, secrets, cwd, minimalEnv };
   const { tools, limits } = claims;

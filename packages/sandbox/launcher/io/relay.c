@@ -24,12 +24,15 @@ static ssize_t read_output(struct relay *relay, int stream) {
   static char discarded[64 * 1024];
   int fd = relay->output[stream];
   ssize_t count = relay->is_discarding ? read(fd, discarded, sizeof discarded) : events_add_from(fd, EVENTS[stream], relay->process);
+  if (count < 0 && errno != EAGAIN) relay->error = errno;
   if (count == 0 || (count < 0 && errno != EAGAIN)) close_end(&relay->output[stream]);
   return count;
 }
 
 static void write_input(struct relay *relay) {
   int error = queue_flush(&relay->unwritten, relay->input, write);
+  /* A socket reports a reset once, to whichever call comes first. */
+  if (error == ECONNRESET) relay->error = error;
   if (queue_is_empty(&relay->unwritten)) events_add_reply(relay->input_request, error, NULL, 0);
 }
 

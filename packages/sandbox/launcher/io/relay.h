@@ -16,6 +16,7 @@ struct relay {
   bool is_held;           /* The worker has asked for no more output for now. */
   bool is_discarding;     /* The job has ended, and only what it left in the background still writes. */
   int64_t discard_at_us;
+  int error; /* Why the output ended, unless that was its proper end. */
 };
 
 /* relay_arm fills in the poll slots, and relay_pump handles those that are ready. */

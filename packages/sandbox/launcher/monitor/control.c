@@ -21,6 +21,7 @@ static void adjust(struct job *job, const struct message *message) {
     case OP_END_INPUT: relay_end_input(&job->relay); break;
     case OP_HOLD: job->relay.is_held = step_number(&step, 0); break;
     case OP_PAUSE: pause_begin(message->request); break;
+    case OP_CHECK_PAUSE: pause_check(message->request); break;
     case OP_RESUME: pause_end(); break;
     default: die("the worker sent an unknown adjustment");
   }

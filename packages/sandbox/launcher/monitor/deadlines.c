@@ -1,7 +1,6 @@
 #include "deadlines.h"
 
 #include "../common/clock.h"
-#include "../session/members.h"
 #include "../session/pause.h"
 
 #include <signal.h>
@@ -20,19 +19,18 @@ void deadlines_arm(struct job *job, const struct plan *run) {
   job->state = JOB_RUNNING;
 }
 
-static void signal_all(const struct job *job, int signal) {
-  if (job->id == WHOLE_SANDBOX) kill(-1, signal);
-  else members_scan(job, signal);
-}
-
 void deadlines_stop(struct job *job, const char *reason, int64_t grace_us) {
   struct deadlines *deadlines = &job->deadlines;
   deadlines->kill_at = earlier(deadlines->kill_at, now_us() + grace_us);
   if (deadlines->reason) return;
   deadlines->reason = reason;
   if (grace_us == 0) return;
-  signal_all(job, SIGTERM);
-  if (!pause_is_on()) signal_all(job, SIGCONT);
+  if (job->id != WHOLE_SANDBOX) {
+    job->due_signal = SIGTERM;
+    return;
+  }
+  kill(-1, SIGTERM);
+  if (!pause_is_on()) kill(-1, SIGCONT);
 }
 
 int64_t deadlines_cancel_grace(const struct job *job) { return earlier(job->deadlines.grace_us, MAX_STOP_GRACE_US); }

@@ -6,7 +6,6 @@
 #include "../session/jobs.h"
 #include "../session/pause.h"
 #include "control.h"
-#include "deadlines.h"
 #include "reap.h"
 #include "whole.h"
 
@@ -20,7 +19,7 @@ enum { SLOT_CHILDREN, SLOT_CONTROL, SLOT_LIVENESS, SLOT_EVENTS, FIXED_SLOTS };
 enum { SLOT_COMMAND = RELAY_POLL_SLOTS, SLOTS_PER_JOB };
 
 /* A stream of orphans must not keep init from its deadlines. */
-enum { REAPED_AT_ONCE = 64 };
+enum { REAPED_AT_ONCE = 64, READS_AT_ONCE = 64 };
 
 enum { PAUSING_POLL_US = 1000 };
 
@@ -35,8 +34,7 @@ static int watch_children(void) {
 static int64_t next_deadline(const struct job *whole, int64_t now) {
   int64_t next = whole_next_deadline();
   for (const struct job *job = whole->next; job && !whole->deadlines.reason; job = job->next) {
-    if (job->state != JOB_REPORTED) next = earlier(next, deadlines_next(job));
-    else if (job->relay.discard_at_us > now) next = earlier(next, job->relay.discard_at_us);
+    if (job->relay.discard_at_us > now) next = earlier(next, job->relay.discard_at_us);
   }
   return next;
 }
@@ -77,8 +75,8 @@ void watch_sandbox(struct job *whole, const struct plan *plan, const struct mess
   for (bool may_have_ended_children = false;;) {
     whole_check();
     if (whole_is_over()) break;
-    if (!whole->deadlines.reason) jobs_check(whole);
-    int64_t latest = may_have_ended_children ? 0 : pause_advance() ? now_us() + PAUSING_POLL_US : INT64_MAX;
+    int64_t latest = whole->deadlines.reason ? INT64_MAX : jobs_check(whole);
+    latest = earlier(latest, may_have_ended_children ? 0 : pause_advance() ? now_us() + PAUSING_POLL_US : INT64_MAX);
     const struct pollfd *slots = wait_and_relay(whole, children_fd, liveness_fd, latest);
     /* When PID 1 exits, the kernel kills everything in its namespace. */
     if (slots[SLOT_LIVENESS].revents) _exit(EXIT_FAILURE);
@@ -86,7 +84,12 @@ void watch_sandbox(struct job *whole, const struct plan *plan, const struct mess
     for (int reaped = 0; may_have_ended_children && reaped < REAPED_AT_ONCE && !whole_is_over(); reaped++)
       may_have_ended_children = reap_one(whole, WITHOUT_WAITING).pid > 0;
     if (whole_is_over()) break;
-    if (slots[SLOT_CONTROL].revents) control_receive(whole, plan);
+    /* A renewal of the lease must not wait behind the jobs' messages for many turns. */
+    struct pollfd control = slots[SLOT_CONTROL];
+    for (int reads = 0; control.revents && reads < READS_AT_ONCE; reads++) {
+      control_receive(whole, plan);
+      must(poll(&control, 1, 0), "look for messages");
+    }
   }
   whole_finish();
 }

@@ -21,6 +21,12 @@ struct deadlines {
   const char *reason; /* The first reason to stop the job, or NULL if it has had none. */
 };
 
+/* The processes of a job in a session, as the last scan found them. */
+struct members {
+  int alive;
+  int64_t cpu_us, largest_bytes;
+};
+
 struct job {
   uint32_t id;
   enum job_state state;
@@ -35,6 +41,8 @@ struct job {
   int64_t meters_at_start[METER_COUNT];
   int wait_status;
   int64_t reaped_cpu_us, reaped_peak_bytes;
+  struct members members;
+  int due_signal; /* For its members, at the next scan. */
   struct job *next;
 };
 

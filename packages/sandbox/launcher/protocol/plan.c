@@ -57,6 +57,7 @@ static const struct {
     [OP_END_INPUT] = {"end-input", 0},
     [OP_HOLD] = {"hold", 1},
     [OP_PAUSE] = {"pause", 0},
+    [OP_CHECK_PAUSE] = {"check-pause", 0},
     [OP_RESUME] = {"resume", 0},
     [OP_PROGRAM] = {"program", 1},
     [OP_SAME_FILE] = {"same-file", 3},

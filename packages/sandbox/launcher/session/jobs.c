@@ -18,6 +18,13 @@ enum { MAX_LINGERING = 256 };
 /* A job's own CPU time takes a scan of every process. */
 enum { SCAN_INTERVAL_US = 100 * 1000 };
 
+/* Init's time is not counted against the session, so after a scan it rests for this many times as long. */
+enum { REST_FACTOR = 4 };
+
+static int64_t rested_at;
+
+static int64_t later(int64_t one, int64_t other) { return one > other ? one : other; }
+
 static void finish(struct job *job, struct start_failure failure, struct members left) {
   int64_t started_at = job->deadlines.started_at;
   report_send(job, &(struct report){
@@ -61,32 +68,71 @@ struct job *jobs_find(struct job *session, uint32_t id) {
 }
 
 /* The session's meter has all the job's time and more, so there is no need to scan until that has reached the limit. */
-static bool is_past_cpu_limit(struct job *job, int64_t now) {
-  struct deadlines *deadlines = &job->deadlines;
-  deadlines->meters_at = job->is_connection ? INT64_MAX : now + SCAN_INTERVAL_US;
+static bool may_be_past_cpu_limit(const struct job *job) {
   int64_t sessions = cgroup_read(METER_CPU_US);
-  if (job->is_connection || (sessions >= 0 && sessions - job->meters_at_start[METER_CPU_US] < deadlines->cpu_limit_us)) return false;
-  return job->reaped_cpu_us + members_scan(job, 0).cpu_us >= deadlines->cpu_limit_us;
+  return sessions < 0 || sessions - job->meters_at_start[METER_CPU_US] >= job->deadlines.cpu_limit_us;
 }
 
-static void check_job(struct job *job) {
+/* For a connection, which has no processes. */
+static void check_connection(struct job *job, int64_t now) {
   struct deadlines *deadlines = &job->deadlines;
-  int64_t now = now_us();
-  bool has_main = job->is_connection ? relay_has_output(&job->relay) : job->pid != 0;
-  if (has_main && now >= deadlines->wall_at) deadlines_stop(job, "timeout", deadlines->grace_us);
-  if (has_main && now >= deadlines->meters_at && is_past_cpu_limit(job, now)) deadlines_stop(job, "cpu", deadlines->grace_us);
-  if (has_main && now < deadlines->kill_at) return;
-
-  /* What a job leaves in the background lives on, unless the job was stopped. */
-  struct members left = job->is_connection || !reap_has_children() ? (struct members){0} : members_scan(job, deadlines->reason ? SIGKILL : 0);
-  if (job->pid == 0 && (!deadlines->reason || left.alive == 0)) finish(job, job_start_failure(job), left);
-  else deadlines->kill_at = now_us() + 1000;
+  deadlines->meters_at = INT64_MAX;
+  if (now >= deadlines->wall_at) deadlines_stop(job, "timeout", 0);
+  if (relay_has_output(&job->relay) && now < deadlines->kill_at) return;
+  int error = deadlines->reason ? 0 : job->relay.error;
+  finish(job, (struct start_failure){error ? "relay" : NULL, error}, (struct members){0});
 }
 
-void jobs_check(struct job *session) {
+static bool needs_scan(struct job *job, int64_t now) {
+  struct deadlines *deadlines = &job->deadlines;
+  if (job->pid && now >= deadlines->wall_at) deadlines_stop(job, "timeout", deadlines->grace_us);
+  if (now >= deadlines->meters_at && !may_be_past_cpu_limit(job)) deadlines->meters_at = now + SCAN_INTERVAL_US;
+  /* What a job leaves in the background lives on, unless the job was stopped. */
+  bool is_ending = job->pid == 0 || now >= deadlines->kill_at;
+  if (is_ending && deadlines->reason) job->due_signal = SIGKILL;
+  return is_ending || job->due_signal || now >= deadlines->meters_at;
+}
+
+static void act_on_scan(struct job *job, int64_t now) {
+  struct deadlines *deadlines = &job->deadlines;
+  if (job->pid == 0 && (!deadlines->reason || job->members.alive == 0)) return finish(job, job_start_failure(job), job->members);
+  if (job->pid == 0 || now >= deadlines->kill_at) deadlines->kill_at = now + 1000;
+  if (job->state != JOB_RUNNING) return;
+  deadlines->meters_at = now + SCAN_INTERVAL_US;
+  if (job->reaped_cpu_us + job->members.cpu_us >= deadlines->cpu_limit_us) deadlines_stop(job, "cpu", deadlines->grace_us);
+}
+
+static bool is_unreported_process(const struct job *job) { return job->state != JOB_REPORTED && !job->is_connection; }
+
+/* One scan serves all the jobs. Returns when the next is wanted, if that is before any job's deadline. */
+static int64_t check_jobs(struct job *session) {
+  int64_t began = now_us();
+  bool is_wanted = false;
+  for (struct job *job = session->next; job; job = job->next) {
+    if (is_unreported_process(job)) is_wanted |= needs_scan(job, began);
+    else if (job->state != JOB_REPORTED) check_connection(job, began);
+  }
+  if (!is_wanted) return INT64_MAX;
+  bool has_processes = reap_has_children();
+  if (has_processes && began < rested_at) return rested_at;
+  if (has_processes) members_scan(session);
+
+  int64_t now = now_us(), next = INT64_MAX;
+  rested_at = now + REST_FACTOR * (now - began);
+  for (struct job *job = session->next; job; job = job->next) {
+    if (!has_processes) job->members = (struct members){0};
+    if (is_unreported_process(job)) act_on_scan(job, now);
+    if (is_unreported_process(job) && job->due_signal) next = rested_at;
+  }
+  return next;
+}
+
+int64_t jobs_check(struct job *session) {
+  int64_t next = check_jobs(session);
   int lingering = 0;
   for (struct job **link = &session->next, *job; (job = *link);) {
-    if (job->state != JOB_REPORTED) check_job(job);
+    /* A deadline that has passed is waiting for the next scan. */
+    if (job->state != JOB_REPORTED) next = earlier(next, later(deadlines_next(job), job->is_connection ? 0 : rested_at));
     if (job->state != JOB_REPORTED || (relay_has_output(&job->relay) && ++lingering <= MAX_LINGERING)) {
       link = &job->next;
       continue;
@@ -95,6 +141,7 @@ void jobs_check(struct job *session) {
     relay_close(&job->relay);
     free(job);
   }
+  return next;
 }
 
 void jobs_end_all(struct job *session) {

@@ -8,8 +8,11 @@ void jobs_spawn(struct job *session, const struct plan *sandbox, const struct me
 /* NULL if there is none, or it has been reported. */
 struct job *jobs_find(struct job *session, uint32_t id);
 
-/* Stops the jobs that are past a deadline, reports those that have ended, and forgets those that need nothing more. */
-void jobs_check(struct job *session);
+/*
+ * Stops the jobs that are past a deadline, reports those that have ended, and forgets those that need nothing more.
+ * Returns when to call it again at the latest.
+ */
+int64_t jobs_check(struct job *session);
 
 /* For once every process of the session is dead. */
 void jobs_end_all(struct job *session);

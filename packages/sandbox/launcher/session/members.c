@@ -3,6 +3,7 @@
 #include "../common/clock.h"
 #include "../common/fail.h"
 #include "../monitor/processes.h"
+#include "pause.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -14,12 +15,6 @@ static const uint64_t FIRST_MARK = 1ull << 62;
 
 /* The session controls how many processes there are, and init must be back in time for the lease. */
 enum { MAX_SCAN_US = 200 * 1000 };
-
-struct scan {
-  const struct job *job;
-  int signal;
-  struct members found;
-};
 
 void members_join(uint32_t job_id) {
   struct rlimit mark = {FIRST_MARK + job_id, RLIM_INFINITY};
@@ -38,23 +33,29 @@ uint32_t members_job_of(pid_t pid) {
   return process_read(AT_FDCWD, path, &process) ? job_of(&process) : WHOLE_SANDBOX;
 }
 
-static bool visit(int directory, void *context) {
-  struct scan *scan = context;
+static bool visit(int directory, void *first) {
   struct process process;
+  if (!process_read(directory, "stat", &process)) return false;
+  struct job *job = first;
   /* The main process may not have marked itself yet. */
-  if (!process_read(directory, "stat", &process) || (job_of(&process) != scan->job->id && process.pid != scan->job->pid)) return false;
-  if (scan->signal) kill(process.pid, scan->signal);
-  scan->found.alive += process.state != 'Z' || process.threads > 1;
-  scan->found.cpu_us += process.cpu_us;
-  if (process.resident_bytes > scan->found.largest_bytes) scan->found.largest_bytes = process.resident_bytes;
+  while (job && job_of(&process) != job->id && process.pid != job->pid) job = job->next;
+  if (!job) return false;
+  if (job->due_signal) kill(process.pid, job->due_signal);
+  if (job->due_signal == SIGTERM && !pause_is_on()) kill(process.pid, SIGCONT);
+  job->members.alive += process.state != 'Z' || process.threads > 1;
+  job->members.cpu_us += process.cpu_us;
+  if (process.resident_bytes > job->members.largest_bytes) job->members.largest_bytes = process.resident_bytes;
   return false;
 }
 
-struct members members_scan(const struct job *job, int signal) {
-  struct scan scan = {.job = job, .signal = signal};
+void members_scan(struct job *session) {
+  for (struct job *job = session->next; job; job = job->next) job->members = (struct members){0};
   int64_t until_us = now_us() + MAX_SCAN_US;
-  processes_any(AT_FDCWD, "/proc", visit, &scan, until_us);
-  /* Those that it did not come to may be the job's. */
-  scan.found.alive += now_us() >= until_us;
-  return scan.found;
+  processes_any(AT_FDCWD, "/proc", visit, session->next, until_us);
+  /* Those that it did not come to may be any job's. */
+  bool is_partial = now_us() >= until_us;
+  for (struct job *job = session->next; job; job = job->next) {
+    job->members.alive += is_partial;
+    job->due_signal = 0;
+  }
 }

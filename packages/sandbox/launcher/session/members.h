@@ -6,16 +6,11 @@
 #pragma once
 #include "../process/job.h"
 
-struct members {
-  int alive;
-  int64_t cpu_us, largest_bytes;
-};
-
 /* Called in the job's process. */
 void members_join(uint32_t job_id);
 
 /* The job that a process belongs to, even if it has ended and is yet to be reaped. WHOLE_SANDBOX if that is unknown. */
 uint32_t members_job_of(pid_t pid);
 
-/* Adds up the job's processes, and sends each the signal unless that is 0. */
-struct members members_scan(const struct job *job, int signal);
+/* Adds up the processes of each of the session's jobs, and sends them the signal that is due. */
+void members_scan(struct job *session);

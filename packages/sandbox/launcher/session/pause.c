@@ -68,6 +68,15 @@ bool pause_advance(void) {
   return false;
 }
 
+static bool is_process_moving(int directory, void *unused) {
+  (void)unused;
+  return has_moving_thread(directory, "task");
+}
+
+void pause_check(uint32_t asked) {
+  events_add_reply(asked, processes_any(AT_FDCWD, "/proc", is_process_moving, NULL, now_us() + MAX_SCAN_US) ? EBUSY : 0, NULL, 0);
+}
+
 void pause_end(void) {
   const pid_t *pids = (const pid_t *)stopped.bytes;
   for (size_t at = stopped.length / sizeof *pids; at > 0; at--) kill(pids[at - 1], SIGCONT);

@@ -13,4 +13,7 @@ void pause_begin(uint32_t request);
 bool pause_advance(void);
 
 void pause_end(void);
+
+/* Answers with EBUSY if a process has gone on, as one can with a timer that sends it SIGCONT. */
+void pause_check(uint32_t request);
 bool pause_is_on(void);

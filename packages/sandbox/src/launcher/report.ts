@@ -6,7 +6,7 @@ export const reportSchema = z.object({
   reason: z.enum(['none', 'timeout', 'cpu', 'memory', 'lease', 'stopped', 'disk', 'full', 'session']),
   exitCode: z.number(),
   signal: z.number(),
-  failedStage: z.enum(['none', 'cwd', 'changed', 'exec', 'spawn', 'connect']),
+  failedStage: z.enum(['none', 'cwd', 'changed', 'exec', 'spawn', 'connect', 'relay']),
   errno: z.number(),
   wallUs: z.number(),
   cpuUs: z.number(),

@@ -82,7 +82,7 @@ export type Step =
   | [op: 'attribute', parent: string, name: string, what: 'mode' | 'time' | 'owner' | 'opaque', value: string | number]
   | [op: 'put', parent: string, name: string, executable: 'yes' | 'no' | 'same']
   | [op: 'open' | 'stat' | 'inspect', path: string]
-  | [op: 'session' | 'open-stdin' | 'end-input' | 'pause' | 'resume']
+  | [op: 'session' | 'open-stdin' | 'end-input' | 'pause' | 'check-pause' | 'resume']
   | [op: 'terminal' | 'resize', cols: number, rows: number]
   | [op: 'connect', port: number]
   | [op: 'signal', number: number]

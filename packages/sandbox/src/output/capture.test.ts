@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { OutputCapture } from './capture.ts';
 import { SecretMasks } from './secret-masks.ts';
 
@@ -80,4 +80,15 @@ test('a cut cannot leave half of a secret, and each line of a long one is masked
 test('only what could be the start of a secret is held back', () => {
   const masker = new SecretMasks(['hunter2']).masker();
   expect(['a hat, hu', 'ge'].map((piece) => String(masker.write(Buffer.from(piece))))).toEqual(['a hat, ', 'huge']);
+});
+
+test('a secret that reaches a terminal slowly gives away no more than its first three bytes', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const capture = new OutputCapture(100, undefined, new SecretMasks(['tok_0123456789']).masker(), undefined, true);
+  for (const character of 'tok_0123456789') {
+    capture.write(Buffer.from(character));
+    await vi.runAllTimersAsync();
+  }
+  expect(capture.end().text).toBe('tok***********');
 });

@@ -8,6 +8,8 @@ export type Captures = Record<OutputStream, OutputCapture>;
 
 /** How long someone who waits for a terminal or a server is kept from what may be the start of a secret. */
 const MOST_HELD_MS = 20;
+/** A longer start is held until more is written, or a secret that comes slowly would get out piece by piece. */
+const MOST_RELEASED_BYTES = 3;
 
 const HEAD_SHARES = { head: 1, ends: 0.5, tail: 0 };
 
@@ -47,7 +49,9 @@ export class OutputCapture {
     // Timers run before I/O, so the rest of a secret that has already arrived gets one more turn.
     const written = ++this.#writes;
     const release = (): void => void setImmediate(() => written === this.#writes && this.#take(this.#masker.end()));
-    if (this.#isAwaited && this.#masker.isHolding) this.#release = setTimeout(release, MOST_HELD_MS);
+    const { heldStart } = this.#masker;
+    if (this.#isAwaited && heldStart > 0 && heldStart <= MOST_RELEASED_BYTES)
+      this.#release = setTimeout(release, MOST_HELD_MS);
   }
 
   end(): Output {

@@ -78,8 +78,9 @@ export class Masker {
     return bytes.subarray(0, settled);
   }
 
-  get isHolding(): boolean {
-    return this.#held.length > 0;
+  /** How long the possible start of a secret is, of which some is held. */
+  get heldStart(): number {
+    return this.#held.length > 0 ? (this.#matcher?.unfinished(this.#state) ?? 0) : 0;
   }
 
   /** Gives what is held. If the stream goes on and that was the start of a secret, the rest is still masked. */

@@ -2,7 +2,8 @@ import { signalNumber, type TerminalSize } from '@execfleet/protocol';
 import type { JobProcess } from '../launcher/job-process.ts';
 import { CONTROL, type Step } from '../launcher/wire.ts';
 
-const CTRL_D = Buffer.from([4]);
+const CTRL_D = 4;
+const LINE_ENDS = [0x0a, 0x0d, CTRL_D];
 
 /** What can be done to a job while it runs. None of it fails, and none of it does anything once the job has ended. */
 export interface JobControls {
@@ -18,14 +19,18 @@ export interface JobControls {
 
 export function controlsOf(process: JobProcess, hasTerminal: boolean): JobControls {
   const adjust = (step: Step): void => process.tell(CONTROL.adjust, [step]);
-  const write = (data: Buffer): Promise<boolean> =>
-    process.ask(CONTROL.input, data).then(
+  let isInLine = false;
+  function write(data: Buffer): Promise<boolean> {
+    if (data.length > 0) isInLine = !LINE_ENDS.includes(data.at(-1) ?? 0);
+    return process.ask(CONTROL.input, data).then(
       (reply) => reply.readUInt32LE(0) === 0,
       () => false,
     );
+  }
   return {
     write,
-    endInput: async () => (hasTerminal ? write(CTRL_D) : adjust(['end-input'])),
+    // In the middle of a line, the first Ctrl-D only passes that much on.
+    endInput: async () => (hasTerminal ? write(Buffer.alloc(isInLine ? 2 : 1, CTRL_D)) : adjust(['end-input'])),
     signal: (name) => adjust(['signal', signalNumber(name)]),
     resize: ({ cols, rows }) => adjust(['resize', cols, rows]),
     holdOutput: (isHeld) => adjust(['hold', isHeld ? 1 : 0]),

@@ -12,7 +12,7 @@ export const LEASE_EXPIRED: JobError = {
 
 export const SESSION_ENDED: JobError = {
   code: 'session_lost',
-  message: 'the session ended before the job did; the result of the job that has the id of the session says why',
+  message: 'the session ended before the job did; `execfleet result`, with the id of the session, says why',
   field: 'session',
 };
 
@@ -106,6 +106,8 @@ function startError({ failedStage, errno: number }: Report, plan: SandboxPlan | 
     const why = errno === 'ECONNREFUSED' ? 'nothing in the session listens there' : errno;
     return { code: 'start_failed', message: `cannot connect to the port: ${why}`, errno, field: 'operation.port' };
   }
+  if (failedStage === 'relay')
+    return { code: 'unavailable', message: `the server in the session broke the connection off: ${errno}`, errno };
   if (failedStage === 'spawn' || !('argv' in plan)) {
     const why = errno === 'ENOSPC' ? 'it has as many terminals as it may' : errno;
     return { code: 'start_failed', message: `the session cannot start another process: ${why}`, errno };

@@ -93,11 +93,11 @@ class Session implements OpenSession {
     return peekInSession(this.#state, { plan, lease }, path, maxBytes);
   }
 
-  async whilePaused<Value>(work: () => Promise<Value>): Promise<Value> {
+  async whilePaused<Value>(work: (check: () => Promise<void>) => Promise<Value>): Promise<Value> {
     const state = this.#state;
     while (state.pause) await state.pause;
-    const paused = this.#pause()
-      .then(work)
+    const paused = this.#pause('pause')
+      .then(() => work(() => this.#pause('check-pause')))
       .finally(() => {
         state.sandbox.whole.tell(CONTROL.adjust, [['resume']]);
         state.pause = undefined;
@@ -106,12 +106,12 @@ class Session implements OpenSession {
     return paused;
   }
 
-  async #pause(): Promise<void> {
+  async #pause(step: 'pause' | 'check-pause'): Promise<void> {
     const { whole } = this.#state.sandbox;
     // A session that has ended has no process left to pause.
-    const reply = await whole.ask(CONTROL.adjust, [['pause']]).catch(() => undefined);
+    const reply = await whole.ask(CONTROL.adjust, [[step]]).catch(() => undefined);
     if (!reply?.readUInt32LE(0)) return;
-    throw new ExecfleetError('unavailable', "the session's processes could not all be paused; try again");
+    throw new ExecfleetError('unavailable', "the session's processes could not all be kept paused; try again");
   }
 
   async #askInit(step: Step | Buffer): Promise<Buffer> {

@@ -27,11 +27,14 @@ export function openConnection(submit: (signal: AbortSignal) => Promise<Accepted
   const connection: Duplex = new Duplex({
     signal,
     writableHighWaterMark: INPUT_BOUNDS.messageBytes,
-    writev: (chunks, done) =>
+    writev(chunks, done) {
+      if (connection.readableEnded)
+        return done(new ExecfleetError('input_closed', 'the server has closed the connection'));
       settle(
         input.then(({ write }) => write(Buffer.concat(chunks.map(({ chunk }) => chunk)))),
         done,
-      ),
+      );
+    },
     final: (done) =>
       settle(
         input.then(({ endStdin }) => endStdin()),

@@ -1,7 +1,14 @@
 import { once } from 'node:events';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
-import { type Duplex, Readable } from 'node:stream';
+import { type Duplex, pipeline, Readable } from 'node:stream';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { ExecfleetError, quote } from '@execfleet/protocol';
+
+const DECODERS = new Map<string, () => Duplex>([
+  ['gzip', createUnzip],
+  ['deflate', createUnzip],
+  ['br', createBrotliDecompress],
+]);
 
 const MAX_REDIRECTS = 20;
 const WITHOUT_BODY = [204, 205, 304];
@@ -35,7 +42,8 @@ export async function fetchThrough(
     } = incoming;
     const next =
       REDIRECTS.includes(statusCode) && location && URL.canParse(location, url.href) && new URL(location, url);
-    if (!next || next.origin !== origin || request.redirect === 'manual') return responseOf(incoming, method);
+    if (!next || next.origin !== origin || request.redirect === 'manual')
+      return responseOf(incoming, method, request.signal);
     incoming.destroy();
     if (request.redirect === 'error' || redirects === MAX_REDIRECTS)
       throw new TypeError(`the server's redirect to ${quote(location)} was not followed`);
@@ -45,12 +53,25 @@ export async function fetchThrough(
   }
 }
 
-function responseOf(incoming: IncomingMessage, method: string): Response {
+function responseOf(incoming: IncomingMessage, method: string, signal: AbortSignal): Response {
   const { statusCode: status = 0, statusMessage: statusText, headersDistinct } = incoming;
   const headers = Object.entries(headersDistinct).flatMap(([name, values = []]) =>
     values.map((value): [string, string] => [name, value]),
   );
   const hasBody = method !== 'HEAD' && !WITHOUT_BODY.includes(status);
   if (!hasBody) incoming.resume();
-  return new Response(hasBody ? Readable.toWeb(incoming) : null, { status, statusText, headers });
+  const decoder = DECODERS.get(incoming.headers['content-encoding']?.toLowerCase() ?? '');
+  async function* body(): AsyncGenerator<Buffer> {
+    try {
+      yield* decoder ? pipeline(incoming, decoder(), () => {}) : incoming;
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    }
+  }
+  return new Response(
+    hasBody
+      ? Readable.toWeb(Readable.from(body(), { objectMode: false }).once('close', () => incoming.destroy()))
+      : null,
+    { status, statusText, headers },
+  );
 }

@@ -7,6 +7,7 @@ import {
   ExecfleetError,
   errnoOf,
   formatDestination,
+  isExecfleetError,
   messageOf,
   operationSchema,
   PORT_RANGE,
@@ -33,6 +34,8 @@ export async function forwardTo(
   const sockets = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
     const inside = connect(port).on('error', (error) => {
+      // The server's last answer may still be on its way out.
+      if (isExecfleetError(error, 'input_closed')) return socket.destroySoon();
       onError?.(error);
       socket.resetAndDestroy();
     });

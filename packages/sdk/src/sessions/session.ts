@@ -82,7 +82,10 @@ export function sessionOn(
     ...filesOn(operate, (options) => openBlobs({ ...options, token: options.token ?? token }), sandboxPathSchema),
     connect,
     fetch: async (port, path, init) => (await import('./fetch.ts')).fetchThrough(() => connect(port), port, path, init),
-    forward: async (port, options) => (await import('./forward.ts')).forwardTo(connect, port, options),
+    async forward(port, options) {
+      if ((await sessions.read(id)).state === 'ended') throw sessionLost(id);
+      return (await import('./forward.ts')).forwardTo(connect, port, options);
+    },
     extend: async (times, options) => void (await operate({ operation: { ...times, kind: 'extend' } }, options)),
     status: () => sessions.read(id),
     result,

@@ -88,7 +88,10 @@ function endingOf(record: JobRecord): [Result, FinishOptions] {
     return [resultWithoutRun(record, attempts > 0 ? 'worker_lost' : 'failed', error), { how: 'unstarted' }];
   }
   if (stop === 'session_lost')
-    return [resultWithoutRun(record, 'failed', sessionLost(record.session ?? '').toJSON()), { how: 'unstarted' }];
+    return [
+      resultWithoutRun(record, 'failed', sessionLost(record.session ?? '', 'has ended, or never existed').toJSON()),
+      { how: 'unstarted' },
+    ];
   if (stop !== 'revoked') return [resultWithoutRun(record, stop ?? 'expired'), { how: 'unstarted' }];
   const error = tokenRevoked().toJSON();
   const cause = { kind: 'tool.call.denied', payload: { tool: EXEC_TOOL, error, subject, worker: null } };

@@ -46,6 +46,7 @@ const storedGrantsSchema = claimsSchema.pick({
   hosts: true,
   secrets: true,
   images: true,
+  limits: true,
 });
 
 export type Input =

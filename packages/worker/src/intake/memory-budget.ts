@@ -1,5 +1,5 @@
 import type { Policy } from '@execfleet/policy';
-import { DEFAULT_LIMITS, LIMIT_RANGES, MIB } from '@execfleet/protocol';
+import { DEFAULT_LIMITS, LIMIT_RANGES, MIB, SUBJECT_SHARE } from '@execfleet/protocol';
 import { ownMemoryBytes } from '@execfleet/sandbox';
 
 const WORKERS_OWN_BYTES = 256 * MIB;
@@ -29,4 +29,10 @@ export function withinBudget(policy: Policy, budgetBytes: number): Policy {
 /** What a worker's sessions may have together. The rest is always there for plain jobs, and holds at least one. */
 export function sessionShareOf(policy: Policy, budgetBytes: number): number {
   return Math.floor(Math.min(budgetBytes * SESSIONS_SHARE, budgetBytes - defaultMemoryOf(policy)));
+}
+
+/** One session must leave room for other subjects', unless it has no more than the default. */
+export function largestSessionOf(policy: Policy, budgetBytes: number): number {
+  const share = sessionShareOf(policy, budgetBytes);
+  return Math.min(share, Math.max(Math.floor(share * SUBJECT_SHARE), policy.sessions.defaults.memoryBytes ?? 0));
 }

@@ -24,7 +24,7 @@ import { inSpan, startSpan } from '@execfleet/telemetry';
 import { locateInputs } from '../blobs/locate-inputs.ts';
 import { transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, DeniedJob, JobContext, WorkerContext } from '../context.ts';
-import { sessionShareOf } from '../intake/memory-budget.ts';
+import { largestSessionOf } from '../intake/memory-budget.ts';
 import { copySnapshot } from '../workspaces/restore-snapshot.ts';
 import type { Workspace } from '../workspaces/workspace-disk.ts';
 import { loadJob } from './load-job.ts';
@@ -193,7 +193,7 @@ function hasVanished({ workspaces }: WorkerContext, record: JobRecord, job: Job,
 
 // A job comes to a worker that is too small only if its pool has no larger one.
 function checkMemory({ kind, limits: { memoryBytes: bytes } }: Plan, budget: number, policy: Policy): void {
-  const [most, what] = kind === 'openSession' ? [sessionShareOf(policy, budget), ' for sessions'] : [budget, ''];
+  const [most, what] = kind === 'openSession' ? [largestSessionOf(policy, budget), ' for sessions'] : [budget, ''];
   if (bytes <= most) return;
   const message = `limits.memoryBytes is ${formatBytes(bytes)}, and no worker that could run the job has that much (this one has ${formatBytes(most)}${what}); ask for less, or raise a worker's --memory-budget`;
   throw new ExecfleetError('permission_denied', message, { field: 'limits.memoryBytes' });

@@ -7,7 +7,6 @@ import { stageInputs } from '../blobs/stage-inputs.ts';
 import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
-import { inPythonContext } from '../sessions/python-context.ts';
 import type { Session } from '../sessions/session.ts';
 import type { RunningJob, StopReason } from './running-job.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
@@ -60,11 +59,9 @@ async function runJob(context: WorkerContext, allowed: AllowedJob, attempt: Runn
   await copy?.adopt(attempt, record.workspace?.isLost ? 'lost' : 'moved');
   const kind = job.operation?.kind;
   if (job.session !== undefined && session) return runInSession(context, allowed, attempt, session);
-  const run = await (kind === 'snapshot' || kind === 'restore' ? runSnapshotOperation : runInSandbox)(
-    context,
-    allowed,
-    attempt,
-  );
+  const operate = kind === 'snapshot' || kind === 'restore' ? runSnapshotOperation : runInSandbox;
+  const work = (): Promise<FinishedRun> => operate(context, allowed, attempt);
+  const run = await (session && (kind === 'snapshot' || kind === 'write') ? session.inTurn(work) : work());
   return copy ? { ...run, restoredFrom: copy.snapshot } : run;
 }
 
@@ -84,7 +81,9 @@ async function runInSession(
     if (plan.kind === 'http' || plan.kind === 'openSession') throw new Error(`no ${plan.kind} job runs in a session`);
     const run = (each: typeof plan): Promise<Run> => open.run(each, attempt.lease, { ...hooks, secrets: toMask });
     if (allowed.job.context === undefined || plan.kind === 'operation') return run(plan);
-    if (plan.kind === 'python') return run(inPythonContext(allowed.job, plan));
+    const runUnseen = (each: typeof plan): Promise<Run> =>
+      open.run(each, attempt.lease, { signal: hooks.signal, audit: hooks.audit });
+    if (plan.kind === 'python') return session.pythons.run(allowed.job, plan, run, runUnseen);
     return session.shells.run(allowed.job, plan, attempt.lease, run);
   });
 }

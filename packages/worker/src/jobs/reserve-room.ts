@@ -1,5 +1,6 @@
 // The memory that a job needs on its worker before it may start.
-import { LIVE_BOUNDS } from '@execfleet/protocol';
+import { once } from 'node:events';
+import { CHUNK_BYTES, INPUT_BOUNDS, LIVE_BOUNDS } from '@execfleet/protocol';
 import { inputMemoryOf } from '../blobs/stage-inputs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import type { Session } from '../sessions/session.ts';
@@ -39,10 +40,24 @@ export async function reserveRoom(context: WorkerContext, allowed: AllowedJob): 
 }
 
 /** The job's processes are within its session's memory. */
-async function reserveBuffers({ sessions }: WorkerContext, allowed: AllowedJob, session: Session): Promise<boolean> {
-  const { plan, defer } = allowed;
-  const bytes = BUFFERS_PER_OUTPUT_BYTE * plan.limits.outputBytes + LIVE_BOUNDS.bytes + inputMemoryOf(allowed);
-  const release = await sessions.reserveBuffers(session, bytes);
-  if (release) defer(release);
-  return release !== undefined;
+async function reserveBuffers(context: WorkerContext, allowed: AllowedJob, session: Session): Promise<boolean> {
+  const { record, job, plan, rules, defer } = allowed;
+  const { buffers } = context.sessions;
+  const kind = !job.operation ? 'commands' : job.operation.kind === 'connect' ? 'connections' : 'files';
+  const outputs = {
+    commands: BUFFERS_PER_OUTPUT_BYTE * plan.limits.outputBytes + LIVE_BOUNDS.bytes,
+    connections: 2 * INPUT_BOUNDS.windowBytes,
+    files: CHUNK_BYTES,
+  };
+  // Apart, so that neither a read nor a request waits for a command that may run for hours.
+  const reserve = () => buffers.reserve(`${kind} ${record.subject}`, outputs[kind] + inputMemoryOf(allowed));
+  for (let release = reserve(), hasWaited = false; ; hasWaited = true) {
+    if (release) defer(release);
+    if (hasWaited && (context.draining.aborted || !(await loadJob(context, { id: record.id })))) return false;
+    if (!session.isOpen || (hasWaited && context.rules !== rules)) return false;
+    if (release) return true;
+    const signal = AbortSignal.timeout(RECHECK_MS);
+    for (release = reserve(); !release && !signal.aborted && session.isOpen; release = reserve())
+      await once(buffers, 'change', { signal }).catch(() => {});
+  }
 }

@@ -29,7 +29,8 @@ async function snapshot(
   signal: AbortSignal,
 ): Promise<Partial<FinishedRun>> {
   if (!workspace) throw new ExecfleetError('not_found', `there is no workspace ${quote(job.workspace ?? '')}`);
-  const take = () => takeSnapshot(worker, workspace, { reason: 'asked', attempt }, signal);
+  const take = (check?: () => Promise<void>) =>
+    takeSnapshot(worker, workspace, { reason: 'asked', attempt }, signal, check);
   const taken = await (session ? session.opened.open.whilePaused(take) : take());
   if (!taken) throw new ExecfleetError('unavailable', 'the job has ended already');
   return { ...taken, diskUsage: workspace.diskUsage };

@@ -37,7 +37,7 @@ export function holdSession(
       draining.removeEventListener('abort', drain);
       const ending = session?.end();
       // Wakes its jobs that wait for memory.
-      sessions.emit('change');
+      sessions.buffers.emit('change');
       await ending;
     },
   };

@@ -1,159 +1,42 @@
 // A Python `context` is an interpreter that stays up in the session. A job lends it its own streams, and waits.
-import type { CommandPlan, Job } from '@execfleet/protocol';
+import { CONTEXTS_PER_SESSION, type CommandPlan, type Job, WORKSPACE } from '@execfleet/protocol';
+import type { Run } from '@execfleet/sandbox';
+import { PROGRAM } from './python-program.ts';
 
-/** The plan, with its source replaced by one that has the context's interpreter run it. */
-export function inPythonContext(
-  { context, python: source, args = [], cwd, env = {} }: Job,
-  plan: CommandPlan,
-): CommandPlan {
-  const request = { context, source, args, env, cwd: cwd === undefined ? null : plan.cwd };
+const START_MS = 10_000;
+
+type RunPlan = (plan: CommandPlan) => Promise<Run>;
+
+export class PythonContexts {
+  /** Those whose last job ended well. */
+  readonly #alive = new Set<string>();
+
+  /** `runUnseen` must pass on no input or output. */
+  async run(job: Job, plan: CommandPlan, run: RunPlan, runUnseen: RunPlan): Promise<Run> {
+    const { context = '', python: source = '', args = [], cwd, env = {} } = job;
+    // The interpreter belongs to the process that starts it, and must not be killed along with this job.
+    if (!this.#alive.has(context)) {
+      const bare = {
+        ...plan,
+        stdin: undefined,
+        files: undefined,
+        directories: undefined,
+        treeEntries: undefined,
+        collect: undefined,
+        openStdin: undefined,
+      };
+      const limits = { ...plan.limits, timeoutMs: START_MS };
+      await runUnseen(lending({ ...bare, limits, cwd: cwd === undefined ? plan.cwd : WORKSPACE }, { context }));
+    }
+    const ran = await run(lending(plan, { context, source, args, env, cwd: cwd === undefined ? null : plan.cwd }));
+    if (this.#alive.size >= CONTEXTS_PER_SESSION) this.#alive.clear();
+    if (ran.outcome === 'exited') this.#alive.add(context);
+    else this.#alive.delete(context);
+    return ran;
+  }
+}
+
+function lending(plan: CommandPlan, request: object): CommandPlan {
   const encoded = Buffer.from(JSON.stringify(request)).toString('base64');
   return { ...plan, argv: [plan.argv[0] ?? '', '-c', `${PROGRAM}\nlend('${encoded}')`] };
 }
-
-const PROGRAM = String.raw`
-import sys
-# A file of the user's must not take the place of a module that this program needs.
-search_path, sys.path = sys.path, [each for each in sys.path if each]
-import array, binascii, json, os, signal, socket
-
-def lend(encoded):
-    data = binascii.a2b_base64(encoded)
-    address = '\0python-context-' + json.loads(data)['context']
-    listener = socket.socket(socket.AF_UNIX)
-    try:
-        listener.bind(address)
-    except OSError:
-        pass
-    else:
-        listener.listen(128)
-        if os.fork() == 0:
-            serve(listener)
-    listener.close()
-
-    def interrupt(*_):
-        os.killpg(interpreter, signal.SIGINT)
-        signal.signal(signal.SIGALRM, lost)
-        signal.alarm(1)
-
-    def lost(*_):
-        os.write(2, b'[the interpreter has ended, and its variables are lost]\n')
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    with socket.socket(socket.AF_UNIX) as connection:
-        try:
-            connection.connect(address)
-            streams = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array('i', [0, 1, 2]))]
-            connection.sendmsg([b'.'], streams)
-            connection.sendall(data + b'\n')
-            replies = connection.makefile()
-            interpreter = int(replies.readline())
-            for number in signal.SIGINT, signal.SIGTERM:
-                signal.signal(number, interrupt)
-            os._exit(int(replies.readline()))
-        except (OSError, ValueError):
-            lost()
-
-def serve(listener):
-    global ast, fcntl, linecache, traceback, types
-    import ast, fcntl, linecache, traceback, types
-    sys.path = search_path
-    os.setsid()
-    main = sys.modules['__main__'] = types.ModuleType('__main__')
-    sys.meta_path.insert(0, Charts)
-    nothing = os.open(os.devnull, os.O_RDWR)
-    own, sockets = os.getpid(), [listener]
-    os.register_at_fork(after_in_child=lambda: [each.close() for each in sockets])
-    for count in range(1, sys.maxsize):
-        signal.signal(signal.SIGINT, lambda *_: None)
-        for stream in 0, 1, 2:
-            os.dup2(nothing, stream)
-        sockets[1:] = [listener.accept()[0]]
-        with sockets[1] as connection:
-            try:
-                request = borrow(connection)
-            except (OSError, ValueError, IndexError):
-                continue
-            status = run(request, '<call %d>' % count, vars(main))
-            if os.getpid() != own:
-                os._exit(status)
-            fcntl.fcntl(connection, fcntl.F_SETFL, 0)
-            connection.sendall(b'%d\n' % status)
-
-def borrow(connection):
-    streams = array.array('i', connection.recvmsg(1, socket.CMSG_LEN(12))[1][0][2])
-    for target, stream in enumerate(streams):
-        os.dup2(stream, target)
-        os.close(stream)
-    with connection.makefile('rb') as lines:
-        request = json.loads(lines.readline())
-    # If the job is killed, its connection closes, and Linux kills the code that runs for it.
-    fcntl.fcntl(connection, fcntl.F_SETOWN, -os.getpid())
-    fcntl.fcntl(connection, 10, signal.SIGKILL)  # F_SETSIG
-    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
-    connection.sendall(b'%d\n' % os.getpid())
-    return request
-
-def run(request, name, variables):
-    source, cwd = request['source'], request['cwd']
-    linecache.cache[name] = len(source), None, source.splitlines(True), name
-    sys.argv[1:] = request['args']
-    sys.stdin = open(0, closefd=False)
-    os.environ.update(request['env'])
-    before, status = os.open('.', os.O_PATH), 0
-    try:
-        try:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            os.chdir(cwd or before)
-            # Files that other jobs have written since must be found.
-            __import__('importlib').invalidate_caches()
-            tree = compile(source, name, 'exec', ast.PyCF_ONLY_AST)
-            last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-            exec(compile(tree, name, 'exec'), variables)
-            if last:
-                sys.displayhook(eval(compile(ast.Expression(last.value), name, 'eval'), variables))
-        finally:
-            signal.signal(signal.SIGINT, lambda *_: None)
-            Charts.save()
-    except SystemExit as ending:
-        status = ending.code or 0
-        if not isinstance(status, int):
-            print(status, file=sys.stderr)
-            status = 1
-    except BaseException as error:
-        traceback.print_exception(type(error), error, error.__traceback__.tb_next)
-        status = 1
-    if cwd:
-        os.chdir(before)
-    os.close(before)
-    for stream in sys.stdout, sys.stderr:
-        try:
-            stream.flush()
-        except (OSError, ValueError):
-            pass
-    return status & 255
-
-class Charts:
-    """Saves matplotlib's figures as files, at each show() and at the end of each job."""
-    saved = 0
-
-    @staticmethod
-    def find_spec(name, *_):
-        if name == 'matplotlib.pyplot':
-            from matplotlib.backends.backend_agg import FigureCanvasAgg
-            backend = sys.modules['saved_charts'] = types.ModuleType('saved_charts')
-            backend.FigureCanvas, backend.show = FigureCanvasAgg, Charts.save
-            sys.modules['matplotlib'].rcParams['backend'] = 'module://saved_charts'
-
-    @staticmethod
-    def save(*_, **__):
-        pyplot = sys.modules.get('matplotlib.pyplot')
-        for number in pyplot.get_fignums() if pyplot else []:
-            figure = pyplot.figure(number)
-            pyplot.close(figure)
-            Charts.saved += 1
-            path = '/tmp/charts/%d-%d.png' % (os.getpid(), Charts.saved)
-            os.makedirs('/tmp/charts', exist_ok=True)
-            figure.savefig(path, bbox_inches='tight')
-            print('[chart saved: %s]' % path)
-`;

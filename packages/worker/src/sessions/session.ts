@@ -3,6 +3,7 @@ import type { SessionTimes } from '@execfleet/protocol';
 import type { OpenSession, Sandbox } from '@execfleet/sandbox';
 import type { SessionFacts } from '@execfleet/store';
 import type { RunningJob, StopReason } from '../jobs/running-job.ts';
+import { PythonContexts } from './python-context.ts';
 import { ShellContexts } from './shell-contexts.ts';
 
 export interface OpenedWith {
@@ -22,7 +23,9 @@ export class Session {
   readonly opened: OpenedWith;
   readonly venue: Venue;
   readonly shells: ShellContexts;
+  readonly pythons = new PythonContexts();
   readonly #jobs = new Set<Promise<unknown>>();
+  #lastInTurn: Promise<unknown> = Promise.resolve();
   #idleMs: number;
   #expiresAt = 0;
   #idle: NodeJS.Timeout | undefined;
@@ -52,6 +55,13 @@ export class Session {
       this.#jobs.delete(running);
       this.#startIdling();
     });
+  }
+
+  /** For the writes and snapshots of its workspace, which have sandboxes of their own and so are not paused with it. */
+  inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
+    const turn = this.#lastInTurn.then(work);
+    this.#lastInTurn = turn.catch(() => {}).then(() => {});
+    return turn;
   }
 
   /** A lifetime counts from now. The caller has checked both against the policy. */

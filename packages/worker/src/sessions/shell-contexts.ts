@@ -1,5 +1,6 @@
 // What a `context` keeps of a shell. Each job is still a shell of its own, which starts where the last one ended.
 import { randomUUID } from 'node:crypto';
+import type { JudgedJob } from '@execfleet/policy';
 import {
   CONTEXTS_PER_SESSION,
   type CommandPlan,
@@ -32,13 +33,13 @@ export class ShellContexts {
   }
 
   /** The job as it is to be judged, so that the guard sees what it will start with. A refusal may quote any of that. */
-  applyTo(job: Job): Job {
+  applyTo(job: Job): JudgedJob {
     const state = job.shell === undefined ? undefined : this.#states.get(job.context ?? '');
     if (!state) return job;
     const masks = new SecretMasks(this.#secrets);
     const env = [...state.env].map(([name, value = '']) => [masks.inText(name), masks.inText(value)]);
     const cwd = job.cwd ?? (state.cwd && masks.inText(state.cwd));
-    return { ...job, cwd, env: { ...Object.fromEntries(env), ...job.env } };
+    return { ...job, cwd, isCwdKept: cwd !== job.cwd, env: { ...Object.fromEntries(env), ...job.env } };
   }
 
   /** A directory that has been removed, or that the policy refuses, must not fail every later job too. */

@@ -23,6 +23,7 @@ export async function takeSnapshot(
   workspace: Workspace,
   cause: SnapshotCause,
   signal: AbortSignal,
+  checkUnchanged?: () => Promise<void>,
 ): Promise<Pick<Run, 'stored' | 'skippedFiles'> | undefined> {
   requireBlobs(worker);
   const { store, rules, workspaces } = worker;
@@ -57,6 +58,7 @@ export async function takeSnapshot(
   try {
     const state = { name, secrets, changes: await storeChanges() };
     const stored = { tree: await storePart(directory, '', state), ...total };
+    await checkUnchanged?.();
     if (!(await store.recordSnapshot(workspace, stored, { ...cause, node: workspaces?.node ?? '' }))) return undefined;
     workspace.changedAt = undefined;
     return { stored: { ...stored, storedBytes: writer.progress.transferredBytes }, ...skipped.forResult() };

@@ -38,7 +38,7 @@ export async function open(given: OpenFlags): Promise<void> {
     ...{ workspace: flags.workspace, restoreLost: flags.restoreLost, limits: limitsFrom(flags), requires, expiresInMs },
     ...inImage,
     ...environmentFrom(flags),
-    ...timesFrom(flags),
+    ...(flags.lifetime === 'max' ? { ...timesFrom({ idle: flags.idle }), lifetimeMs: 'max' } : timesFrom(flags)),
   };
   const signal = interruptSignal();
   const hint = setTimeout(
@@ -79,7 +79,6 @@ export function forward(id: string, ports: string, flags: SettingOverrides & { b
   const localPort = parseOrThrow(count(PORT_RANGE), first, 'the port');
   const port = parseOrThrow(count({ ...PORT_RANGE, min: 1 }), second, 'the port');
   return withSession(id, flags, async (session, signal) => {
-    if ((await session.status()).state === 'ended') throw sessionLost(session.id);
     const onError = ({ message }: Error): void => printMessage(message);
     const forwarding = await session.forward(port, { localPort, localHost: flags.bind, onError });
     try {

@@ -5,7 +5,7 @@
 --      {'check', the grants of the job's token}; or nil if the subject has no such job
 -- @include prelude audit ledger sessions live-bytes
 local id, subject, token_id, is_checked, kind, value, bytes, writer, count_sent, payload = unpack(ARGV)
-local MOST_WRITERS = 1000
+local MOST_WRITERS, MOST_PAST_SHARE = 1000, 64
 local version, state, owner, grants, worker, last, held, has_ended, writers, writers_count, is_known = fields_of(id, 'v', 'state',
   'subject', 'grants', 'worker', 'inputSeq', 'heldInput', 'inputEnded', 'writers', 'writer:' .. writer, 'attached:' .. token_id)
 if owner ~= subject or is_newer(version) then return nil end
@@ -25,13 +25,15 @@ if (tonumber(writers) or 0) + new_fields > MOST_WRITERS then return {'writers'} 
 
 -- A job that does not read must still be able to get a signal, so only data has to leave room.
 held, bytes = tonumber(held) or 0, tonumber(bytes)
-local has_room = kind == 'data' and held < UNREAD_BYTES and fits_live_share(subject, bytes) or kind ~= 'data' and held < 2 * UNREAD_BYTES
+local fits = fits_live_share(subject, bytes)
+local past_share = (fits or held == 0) and 0 or (number_in(job_key(id), 'pastShare') or 0) + 1
+local has_room = kind == 'data' and held < UNREAD_BYTES and fits or kind ~= 'data' and held < 2 * UNREAD_BYTES and past_share <= MOST_PAST_SHARE
 if not has_room then return {'full'} end
 
 if kind == 'signal' or is_stranger then audit(is_stranger and 'job.attached' or 'job.signalled', id, payload) end
 last = digits((tonumber(last) or 0) + 1)
 redis.call('XADD', live_input_key(id), last .. '-0', kind, value)
-redis.call('HSET', job_key(id), 'inputSeq', last, 'writers', (tonumber(writers) or 0) + new_fields)
+redis.call('HSET', job_key(id), 'inputSeq', last, 'pastShare', past_share, 'writers', (tonumber(writers) or 0) + new_fields)
 if writer ~= '' then redis.call('HSET', job_key(id), 'writer:' .. writer, digits(due)) end
 if is_stranger then redis.call('HSET', job_key(id), 'attached:' .. token_id, 1) end
 -- On a terminal, the end of input is only a character.

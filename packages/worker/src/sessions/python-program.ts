@@ -1,0 +1,198 @@
+// The Python behind a `context`. `lend` is one job: it passes its streams to the interpreter that `serve` runs.
+export const PROGRAM = String.raw`
+import sys
+# A file of the user's must not take the place of a module that this program needs.
+search_path, sys.path = sys.path, [each for each in sys.path if each]
+import array, binascii, json, os, signal, socket
+
+def lend(encoded):
+    data = binascii.a2b_base64(encoded)
+    address = '\0python-context-' + json.loads(data)['context']
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(address)
+    except OSError:
+        pass
+    else:
+        listener.listen(128)
+        if os.fork() == 0:
+            serve(listener)
+    listener.close()
+
+    if 'source' not in json.loads(data):
+        return
+
+    def interrupt(*_):
+        started = started_by(interpreter, began)
+        os.kill(interpreter, signal.SIGINT)
+        for process in started:
+            try:
+                os.kill(process, signal.SIGKILL)
+            except OSError:
+                pass
+        signal.signal(signal.SIGALRM, lost)
+        signal.alarm(1)
+
+    def lost(*_):
+        os.write(2, b'[the interpreter has ended, and its variables are lost]\n')
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            connection.connect(address)
+            streams = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array('i', [0, 1, 2]))]
+            connection.sendmsg([b'.'], streams)
+            connection.sendall(data + b'\n')
+            replies = connection.makefile()
+            interpreter, began = map(int, replies.readline().split())
+            for number in signal.SIGINT, signal.SIGTERM:
+                signal.signal(number, interrupt)
+            os._exit(int(replies.readline()))
+        except (OSError, ValueError):
+            lost()
+
+def started_by(interpreter, began):
+    children = {}
+    for name in filter(str.isdigit, os.listdir('/proc')):
+        try:
+            with open('/proc/%s/stat' % name, 'rb') as file:
+                fields = file.read().rpartition(b')')[2].split()
+        except OSError:
+            continue
+        if int(fields[19]) >= began:
+            children.setdefault(int(fields[1]), []).append(int(name))
+    found = [interpreter]
+    for parent in found:
+        found += children.pop(parent, [])
+    return found[1:]
+
+def serve(listener):
+    global ast, fcntl, linecache, time, traceback, types
+    import ast, fcntl, linecache, time, traceback, types
+    sys.path = search_path
+    os.setsid()
+    main = sys.modules['__main__'] = types.ModuleType('__main__')
+    sys.meta_path.insert(0, Charts)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    own, sockets = os.getpid(), [listener]
+    os.register_at_fork(after_in_child=lambda: [each.close() for each in sockets])
+    for count in range(1, sys.maxsize):
+        signal.signal(signal.SIGINT, lambda *_: None)
+        for stream in 0, 1, 2:
+            os.dup2(nothing, stream)
+        sockets[1:] = [listener.accept()[0]]
+        with sockets[1] as connection:
+            try:
+                request = borrow(connection)
+            except (OSError, ValueError, IndexError):
+                continue
+            status = run(request, '<call %d>' % count, vars(main))
+            if os.getpid() != own:
+                os._exit(status)
+            fcntl.fcntl(connection, fcntl.F_SETFL, 0)
+            connection.sendall(b'%d\n' % status)
+
+def borrow(connection):
+    streams = array.array('i', connection.recvmsg(1, socket.CMSG_LEN(12))[1][0][2])
+    for target, stream in enumerate(streams):
+        os.dup2(stream, target)
+        os.close(stream)
+    with connection.makefile('rb') as lines:
+        request = json.loads(lines.readline())
+    # If the job is killed, its connection closes, and Linux kills the code that runs for it.
+    fcntl.fcntl(connection, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(connection, 10, signal.SIGKILL)  # F_SETSIG
+    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
+    ticks = time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf('SC_CLK_TCK')
+    connection.sendall(b'%d %d\n' % (os.getpid(), ticks))
+    return request
+
+def run(request, name, variables):
+    source, cwd = request['source'], request['cwd']
+    linecache.cache[name] = len(source), None, source.splitlines(True), name
+    sys.argv[1:] = request['args']
+    sys.stdin = open(0, closefd=False)
+    os.environ.update(request['env'])
+    before, status = os.open('.', os.O_PATH), 0
+    try:
+        try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            os.chdir(cwd or before)
+            # Files that other jobs have written since must be found.
+            __import__('importlib').invalidate_caches()
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            tree = compile(source, name, 'exec', flags | ast.PyCF_ONLY_AST)
+            last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+            value = None
+            for part, mode in [(tree, 'exec')] + ([(ast.Expression(last.value), 'eval')] if last else []):
+                code = compile(part, name, mode, flags)
+                value = eval(code, variables)
+                if code.co_flags & 0x80:  # CO_COROUTINE
+                    value = wait_for(value)
+            sys.displayhook(value)
+            Charts.show(value)
+        finally:
+            signal.signal(signal.SIGINT, lambda *_: None)
+            Charts.save()
+    except SystemExit as ending:
+        status = ending.code or 0
+        if not isinstance(status, int):
+            print(status, file=sys.stderr)
+            status = 1
+    except BaseException as error:
+        traceback.print_exception(type(error), error, error.__traceback__.tb_next)
+        status = 1
+    if cwd:
+        os.chdir(before)
+    os.close(before)
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except (OSError, ValueError):
+            pass
+    return status & 255
+
+def wait_for(coroutine, loops=[]):
+    import asyncio
+    loops[:] = loops or [asyncio.new_event_loop()]
+    task = loops[0].create_task(coroutine)
+    try:
+        return loops[0].run_until_complete(task)
+    finally:
+        task.cancel()
+
+class Charts:
+    """Saves matplotlib's figures at each show() and at the end of each job, and a last value that is a picture."""
+    saved = 0
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name == 'matplotlib.pyplot':
+            from matplotlib.backends.backend_agg import FigureCanvasAgg
+            backend = sys.modules['saved_charts'] = types.ModuleType('saved_charts')
+            backend.FigureCanvas, backend.show = FigureCanvasAgg, Charts.save
+            sys.modules['matplotlib'].rcParams['backend'] = 'module://saved_charts'
+
+    @staticmethod
+    def save(*_, **__):
+        pyplot = sys.modules.get('matplotlib.pyplot')
+        for number in pyplot.get_fignums() if pyplot else []:
+            Charts.show(pyplot.figure(number))
+
+    @staticmethod
+    def show(value):
+        if isinstance(value, getattr(sys.modules.get('matplotlib.figure'), 'Figure', ())):
+            if 'matplotlib.pyplot' in sys.modules:
+                sys.modules['matplotlib.pyplot'].close(value)
+            Charts.keep(lambda path: value.savefig(path, bbox_inches='tight'))
+        elif isinstance(value, getattr(sys.modules.get('PIL.Image'), 'Image', ())):
+            Charts.keep(value.convert('RGBA').save)
+
+    @staticmethod
+    def keep(write):
+        Charts.saved += 1
+        path = '/tmp/charts/%d-%d.png' % (os.getpid(), Charts.saved)
+        os.makedirs('/tmp/charts', exist_ok=True)
+        write(path)
+        print('[chart saved: %s]' % path)
+`;
