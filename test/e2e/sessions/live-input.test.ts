@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectTcp } from 'node:net';
 import { sha256 } from '@execfleet/protocol';
+import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { describe, expect, test } from 'vitest';
 import { sharedHost } from '../../support/fleet/cli.ts';
@@ -174,4 +175,22 @@ test('a connection that the server resets fails, as does a write after its end, 
   ended.write('a');
   expect(await once(ended, 'error')).toMatchObject([{ code: 'input_closed' }]);
   expect(await (await session.fetch(9003)).text()).toBe('packed');
+});
+
+test('a signal ends the reading of a quiet job over HTTP, even after a garbage collection', async () => {
+  const { fleet } = await fleetOnHost({ gateway: {} });
+  const { id } = await fleet.submit({ shell: 'echo a; sleep 900' });
+  const source = `import { setImmediate as turn } from 'node:timers/promises';
+    import { connect } from 'execfleet';
+    const [client, stop] = [await connect(), new AbortController()];
+    const chunks = client.output('${id}', { signal: stop.signal });
+    await chunks.next();
+    const next = chunks.next();
+    for (const _ of [1, 2, 3]) await turn().then(gc);
+    stop.abort();
+    console.log((await next).done);`;
+  const env = { EXECFLEET_URL: fleet.url, EXECFLEET_TOKEN: fleet.token };
+  const args = ['--expose-gc', '--input-type=module', '-e', source];
+  expect((await execa(process.execPath, args, { env, timeout: 10_000 })).stdout).toBe('true');
+  await fleet.cancel(id);
 });

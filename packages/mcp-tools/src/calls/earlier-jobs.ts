@@ -37,9 +37,11 @@ export async function outputSoFar(
   const printed: Printed = { stdout: { bytes: Buffer.alloc(0) }, stderr: { bytes: Buffer.alloc(0) } };
   const quiet = new AbortController();
   const timer = setTimeout(() => quiet.abort(), QUIET_MS);
-  const signal = AbortSignal.any([quiet.signal, AbortSignal.timeout(READ_MS)]);
+  const { signal } = quiet;
+  const deadline = performance.now() + READ_MS;
   try {
     for await (const { stream, offset, data } of job.output({ signal })) {
+      if (performance.now() > deadline) break;
       timer.refresh();
       const kept = printed[stream];
       const start = Math.max(offsets[stream] ?? 0, offset);

@@ -160,7 +160,7 @@ export class GatewayClient {
     };
     const json: string | undefined = JSON.stringify(body);
     pending.allowFor(upload ? IN_FLIGHT_BYTES : (json?.length ?? 0));
-    const response = await fetch(this.#base + path, {
+    const fetched = await fetch(this.#base + path, {
       method: method ?? (upload ? 'PUT' : body ? 'POST' : 'GET'),
       headers,
       body: upload ? sending(upload.source, pending) : json,
@@ -170,6 +170,11 @@ export class GatewayClient {
       window: null,
       signal: pending.signal,
     });
+    // With those options, fetch stops following the signal at the next garbage collection, and a quiet body would never end.
+    const response = new Response(
+      fetched.body?.pipeThrough(new TransformStream(), { signal: pending.signal }),
+      fetched,
+    );
     if (response.ok) return response;
     const refusal = errorInBody(await response.json().catch(() => undefined));
     if (refusal || response.status !== 413) throw refusal ?? new Error(`it answered ${response.status}`);
