@@ -2,7 +2,7 @@ export type { SnapshotCause } from './blobs/snapshots.ts';
 export type { WorkspaceIdentity } from './fleet/workspaces.ts';
 export type { Attempt, LeaseState } from './jobs/attempts.ts';
 export { type FinishOptions, hasFiles } from './jobs/finish.ts';
-export type { JobRecord } from './jobs/load.ts';
+export { type JobRecord, readAnnouncedRecord } from './jobs/load.ts';
 export { tokenRevoked, workspaceLost } from './jobs/overdue.ts';
 export type { Reservation } from './jobs/reservation.ts';
 export type { Input, TakenInput } from './payloads/live-input.ts';

@@ -81,6 +81,19 @@ export async function loadRecord({ script }: Connection, id: string, worker = ''
   return record;
 }
 
+/** The same, from a message on a worker's channel. Undefined if the record has to be loaded. */
+export function readAnnouncedRecord(id: string, json: string): JobRecord | undefined {
+  try {
+    const record = readRecord(
+      id,
+      JSON.parse(json).map((part: unknown) => (part === false ? null : part)),
+    );
+    return record === 'newer' ? undefined : record;
+  } catch {
+    return undefined;
+  }
+}
+
 /** Reads what describe.lua returns. */
 export function readRecord(id: string, described: unknown): JobRecord | 'newer' | undefined {
   const reply = replySchema.parse(described);

@@ -43,10 +43,10 @@ export function startIntake(context: WorkerContext) {
     return true;
   }
 
-  function takeInSession(id: string): void {
+  function takeInSession(id: string, record?: Delivery['record']): void {
     if (draining.aborted || inHand.has(id)) return;
     withoutSlot.add(id);
-    handle({ id, isInSession: true });
+    handle({ id, record, isInSession: true });
   }
 
   function handle(delivery: Delivery, then?: () => void): void {

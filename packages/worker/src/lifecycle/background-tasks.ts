@@ -1,5 +1,5 @@
 import { startPeriodicTask, throttleErrors } from '@execfleet/runtime';
-import { startCleaning, startSweeping } from '@execfleet/store';
+import { readAnnouncedRecord, startCleaning, startSweeping } from '@execfleet/store';
 import type { WorkerContext } from '../context.ts';
 import type { Intake } from '../intake/intake.ts';
 import { drainWhenAsked } from '../workspaces/drain-node.ts';
@@ -57,8 +57,9 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   }
 
   function onMessage(message?: string): void {
-    const [what, id = ''] = message?.split(' ') ?? [];
-    if (what === 'take') intake.takeInSession(id);
+    const [what, id = '', ...record] = message?.split(' ') ?? [];
+    if (what === 'take')
+      intake.takeInSession(id, record.length > 0 ? readAnnouncedRecord(id, record.join(' ')) : undefined);
     else if (what === 'input') inputs.get(id)?.wake();
     else if (message === undefined) {
       channelOutages++;

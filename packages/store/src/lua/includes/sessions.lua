@@ -11,12 +11,13 @@ local function session_jobs_key(id) return prefix .. 'session:jobs:' .. id end
 
 local function tell_worker(worker, what, id) redis.call('PUBLISH', prefix .. 'worker:' .. worker, what .. ' ' .. id) end
 
-local function send_to_host(id, entry, host)
+-- With `described_by`, the message brings the record, which spares the worker a round trip.
+local function send_to_host(id, entry, host, described_by)
   entry.host, entry.pool = host, IN_SESSION
   save_entry(id, entry)
   redis.call('ZADD', OUTBOX, NOW, id)
   redis.call('SADD', UNSLOTTED, id)
-  tell_worker(host, 'take', id)
+  tell_worker(host, 'take', described_by and id .. ' ' .. cjson.encode(described_by(id, host)) or id)
 end
 
 local function has_room_for_job(session_id) return redis.call('HLEN', session_jobs_key(session_id)) < JOBS_PER_SESSION end
@@ -27,14 +28,14 @@ local function find_session(session_id, subject)
   return session.isSession and session.subject == subject and not fields_of(session_id, 'stop') and session or nil
 end
 
-local function join_session(id, entry, session_id, has_terminal)
+local function join_session(id, entry, session_id, has_terminal, described_by)
   local session = find_session(session_id, entry.subject)
   entry.session = session_id
   save_entry(id, entry)
   redis.call('HSET', job_key(id), 'session', session_id)
   if not session then return fail_waiting_job(id, entry, 'session_lost') end
   redis.call('HSET', session_jobs_key(session_id), id, has_terminal and 1 or 0)
-  if session.host then send_to_host(id, entry, session.host) end
+  if session.host then send_to_host(id, entry, session.host, described_by) end
   return true
 end
 

@@ -12,7 +12,7 @@
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
 --      the size of the audit events that no notary is sealing}
--- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs sessions
+-- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs describe sessions
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
 local REFUSAL_REMEMBERED_MS = 60000
@@ -135,6 +135,8 @@ count_waiting(id, subject, 1)
 if is_new_workspace then save_workspace(entry, {usedAt = now}) end
 if options.isSession then redis.call('SADD', sessions_key(subject), id) end
 local session = options.session or session_to_run_beside(entry)
-if session then return join_session(id, entry, session, options.hasTerminal) and {'accepted', id, {}} or {'lost', id} end
+-- Redis drops a subscriber that falls far behind, so only a short job goes on the channel.
+local described_by = options.session and #job < 4096 and describe
+if session then return join_session(id, entry, session, options.hasTerminal, described_by) and {'accepted', id, {}} or {'lost', id} end
 if entry.workspace then join_workspace_queue(id, entry, seq) else enqueue(id, entry) end
 return {'accepted', id, release()}
