@@ -194,3 +194,13 @@ test('a signal ends the reading of a quiet job over HTTP, even after a garbage c
   expect((await execa(process.execPath, args, { env, timeout: 10_000 })).stdout).toBe('true');
   await fleet.cancel(id);
 });
+
+test('giving up on a quiet response ends its connection', async () => {
+  const { fleet } = await fleetOnHost();
+  const session = await fleet.openSession();
+  const source = `require('http').createServer((_, r) => r.on('close', () => console.log('gone')).write('a')).listen(9000, () => console.log('up'))`;
+  const sees = watching(await session.spawn({ argv: ['node', '-e', source] }));
+  await sees(/up/);
+  for await (const piece of (await session.fetch(9000)).body) if (piece.length > 0) break;
+  expect((await sees(/gone/))[0]).toBe('gone');
+});

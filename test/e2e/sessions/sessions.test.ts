@@ -79,6 +79,8 @@ describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
     expect(await errorWith({ capabilities: ['ShellExecute', 'FilesystemRead'] })).toMatch('lacks FilesystemWrite');
     expect(await errorWith({ fs: undefined })).toMatch(`lacks the fs grant "${host.path}:rw"`);
     expect(await errorWith({ limits: { memoryBytes: '32m' } })).toMatch("above the token's ceiling");
+    const capped = await client.openSession({}, { token: await tokenWith({ limits: { outputBytes: 2 } }) });
+    expect((await capped.run({ shell: 'echo abc' }, { token: await tokenWith({}) })).stdout).toBe('ab');
     expect(await errorWith({ limits: { timeoutMs: 500 } })).toMatch("above the token's ceiling");
     expect(await errorWith({ capabilities: [...HOST_CAPABILITIES, 'PythonExec'] }, { python: '1' })).toMatch(
       'PythonExec',

@@ -20,12 +20,12 @@ async function setUp() {
   return { routes, body, document: JSON.parse(body) };
 }
 
-test("every route but the console's is in the document, with a summary and an operationId of its own", async () => {
+test("every route but the console's and MCP's is in the document, with a summary and an operationId of its own", async () => {
   const { routes, document } = await setUp();
   const operations = Object.entries<object>(document.paths).flatMap(([path, { parameters: _, ...item }]) =>
     Object.entries(item).map(([method, operation]) => ({ route: `${method.toUpperCase()} ${path}`, ...operation })),
   );
-  const apiRoutes = routes.filter((route) => !/^GET \/($|console\/)/.test(route));
+  const apiRoutes = routes.filter((route) => !/^GET \/($|console\/)| \/mcp$/.test(route));
   expect(operations.map(({ route }) => route).sort()).toEqual(apiRoutes.sort());
   for (const operation of operations)
     expect(operation).toMatchObject({ operationId: expect.stringMatching(/^[a-z]\w+$/), summary: expect.any(String) });

@@ -7,6 +7,7 @@ import {
   ExecfleetError,
   innermost,
   type Job,
+  LIMIT_NAMES,
   type Limits,
   OWN_LIMITS,
   type PathResolver,
@@ -80,7 +81,12 @@ export function enterSession(job: Job, claims: Claims, session: SessionGrant): [
   checkCovers(claims, needed, "the session's token");
   // What a job leaves in the background has all the session's time.
   const { timeoutMs, cpuMs } = session.plan.limits;
-  checkCeilings({ ...sharedLimitsOf(session), timeoutMs, cpuMs }, claims.limits ?? {}, 'token');
+  const has: Partial<Limits> = { ...sharedLimitsOf(session), timeoutMs, cpuMs };
+  const above = LIMIT_NAMES.find((name) => (has[name] ?? 0) > (claims.limits?.[name] ?? Infinity));
+  if (above) {
+    const message = `the session's ${above} is ${has[above]}, above the token's ceiling of ${claims.limits?.[above]}; use a wider token, or open the session with this one`;
+    throw new ExecfleetError('permission_denied', message, { field: 'session' });
+  }
 
   const settings = { image: image ?? session.plan.image?.name, user, workspace, persist, secrets, cwd, minimalEnv };
   const { tools, limits } = claims;
@@ -94,10 +100,15 @@ export function enterSession(job: Job, claims: Claims, session: SessionGrant): [
 export function limitsInSession(asked: AskedLimits, claims: Claims, policy: Policy, session: SessionGrant): Limits {
   const ceilings = { ...policy.ceilings, timeoutMs: session.plan.limits.timeoutMs };
   checkCeilings(asked, ceilings, 'policy');
+  checkCeilings(asked, session.claims.limits ?? {}, 'token');
   const shared = sharedLimitsOf(session);
   const { graceMs, outputBytes } = session.job.limits ?? {};
   const defaults = { ...policy.defaults, ...withoutUndefined({ graceMs, outputBytes }) };
-  const own = chooseLimits({ ...asked, ...shared }, defaults, [ceilings, claims.limits ?? {}]);
+  const own = chooseLimits({ ...asked, ...shared }, defaults, [
+    ceilings,
+    claims.limits ?? {},
+    session.claims.limits ?? {},
+  ]);
   return { ...own, stackBytes: undefined, ...shared };
 }
 

@@ -24,6 +24,7 @@ void deadlines_stop(struct job *job, const char *reason, int64_t grace_us) {
   deadlines->kill_at = earlier(deadlines->kill_at, now_us() + grace_us);
   if (deadlines->reason) return;
   deadlines->reason = reason;
+  deadlines->stopped_at = now_us();
   if (grace_us == 0) return;
   if (job->id != WHOLE_SANDBOX) {
     job->due_signal = SIGTERM;

@@ -17,7 +17,7 @@ enum job_state {
 
 /* Times are microseconds on CLOCK_MONOTONIC, the clock that the worker writes leases in. */
 struct deadlines {
-  int64_t started_at, wall_at, meters_at, kill_at, grace_us, cpu_limit_us;
+  int64_t started_at, stopped_at, wall_at, meters_at, kill_at, grace_us, cpu_limit_us;
   const char *reason; /* The first reason to stop the job, or NULL if it has had none. */
 };
 

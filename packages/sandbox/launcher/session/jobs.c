@@ -19,7 +19,7 @@ enum { MAX_LINGERING = 256 };
 enum { SCAN_INTERVAL_US = 100 * 1000 };
 
 /* Init's time is not counted against the session, so after a scan it rests for this many times as long. */
-enum { REST_FACTOR = 4 };
+enum { REST_FACTOR = 4, MAX_REST_US = 400 * 1000 };
 
 static int64_t rested_at;
 
@@ -87,6 +87,8 @@ static bool needs_scan(struct job *job, int64_t now) {
   struct deadlines *deadlines = &job->deadlines;
   if (job->pid && now >= deadlines->wall_at) deadlines_stop(job, "timeout", deadlines->grace_us);
   if (now >= deadlines->meters_at && !may_be_past_cpu_limit(job)) deadlines->meters_at = now + SCAN_INTERVAL_US;
+  /* The grace counts from when SIGTERM is sent. */
+  if (job->due_signal == SIGTERM && job->pid) return true;
   /* What a job leaves in the background lives on, unless the job was stopped. */
   bool is_ending = job->pid == 0 || now >= deadlines->kill_at;
   if (is_ending && deadlines->reason) job->due_signal = SIGKILL;
@@ -115,12 +117,16 @@ static int64_t check_jobs(struct job *session) {
   if (!is_wanted) return INT64_MAX;
   bool has_processes = reap_has_children();
   if (has_processes && began < rested_at) return rested_at;
+  for (struct job *job = session->next; job; job = job->next) {
+    if (job->due_signal == SIGTERM) job->deadlines.kill_at += began - job->deadlines.stopped_at;
+  }
   if (has_processes) members_scan(session);
 
   int64_t now = now_us(), next = INT64_MAX;
-  rested_at = now + REST_FACTOR * (now - began);
+  rested_at = now + earlier(REST_FACTOR * (now - began), MAX_REST_US);
   for (struct job *job = session->next; job; job = job->next) {
     if (!has_processes) job->members = (struct members){0};
+    job->due_signal = 0;
     if (is_unreported_process(job)) act_on_scan(job, now);
     if (is_unreported_process(job) && job->due_signal) next = rested_at;
   }

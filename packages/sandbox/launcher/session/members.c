@@ -54,8 +54,5 @@ void members_scan(struct job *session) {
   processes_any(AT_FDCWD, "/proc", visit, session->next, until_us);
   /* Those that it did not come to may be any job's. */
   bool is_partial = now_us() >= until_us;
-  for (struct job *job = session->next; job; job = job->next) {
-    job->members.alive += is_partial;
-    job->due_signal = 0;
-  }
+  for (struct job *job = session->next; job; job = job->next) job->members.alive += is_partial;
 }

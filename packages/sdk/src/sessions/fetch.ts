@@ -1,13 +1,16 @@
 import { once } from 'node:events';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
-import { type Duplex, pipeline, Readable } from 'node:stream';
-import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import { type Duplex, pipeline } from 'node:stream';
+import type { UnderlyingSource } from 'node:stream/web';
+import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import { ExecfleetError, quote } from '@execfleet/protocol';
 
+/** As in the global `fetch`, a body may be empty. */
+const unzip = (): Duplex => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
 const DECODERS = new Map<string, () => Duplex>([
-  ['gzip', createUnzip],
-  ['deflate', createUnzip],
-  ['br', createBrotliDecompress],
+  ['gzip', unzip],
+  ['deflate', unzip],
+  ['br', () => createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH })],
 ]);
 
 const MAX_REDIRECTS = 20;
@@ -60,18 +63,19 @@ function responseOf(incoming: IncomingMessage, method: string, signal: AbortSign
   );
   const hasBody = method !== 'HEAD' && !WITHOUT_BODY.includes(status);
   if (!hasBody) incoming.resume();
-  const decoder = DECODERS.get(incoming.headers['content-encoding']?.toLowerCase() ?? '');
-  async function* body(): AsyncGenerator<Buffer> {
-    try {
-      yield* decoder ? pipeline(incoming, decoder(), () => {}) : incoming;
-    } catch (error) {
-      throw signal.aborted ? signal.reason : error;
-    }
-  }
-  return new Response(
-    hasBody
-      ? Readable.toWeb(Readable.from(body(), { objectMode: false }).once('close', () => incoming.destroy()))
-      : null,
-    { status, statusText, headers },
-  );
+  const decoder = hasBody && DECODERS.get(incoming.headers['content-encoding']?.toLowerCase() ?? '');
+  const pieces: AsyncIterator<Buffer> = (decoder ? pipeline(incoming, decoder(), () => {}) : incoming)[
+    Symbol.asyncIterator
+  ]();
+  const source: UnderlyingSource<Buffer> = {
+    async pull(controller) {
+      const { done, value } = await pieces
+        .next()
+        .catch((error: unknown) => Promise.reject(signal.aborted ? signal.reason : error));
+      if (done) controller.close();
+      else controller.enqueue(value);
+    },
+    cancel: () => void incoming.destroy(),
+  };
+  return new Response(hasBody ? new ReadableStream(source) : null, { status, statusText, headers });
 }

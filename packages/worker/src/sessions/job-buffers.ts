@@ -3,6 +3,8 @@ import { MIB, SUBJECT_SHARE } from '@execfleet/protocol';
 
 const BUDGET_SHARE = 1 / 8;
 const LEAST_BYTES = 256 * MIB;
+/** Enough for a browser's connections, or a few commands, whatever the others have taken. */
+const ASSURED_BYTES = 16 * MIB;
 
 /** The worker's own memory for the jobs in its sessions. They take no slots, so nothing else bounds it. */
 export class JobBuffers extends EventEmitter<{ change: [] }> {
@@ -18,7 +20,7 @@ export class JobBuffers extends EventEmitter<{ change: [] }> {
   /** Each holder gets one job, and more within a share of what the others leave. Undefined if it must wait. */
   reserve(holder: string, bytes: number): (() => void) | undefined {
     const own = this.#held.get(holder) ?? 0;
-    if (own > 0 && own + bytes > (this.#freeBytes + own) * SUBJECT_SHARE) return undefined;
+    if (own > 0 && own + bytes > Math.max((this.#freeBytes + own) * SUBJECT_SHARE, ASSURED_BYTES)) return undefined;
     this.#add(holder, bytes);
     return () => {
       this.#add(holder, -bytes);

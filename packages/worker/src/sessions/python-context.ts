@@ -1,4 +1,5 @@
 // A Python `context` is an interpreter that stays up in the session. A job lends it its own streams, and waits.
+import { posix } from 'node:path';
 import { CONTEXTS_PER_SESSION, type CommandPlan, type Job, WORKSPACE } from '@execfleet/protocol';
 import type { Run } from '@execfleet/sandbox';
 import { PROGRAM } from './python-program.ts';
@@ -10,6 +11,13 @@ type RunPlan = (plan: CommandPlan) => Promise<Run>;
 export class PythonContexts {
   /** Those whose last job ended well. */
   readonly #alive = new Set<string>();
+
+  readonly #cwd: string;
+
+  /** `cwd` is the session's. */
+  constructor(cwd = '.') {
+    this.#cwd = cwd;
+  }
 
   /** `runUnseen` must pass on no input or output. */
   async run(job: Job, plan: CommandPlan, run: RunPlan, runUnseen: RunPlan): Promise<Run> {
@@ -26,7 +34,7 @@ export class PythonContexts {
         openStdin: undefined,
       };
       const limits = { ...plan.limits, timeoutMs: START_MS };
-      await runUnseen(lending({ ...bare, limits, cwd: cwd === undefined ? plan.cwd : WORKSPACE }, { context }));
+      await runUnseen(lending({ ...bare, limits, cwd: posix.resolve(WORKSPACE, this.#cwd) }, { context }));
     }
     const ran = await run(lending(plan, { context, source, args, env, cwd: cwd === undefined ? null : plan.cwd }));
     if (this.#alive.size >= CONTEXTS_PER_SESSION) this.#alive.clear();

@@ -159,7 +159,8 @@ def wait_for(coroutine, loops=[]):
     try:
         return loops[0].run_until_complete(task)
     finally:
-        task.cancel()
+        if task.cancel():
+            loops[0].run_until_complete(asyncio.wait([task]))
 
 class Charts:
     """Saves matplotlib's figures at each show() and at the end of each job, and a last value that is a picture."""

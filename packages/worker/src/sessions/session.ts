@@ -23,7 +23,7 @@ export class Session {
   readonly opened: OpenedWith;
   readonly venue: Venue;
   readonly shells: ShellContexts;
-  readonly pythons = new PythonContexts();
+  readonly pythons: PythonContexts;
   readonly #jobs = new Set<Promise<unknown>>();
   #lastInTurn: Promise<unknown> = Promise.resolve();
   #idleMs: number;
@@ -37,6 +37,7 @@ export class Session {
     this.opened = opened;
     this.venue = { ...opened.open.resolverOver(opened.sandbox), session: opened.grant };
     this.shells = new ShellContexts(opened.open, opened.toMask);
+    this.pythons = new PythonContexts(opened.grant.job.cwd);
     this.#idleMs = opened.grant.plan.idleMs;
     void this.extend(opened.grant.plan);
   }
