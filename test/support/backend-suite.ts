@@ -1,7 +1,7 @@
 // What every back end of the blob store must do.
 import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
-import type { BlobBackend } from '@execfleet/blobs';
+import { type BlobBackend, withRetries } from '@execfleet/blobs';
 import { refOf, sha256 } from '@execfleet/protocol';
 import { expect } from 'vitest';
 
@@ -27,7 +27,10 @@ export async function checkBackend({ open, takeAway }: BackendUnderTest) {
 
   const blobs = [0, 1, 300_000, 20_000_000].map((bytes) => blobOf(randomBytes(bytes)));
   const inPieces = (data: Buffer) => [data.subarray(0, 1000), data.subarray(1000)].filter(({ length }) => length > 0);
-  await Promise.all(blobs.map(({ key, content, data }) => backend.put(key, content, inPieces(data))));
+  // A store may answer a write with 500, and a back end leaves it to the writer to try again.
+  await Promise.all(
+    blobs.map(({ key, content, data }) => withRetries(() => backend.put(key, content, inPieces(data)))),
+  );
   for (const { key, data } of blobs) expect((await read(another, key))?.equals(data)).toBe(true);
 
   const [, small, , large] = blobs;
