@@ -49,10 +49,12 @@ test('a session is judged by the policy as it is now, and gets no job once that 
 test('a snapshot fails, and is not kept, if a process goes on during it', async () => {
   const { fleet } = await fleetOnHost();
   const session = await fleet.openSession({ workspace: 'w' });
+  // Many timers that each send SIGCONT once. One that repeats would stop for good if SIGSTOP discarded its signal.
   const python = `import ctypes, struct
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-libc.timer_create(1, struct.pack('qii48x', 0, 18, 0), ctypes.byref(timer))
-libc.timer_settime(timer, 0, struct.pack('4q', 0, 20_000_000, 0, 20_000_000), None)
+for at in range(1, 1000):
+    assert libc.timer_create(1, struct.pack('qii48x', 0, 18, 0), ctypes.byref(timer)) == 0
+    libc.timer_settime(timer, 0, struct.pack('4q', 0, 0, *divmod(at * 30_000_000, 10 ** 9)), None)
 import signal, time
 signal.signal(signal.SIGCONT, lambda *_: None)
 print('up', flush=True)
