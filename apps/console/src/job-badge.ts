@@ -15,6 +15,7 @@ const ALL: Record<JobBadgeKind, [label: string, tone: Tone]> = {
   cpu_limit: ['CPU limit', 'warn'],
   memory_limit: ['memory limit', 'warn'],
   disk_limit: ['disk limit', 'warn'],
+  output_limit: ['output limit', 'warn'],
   denied: ['denied', 'other'],
   cancelled: ['cancelled', 'quiet'],
   expired: ['expired', 'quiet'],

@@ -89,6 +89,8 @@ export interface WorkerContext {
   workspaces: WorkspaceDisk | undefined;
   /** Undefined if it has no blob store. */
   blobs: WorkerBlobs | undefined;
+  /** Undefined if it runs no steps. */
+  stepsDirectory: string | undefined;
   running: Map<string, RunningJob>;
   sessions: Sessions;
   /** Of the jobs that are running, or about to. */

@@ -19,7 +19,8 @@ import { serveHealth } from './lifecycle/health.ts';
 import { claimSigningKey } from './lifecycle/own-key.ts';
 import { type Serving, serve } from './lifecycle/serve.ts';
 import { Sessions } from './sessions/sessions.ts';
-import { claimNode } from './workspaces/data-directory.ts';
+import { openStepsDirectory } from './steps/step-directories.ts';
+import { claimNode, claimNodeIfAble } from './workspaces/data-directory.ts';
 import { WorkspaceDisk } from './workspaces/workspace-disk.ts';
 
 export interface Worker extends Reloadable {
@@ -49,7 +50,8 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   if (policy.images.size > 0) makeImageDirectory(config.imageDirectory);
   const key = claimSigningKey(config, defer);
   const backend = config.blobStore === undefined ? undefined : await openBackend(config.blobStore, { creates: true });
-  const home = policy.queue.workspacesPerSubject > 0 || backend ? claimNode(config, defer) : undefined;
+  const needsHome = policy.queue.workspacesPerSubject > 0 || backend !== undefined;
+  const home = needsHome ? claimNode(config, defer) : claimNodeIfAble(config, defer);
   const node = policy.queue.workspacesPerSubject > 0 ? home : undefined;
   const id = `${hostname()}-${process.pid}-${randomBytes(3).toString('hex')}`;
   const log = config.log.child({ worker: id });
@@ -80,6 +82,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
     sign: resultSigner(key),
     authorizer,
     images,
+    stepsDirectory: home && !sandbox.host.whyNoSteps ? await openStepsDirectory(home.directory) : undefined,
     rules: { policy: fitted, secrets, tokens: createTokenVerifier(config.trust, namespace), sandbox },
     capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
     labels: { ...tuning.labels, arch: process.arch, backend: sandbox.isolation.backend },

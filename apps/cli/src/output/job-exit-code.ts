@@ -38,6 +38,8 @@ export function exitCodeOf({ outcome, exitCode, signal, error }: Result): number
     case 'memory_limit':
     case 'disk_limit':
       return EXIT.signalBase + signalNumber('SIGKILL');
+    case 'output_limit':
+      return EXIT.signalBase + signalNumber('SIGXFSZ');
     case 'denied':
       return EXIT.cannotRun;
     case 'failed':

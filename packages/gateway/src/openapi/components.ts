@@ -10,6 +10,7 @@ import {
   contentFieldsSchema,
   DEFAULT_LIMITS,
   drainStatusSchema,
+  expectSchema,
   fleetStatusSchema,
   groupStepSchema,
   identitySchema,
@@ -19,6 +20,7 @@ import {
   jobListSchema,
   jobSchema,
   jobStatusSchema,
+  judgeSchema,
   missingRequestSchema,
   missingSchema,
   openStdinSchema,
@@ -26,9 +28,11 @@ import {
   receiptSchema,
   resultSchema,
   revocationSchema,
+  STEP_BOUNDS,
   sessionListSchema,
   sessionStatusSchema,
   snapshotsSchema,
+  stepSchema,
   takenSchema,
   treeInputSchema,
   verificationSchema,
@@ -45,14 +49,29 @@ const writtenContentSchema = z.union([
   blobInputSchema,
 ]);
 
+const files = z.record(z.string(), z.union([...writtenContentSchema.options, treeInputSchema])).optional();
+
 const { references: _stored, openStdin: _open, ...jobFields } = jobSchema.shape;
+
+const writtenJudgeSchema = judgeSchema.omit({ references: true }).extend({ files });
+const writtenStepSchema = stepSchema.omit({ references: true }).extend({
+  files,
+  stdin: writtenContentSchema.optional(),
+  expect: expectSchema
+    .extend({ stdout: writtenContentSchema.optional(), checker: writtenJudgeSchema.optional() })
+    .optional(),
+  interactor: writtenJudgeSchema.optional(),
+});
 
 const SCHEMAS = {
   Job: z.strictObject({
     ...jobFields,
     stdin: z.union([...writtenContentSchema.options, openStdinSchema]).optional(),
-    files: z.record(z.string(), z.union([...writtenContentSchema.options, treeInputSchema])).optional(),
+    files,
+    steps: z.array(writtenStepSchema).min(1).max(STEP_BOUNDS.steps).optional(),
   }),
+  Step: writtenStepSchema,
+  Judge: writtenJudgeSchema,
   JobLimits: askedLimitsSchema,
   InputMessage: inputMessageSchema,
   SessionStatus: sessionStatusSchema,

@@ -26,6 +26,7 @@ import {
 } from '@execfleet/protocol';
 import { z } from 'zod';
 import { compilePattern, PROFILES, RULE_NAMES } from '../guard/settings.ts';
+import { languagesSchema } from '../languages/language-table.ts';
 import { conflictsIn } from './conflicts.ts';
 
 export const ANY_PROGRAM = '*';
@@ -161,6 +162,7 @@ const documentSchema = z.strictObject({
   mounts: z.array(mountSchema).max(64).default([]),
   python: programSchema.default('python3'),
   shell: absolutePathSchema.optional(),
+  languages: languagesSchema.optional(),
   sandbox: sandboxSchema.prefault({}),
   defaults: someLimitsSchema.default({}),
   ceilings: someLimitsSchema.default({}),

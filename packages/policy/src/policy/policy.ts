@@ -13,6 +13,7 @@ import {
   TMP,
 } from '@execfleet/protocol';
 import { type GuardSettings, guardSettings } from '../guard/settings.ts';
+import { type Languages, languagesFrom } from '../languages/language-table.ts';
 import { isSystemToolchain } from './conflicts.ts';
 import { type PolicyDocument, policySchema } from './policy-schema.ts';
 
@@ -34,6 +35,7 @@ export interface Policy {
   shellToolTimeoutMs: number | undefined;
   python: string;
   shell: string;
+  languages: Languages;
   defaults: Partial<Limits>;
   ceilings: Limits;
   queue: QueueBounds;
@@ -78,6 +80,7 @@ export function policyFrom(document: PolicyDocument): Policy {
     shellToolTimeoutMs: document.tools.exec.timeout_seconds,
     python: document.python,
     shell: document.shell ?? '/bin/sh',
+    languages: languagesFrom(document.languages),
     defaults,
     ceilings: { ...DEFAULT_CEILINGS, ...defined(fixed), ...defined(document.ceilings) },
     queue: boundsFrom(document),

@@ -1,6 +1,7 @@
 // What a reader is told about a job and about the fleet, whether over Redis or HTTP.
 import { z } from 'zod';
 import { isolationSchema, type Result, resultSchema, type StoredResult } from '../result/result.ts';
+import { offeredLanguagesSchema } from './languages.ts';
 
 export const jobStatusSchema = z.discriminatedUnion('state', [
   z.object({ id: z.string(), state: z.enum(['waiting', 'running']), subject: z.string() }),
@@ -15,6 +16,8 @@ export const workerStatusSchema = z.object({
   labels: z.record(z.string(), z.string()).optional(),
   /** Its policy's images, each `ready`, `absent`, `pulling` or `failed`. */
   images: z.record(z.string(), z.string()).optional(),
+  /** Those of its policy's languages that it can run. */
+  languages: offeredLanguagesSchema.optional(),
   /** How many jobs it takes at once. */
   slots: z.number(),
   running: z.number(),

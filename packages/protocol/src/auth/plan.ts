@@ -1,10 +1,10 @@
 // The types that the policy, which decides what a job may do, shares with the sandbox, which resolves paths and runs
 // it. They are never stored or read from outside, so they have no schemas.
 
+import type { OutputOptions } from '../job/command-fields.ts';
 import type { InputFile, Inputs } from '../job/contents.ts';
 import type { HttpRequest } from '../job/http-request.ts';
 import type { JobKind } from '../job/job.ts';
-import type { OutputOptions } from '../job/job-fields.ts';
 import type { Limits } from '../job/limits.ts';
 import type { Operation } from '../job/operation.ts';
 import { TMP } from '../job/paths.ts';
@@ -35,6 +35,8 @@ export interface HostFacts {
   image?: ImageFacts;
   /** Why this back end opens no session, if it does not. */
   whyNoSessions?: string;
+  /** Why this back end runs no steps, if it does not. */
+  whyNoSteps?: string;
 }
 
 export interface ImageFacts {

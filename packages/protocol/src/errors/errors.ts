@@ -25,6 +25,7 @@ export const ERROR_CODES = [
   'evicted',
   'session_lost',
   'input_closed',
+  'judge_failed',
 ] as const;
 
 export type ErrorCode = (typeof ERROR_CODES)[number];
@@ -114,6 +115,7 @@ const HTTP_STATUSES: Record<ErrorCode, number> = {
   evicted: 410,
   too_large: 413,
   start_failed: 422,
+  judge_failed: 422,
   is_directory: 422,
   not_a_directory: 422,
   unreadable: 422,

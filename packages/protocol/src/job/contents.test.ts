@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sha256 } from '../encoding/canonical.ts';
-import { TRANSFER_BOUNDS, writeInputs } from './contents.ts';
+import { TRANSFER_BOUNDS } from './contents.ts';
 import { isMatch, startGlobs, stepGlobs } from './globs.ts';
 import { parseJob, parseJobWithContents, parseStoredJob } from './job.ts';
+import { writeInputs } from './job-inputs.ts';
 import { readJobJson } from './job-text.ts';
 
 const argv = ['cat'];

@@ -51,7 +51,7 @@ export interface Inputs {
   files?: Record<string, InputFile>;
 }
 
-type AllInputs = Inputs & { references?: References; openStdin?: true };
+export type AllInputs = Inputs & { references?: References; openStdin?: true };
 
 export const openStdinSchema = z.strictObject({ open: z.literal(true) });
 
@@ -64,9 +64,13 @@ export function bytesOf({ stdin, files = {} }: Inputs): number {
   return Object.values(files).reduce((sum, { bytes }) => sum + bytes, stdin?.bytes ?? 0);
 }
 
-export function tooManyFiles(files: unknown): Issue | undefined {
+export function tooManyFiles(files: unknown, path: FieldPath = ['files']): Issue | undefined {
   if (!isPlainObject(files) || Object.keys(files).length <= TRANSFER_BOUNDS.files) return undefined;
-  return { path: ['files'], problem: `must have at most ${TRANSFER_BOUNDS.files} entries`, tooLarge: true };
+  return { path, problem: `must have at most ${TRANSFER_BOUNDS.files} entries`, tooLarge: true };
+}
+
+export function tooManyFilesInAll(path: FieldPath): Issue {
+  return { path, problem: `is past the limit of ${TRANSFER_BOUNDS.files} files in all the steps`, tooLarge: true };
 }
 
 export function tooManyBytes(path: FieldPath): Issue {
@@ -74,58 +78,78 @@ export function tooManyBytes(path: FieldPath): Issue {
   return { path, problem, tooLarge: true };
 }
 
-/** Takes `stdin` and `files` as a producer wrote them. The size of each is checked before it is hashed. */
-export function readInputs(stdin: unknown, files: unknown, isInSession = false): AllInputs & { contents: Buffer[] } {
-  if (isPlainObject(stdin) && 'open' in stdin) {
-    if (!openStdinSchema.safeParse(stdin).success)
-      refuse({ path: ['stdin'], problem: 'with "open", must be { "open": true }' });
-    return { ...readInputs(undefined, files, isInSession), openStdin: true };
-  }
-  let room = TRANSFER_BOUNDS.bytes;
-  function read(written: unknown, path: FieldPath): { data: Buffer; file: InputFile } {
-    const decoded = decodeContent(written, path, room);
-    if (!decoded || decoded.data.length > room) return refuse(tooManyBytes(path));
+/** Takes the bytes of one job's inputs, within the limits on all of them. The size of each is checked before it is hashed. */
+export class InputReader {
+  readonly contents: Buffer[] = [];
+  #room = TRANSFER_BOUNDS.bytes;
+
+  takeFile(written: unknown, path: FieldPath): InputFile {
+    const decoded = decodeContent(written, path, this.#room);
+    if (!decoded || decoded.data.length > this.#room) return refuse(tooManyBytes(path));
     const { data, executable, modifiedAt, force, masked, ...stated } = decoded;
-    room -= data.length;
+    this.#room -= data.length;
     const content = { bytes: data.length, sha256: sha256(data) };
     checkStated(stated, content, path);
+    this.contents.push(data);
     // Unset options are omitted, so that a job without options has the same digest as in earlier releases.
-    const options = {
+    return {
+      ...content,
       ...(executable !== undefined && { executable }),
       ...(modifiedAt && { modifiedAt }),
       ...(force && { force }),
       ...(masked && { masked }),
     };
-    return { data, file: { ...content, ...options } };
   }
-  const input = stdin === undefined || isReference(stdin) ? undefined : read(stdin, ['stdin']);
-  const given = inTransferOrder(byPlainPath(files, isInSession));
-  const named = given.flatMap(([path, file]) => (isReference(file) ? [] : [{ path, ...read(file, ['files', path]) }]));
+
+  takeContent(written: unknown, path: FieldPath): Content {
+    const file = this.takeFile(written, path);
+    return { bytes: file.bytes, sha256: file.sha256 };
+  }
+}
+
+/** Takes `stdin` and `files` as a producer wrote them, in the job itself or in the part of it that `at` leads to. */
+export function takeInputs(
+  reader: InputReader,
+  stdin: unknown,
+  files: unknown,
+  { at = [], isInSession = false }: { at?: FieldPath; isInSession?: boolean },
+): AllInputs {
+  if (isPlainObject(stdin) && 'open' in stdin) {
+    if (!openStdinSchema.safeParse(stdin).success)
+      refuse({ path: [...at, 'stdin'], problem: 'with "open", must be { "open": true }' });
+    return { ...takeInputs(reader, undefined, files, { at, isInSession }), openStdin: true };
+  }
+  const input = stdin === undefined || isReference(stdin) ? undefined : reader.takeContent(stdin, [...at, 'stdin']);
+  const given = inTransferOrder(byPlainPath(files, [...at, 'files'], isInSession));
+  const named = given.flatMap(([path, file]) =>
+    isReference(file) ? [] : [[path, reader.takeFile(file, [...at, 'files', path])] as const],
+  );
   const referred = given.flatMap(([path, file]) =>
-    isReference(file) ? [[path, readFileReference(file, ['files', path])] as const] : [],
+    isReference(file) ? [[path, readFileReference(file, [...at, 'files', path])] as const] : [],
   );
   const references: References = {
-    ...(isReference(stdin) && { stdin: { blob: readBlobInput(stdin, ['stdin']).blob } }),
+    ...(isReference(stdin) && { stdin: { blob: readBlobInput(stdin, [...at, 'stdin']).blob } }),
     ...(referred.length > 0 && { files: Object.fromEntries(referred) }),
   };
   return {
     ...((references.stdin ?? references.files) && { references }),
-    ...(input && { stdin: { bytes: input.file.bytes, sha256: input.file.sha256 } }),
-    ...(named.length > 0 && { files: Object.fromEntries(named.map(({ path, file }) => [path, file])) }),
-    contents: [...(input ? [input] : []), ...named].map(({ data }) => data),
+    ...(input && { stdin: input }),
+    ...(named.length > 0 && { files: Object.fromEntries(named) }),
   };
 }
 
-/** The inverse of `readInputs`: stdin and files as JSON, with their bytes in base64. */
-export function writeInputs({ stdin, files, references, openStdin }: AllInputs, contents: readonly Buffer[]): object {
-  const encoded = contents.map((data) => data.toString('base64'));
-  const first = stdin ? 1 : 0;
-  const named = inTransferOrder(files).map(([path, { bytes: _, sha256: __, ...options }], at) => [
+/** The inverse of `takeInputs`. `next` gives the bytes of each input in turn, in base64. */
+export function writtenInputs(
+  { stdin, files, references, openStdin }: AllInputs,
+  next: () => string | undefined,
+): object {
+  const input = stdin ? { base64: next() } : openStdin ? { open: true } : references?.stdin;
+  const named = inTransferOrder(files).map(([path, { bytes: _, sha256: __, ...options }]) => [
     path,
-    { base64: encoded[first + at], ...options },
+    { base64: next(), ...options },
   ]);
   return {
-    stdin: stdin ? { base64: encoded[0] } : openStdin ? { open: true } : references?.stdin,
+    stdin: input,
     files: (files ?? references?.files) && { ...Object.fromEntries(named), ...references?.files },
     references: undefined,
     openStdin: undefined,
@@ -140,14 +164,14 @@ function checkStated(stated: Partial<Content>, actual: Content, path: FieldPath)
     refuse({ path: [...path, 'sha256'], problem: `is not the digest of the content; ${advice}` });
 }
 
-function byPlainPath(files: unknown, isInSession: boolean): Record<string, unknown> {
+function byPlainPath(files: unknown, at: FieldPath, isInSession: boolean): Record<string, unknown> {
   if (files === undefined) return {};
-  if (!isPlainObject(files)) return refuse({ path: ['files'], problem: 'must be an object of paths and contents' });
-  const excess = tooManyFiles(files);
+  if (!isPlainObject(files)) return refuse({ path: at, problem: 'must be an object of paths and contents' });
+  const excess = tooManyFiles(files, at);
   if (excess) refuse(excess);
   const plain = new Map<string, unknown>();
   for (const [written, content] of Object.entries(files)) {
-    const path = ['files', written];
+    const path = [...at, written];
     const parsed = tryParse(isInSession ? sandboxPathSchema : workspacePathSchema, written);
     if ('issues' in parsed) return refuse({ ...parsed.issues[0], problem: parsed.issues[0]?.problem ?? '', path });
     const isTree = isReference(content) && 'tree' in content;

@@ -1,4 +1,6 @@
 // The rules about which of a job's fields go together.
+import { stepConflicts } from '../steps/step-conflicts.ts';
+import { COMMANDS } from './command-fields.ts';
 import type { JobFields } from './job-fields.ts';
 import { LIMIT_NAMES } from './limits.ts';
 import { SESSION_OPERATIONS, WORKSPACE_OPERATIONS } from './operation.ts';
@@ -6,40 +8,48 @@ import { findReferenceFault } from './references.ts';
 import { OWN_LIMITS } from './session-fields.ts';
 import { mustStayInside } from './workspace-paths.ts';
 
-export const KINDS = ['argv', 'shell', 'python', 'http', 'operation', 'openSession'] as const;
-
-const COMMANDS = ['argv', 'shell', 'python'] as const;
+export const KINDS = ['argv', 'shell', 'python', 'http', 'operation', 'openSession', 'steps'] as const;
 
 /** An error names these kinds only to a job that has used one. */
-const ADVANCED_KINDS = ['operation', 'openSession'];
+const ADVANCED_KINDS = ['operation', 'openSession', 'steps'];
 
 const FIELD_KINDS = {
   args: ['python'],
   guard: ['shell'],
   context: ['shell', 'python'],
-  image: [...COMMANDS, 'openSession'],
+  image: [...COMMANDS, 'openSession', 'steps'],
   user: [...COMMANDS, 'openSession'],
   persist: [...COMMANDS, 'openSession'],
-  cwd: [...COMMANDS, 'openSession'],
-  env: [...COMMANDS, 'openSession'],
-  minimalEnv: [...COMMANDS, 'openSession'],
-  secrets: [...COMMANDS, 'openSession'],
-  requests: COMMANDS,
+  cwd: [...COMMANDS, 'openSession', 'steps'],
+  env: [...COMMANDS, 'openSession', 'steps'],
+  minimalEnv: [...COMMANDS, 'openSession', 'steps'],
+  secrets: [...COMMANDS, 'openSession', 'steps'],
+  requests: [...COMMANDS, 'steps'],
   stdin: COMMANDS,
   openStdin: COMMANDS,
   pty: COMMANDS,
-  collect: COMMANDS,
-  collectTo: [...COMMANDS, 'operation'],
-  references: [...COMMANDS, 'operation'],
-  files: [...COMMANDS, 'operation'],
-  directories: [...COMMANDS, 'operation'],
+  collect: [...COMMANDS, 'steps'],
+  collectTo: [...COMMANDS, 'operation', 'steps'],
+  references: [...COMMANDS, 'operation', 'steps'],
+  files: [...COMMANDS, 'operation', 'steps'],
+  directories: [...COMMANDS, 'operation', 'steps'],
   session: [...COMMANDS, 'operation'],
-  restoreLost: [...COMMANDS, 'operation', 'openSession'],
-  workspace: [...COMMANDS, 'operation', 'openSession'],
-  output: [...COMMANDS, 'http'],
+  restoreLost: [...COMMANDS, 'operation', 'openSession', 'steps'],
+  workspace: [...COMMANDS, 'operation', 'openSession', 'steps'],
+  output: [...COMMANDS, 'http', 'steps'],
+  language: [...COMMANDS, 'steps'],
 } as const;
 
-const SESSIONS_FIELDS = ['image', 'user', 'workspace', 'persist', 'restoreLost', 'secrets', 'requires'] as const;
+const SESSIONS_FIELDS = [
+  'image',
+  'user',
+  'workspace',
+  'persist',
+  'restoreLost',
+  'secrets',
+  'requires',
+  'language',
+] as const;
 
 type Conflicts = Generator<[path: (string | number)[], message: string], void>;
 
@@ -51,12 +61,15 @@ export function* conflictsIn(job: JobFields): Conflicts {
   }
   for (const [field, kinds] of Object.entries(FIELD_KINDS)) {
     if (job[field as keyof typeof FIELD_KINDS] === undefined || kinds.some((kind) => given.includes(kind))) continue;
-    const named = kinds.filter((kind) => kind !== 'openSession');
+    const named = kinds.filter((kind) => kind !== 'openSession' && kind !== 'steps');
     yield [[field === 'openStdin' ? 'stdin' : field], `is only for ${named.join(', ')} jobs`];
   }
   yield* fileConflicts(job);
   yield* job.session === undefined ? conflictsOutsideSession(job) : conflictsInSession(job);
   yield* liveConflicts(job);
+  if (job.steps) yield* stepConflicts(job.steps);
+  if (job.steps && job.references?.stdin) yield [['stdin'], 'is for each step, and not for a job that has steps'];
+  if (job.http && job.output?.onLimit) yield [['output', 'onLimit'], 'is only for commands'];
   for (const name of Object.keys(job.secrets ?? {}))
     if (Object.hasOwn(job.env ?? {}, name)) yield [['secrets', name], 'is in env too'];
 }

@@ -81,20 +81,6 @@ export function findReferenceFault(
   return undefined;
 }
 
-export function referencesOf(job: { references?: References; operation?: { snapshot?: string } }): Reference[] {
-  const { stdin, files = {} } = job.references ?? {};
-  const snapshot = job.operation?.snapshot;
-  return [
-    ...(stdin ? [{ ref: stdin.blob, isTree: false, field: 'stdin' }] : []),
-    ...(snapshot ? [{ ref: snapshot, isTree: true, field: 'operation.snapshot' }] : []),
-    ...Object.entries(files).map(([path, file]) => ({
-      ref: 'tree' in file ? file.tree : file.blob,
-      isTree: 'tree' in file,
-      field: `files[${quote(path)}]`,
-    })),
-  ];
-}
-
 function parseAt<Schema extends z.ZodType>(schema: Schema, written: unknown, path: FieldPath): z.output<Schema> {
   const parsed = tryParse(schema, written);
   if ('value' in parsed) return parsed.value;

@@ -11,6 +11,7 @@ export const OUTCOMES = [
   'cpu_limit',
   'memory_limit',
   'disk_limit',
+  'output_limit',
   'cancelled',
   'denied',
   'expired',
@@ -108,12 +109,10 @@ const directoryEntrySchema = z.object({
 
 const skipReasonSchema = z.enum(['missing', 'link', 'special', 'unreadable', 'bad_name', 'too_large']);
 
-export const resultSchema = z.object({
-  id: z.string(),
-  /** How often the job was started: 0 if never, and more than 1 only if it asked for retries. */
-  attempt: z.number(),
+/** How one command ended, and what it wrote. */
+const endingFields = {
   outcome: z.enum(OUTCOMES),
-  /** The command exited with 0, and there is no error. */
+  /** The command exited with 0, and there is no error. A step's output must match too, and a job's steps all be `ok`. */
   ok: z.boolean(),
   /** Null unless the outcome is `exited`. */
   exitCode: z.number().nullable(),
@@ -131,12 +130,58 @@ export const resultSchema = z.object({
   /** With `keep` as "tail" or "ends": how many of the kept bytes come before the part that was dropped. */
   stdoutCutAt: z.number().optional(),
   stderrCutAt: z.number().optional(),
+  /** Of `stdout` and `stderr`, if they are not text. */
+  encoding: z.literal('base64').optional(),
+  error: jobErrorSchema.nullable(),
+  /** The limits that were reached without ending the command, such as `processes`. Absent if none was. */
+  limitsHit: z.array(z.string()).optional(),
+  /** How many background processes were still running when the main one ended, and were killed. Absent if none. */
+  backgroundKilled: z.number().optional(),
+};
+
+const usageFields = { wallMs: z.number(), cpuMs: z.number(), peakMemoryBytes: z.number() };
+
+/** One command of a job that has steps. */
+const commandResultSchema = z.object({
+  ...endingFields,
+  outcome: z.enum([...OUTCOMES, 'skipped']),
+  usage: z.object(usageFields),
+  /** Null if it was skipped. */
+  limits: limitsSchema.nullable(),
+});
+
+const differenceSchema = z.object({
+  /** In the output, from 1. The column counts bytes. */
+  line: z.number(),
+  column: z.number(),
+  /** A short piece of each side at that place, or null where that side had ended. */
+  expected: z.string().nullable(),
+  actual: z.string().nullable(),
+});
+
+const stepResultSchema = commandResultSchema.extend({
+  name: z.string(),
+  /** Whether its `expect` or its interactor accepted the output. Absent if there was no verdict. */
+  matched: z.boolean().optional(),
+  /** Where the output first differs from the expected one. */
+  difference: differenceSchema.optional(),
+  checker: commandResultSchema.optional(),
+  interactor: commandResultSchema.optional(),
+  /** With an interactor: the side that was the first to end, or to close a pipe. */
+  endedFirst: z.enum(['program', 'interactor']).optional(),
+});
+
+export const resultSchema = z.object({
+  id: z.string(),
+  /** How often the job was started: 0 if never, and more than 1 only if it asked for retries. */
+  attempt: z.number(),
+  ...endingFields,
+  /** One for each of the job's steps, once the job has started. */
+  steps: z.array(stepResultSchema).optional(),
   /** For a job with live input: how much of that was delivered. */
   stdinBytes: z.number().optional(),
   /** For a session that was closed, or ran out of time. */
   endedBy: z.enum(['close', 'idle', 'lifetime']).optional(),
-  /** Of `stdout` and `stderr`, if they are not text. */
-  encoding: z.literal('base64').optional(),
   /** With `output.blobs`: each stream, whole. */
   stdoutBlob: z.string().optional(),
   stderrBlob: z.string().optional(),
@@ -151,12 +196,7 @@ export const resultSchema = z.object({
   entries: z.array(directoryEntrySchema).optional(),
   /** For an `http` job that got a response: the last one, after any redirects. */
   http: z.object({ url: z.string(), status: z.number(), headers: z.record(z.string(), z.string()) }).optional(),
-  error: jobErrorSchema.nullable(),
-  /** The limits that were reached without ending the job, such as `processes`. Absent if none was. */
-  limitsHit: z.array(z.string()).optional(),
-  /** How many background processes were still running when the main one ended, and were killed. Absent if none. */
-  backgroundKilled: z.number().optional(),
-  usage: z.object({ queueMs: z.number(), wallMs: z.number(), cpuMs: z.number(), peakMemoryBytes: z.number() }),
+  usage: z.object({ queueMs: z.number(), ...usageFields }),
   provenance: provenanceSchema,
   metadata: z.record(z.string(), z.unknown()),
   /** The output, files and provenance were dropped to make room. The outcome, exit code and metadata are still right. */
@@ -171,6 +211,9 @@ export type StoredFile = z.infer<typeof collectedFileSchema>;
 export type CollectedFile = StoredFile & { base64: string };
 export type DirectoryEntry = z.infer<typeof directoryEntrySchema>;
 export type SkipReason = z.infer<typeof skipReasonSchema>;
+export type CommandResult = z.infer<typeof commandResultSchema>;
+export type StepResult = z.infer<typeof stepResultSchema>;
+export type Difference = z.infer<typeof differenceSchema>;
 export type StoredResult = z.infer<typeof resultSchema>;
 
 export interface Result extends StoredResult {

@@ -62,6 +62,7 @@ async function openAndProbe(engine: Engine, setup: ContainerSetup, config: Sandb
     cpus: hostCpus(),
     moreSystemDirectories: ['/opt'],
     whyNoSessions: needsNativeBackEnd('openSession', 'open a session').message,
+    whyNoSteps: needsNativeBackEnd('steps', 'run steps').message,
   };
   const map = mapMounts(config, links);
 

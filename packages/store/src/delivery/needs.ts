@@ -26,6 +26,7 @@ export interface WorkerResources {
   blobStore?: string;
   /** Left out if it opens none. */
   sessions?: 'has room' | 'full';
+  steps?: boolean;
 }
 
 /** `json` is the job as text. A job that mentions a granted path is the likeliest to use the mounts there. */
@@ -38,7 +39,14 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
       Object.values(job.secrets ?? {}),
       job.image ? [job.image] : [],
       job.workspace && (job.persist ?? 'workspace'),
-      { 'blob store': isOffloaded || usesBlobs(job), sessions: job.openSession, 'live input': takesInput(job) },
+      {
+        'blob store': isOffloaded || usesBlobs(job),
+        sessions: job.openSession,
+        'live input': takesInput(job),
+        steps: job.steps,
+        'output limits': job.output?.onLimit,
+        [`language ${job.language}`]: job.language,
+      },
     ),
     preferred: job.openSession && [ROOM_FOR_A_SESSION],
     image: job.http || job.operation ? NO_IMAGE : job.image,
@@ -49,12 +57,20 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
 
 export function profileOf(status: WorkerStatus, resources?: WorkerResources): string {
   const { id, node, labels, images = {}, memoryBytes = 0, isolation, draining: isDraining } = status;
-  const { mounts = [], secrets = [], defaultImage, blobStore, sessions } = resources ?? {};
+  const { mounts = [], secrets = [], defaultImage, blobStore, sessions, steps } = resources ?? {};
   const features = listFeatures(
     secrets,
     Object.keys(images),
     node && (isolation.backend === 'docker' ? 'workspace' : 'all'),
-    { 'blob store': blobStore, sessions, [ROOM_FOR_A_SESSION]: sessions === 'has room', 'live input': true },
+    {
+      'blob store': blobStore,
+      sessions,
+      [ROOM_FOR_A_SESSION]: sessions === 'has room',
+      'live input': true,
+      steps,
+      'output limits': true,
+      ...Object.fromEntries(Object.keys(status.languages ?? {}).map((name) => [`language ${name}`, true])),
+    },
   );
   const states = { ...images, [DEFAULT_IMAGE]: defaultImage === undefined ? 'ready' : images[defaultImage] };
   return JSON.stringify({

@@ -1,14 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { grantsOf } from '@execfleet/policy/tokens';
 import {
-  bytesOf,
   CHUNK_BYTES,
   type Claims,
   canonicalJson,
+  contentsOf,
   digestOf,
   ExecfleetError,
   idempotencyDigest,
+  inputBytesOf,
   type Job,
+  memoryAskedBy,
   noSuchBlob,
   referencesOf,
   sha256,
@@ -20,7 +22,7 @@ import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
 import { needsOf } from '../delivery/needs.ts';
 import { abandonInputs, uploadInputs } from '../payloads/chunks.ts';
-import { contentsOf, isOffloaded, offloadInputs } from '../payloads/offload.ts';
+import { isOffloaded, offloadInputs } from '../payloads/offload.ts';
 import { finishedChannel } from '../redis/pubsub.ts';
 import { reportServer } from '../redis/server-report.ts';
 import { finishIfOverdue, tokenRevoked } from './overdue.ts';
@@ -96,7 +98,7 @@ async function send(
   const hasOffloaded = offloaded.length > 0;
   const large = hasOffloaded ? contentsOf(job).map(isOffloaded) : undefined;
   const contents = large ? all.filter((_, at) => !large[at]) : all;
-  const inputBytes = large ? contents.reduce((sum, { length }) => sum + length, 0) : bytesOf(job);
+  const inputBytes = large ? contents.reduce((sum, { length }) => sum + length, 0) : inputBytesOf(job);
   const references = referencesOf(job);
   const blobs = [
     ...references.map(({ ref, isTree }) => [ref, isTree ? 'tree' : 'blob']),
@@ -106,7 +108,7 @@ async function send(
   const options = JSON.stringify({
     keyDigest,
     rank: RANKS[priority],
-    memory: job.limits?.memoryBytes,
+    memory: memoryAskedBy(job),
     needs: needsOf(job, json, claims, hasOffloaded),
     retries,
     expiresInMs,

@@ -3,11 +3,10 @@ import { randomBytes } from 'node:crypto';
 import { type BlobBackend, BlobWriter, openDirectory, type Spool } from '@execfleet/blobs';
 import {
   blobRefSchema,
-  bytesOf,
   type Content,
+  contentsOf,
   ExecfleetError,
-  type Inputs,
-  inTransferOrder,
+  inputBytesOf,
   isExecfleetError,
   type Job,
   KIB,
@@ -38,10 +37,6 @@ export function isOffloaded({ bytes }: Content): boolean {
   return bytes >= OFFLOADED_FILE_BYTES;
 }
 
-export function contentsOf({ stdin, files }: Inputs): Content[] {
-  return [...(stdin ? [stdin] : []), ...inTransferOrder(files).map(([, file]) => file)];
-}
-
 /** Resolves to the blobs that it has stored. With none, every input is to go through Redis. */
 export async function offloadInputs(
   context: StoreContext,
@@ -49,7 +44,7 @@ export async function offloadInputs(
   job: Job,
   contents: readonly Buffer[],
 ): Promise<string[]> {
-  if (!context.backend || bytesOf(job) < OFFLOADED_TOTAL_BYTES) return [];
+  if (!context.backend || inputBytesOf(job) < OFFLOADED_TOTAL_BYTES) return [];
   const large = contentsOf(job).flatMap((content, at) =>
     isOffloaded(content) ? [{ ref: refOf(content.sha256), data: contents[at] ?? Buffer.alloc(0) }] : [],
   );

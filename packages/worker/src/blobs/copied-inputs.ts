@@ -13,6 +13,7 @@ import {
 } from '@execfleet/blobs';
 import {
   type Content,
+  contentsOf,
   ExecfleetError,
   formatBytes,
   type InputFile,
@@ -24,7 +25,6 @@ import {
   type SandboxPlan,
 } from '@execfleet/protocol';
 import { chunkReader } from '@execfleet/runtime';
-import { contentsOf } from '@execfleet/store';
 import type { HoldInCache } from './worker-blobs.ts';
 
 /** The bytes are in the blob `ref`, which is a pack if there is an `offset`. Without a `ref` they are in Redis. */

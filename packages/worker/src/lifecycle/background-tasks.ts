@@ -115,6 +115,7 @@ export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowi
     defaultImage: rules.policy.defaultImage,
     blobStore: context.blobs && store.backend?.id,
     sessions: sessionsOf(context),
+    steps: context.stepsDirectory !== undefined,
   });
 }
 

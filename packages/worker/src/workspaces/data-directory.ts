@@ -38,6 +38,16 @@ export function claimNode({ dataDirectory, nodesDirectory }: WorkerConfig, defer
   }
 }
 
+/** For a worker that keeps no workspaces and no blobs. Without a directory it runs all but the jobs that have steps. */
+export function claimNodeIfAble(config: WorkerConfig, defer: Defer): WorkspaceNode | undefined {
+  try {
+    return claimNode(config, defer);
+  } catch (error) {
+    config.log.warn(`this worker takes no jobs that have steps: ${messageOf(error)}`);
+    return undefined;
+  }
+}
+
 function idIn(directory: string): string {
   const file = join(directory, 'node-id');
   if (!existsSync(file)) replaceFile(file, `${randomUUID()}\n`);
