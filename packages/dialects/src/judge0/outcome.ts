@@ -1,0 +1,86 @@
+// Translates a job's result into what Judge0 reports about a finished submission.
+import {
+  describeFault,
+  type Ending,
+  KIB,
+  type StoredResult,
+  signalNumber,
+  streamOf,
+  verdictOf,
+} from '@execfleet/protocol';
+import { STATUSES, type Status } from './statuses.ts';
+
+/** Texts are bytes here, since the reader chooses whether they are sent as base64. */
+export interface SubmissionOutcome {
+  status: Status;
+  message?: Buffer;
+  compile_output?: Buffer;
+  stdout?: Buffer;
+  stderr?: Buffer;
+  exit_code?: number | null;
+  exit_signal?: number | null;
+  /** Seconds, as decimal text. */
+  time?: string;
+  wall_time?: string;
+  /** In KiB. */
+  memory?: number;
+}
+
+export function outcomeOf(result: StoredResult): SubmissionOutcome {
+  const steps = result.steps?.filter(({ outcome }) => outcome !== 'skipped');
+  const compile = steps?.find(({ name }) => name === 'compile');
+  const runs: Ending[] = steps?.filter((step) => step !== compile) ?? [result];
+  const compiled = compile && {
+    compile_output: Buffer.concat([streamOf(compile, 'stdout'), streamOf(compile, 'stderr')]),
+  };
+  const last = runs.at(-1) ?? compile ?? result;
+  const isCutShort = !result.ok && last.ok;
+  if (isCutShort || verdictOf(last) === 'fleet_error') {
+    const status = last.error?.errno === 'ENOEXEC' ? STATUSES.execFormatError : STATUSES.internalError;
+    return { ...compiled, status, message: Buffer.from(describeFault(result, last)) };
+  }
+
+  const [status, message] = statusOf(last);
+  if (last === compile && !compile.ok) {
+    const note = compile.outcome === 'exited' ? undefined : Buffer.from(`Compilation failed: ${message}`);
+    const output = compiled?.compile_output;
+    return { status: STATUSES.compilationError, compile_output: output?.length ? output : note, message: note };
+  }
+  const mean = (field: keyof Ending['usage']): number =>
+    runs.reduce((sum, { usage }) => sum + usage[field], 0) / Math.max(runs.length, 1);
+  return {
+    ...compiled,
+    status,
+    message: message === undefined ? undefined : Buffer.from(message),
+    stdout: streamOf(last, 'stdout'),
+    stderr: streamOf(last, 'stderr'),
+    exit_code: last.exitCode,
+    exit_signal: last.signal === null ? null : signalNumber(last.signal),
+    time: (mean('cpuMs') / 1000).toFixed(3),
+    wall_time: (mean('wallMs') / 1000).toFixed(3),
+    memory: Math.round(mean('peakMemoryBytes') / KIB),
+  };
+}
+
+function statusOf(step: Ending): [status: Status, message?: string] {
+  switch (verdictOf(step)) {
+    case 'accepted':
+      return [STATUSES.accepted];
+    case 'wrong_answer':
+      return [STATUSES.wrongAnswer];
+    case 'time_limit':
+      return [STATUSES.timeLimit, `Time limit exceeded${step.outcome === 'timed_out' ? ' (wall clock)' : ''}`];
+    case 'memory_limit':
+      return [STATUSES.otherError, 'Memory limit exceeded'];
+    case 'output_limit':
+      return [STATUSES.SIGXFSZ, 'Output limit exceeded'];
+    case 'runtime_error': {
+      if (step.signal === null) return [STATUSES.nonZeroExit, `Exited with error status ${step.exitCode}`];
+      const named = (['SIGSEGV', 'SIGFPE', 'SIGABRT'] as const).find((name) => name === step.signal);
+      return [STATUSES[named ?? 'otherError'], `Caught fatal signal ${signalNumber(step.signal)}`];
+    }
+    case 'judge_error':
+    case 'fleet_error':
+      return [STATUSES.internalError, step.error?.message];
+  }
+}
