@@ -12,6 +12,7 @@ import type { WorkerImages } from './images/worker-images.ts';
 import type { Capacity } from './intake/capacity.ts';
 import type { LiveInput } from './jobs/live-input.ts';
 import type { RunningJob } from './jobs/running-job.ts';
+import type { WorkerLanguages } from './languages/worker-languages.ts';
 import type { Session } from './sessions/session.ts';
 import type { Sessions } from './sessions/sessions.ts';
 import type { Workspace, WorkspaceCopy, WorkspaceDisk } from './workspaces/workspace-disk.ts';
@@ -85,6 +86,7 @@ export interface WorkerContext {
   authorizer: Authorizer;
   capacity: Capacity;
   images: WorkerImages;
+  languages: WorkerLanguages;
   /** Undefined if the policy that it started with allows none. */
   workspaces: WorkspaceDisk | undefined;
   /** Undefined if it has no blob store. */

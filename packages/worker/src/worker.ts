@@ -6,7 +6,7 @@ import { openBackend } from '@execfleet/blobs';
 import { makeImageDirectory } from '@execfleet/images';
 import { Authorizer, createTokenVerifier, loadSecrets, type Policy, type Reloadable } from '@execfleet/policy';
 import { DEFAULTS, type Isolation, parseOrThrow } from '@execfleet/protocol';
-import { type Defer, startOrUndo } from '@execfleet/runtime';
+import { type Defer, startOrUndo, waitAtMost } from '@execfleet/runtime';
 import { openSandbox as openBackEnd } from '@execfleet/sandbox';
 import { openStore, parseRedisUrl } from '@execfleet/store';
 import { openWorkerBlobs } from './blobs/worker-blobs.ts';
@@ -15,6 +15,7 @@ import type { WorkerContext } from './context.ts';
 import { openImages } from './images/open-images.ts';
 import { Capacity } from './intake/capacity.ts';
 import { defaultBudget, defaultMemoryOf, withinBudget } from './intake/memory-budget.ts';
+import { WorkerLanguages } from './languages/worker-languages.ts';
 import { serveHealth } from './lifecycle/health.ts';
 import { claimSigningKey } from './lifecycle/own-key.ts';
 import { type Serving, serve } from './lifecycle/serve.ts';
@@ -22,6 +23,9 @@ import { Sessions } from './sessions/sessions.ts';
 import { openStepsDirectory } from './steps/step-directories.ts';
 import { claimNode, claimNodeIfAble } from './workspaces/data-directory.ts';
 import { WorkspaceDisk } from './workspaces/workspace-disk.ts';
+
+/** The search takes milliseconds. On a slow disk, it goes on while the worker takes jobs. */
+const LANGUAGES_WAIT_MS = 250;
 
 export interface Worker extends Reloadable {
   isolation: Isolation;
@@ -68,6 +72,8 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   const images = openImages(config, sandbox, store, log, id);
   defer(() => images.close());
   images.usePolicy(policy);
+  const languages = new WorkerLanguages(images, log);
+  defer(() => languages.close());
 
   const [draining, givingUp] = [new AbortController(), new AbortController()];
   // Each session listens.
@@ -82,6 +88,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
     sign: resultSigner(key),
     authorizer,
     images,
+    languages,
     stepsDirectory: home && !sandbox.host.whyNoSteps ? await openStepsDirectory(home.directory) : undefined,
     rules: { policy: fitted, secrets, tokens: createTokenVerifier(config.trust, namespace), sandbox },
     capacity: new Capacity(concurrency, memoryBudget, defaultMemoryOf(fitted)),
@@ -90,6 +97,8 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
     sessions: new Sessions(memoryBudget),
     inputs: new Map(),
   };
+
+  await waitAtMost(findLanguages(context), LANGUAGES_WAIT_MS);
 
   let serving: Serving | undefined;
   const isReady = (): boolean => serving?.isReady() === true;
@@ -131,6 +140,7 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
       const secrets = loadSecrets(policy, process.env);
       context.images.usePolicy(policy);
       context.rules = { ...context.rules, sandbox, secrets, policy: withinBudget(policy, capacity.budgetBytes) };
+      void findLanguages(context);
       report(store.setBounds(policy.queue));
       // At once, so that Redis starts no job here that needs what the worker has just lost.
       report(serving.announce());
@@ -141,6 +151,11 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
       report(store.auditEvent('keys.reloaded', { worker, keys: trust.publicKeys.length }));
     },
   };
+}
+
+/** Languages are run as steps. */
+async function findLanguages({ stepsDirectory, languages, rules }: WorkerContext): Promise<void> {
+  if (stepsDirectory !== undefined) await languages.useRules(rules);
 }
 
 function mountsFor(config: WorkerConfig, { mounts, systemPaths, dockerSocket, secrets }: Policy) {

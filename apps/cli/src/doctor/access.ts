@@ -8,6 +8,7 @@ import { configuredPolicy, configuredTrust } from '../flags/fleet-config.ts';
 import { fleetFiles } from '../flags/settings.ts';
 import { type Finding, ok, runCheck, warning } from './findings.ts';
 import { checkImages } from './images.ts';
+import { checkLanguages } from './languages.ts';
 import { checkDataDirectory } from './serving.ts';
 
 const INIT = 'for a fleet that lasts, run `execfleet init`';
@@ -73,6 +74,7 @@ export async function checkPolicy(settings: Settings, sandbox: Sandbox | undefin
           checkPrograms(policy, sandbox.withMounts({ ...policy, hidden: fleetFiles(settings) })),
         )
       : []),
+    ...(sandbox ? await runCheck('languages', () => checkLanguages(settings, policy, sandbox)) : []),
     ...(sandbox ? await runCheck('images', () => checkImages(settings, policy, sandbox)) : []),
   ];
 }

@@ -13,6 +13,7 @@ function startTasks(store) {
   const context = {
     ...{ id: 'w', labels: {}, leaseMs: 60_000, log: console, running: new Map(), store },
     images: Object.assign(new EventEmitter(), { async maintain() {} }),
+    languages: new EventEmitter(),
     sessions: new Sessions(2 ** 30),
     capacity: new Capacity(1, 2 ** 30, 2 ** 20),
     draining: new AbortController().signal,

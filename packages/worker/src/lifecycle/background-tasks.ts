@@ -82,6 +82,7 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   sessions.on('change', () => sessionsOf(context) !== offeredSessions && heartbeat.runSoon());
   store.onPoolsChange(heartbeat.runSoon);
   images.on('change', heartbeat.runSoon);
+  context.languages.on('change', heartbeat.runSoon);
   store.onStop((id) => (id === undefined || running.has(id)) && renewing.runSoon());
   capacity.on('change', () => slotsOf(context) !== offeredSlots && heartbeat.runSoon());
   draining.addEventListener('abort', heartbeat.runSoon);
@@ -104,6 +105,7 @@ export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowi
   const images = rules.policy.images.size > 0 ? context.images.states() : undefined;
   const status = {
     ...{ id, node: workspaces?.node, labels, images, slots: slotsOf(context), running: runningInSlots(context) },
+    languages: context.languages.offered,
     sessions: context.sessions.size || undefined,
     ...{ memoryBytes: capacity.budgetBytes, ready: isFlowing && !draining.aborted, isolation: rules.sandbox.isolation },
     draining: workspaces?.isDraining || undefined,
