@@ -47,5 +47,6 @@ export * from './result/evicted.ts';
 export * from './result/live-output.ts';
 export * from './result/result.ts';
 export * from './result/signals.ts';
+export * from './steps/step-commands.ts';
 export * from './steps/step-fields.ts';
 export type { ExpectInput, JudgeInput, StepInput } from './steps/written-steps.ts';

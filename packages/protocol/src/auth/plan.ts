@@ -94,13 +94,18 @@ interface PlanBase {
   subject: string;
   limits: Limits;
   output?: OutputOptions;
+  /** How much of each stream is kept, if that is less than `limits.outputBytes`. */
+  keptOutputBytes?: number;
   /** The token's capabilities that the job may use. `requiredCapabilities` are those it would be denied without. */
   capabilities: Capability[];
   requiredCapabilities: Capability[];
 }
 
-/** Everything that an allowed job gets. */
+/** What one sandbox, or one request, carries out. */
 export type Plan = CommandPlan | OperationPlan | HttpPlan | SessionPlan;
+
+/** Everything that an allowed job gets. */
+export type JobPlan = Plan | StepsPlan;
 
 export interface HttpPlan extends PlanBase {
   kind: 'http';
@@ -131,6 +136,8 @@ export interface SandboxPlan extends PlanBase, Inputs {
   treeEntries?: PlannedEntry[];
   /** Directories of the host that /workspace starts with, the uppermost first. The job's changes never reach them. */
   layers?: string[];
+  /** One of `layers` that many sandboxes in a row will have. */
+  sharedLayer?: string;
   /** A file of the host, in place of `stdin`. */
   stdinFile?: string;
   /** For the fleet's own work on a workspace: transfers may read, and give away, the files of any of its users. */
@@ -158,6 +165,8 @@ export function persistsAll(mounts: Mount[]): boolean {
 export interface OperationPlan extends SandboxPlan {
   kind: 'operation';
   operation: Operation;
+  /** Brings these files back, in place of what the operation would. */
+  collect?: string[];
 }
 
 /** Its `limits.timeoutMs` is the longest that its lifetime can be extended to. */
@@ -166,11 +175,27 @@ export interface SessionPlan extends SandboxPlan, Required<SessionTimes> {
 }
 
 export interface CommandPlan extends SandboxPlan {
-  kind: Exclude<JobKind, 'http' | 'operation' | 'openSession'>;
+  kind: Exclude<JobKind, 'http' | 'operation' | 'openSession' | 'steps'>;
   /** `SHELL -c -- SOURCE` for a `shell` job, and `PYTHON -c SOURCE ARGS...` for a `python` one. */
   argv: string[];
   program: ResolvedProgram;
   cwd: string;
   env: Record<string, string>;
+  collect?: string[];
+}
+
+/** Each command is planned as if /workspace were empty. The worker puts the files that the steps share there. */
+export interface StepPlan {
+  program: CommandPlan;
+  interactor?: CommandPlan;
+  checker?: CommandPlan;
+}
+
+/** Its `timeoutMs`, `cpuMs` and `cpus` are those of all the steps together. */
+export interface StepsPlan extends SandboxPlan {
+  kind: 'steps';
+  steps: StepPlan[];
+  /** How much memory the steps that run side by side may have together. */
+  mostMemoryBytes: number;
   collect?: string[];
 }

@@ -71,6 +71,11 @@ export const outputSchema = z
 
 export type OutputOptions = z.output<typeof outputSchema>;
 
+/** How much a command may write to each stream before it is stopped. */
+export function mostOutputBytes({ outputBytes }: { outputBytes: number }, output: OutputOptions = {}): number {
+  return output.onLimit === 'stop' ? (output.maxBytes ?? outputBytes) : Infinity;
+}
+
 export const commandFields = {
   /** A program and its arguments. No shell sees them. */
   argv: argvSchema.optional(),

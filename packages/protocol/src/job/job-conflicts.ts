@@ -67,7 +67,7 @@ export function* conflictsIn(job: JobFields): Conflicts {
   yield* fileConflicts(job);
   yield* job.session === undefined ? conflictsOutsideSession(job) : conflictsInSession(job);
   yield* liveConflicts(job);
-  if (job.steps) yield* stepConflicts(job.steps);
+  if (job.steps) yield* stepConflicts(job.steps, job.env);
   if (job.steps && job.references?.stdin) yield [['stdin'], 'is for each step, and not for a job that has steps'];
   if (job.http && job.output?.onLimit) yield [['output', 'onLimit'], 'is only for commands'];
   for (const name of Object.keys(job.secrets ?? {}))

@@ -1,6 +1,7 @@
 // All the inputs of a job, with those of its steps.
 import { quote } from '../encoding/text.ts';
-import type { JobStep, Judge } from '../steps/step-fields.ts';
+import { commandsOfStep } from '../steps/step-commands.ts';
+import type { JobStep } from '../steps/step-fields.ts';
 import { writeSteps } from '../steps/written-steps.ts';
 import { type AllInputs, type Content, type Inputs, inTransferOrder, writtenInputs } from './contents.ts';
 import type { Reference, References } from './references.ts';
@@ -31,17 +32,6 @@ export function writeInputs(job: WithSteps<AllInputs>, contents: readonly Buffer
   let at = 0;
   const next = (): string | undefined => contents[at++]?.toString('base64');
   return { ...writtenInputs(job, next), ...(job.steps && { steps: writeSteps(job.steps, next) }) };
-}
-
-/** A step's own command, and that of its interactor or checker, each with the field that holds it. */
-export function commandsOfStep(step: JobStep, at: number): [field: string, command: Judge][] {
-  const { interactor, expect: { checker } = {} } = step;
-  const commands: [string, Judge | undefined][] = [
-    ['', step],
-    ['.interactor', interactor],
-    ['.expect.checker', checker],
-  ];
-  return commands.flatMap(([field, command]) => (command ? [[`steps[${at}]${field}`, command]] : []));
 }
 
 /** Each blob and tree that a job needs, once, with the first field that names it. */

@@ -3,11 +3,15 @@ import { quote } from '../encoding/text.ts';
 import { COMMANDS } from '../job/command-fields.ts';
 import { findReferenceFault } from '../job/references.ts';
 import { mustStayInside } from '../job/workspace-paths.ts';
-import { CHECKER_FILES, type Expectation, type JobStep, type Judge, nameOfStep } from './step-fields.ts';
+import { CHECKER_FILES, type Expectation, type JobStep, type Judge, nameOfStep, STEP_BOUNDS } from './step-fields.ts';
 
 type Conflicts = Generator<[path: (string | number)[], message: string], void>;
 
-export function* stepConflicts(steps: JobStep[]): Conflicts {
+export function* stepConflicts(steps: JobStep[], env: Record<string, string> = {}): Conflicts {
+  // Each step gets a copy.
+  const mostVariables = Math.floor(STEP_BOUNDS.values / steps.length);
+  if (Object.keys(env).length > mostVariables)
+    yield [['env'], `must have at most ${mostVariables} variables in a job of ${steps.length} steps`];
   const names = new Set<string>();
   for (const [at, step] of steps.entries()) {
     const name = nameOfStep(step, at);

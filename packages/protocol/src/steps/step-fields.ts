@@ -1,6 +1,7 @@
 // A job's steps as they are stored, with a size and a digest in place of each input.
 import { z } from 'zod';
 import { blobRefSchema } from '../api/blobs.ts';
+import { MIB } from '../encoding/quantities.ts';
 import { commandFields, outputSchema } from '../job/command-fields.ts';
 import { contentSchema } from '../job/contents.ts';
 import { someLimitsSchema } from '../job/limits.ts';
@@ -12,6 +13,10 @@ export const STEP_BOUNDS = {
   nameBytes: 128,
   /** JSON values in all of a job's steps. */
   values: 100_000,
+  /** How many steps run side by side, whatever their `cpus`. */
+  atOnce: 16,
+  /** An expected output, and the output that a checker is given, are held in the worker's memory. */
+  comparedBytes: 64 * MIB,
 };
 
 /** What a checker finds in its /workspace, beside its own files. */
