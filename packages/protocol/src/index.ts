@@ -49,4 +49,4 @@ export * from './result/result.ts';
 export * from './result/signals.ts';
 export * from './steps/step-commands.ts';
 export * from './steps/step-fields.ts';
-export type { ExpectInput, JudgeInput, StepInput } from './steps/written-steps.ts';
+export { type ExpectInput, type JudgeInput, mapStepInputs, type StepInput } from './steps/written-steps.ts';

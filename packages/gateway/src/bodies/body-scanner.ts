@@ -1,6 +1,6 @@
 // Scans a JSON body as it arrives. It checks the nesting and the number of values before anything is parsed, and
-// decodes a job's stdin and files on the way. JSON.parse then gets only the outline, which is the body without those
-// contents.
+// decodes the stdin, files and expected outputs of a job and its steps on the way. JSON.parse then gets only the
+// outline, which is the body without those contents.
 import {
   ExecfleetError,
   errorFromIssues,
@@ -9,7 +9,9 @@ import {
   JOB_BOUNDS,
   jobTooLong,
   KIB,
+  mapStepInputs,
   readJobJson,
+  STEP_BOUNDS,
   TRANSFER_BOUNDS,
   tooManyBytes,
 } from '@execfleet/protocol';
@@ -19,6 +21,12 @@ import { ContentDecoder, type ContentForm } from './content-decoder.ts';
  * Higher than a valid job needs, so that a job which is only slightly too large gets validation's more exact message.
  */
 export const BODY_BOUNDS = { depth: 64, values: 15 * TRANSFER_BOUNDS.files, keys: 2 * TRANSFER_BOUNDS.files };
+
+/** Allowed on top of that inside `steps`, where each step's stdin and expected output have fields of their own. */
+export const STEP_VALUES = STEP_BOUNDS.values + 40 * STEP_BOUNDS.steps;
+
+/** How deep a content can be: files.PATH.text, or steps[N].expect.checker.files.PATH.text. */
+const CONTENT_DEPTH = { job: 3, steps: 7 };
 
 /** In characters, before escapes are decoded. */
 const MAX_KEY_OR_TOKEN_LENGTH = 96 * KIB;
@@ -54,6 +62,7 @@ export class BodyScanner {
   #unread = '';
   #kept = '';
   #values = 0;
+  #mostValues = BODY_BOUNDS.values;
   #outlineBytes = 0;
   #contentBytes = 0;
 
@@ -68,6 +77,10 @@ export class BodyScanner {
 
   get isCostly(): boolean {
     return this.bytes > CHEAP.bytes || this.#values > CHEAP.values;
+  }
+
+  get #isInSteps(): boolean {
+    return this.#hasInputs && this.#containers[0]?.key === 'steps';
   }
 
   /** Throws as soon as the body is past a bound. */
@@ -98,11 +111,15 @@ export class BodyScanner {
       if (forms.length > 1 || form === 'data' || typeof index !== 'string') return written;
       return { ...rest, ...contents[Number(index)]?.take() };
     }
-    const { stdin, files } = value;
-    if (stdin !== undefined) value.stdin = restored(stdin);
-    if (isPlainObject(files))
-      value.files = Object.fromEntries(Object.entries(files).map(([path, file]) => [path, restored(file)]));
-    return value;
+    function command(written: Record<string, unknown>): Record<string, unknown> {
+      const { stdin, files } = written;
+      if (stdin !== undefined) written.stdin = restored(stdin);
+      if (isPlainObject(files))
+        written.files = Object.fromEntries(Object.entries(files).map(([path, file]) => [path, restored(file)]));
+      return written;
+    }
+    if (value.steps !== undefined) value.steps = mapStepInputs(value.steps, { command, expected: restored });
+    return command(value);
   }
 
   #readToPunctuation(text: string, from: number): number {
@@ -113,13 +130,14 @@ export class BodyScanner {
     if (mark === '"') this.#string = this.#openString(container);
     else if (mark === '}' || mark === ']') this.#containers.pop();
     else if (mark === '{' || mark === '[' || mark === ',') {
-      if (++this.#values > BODY_BOUNDS.values) throw refusal(`has more than ${BODY_BOUNDS.values} values`, true);
+      if (this.#isInSteps) this.#mostValues = BODY_BOUNDS.values + STEP_VALUES;
+      if (++this.#values > this.#mostValues) throw refusal(`has more than ${this.#mostValues} values`, true);
       if (mark !== ',') this.#containers.push({ isObject: mark === '{', expectsKey: mark === '{', commas: 0 });
       else if (container?.isObject) {
         [container.expectsKey, container.key] = [true, undefined];
         if (++container.commas >= BODY_BOUNDS.keys)
           throw refusal(`has an object of more than ${BODY_BOUNDS.keys} keys`, true);
-      }
+      } else if (container) container.commas++;
       if (this.#containers.length > BODY_BOUNDS.depth)
         throw refusal(`is nested more than ${BODY_BOUNDS.depth} levels deep`);
     }
@@ -128,9 +146,9 @@ export class BodyScanner {
 
   #openString(container: Container | undefined): OpenString {
     if (container?.key === undefined && !container?.expectsKey) return { kind: 'other' };
-    if (this.#containers.length > 3) return { kind: 'other' };
+    if (this.#containers.length > CONTENT_DEPTH[this.#isInSteps ? 'steps' : 'job']) return { kind: 'other' };
     if (container.expectsKey) return { kind: 'key', written: '' };
-    const keys = this.#containers.map(({ key }) => key);
+    const keys = this.#containers.map(({ isObject, key, commas }) => (isObject ? key : commas));
     container.key = undefined;
     if (keys.length === 1 && keys[0] === 'capability_token') return { kind: 'token', written: '' };
     const content = this.#hasInputs ? contentAt(keys) : undefined;
@@ -167,12 +185,27 @@ export class BodyScanner {
   }
 }
 
-/** Tells whether the string under these keys is stdin or a file. An array's key is undefined. */
-function contentAt(keys: (string | undefined)[]): { path: FieldPath; form: ContentForm } | undefined {
-  const length = keys[0] === 'stdin' ? 1 : keys[0] === 'files' ? 2 : Infinity;
+type Keys = (string | number | undefined)[];
+
+/** Tells whether the string under these keys is a content. An array's key is its index. */
+function contentAt(keys: Keys): { path: FieldPath; form: ContentForm } | undefined {
+  const length = contentPathLength(keys);
   if (keys.length < length || keys.length > length + 1 || !keys.every((key) => key !== undefined)) return undefined;
   const form = keys[length] ?? 'text';
   return form === 'text' || form === 'base64' ? { path: keys.slice(0, length), form } : undefined;
+}
+
+/** These must be the very places that `mapStepInputs` visits, since `parse` takes each string there as an index. */
+function contentPathLength(keys: Keys): number {
+  function inCommand(at: number): number {
+    if (keys[at] === 'stdin') return at + 1;
+    return keys[at] === 'files' && typeof keys[at + 1] === 'string' ? at + 2 : Infinity;
+  }
+  if (keys[0] !== 'steps' || typeof keys[1] !== 'number') return inCommand(0);
+  if (keys[2] === 'interactor') return inCommand(3);
+  if (keys[2] !== 'expect') return inCommand(2);
+  if (keys[3] === 'checker') return inCommand(4);
+  return keys[3] === 'stdout' ? 4 : Infinity;
 }
 
 function unescaped(written: string): string {
