@@ -2,7 +2,15 @@ import { type Context, contextFrom, markFailed, SpanKind, startSpan, traceIdOf }
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 
 /** Only the routes that submit a job are traced, because spans for polling would bury them. */
-const TRACED_ROUTES = new Set(['/v1/jobs', '/v1/run', '/execute', '/tools/call']);
+const TRACED_ROUTES = new Set([
+  '/v1/jobs',
+  '/v1/run',
+  '/execute',
+  '/tools/call',
+  '/judge0/submissions',
+  '/sandboxfusion/run_code',
+  '/sandboxfusion/:token/run_code',
+]);
 
 const traces = new WeakMap<FastifyRequest, Context>();
 

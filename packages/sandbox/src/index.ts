@@ -7,6 +7,7 @@ export { launcherBinary } from './launcher-binary.ts';
 export { Lease, monotonicUs } from './lease.ts';
 export { hostResolver, openNativeSandbox } from './native/native.ts';
 export { type BackEnd, openSandbox } from './open-sandbox.ts';
+export { OutputCapture } from './output/capture.ts';
 export { SecretMasks } from './output/secret-masks.ts';
 export { IsolationError, PROBED_LAYERS, probeMemoryLimit } from './probe/probe.ts';
 export { cgroupRemedyFor, isOldKernel, OLDEST_KERNEL } from './probe/remedies.ts';
@@ -20,6 +21,7 @@ export type {
   BlobOutput,
   DiskLayer,
   OpenSession,
+  Output,
   RootAccess,
   RootImage,
   Run,

@@ -13,7 +13,7 @@ export function command(
   for (const setting of settings) {
     const [flags, description] = SETTING_FLAGS[setting];
     const option = new Option(flags, description).helpGroup('Settings:');
-    added.addOption(setting === 'label' || setting === 'toolchain' ? option.argParser<string[]>(collect) : option);
+    added.addOption(['label', 'toolchain', 'dialect'].includes(setting) ? option.argParser<string[]>(collect) : option);
   }
   return added;
 }

@@ -98,7 +98,8 @@ export function applyEvent(row: JobRow, outer: AuditEvent): void {
   row.outcome = textIn(payload.outcome);
   row.exitCode = numberIn(payload.exitCode);
   row.errorCode = textIn(payload.errorCode);
-  row.ok = row.exitCode === 0 && row.errorCode === null;
+  const hasFailedStep = isPlainObject(payload.steps) && payload.steps.ok !== payload.steps.count;
+  row.ok = row.exitCode === 0 && row.errorCode === null && !hasFailedStep;
   row.wallMs = isPlainObject(payload.usage) ? numberIn(payload.usage.wallMs) : null;
 }
 

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import {
   type ErrorCode,
+  errnoOf,
   httpStatusOf,
   isExecfleetError,
   type JobError,
@@ -74,5 +75,7 @@ export function setStatus(reply: FastifyReply, status: number): FastifyReply {
 function jobErrorOf(thrown: unknown): JobError | undefined {
   if (isExecfleetError(thrown)) return thrown.toJSON();
   const status = thrown instanceof Error && 'statusCode' in thrown ? Number(thrown.statusCode) : 500;
+  // Fastify's own message quotes the URL, which may hold a token.
+  if (errnoOf(thrown) === 'FST_ERR_BAD_URL') return { code: 'invalid_args', message: 'the URL has a bad % escape' };
   return status < 500 ? { code: 'invalid_args', message: messageOf(thrown) } : undefined;
 }

@@ -26,9 +26,9 @@ export interface AuditedArgv {
   sha256: string;
 }
 
-export function auditedArgv(argv: string[]): AuditedArgv {
+export function auditedArgv(argv: string[], mostBytes = AUDITED_ARGV_BYTES): AuditedArgv {
   const kept: string[] = [];
-  let room = AUDITED_ARGV_BYTES;
+  let room = Math.min(mostBytes, AUDITED_ARGV_BYTES);
   for (const argument of argv) {
     const bytes = Buffer.byteLength(argument);
     if (bytes > room) {
