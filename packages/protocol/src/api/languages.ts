@@ -7,6 +7,11 @@ const amountsSchema = z.record(z.string(), z.number());
 /** The word of a compile command that stands for the submission's own options. */
 export const OPTIONS_WORD = '{options}';
 
+/** The other products' protocols that a gateway can serve. */
+export const DIALECT_NAMES = ['judge0', 'sandboxfusion'] as const;
+
+export type DialectName = (typeof DIALECT_NAMES)[number];
+
 const offeredLanguageSchema = z.object({
   /** For people, such as `C++`. */
   title: z.string(),
@@ -39,5 +44,3 @@ export interface Language extends OfferedLanguage {
   /** That of most of them. A program that is compiled in one job and run in another stays on it. */
   arch: string | undefined;
 }
-
-export * from '../grading/verdict.ts';

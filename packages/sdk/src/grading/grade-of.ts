@@ -1,0 +1,49 @@
+// Reads the verdicts off a grading job's result.
+import {
+  describeFault,
+  type Ending,
+  type Language,
+  type Result,
+  type StepResult,
+  type Verdict,
+  verdictOf,
+} from '@execfleet/protocol';
+import type { CaseGrade, Grade } from './grading.ts';
+
+export function gradeOf(result: Result, language: Language): Grade {
+  const steps = result.steps ?? [];
+  const compile = language.compile ? steps[0] : undefined;
+  if (compile && !compile.ok) return { ...compileFailure(result), passed: 0, cases: [], compile, jobId: result.id };
+
+  const cases = steps.slice(compile ? 1 : 0).map((step) => caseGrade(step, language));
+  const graded = {
+    passed: cases.filter(({ verdict }) => verdict === 'accepted').length,
+    cases,
+    compile,
+    jobId: result.id,
+  };
+  const withVerdict = (wanted: Verdict) => cases.find(({ verdict }) => verdict === wanted);
+  const [fault, judgeError] = [withVerdict('fleet_error'), withVerdict('judge_error')];
+  if (judgeError && !fault) return { verdict: 'judge_error', message: judgeError.error?.message, ...graded };
+  // A job can also fail between its steps, or before the first.
+  if (!fault && !['fleet_error', 'judge_error'].includes(verdictOf(result))) {
+    for (const { verdict } of cases) if (verdict !== 'accepted' && verdict !== 'skipped') return { verdict, ...graded };
+    if (cases.length > 0 && graded.passed === cases.length) return { verdict: 'accepted', ...graded };
+  }
+  return { verdict: 'fleet_error', message: describeFault(result, fault), ...graded };
+}
+
+/** For a job that is not `ok`, and whose first step compiles. */
+export function compileFailure(result: Result): { verdict: 'compile_error' | 'fleet_error'; message: string } {
+  const step: Ending | undefined = result.steps?.[0];
+  if (!step || step.ok || verdictOf(step) === 'fleet_error')
+    return { verdict: 'fleet_error', message: describeFault(result, step) };
+  if (step.outcome === 'timed_out')
+    return { verdict: 'fleet_error', message: 'the compiler reached its timeout before its limit on CPU time' };
+  const ending = step.outcome === 'exited' ? '' : `the compiler ended as ${step.outcome}`;
+  return { verdict: 'compile_error', message: step.stdout + step.stderr + ending };
+}
+
+function caseGrade(step: StepResult, { memoryError }: Language): CaseGrade {
+  return { verdict: step.outcome === 'skipped' ? 'skipped' : verdictOf(step, memoryError), ...step };
+}
