@@ -4,6 +4,7 @@ import {
   canonicalHost,
   count,
   DEFAULTS,
+  DIALECT_NAMES,
   EXECUTE_TIMEOUT_S,
   hostEntrySchema,
   isLoopback,
@@ -39,6 +40,8 @@ export const gatewayTuningSchema = z.object({
   allowedHosts: z.array(hostEntrySchema).default([]),
   /** The tools to serve at /tools/call. None by default. */
   tools: z.array(z.enum(TOOL_NAMES)).default([]),
+  /** Other products' protocols to serve. None by default. */
+  dialects: z.array(z.enum(DIALECT_NAMES)).default([]),
   /** For /execute, in place of the policy's default. */
   executeTimeoutMs: count({ min: 1, max: EXECUTE_TIMEOUT_S.max * 1000 }).optional(),
   /** When the gateway stops, how long it lets requests that are waiting for a job finish. */

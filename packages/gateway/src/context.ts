@@ -1,5 +1,5 @@
 import type { Policy } from '@execfleet/policy';
-import type { StreamName } from '@execfleet/protocol';
+import type { DialectName, StreamName } from '@execfleet/protocol';
 import { archiveOf, type StreamSources } from '@execfleet/sdk/streams';
 import type { Reservation } from '@execfleet/store';
 import { type AuthContext, type Caller, scopeOf } from './http/auth.ts';
@@ -26,6 +26,7 @@ export interface GatewayContext extends AuthContext {
   notaryPublicKey: string | undefined;
   policy: Policy | undefined;
   tools: readonly string[];
+  dialects?: readonly DialectName[];
   executeTimeoutMs: number | undefined;
   /** True if Redis has accepted a write recently. */
   isWriting(): boolean;

@@ -61,7 +61,7 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
   const drain = new Drain(app);
   const context: GatewayContext = {
     ...{ store, policy, tools, executeTimeoutMs, notaryUrl, notaryDir, notaryPublicKey, drain },
-    ...{ clientTimeoutMs, proxyTimeoutMs },
+    ...{ clientTimeoutMs, proxyTimeoutMs, dialects: tuning.dialects },
     heartbeatMs: heartbeatFor(proxyTimeoutMs),
     // One subject alone can use a third of the budget for bodies, and half of each of the other two.
     budgets: { bodies: new Budget(192 * MIB, 1 / 2), responses: new Budget(96 * MIB), streams: new Budget(64 * MIB) },
@@ -74,7 +74,7 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
   await addRoutes(app, namespace, context);
   const url = await listen(app, 'the gateway', config);
   defer(() => drain.finish(drainMs).then(() => app.close()));
-  log.info({ url, namespace, tools }, 'gateway ready');
+  log.info({ url, namespace, tools, dialects: tuning.dialects }, 'gateway ready');
   return {
     url,
     consoleUrl: link?.at(url) ?? `${url}/`,

@@ -1,6 +1,13 @@
 import { resolve } from 'node:path';
 import { issueToken, type PolicyInput, type TokenRequest } from '@execfleet/policy';
-import { type Isolation, parseOrThrow, TOOL_NAMES, workerLabelsSchema } from '@execfleet/protocol';
+import {
+  DIALECT_NAMES,
+  type DialectName,
+  type Isolation,
+  parseOrThrow,
+  TOOL_NAMES,
+  workerLabelsSchema,
+} from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
 import { connectWith } from '@execfleet/sdk/internal';
 import { isDirectoryStore, logLevelSchema, SETTINGS } from '@execfleet/sdk/settings';
@@ -29,7 +36,7 @@ export interface LocalFleetOptions {
   /** Directories to mount, each with its `bin` on the PATH. */
   toolchain?: string[];
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
-  gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][] };
+  gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][]; dialects?: DialectName[] };
   /** How much of the sealed audit trail stays in Redis as well as in the archive. 4 MiB by default. */
   auditTail?: number | string;
   /** For the worker's log on stderr. `warn` by default. */
@@ -45,6 +52,10 @@ export interface LocalFleet extends Client {
   url: string | undefined;
   /** A link that opens the gateway's console as an operator, for as long as the fleet runs. */
   consoleUrl: string | undefined;
+  /** With that dialect: the base URL for Judge0's clients, which send `token` as X-Auth-Token. */
+  judge0Url: string | undefined;
+  /** With that dialect: the whole URL of `run_code`, with `token` in it. */
+  sandboxfusionUrl: string | undefined;
   token: string;
   /** What the worker enforces, or undefined if there is none. */
   isolation: Isolation | undefined;
@@ -65,7 +76,13 @@ const optionsSchema = z.strictObject({
     .optional(),
   blobCache: SETTINGS.blobCache.optional(),
   toolchain: SETTINGS.toolchain.optional(),
-  gateway: z.strictObject({ port: z.number().default(0), tools: z.array(z.enum(TOOL_NAMES)).optional() }).optional(),
+  gateway: z
+    .strictObject({
+      port: z.number().default(0),
+      tools: z.array(z.enum(TOOL_NAMES)).optional(),
+      dialects: z.array(z.enum(DIALECT_NAMES)).optional(),
+    })
+    .optional(),
   auditTail: SETTINGS.auditTail.optional(),
   logLevel: logLevelSchema.default('warn'),
 });
@@ -85,6 +102,8 @@ export async function startLocalFleet(options: LocalFleetOptions = {}): Promise<
     redisUrl: settings.redisUrl,
     url: gatewayUrl,
     consoleUrl,
+    judge0Url: settings.judge0Url,
+    sandboxfusionUrl: settings.sandboxfusionUrl,
     token: settings.token,
     isolation: worker?.isolation,
     issueToken: (request) => issueToken(settings.signingKey, request),

@@ -18,7 +18,7 @@ import {
   type Reloadable,
   type TokenRequest,
 } from '@execfleet/policy';
-import { CAPABILITIES, DEFAULT_NAMESPACE, ExecfleetError, type Grant } from '@execfleet/protocol';
+import { CAPABILITIES, DEFAULT_NAMESPACE, type DialectName, ExecfleetError, type Grant } from '@execfleet/protocol';
 import { type Defer, startOrUndo, throttleErrors } from '@execfleet/runtime';
 import {
   blobDirectory,
@@ -155,6 +155,8 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   const members = [worker ?? (await startMaintenance(shared, defer)), ...(gateway ? [gateway] : [])];
 
   const token = await issueToken(signingKey, ownerTokenRequest(policy, namespace));
+  const urlOf = (dialect: DialectName, rest: string): string | undefined =>
+    config.gateway?.dialects?.includes(dialect) ? `${gateway?.url}/${dialect}${rest}` : undefined;
   const settings = {
     ...store,
     policy: policyFile,
@@ -171,6 +173,8 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     signingKey,
     verifierUrl,
     token,
+    judge0Url: urlOf('judge0', ''),
+    sandboxfusionUrl: urlOf('sandboxfusion', `/${token}/run_code`),
   };
   const published = Object.entries({ ...settings, toolchain: toolchain?.join(':'), url: gateway?.url }).filter(
     ([, value]) => value !== undefined,

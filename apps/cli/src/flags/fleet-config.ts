@@ -43,6 +43,7 @@ export function configuredListening(settings: Settings): ListenOptions {
   const { host, port, tlsCert, tlsKey, allowPlainHttp, allowedHosts, tools } = settings;
   return {
     ...{ host, port, tlsCert, tlsKey, allowPlainHttp, allowedHosts, tools },
+    dialects: settings.dialect,
     executeTimeoutMs: settings.executeTimeout,
     keepAliveMs: settings.keepAlive,
     clientTimeoutMs: settings.clientTimeout,

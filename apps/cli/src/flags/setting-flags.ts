@@ -71,6 +71,7 @@ export const SETTING_FLAGS = {
     `how long the proxy in front waits for a quiet response (default: ${DEFAULTS.proxyTimeoutMs / 1000}s)`,
   ],
   tools: ['--tools [names]', 'serve Exec and exec at /tools/call, or only the one named'],
+  dialect: ['--dialect <name>', "also serve another product's protocol: judge0 or sandboxfusion; repeatable"],
   executeTimeout: ['--execute-timeout <time>', "the default for /execute (default: the policy's, or 30s)"],
   logLevel: ['--log-level <level>', 'trace, debug, info, warn, error, fatal or silent (default: info)'],
   logFormat: ['--log-format <format>', 'json or text (default: json)'],
@@ -117,6 +118,7 @@ export const GATEWAY_FLAGS = [
   'clientTimeout',
   'proxyTimeout',
   'tools',
+  'dialect',
   'executeTimeout',
 ] as const;
 export const LOG_FLAGS = ['logLevel', 'logFormat'] as const;

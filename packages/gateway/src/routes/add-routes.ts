@@ -1,6 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { addConsoleFiles } from '../console/files.ts';
 import { type GatewayContext, sourcesFor } from '../context.ts';
+import { addDialects } from '../dialects/add-dialects.ts';
 import { authenticate } from '../http/auth.ts';
 import { addHealthRoute } from '../http/server.ts';
 import { addMetrics } from '../metrics.ts';
@@ -32,6 +33,7 @@ export async function addRoutes(app: FastifyInstance, namespace: string, context
   addServiceRoutes(app, context);
   addFormatRoutes(app, context);
   addMcpRoute(app, context);
+  addDialects(app, context);
   app.register(
     async (native) => {
       native.addHook('onRequest', authenticate(context));

@@ -3,6 +3,7 @@ import {
   byteSize,
   CONNECTION_TIME_RANGE,
   count,
+  DIALECT_NAMES,
   duration,
   EXECUTE_TIMEOUT_S,
   fraction,
@@ -47,6 +48,19 @@ const toolsSchema = z
   .pipe(z.array(z.enum(TOOL_NAMES)));
 
 const lowerCase = text.transform((word) => word.toLowerCase());
+
+/** From a repeated flag, or with commas between them. */
+const dialectsSchema = z
+  .union([text, z.array(text)])
+  .transform((given) =>
+    [given].flat().flatMap((list) =>
+      list
+        .toLowerCase()
+        .split(/[\s,]+/)
+        .filter(Boolean),
+    ),
+  )
+  .pipe(z.array(z.enum(DIALECT_NAMES)));
 
 const ALTERNATIVES = new Map([
   ['podman', 'docker, with --sandbox-engine podman'],
@@ -134,6 +148,10 @@ export const SETTINGS = {
   clientTimeout: duration(CONNECTION_TIME_RANGE, 's'),
   proxyTimeout: duration(CONNECTION_TIME_RANGE, 's'),
   tools: toolsSchema,
+  dialect: dialectsSchema,
+  // `dev` writes these two for other products' clients, and nothing here reads them.
+  judge0Url: text,
+  sandboxfusionUrl: text,
   executeTimeout: duration({ min: 1000, max: EXECUTE_TIMEOUT_S.max * 1000 }, 's'),
   logLevel: lowerCase.transform((level) => (level === 'warning' ? 'warn' : level)).pipe(logLevelSchema),
   logFormat: lowerCase.transform((format) => (format === 'pretty' ? 'text' : format)).pipe(z.enum(['json', 'text'])),

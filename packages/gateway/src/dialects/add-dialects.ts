@@ -1,0 +1,36 @@
+import { DIALECT_NAMES, type DialectName, ExecfleetError } from '@execfleet/protocol';
+import type { FastifyInstance } from 'fastify';
+import type { GatewayContext } from '../context.ts';
+import { Admissions } from './admissions.ts';
+import type { DialectContext } from './dialect-context.ts';
+import { addJudge0Routes } from './judge0.ts';
+import { LanguageList } from './language-list.ts';
+import { addSandboxFusionRoutes } from './sandboxfusion.ts';
+
+const ADD_ROUTES: Record<DialectName, (app: FastifyInstance, context: DialectContext) => void> = {
+  judge0: addJudge0Routes,
+  sandboxfusion: addSandboxFusionRoutes,
+};
+
+/** Each protocol has its name as a prefix. */
+export function addDialects(app: FastifyInstance, gateway: GatewayContext): void {
+  const context = { gateway, languages: new LanguageList(gateway.store), admissions: new Admissions(gateway.store) };
+  for (const name of DIALECT_NAMES) {
+    const isOn = gateway.dialects?.includes(name);
+    app.register(
+      async (scope) => {
+        // These routes are the other product's, and its own documents describe them.
+        scope.addHook('onRoute', (route) => {
+          route.schema = { hide: true };
+        });
+        if (isOn) ADD_ROUTES[name](scope, context);
+        // The usual message quotes the path, which here may hold a token.
+        scope.setNotFoundHandler(() => {
+          const advice = isOn ? 'has no such route' : `is off; start the gateway with --dialect ${name}`;
+          throw new ExecfleetError('not_found', `the ${name} dialect ${advice}`);
+        });
+      },
+      { prefix: `/${name}` },
+    );
+  }
+}
