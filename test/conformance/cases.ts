@@ -19,5 +19,6 @@ import './cases/package-managers.ts';
 import './cases/live-input.ts';
 import './cases/sessions.ts';
 import './cases/session-files.ts';
+import './cases/steps.ts';
 
 export { CASES, openHarness, SETTINGS } from './harness.ts';

@@ -75,6 +75,8 @@ export interface RunHooks {
   /** In place of `keepFiles`. */
   toBlobs?: BlobOutput;
   onOutput?(stream: OutputStream, piece: Buffer): void;
+  /** For a command whose stdin is open: it has closed its stdout, or ended. Its output is then passed on without delay. */
+  onStdoutEnd?(): void;
   /** Values to mask in output, collected files and audit events. */
   secrets?: readonly string[];
   /** What the last run said that the workspace holds, which spares measuring it again. */

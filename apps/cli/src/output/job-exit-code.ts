@@ -25,11 +25,11 @@ export function* describeOutputLoss(result: Result): Generator<string> {
   }
 }
 
-export function exitCodeOf({ outcome, exitCode, signal, error }: Result): number {
+export function exitCodeOf({ outcome, ok, exitCode, signal, error }: Result): number {
   switch (outcome) {
     case 'exited':
-      // With an error, some of its output or files did not come back.
-      return exitCode || (error ? EXIT.fleetFault : 0);
+      // With an error, some of its output or files did not come back. Without one, a step's output was wrong.
+      return exitCode || (error ? EXIT.fleetFault : Number(!ok));
     case 'signaled':
       return EXIT.signalBase + signalNumber(signal ?? '');
     case 'timed_out':

@@ -8,10 +8,10 @@ import {
   ExecfleetError,
   type Job,
   type JobError,
+  type JobPlan,
   jobErrorFrom,
   type Limits,
   type Mount,
-  type Plan,
   type SessionPlan,
   takesInput,
 } from '@execfleet/protocol';
@@ -34,11 +34,10 @@ import {
   sessionTimes,
   type Venue,
 } from './sessions.ts';
+import { type ScriptCheck, stepsPlan } from './steps-plan.ts';
 import { checkAgainstToken } from './token-rules.ts';
 
-export type Verdict = { allowed: true; plan: Plan } | { allowed: false; error: JobError };
-
-type ScriptCheck = (script: ShellJob) => void;
+export type Verdict = { allowed: true; plan: JobPlan } | { allowed: false; error: JobError };
 
 /**
  * Decides whether a job with a verified token may run. It does no I/O itself: all it knows of the host comes from
@@ -71,7 +70,7 @@ async function planFor(
   policy: Policy,
   venue: Venue,
   checkScript: ScriptCheck,
-): Promise<Plan> {
+): Promise<JobPlan> {
   const session = written.session === undefined ? undefined : requireSession(venue, policy);
   const [job, claims] = session ? enterSession(written, token, session) : [written, token];
   const required = checkAgainstToken(job, claims);
@@ -80,10 +79,11 @@ async function planFor(
 
   checkPolicySecrets(job, policy);
 
-  async function byKind(): Promise<Plan> {
+  async function byKind(): Promise<JobPlan> {
     const bare = { subject: claims.sub, limits, capabilities: [], requiredCapabilities: [] };
     if (job.http) return { ...bare, kind: 'http', request: job.http, egress };
     if (job.openSession) return sessionPlan(job, claims, policy, venue, limits);
+    if (job.steps) return stepsPlan(job, job.steps, { claims, policy, venue, checkScript });
     const mounts = session?.plan.mounts ?? mountsOf(job, claims, policy, venue);
     // In a session the kernel decides what may be written, since any path may be a link by then.
     const { stdin, files: sent, directories } = job;

@@ -13,6 +13,7 @@ import {
   type Job,
   type Limits,
   type Mount,
+  nameOfStep,
   type PathResolver,
   parentsOf,
   quote,
@@ -38,6 +39,7 @@ const BASH = '/bin/bash';
 export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings): string[] {
   const { argv, shell, python, args = [], http, operation, files, references } = job;
   if (job.openSession) return ['open session'];
+  if (job.steps) return ['steps', ...job.steps.map(nameOfStep)];
   if (operation?.kind === 'extend')
     return Object.entries(operation).map(([name, value]) => (name === 'kind' ? String(value) : `${name}=${value}`));
   if (operation) {

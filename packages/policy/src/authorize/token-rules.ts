@@ -2,8 +2,14 @@ import {
   type Capability,
   type Claims,
   capabilityForMethod,
+  commandOf,
+  commandsOfStep,
   ExecfleetError,
+  errorInStep,
+  isExecfleetError,
   type Job,
+  type JobStep,
+  nameOfStep,
   quote,
 } from '@execfleet/protocol';
 import { EXEC_TOOL } from '../tokens/claims.ts';
@@ -42,5 +48,19 @@ export function checkAgainstToken(job: Job, claims: Claims): Capability[] {
   }
   const loaderVariable = Object.keys({ ...job.env, ...job.secrets }).find((name) => LOADER_VARIABLE.test(name));
   if (loaderVariable) used.push(requireCapability(claims, 'ShellExecute', `setting ${quote(loaderVariable)}`));
-  return used;
+  return job.steps ? [...new Set([...used, ...job.steps.flatMap((step, at) => checkStep(step, at, claims))])] : used;
+}
+
+function checkStep(step: JobStep, at: number, claims: Claims): Capability[] {
+  const { stdout, checker } = step.expect ?? {};
+  return commandsOfStep(step, at).flatMap(([field, command]) => {
+    try {
+      const used = checkAgainstToken({ ...commandOf(command), limits: command.limits }, claims);
+      if (command === checker) used.push(requireCapability(claims, 'FilesystemWrite', "the case's files"));
+      if (stdout && 'blob' in stdout) used.push(requireCapability(claims, 'FilesystemRead', 'reading blobs'));
+      return used;
+    } catch (error) {
+      throw isExecfleetError(error) ? errorInStep(error, nameOfStep(step, at), field) : error;
+    }
+  });
 }

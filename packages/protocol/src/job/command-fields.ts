@@ -26,15 +26,17 @@ export const JOB_BOUNDS = {
 
 export const COMMANDS = ['argv', 'shell', 'python'] as const;
 
-const argvSchema = z
-  .array(kernelText(JOB_BOUNDS.stringBytes))
-  .min(1, 'must start with the program to run')
-  .max(JOB_BOUNDS.arguments)
-  .refine((argv) => totalBytes(argv) <= JOB_BOUNDS.argvBytes, atMost(JOB_BOUNDS.argvBytes))
-  .superRefine(([program], context) => {
-    const problem = program === undefined ? undefined : programSchema.safeParse(program).error?.issues[0]?.message;
-    if (problem) context.addIssue({ code: 'custom', path: [0], message: program ? problem : 'must not be empty' });
-  });
+export function argvSchema(program: z.ZodType<string>) {
+  return z
+    .array(kernelText(JOB_BOUNDS.stringBytes))
+    .min(1, 'must start with the program to run')
+    .max(JOB_BOUNDS.arguments)
+    .refine((argv) => totalBytes(argv) <= JOB_BOUNDS.argvBytes, atMost(JOB_BOUNDS.argvBytes))
+    .superRefine(([name], context) => {
+      const problem = name === undefined ? undefined : program.safeParse(name).error?.issues[0]?.message;
+      if (problem) context.addIssue({ code: 'custom', path: [0], message: name ? problem : 'must not be empty' });
+    });
+}
 
 export const envNameSchema = z
   .string()
@@ -78,7 +80,7 @@ export function mostOutputBytes({ outputBytes }: { outputBytes: number }, output
 
 export const commandFields = {
   /** A program and its arguments. No shell sees them. */
-  argv: argvSchema.optional(),
+  argv: argvSchema(programSchema).optional(),
   /** A script for the policy's shell, which is /bin/sh by default. Needs ShellExecute. */
   shell: kernelText(JOB_BOUNDS.sourceBytes).min(1).optional(),
   /** Source for the policy's Python. Needs PythonExec. */

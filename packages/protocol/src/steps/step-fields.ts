@@ -2,10 +2,10 @@
 import { z } from 'zod';
 import { blobRefSchema } from '../api/blobs.ts';
 import { MIB } from '../encoding/quantities.ts';
-import { commandFields, outputSchema } from '../job/command-fields.ts';
+import { argvSchema, commandFields, outputSchema } from '../job/command-fields.ts';
 import { contentSchema } from '../job/contents.ts';
 import { someLimitsSchema } from '../job/limits.ts';
-import { kernelText } from '../job/paths.ts';
+import { kernelText, pathSchema } from '../job/paths.ts';
 
 export const STEP_BOUNDS = {
   /** A thousand cases, and room to build what they run. */
@@ -22,11 +22,14 @@ export const STEP_BOUNDS = {
 /** What a checker finds in its /workspace, beside its own files. */
 export const CHECKER_FILES = { input: 'input', output: 'output', answer: 'answer' };
 
+/** A step often runs what an earlier one built, so its program may be a path from its `cwd`, such as ./main. */
+const stepCommandFields = { ...commandFields, argv: argvSchema(pathSchema).optional() };
+
 const exitCodeSchema = z.int().min(0).max(255);
 
 /** An interactor or a checker. It has a sandbox of its own, with no network, no secrets and only its own files. */
 export const judgeSchema = z.strictObject({
-  ...commandFields,
+  ...stepCommandFields,
   limits: someLimitsSchema.optional(),
   /** By default 0 accepts and every other code rejects. With `wrong`, any third code is a failure of the judge. */
   exitCodes: z
@@ -53,7 +56,7 @@ export const expectSchema = z.strictObject({
 export const stepSchema = z.strictObject({
   /** `step-1`, `step-2` and so on by default. */
   name: kernelText(STEP_BOUNDS.nameBytes).min(1).optional(),
-  ...commandFields,
+  ...stepCommandFields,
   stdin: contentSchema.optional(),
   /** Those that it leaves out are the job's. */
   limits: someLimitsSchema.optional(),

@@ -25,6 +25,7 @@ static ssize_t read_output(struct relay *relay, int stream) {
   int fd = relay->output[stream];
   ssize_t count = relay->is_discarding ? read(fd, discarded, sizeof discarded) : events_add_from(fd, EVENTS[stream], relay->process);
   if (count < 0 && errno != EAGAIN) relay->error = errno;
+  if (count == 0 && stream == 0 && relay->reports_end) events_add(EVENT_STDOUT_END, relay->process, 0, "", 0);
   if (count == 0 || (count < 0 && errno != EAGAIN)) close_end(&relay->output[stream]);
   return count;
 }

@@ -14,6 +14,7 @@ struct relay {
   struct queue unwritten;
   uint32_t input_request; /* Answered once `unwritten` is empty. */
   bool is_held;           /* The worker has asked for no more output for now. */
+  bool reports_end;       /* Whoever writes the input is told when stdout has ended. */
   bool is_discarding;     /* The job has ended, and only what it left in the background still writes. */
   int64_t discard_at_us;
   int error; /* Why the output ended, unless that was its proper end. */

@@ -61,7 +61,7 @@ void cgroup_join(void) {
 int64_t cgroup_read(enum meter meter) {
   const char *key = meters[meter].key;
   if (!key) return -1;
-  char text[1024];
+  char text[2048];
   text[must(pread(meters[meter].fd, text, sizeof text - 1, 0), "read a cgroup meter")] = '\0';
 
   char *rest;

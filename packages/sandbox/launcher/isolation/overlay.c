@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-enum { MAX_LAYERS = 64, MAX_LOWER_BYTES = MAX_LAYERS * 32 };
+enum { MAX_LAYERS = 65, MAX_LOWER_BYTES = MAX_LAYERS * 32 };
 
 /* A directory on the host, or else the tmpfs at `target`. */
 static int open_layer(const char *host_path, int host_root, const char *target) {

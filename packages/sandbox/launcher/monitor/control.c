@@ -39,7 +39,7 @@ static void run(struct job *job, const struct message *message) {
   struct plan command = plan_parse(message);
   deadlines_arm(job, &command);
   plan_free(&command);
-  for (enum meter meter = 0; meter < METER_COUNT; meter++) job->meters_at_start[meter] = cgroup_read(meter);
+  for (enum meter meter = 0; meter < METER_FILE_BYTES; meter++) job->meters_at_start[meter] = cgroup_read(meter);
   job_send(job, message);
 }
 

@@ -33,7 +33,7 @@ void report_send(struct job *job, const struct report *report) {
       refused_forks > 0 ? cgroup_read(METER_PEAK_THREADS) : -1, hit->threads, reason ? counted(job, METER_THROTTLED_US) : -1,
       boolean(hit->scratch_was_full), boolean(hit->file_is_at_limit), boolean(hit->got_sigxfsz), boolean(hit->had_all_files_open),
       report->background_killed, report->workspace.entries,
-      job->id == WHOLE_SANDBOX ? report->peak_bytes : cgroup_read(METER_PEAK_BYTES));
+      job->id == WHOLE_SANDBOX ? report->sandbox_peak_bytes : cgroup_read(METER_PEAK_BYTES));
   relay_drain(&job->relay);
   events_add(EVENT_REPORT, job->id, 0, json, (size_t)length);
   job->state = JOB_REPORTED;

@@ -6,7 +6,7 @@
 
 struct report {
   struct start_failure failure;
-  int64_t wall_us, cpu_us, peak_bytes;
+  int64_t wall_us, cpu_us, peak_bytes, sandbox_peak_bytes;
   struct usage workspace;
   struct limits_hit hit;
   int background_killed; /* Processes that outlived a main one which ended by itself. */

@@ -64,6 +64,7 @@ static int open_streams(struct job *job, const struct plan *sandbox, const struc
     if (make_pipe(output, &theirs[STDOUT_FILENO + stream], output) < 0 || give_to_job(*output, sandbox, 0622) < 0) return -1;
   }
   if (!plan_find(streams, OP_OPEN_STDIN)) return 0;
+  relay->reports_end = job->id == WHOLE_SANDBOX;
   return make_pipe(&theirs[STDIN_FILENO], &relay->input, &relay->input) < 0 ? -1 : give_to_job(relay->input, sandbox, 0644);
 }
 

@@ -3,7 +3,10 @@ import type { Launcher } from './process.ts';
 import { type Report, reportSchema } from './report.ts';
 import { CONTROL, EVENT, frameReader, type Header, type Step, WHOLE_SANDBOX } from './wire.ts';
 
-export type OutputHandlers = Record<OutputStream, (piece: Buffer) => void>;
+export interface OutputHandlers extends Record<OutputStream, (piece: Buffer) => void> {
+  /** Only for a plain job whose stdin is open. */
+  stdoutEnd?(): void;
+}
 
 /** Far above any true reply. The other processes of a session could interfere with the one that answers. */
 const MAX_REPLY_BYTES = 1024 * 1024;
@@ -65,6 +68,7 @@ export class JobProcess {
   receive({ type }: Header, body: Buffer): void {
     if (type === EVENT.stdout) (this.#output?.stdout ?? this.#readReplies)(body);
     else if (type === EVENT.stderr) this.#output?.stderr(body);
+    else if (type === EVENT.stdoutEnd) this.#output?.stdoutEnd?.();
     else if (type === EVENT.fault) this.#fault = new Error(String(body).trim());
     else this.end(this.#fault ?? reportSchema.parse(JSON.parse(String(body))));
   }

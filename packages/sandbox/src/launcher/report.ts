@@ -10,8 +10,9 @@ export const reportSchema = z.object({
   errno: z.number(),
   wallUs: z.number(),
   cpuUs: z.number(),
+  /** Without files. A job in a session has only its largest process as its own peak. */
   peakBytes: z.number(),
-  /** The same for a plain job. A job in a session has only its largest process as its own peak. */
+  /** All that counted against the limit. */
   sandboxPeakBytes: z.number(),
   oomKills: z.number(),
   limitHits: z.number(),

@@ -25,7 +25,7 @@ export const CONTROL = {
 };
 
 /** What the launcher sends. A `fault` says why a process could not be confined, just before its report. */
-export const EVENT = { hello: 1, stdout: 2, stderr: 3, report: 4, reply: 5, fault: 6 };
+export const EVENT = { hello: 1, stdout: 2, stderr: 3, report: 4, reply: 5, fault: 6, stdoutEnd: 7 };
 
 /** The process id of a plain job, and of a session itself. */
 export const WHOLE_SANDBOX = 0;
@@ -38,6 +38,7 @@ export const METER = {
   refusedForks: 4,
   peakThreads: 5,
   throttledUs: 6,
+  fileBytes: 7,
 };
 
 type Rlimit = 'core' | 'cpu' | 'fsize' | 'msgqueue' | 'nice' | 'nofile' | 'nproc' | 'rtprio' | 'stack';

@@ -24,7 +24,11 @@ export async function runOnDiskLayer(
   } catch (error) {
     return runWithoutSandbox({ code: 'sandbox_unavailable', message: `the sandbox failed: ${messageOf(error)}` });
   }
-  const ended = await run(layer.directory, { ...plan, quotaBytes: plan.quotaBytes ?? plan.limits.scratchBytes });
+  const ended = await run(layer.directory, {
+    ...plan,
+    sharedLayer: undefined,
+    quotaBytes: plan.quotaBytes ?? plan.limits.scratchBytes,
+  });
   // If this fails, the image cache tries again.
   await layer.discard?.().catch(() => {});
   // What was measured included the layer.

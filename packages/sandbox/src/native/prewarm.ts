@@ -19,6 +19,7 @@ export interface Confinement {
 
 interface Template {
   mounts: string;
+  sharedLayer: string | undefined;
   confinement: Confinement;
   madeAt: number;
   /** The job-specific steps, encoded, for the most recent shape of plan. */
@@ -39,6 +40,7 @@ export class Prewarmer {
    */
   #prepared: { shape: string; confinement: Confinement; subject: string | undefined } | undefined;
   #lastSubjects: string[] = [];
+  #isBusy = false;
   #ahead: NodeJS.Timeout | undefined;
   #expiry: NodeJS.Timeout | undefined;
 
@@ -48,22 +50,28 @@ export class Prewarmer {
     this.#cgroupName = cgroupName;
   }
 
-  isPreparedFor(plan: SandboxPlan): boolean {
+  /** Whether this launcher can build the plan's sandbox sooner than others can. */
+  isWarmFor(plan: SandboxPlan): boolean {
+    return plan.sharedLayer ? this.#template?.sharedLayer === plan.sharedLayer : this.#isPreparedFor(plan);
+  }
+
+  #isPreparedFor(plan: SandboxPlan): boolean {
     return this.#prepared?.shape === keysOf(plan).shape && (this.#prepared.subject ?? plan.subject) === plan.subject;
   }
 
   /** Afterwards the launcher has a sandbox for this plan, or is building one. */
   provide(plan: SandboxPlan, confinement: Confinement, listeners: Step[]): void {
-    const followsAtOnce = this.#ahead !== undefined;
+    this.#isBusy = true;
+    const isOneOfMany = this.#ahead !== undefined || plan.sharedLayer !== undefined;
     clearTimeout(this.#ahead);
     this.#ahead = undefined;
-    const isReady = this.isPreparedFor(plan) && this.#prepared?.confinement === confinement;
+    const isReady = this.#isPreparedFor(plan) && this.#prepared?.confinement === confinement;
     if (isReady) this.#prepared = undefined;
     this.#lastSubjects = [plan.subject, ...this.#lastSubjects.slice(0, 1)];
     if (isReady) return;
     this.#discardPrepared();
     if (this.#hasTemplateFor(plan, confinement)) this.#copyTemplate(plan, confinement, !this.#isOneSubject());
-    else if (followsAtOnce && this.#canBeBuiltAhead(plan)) {
+    else if (isOneOfMany && this.#canHaveTemplate(plan)) {
       this.#makeTemplate(plan, confinement);
       this.#copyTemplate(plan, confinement, false);
     } else {
@@ -80,7 +88,10 @@ export class Prewarmer {
 
   /** Builds a sandbox for another job like the one that has just ended, while the worker is busy with Redis. */
   prepareAhead(plan: SandboxPlan, confinement: Confinement): void {
-    if (this.#canBeBuiltAhead(plan))
+    this.#isBusy = false;
+    // The layer may change before the next step, and is removed with its job.
+    if (plan.sharedLayer) this.#expireLater();
+    else if (this.#canHaveTemplate(plan))
       this.#ahead = setTimeout(() => this.#buildAhead(plan, confinement), PREWARM_DELAY_MS).unref();
   }
 
@@ -97,6 +108,10 @@ export class Prewarmer {
     const keepsNetwork = !isNew && this.#isOneSubject();
     this.#copyTemplate(plan, confinement, !keepsNetwork);
     this.#prepared = { shape: keysOf(plan).shape, confinement, subject: keepsNetwork ? plan.subject : undefined };
+    this.#expireLater();
+  }
+
+  #expireLater(): void {
     this.#expiry ??= setTimeout(() => this.#expire(), MAX_AGE_MS).unref();
     this.#expiry.refresh();
   }
@@ -106,11 +121,12 @@ export class Prewarmer {
     return this.#lastSubjects[0] === this.#lastSubjects[1];
   }
 
-  #canBeBuiltAhead({ mounts, egress, dockerSocket, isRoot, layers, stdinFile, isSession }: SandboxPlan): boolean {
+  #canHaveTemplate(plan: SandboxPlan): boolean {
+    const { mounts, egress, dockerSocket, isRoot, layers, sharedLayer, stdinFile, isSession } = plan;
     // A session would keep the template, and its view of the host, for hours.
     if (isSession) return false;
     // A template has let go of the host, where these are.
-    if (layers || stdinFile) return false;
+    if (layers?.some((layer) => layer !== sharedLayer) || stdinFile) return false;
     // A copy of a template shares its root with the other copies.
     if (isRoot) return false;
     // Jobs change host directories and workspaces, so those are looked at when the job that mounts them starts.
@@ -123,7 +139,7 @@ export class Prewarmer {
   #hasTemplateFor(plan: SandboxPlan, confinement: Confinement): boolean {
     const template = this.#template;
     if (template?.confinement !== confinement || performance.now() - template.madeAt > MAX_AGE_MS) return false;
-    return template.mounts === keysOf(plan).mounts && this.#canBeBuiltAhead(plan);
+    return template.mounts === keysOf(plan).mounts && this.#canHaveTemplate(plan);
   }
 
   #makeTemplate(plan: SandboxPlan, confinement: Confinement): void {
@@ -135,14 +151,19 @@ export class Prewarmer {
     });
     const cgroups = this.#cgroupParent.directories('').map((parent) => parent.slice(0, -1));
     // An ordinary user may mount a /proc only where there is one already.
-    const kept = ['/proc', '/dev/null', ...cgroups].map((path): Step => ['keep', path]);
+    const kept = ['/proc', '/dev/null', ...cgroups, ...(plan.layers ?? [])].map((path): Step => ['keep', path]);
     this.#launcher.send(CONTROL.template, [
       ...confinement.common(plan),
       ...this.#cgroupParent.commonSteps,
       ...fromOwn,
       ...kept,
     ]);
-    this.#template = { mounts: keysOf(plan).mounts, confinement, madeAt: performance.now() };
+    this.#template = {
+      mounts: keysOf(plan).mounts,
+      sharedLayer: plan.sharedLayer,
+      confinement,
+      madeAt: performance.now(),
+    };
   }
 
   #copyTemplate(plan: SandboxPlan, confinement: Confinement, needsNewNetwork: boolean): void {
@@ -161,9 +182,9 @@ export class Prewarmer {
     ];
   }
 
-  // If nothing is prepared then a job is running, and the zygote still needs the template.
+  // While a job is running, the zygote still needs the template.
   #expire(): void {
-    if (!this.#prepared) return;
+    if (this.#isBusy) return;
     this.#discardPrepared();
     this.#retireTemplate();
   }
@@ -190,7 +211,13 @@ const keys = new WeakMap<SandboxPlan, { mounts: string; shape: string }>();
 function keysOf(plan: SandboxPlan): { mounts: string; shape: string } {
   let found = keys.get(plan);
   if (!found) {
-    const mounts = JSON.stringify([plan.mounts, plan.image, plan.isRoot, Math.ceil(plan.limits.cpus)]);
+    const mounts = JSON.stringify([
+      plan.mounts,
+      plan.image,
+      plan.isRoot,
+      Math.ceil(plan.limits.cpus),
+      plan.sharedLayer,
+    ]);
     const { limits, removableIn, egress, dockerSocket, layers, stdinFile, pty, openStdin, isSession } = plan;
     const own = [limits, removableIn, egress, dockerSocket, layers, stdinFile, pty, openStdin, isSession];
     found = { mounts, shape: mounts + JSON.stringify(own) };

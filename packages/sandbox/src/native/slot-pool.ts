@@ -27,7 +27,7 @@ export class SlotPool {
 
   /** Prefers a slot that is prewarmed for this plan, and otherwise the one that has been idle longest. */
   #takeIdle(plan: SandboxPlan): Slot | undefined {
-    const prepared = this.#idle.findIndex((slot) => slot.prewarmer.isPreparedFor(plan));
+    const prepared = this.#idle.findIndex((slot) => slot.prewarmer.isWarmFor(plan));
     return this.#idle.splice(Math.max(prepared, 0), 1)[0];
   }
 

@@ -54,9 +54,14 @@ export class OutputCapture {
       this.#release = setTimeout(release, MOST_HELD_MS);
   }
 
-  end(): Output {
+  /** For when nothing more will be written. */
+  flush(): void {
     clearTimeout(this.#release);
     this.#take(this.#masker.end());
+  }
+
+  end(): Output {
+    this.flush();
     const { keep, encoding } = this.#options;
     const truncated = this.#bytes > this.#head.cap + this.#tail.cap;
     const [head, tail] = [this.#head.bytes(), this.#tail.bytes()];

@@ -12,6 +12,8 @@ export interface JobControls {
   /** Call this after the last write has resolved. */
   endInput(): Promise<unknown>;
   signal(name: string): void;
+  /** Ends all of its processes, as a cancel does. */
+  stop(): void;
   resize(size: TerminalSize): void;
   /** While a job's output is held, the job waits once its pipe or socket is full. */
   holdOutput(isHeld: boolean): void;
@@ -32,6 +34,7 @@ export function controlsOf(process: JobProcess, hasTerminal: boolean): JobContro
     // In the middle of a line, the first Ctrl-D only passes that much on.
     endInput: async () => (hasTerminal ? write(Buffer.alloc(isInLine ? 2 : 1, CTRL_D)) : adjust(['end-input'])),
     signal: (name) => adjust(['signal', signalNumber(name)]),
+    stop: () => process.stop(),
     resize: ({ cols, rows }) => adjust(['resize', cols, rows]),
     holdOutput: (isHeld) => adjust(['hold', isHeld ? 1 : 0]),
   };

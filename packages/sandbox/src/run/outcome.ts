@@ -75,8 +75,17 @@ export function outcomeOf(
   }
 }
 
-export function usageOf({ wallUs, cpuUs, peakBytes }: Report): Run['usage'] {
-  return { wallMs: Math.round(wallUs / 1000), cpuMs: Math.round(cpuUs / 1000), peakMemoryBytes: peakBytes };
+/** It counts even if the command ended before it could be stopped, so that the outcome does not depend on timing. */
+export function atOutputLimit(ended: RunOutcome): RunOutcome {
+  const wasFirst = ['cancelled', 'exited', 'signaled'].includes(ended.outcome);
+  return wasFirst ? { ...ended, outcome: 'output_limit', exitCode: null } : ended;
+}
+
+/** A plain job that was killed for its memory is shown all that counted against it, even if that was files. */
+export function usageOf(report: Report, outcome?: RunOutcome['outcome']): Run['usage'] {
+  const { wallUs, cpuUs, peakBytes, sandboxPeakBytes } = report;
+  const peakMemoryBytes = outcome === 'memory_limit' ? sandboxPeakBytes : peakBytes;
+  return { wallMs: Math.round(wallUs / 1000), cpuMs: Math.round(cpuUs / 1000), peakMemoryBytes };
 }
 
 // A limit that was passed between two of init's polls counts too, so that the outcome does not depend on timing.

@@ -18,11 +18,12 @@ import { writeInputs } from '../files/write-inputs.ts';
 import type { Report } from '../launcher/report.ts';
 import type { Step } from '../launcher/wire.ts';
 import { type Lease, monotonicUs } from '../lease.ts';
+import type { OutputLimit } from '../output/output-limit.ts';
 import type { SecretMasks } from '../output/secret-masks.ts';
 import type { CollectedFiles, Run, RunHooks, RunOutcome } from '../sandbox.ts';
 import { commandSteps } from '../steps/command.ts';
 import { limitsHitIn } from './limits-hit.ts';
-import { LEASE_EXPIRED, outcomeOf, outcomeWithoutCommand, usageOf } from './outcome.ts';
+import { atOutputLimit, LEASE_EXPIRED, outcomeOf, outcomeWithoutCommand, usageOf } from './outcome.ts';
 
 export type LauncherRun = Omit<Run, 'stdout' | 'stderr' | 'isolation'>;
 
@@ -30,6 +31,7 @@ export interface RunRequest extends RunHooks {
   plan: CommandPlan | OperationPlan | SessionPlan;
   lease: Lease;
   masks: SecretMasks;
+  outputLimit?: OutputLimit;
 }
 
 /** How one job reaches its sandbox, whether that is its own or a session's. */
@@ -74,7 +76,8 @@ export async function runInLauncher(channel: JobChannel, request: RunRequest): P
     diskUsage = await prepare(transfer, plan, request);
     if (plan.kind === 'operation') {
       await request.operate?.(transfer);
-      const collected = await runOperation(transferContextFor(transfer, request), plan.operation);
+      const context = transferContextFor(transfer, request);
+      const collected = await (plan.collect ? collect(context, plan.collect) : runOperation(context, plan.operation));
       // A sparse file that was overwritten had taken less than it seemed to.
       const hasOverrun = plan.operation.kind === 'write' && (diskUsage?.bytes ?? 0) > (plan.quotaBytes ?? Infinity);
       return {
@@ -127,14 +130,15 @@ async function runCommand(
   const usedBytes = before?.bytes ?? 0;
   const report = await channel.run(commandSteps(plan, before));
   const { workspaceBytes: bytes, workspaceEntries: entries, wallUs } = report;
-  const result = outcomeOf(report, plan, usedBytes, channel.isInSession);
+  const ended = outcomeOf(report, plan, usedBytes, channel.isInSession);
+  const result = request.outputLimit?.isPassed && !request.signal?.aborted ? atOutputLimit(ended) : ended;
   const limitsHit = limitsHitIn(report, plan, result.outcome, usedBytes);
   const ran: LauncherRun = {
     ...result,
     limitsHit: limitsHit.length > 0 ? limitsHit : undefined,
     backgroundKilled: report.backgroundKilled || undefined,
     files: {},
-    usage: usageOf(report),
+    usage: usageOf(report, channel.isInSession ? undefined : result.outcome),
     diskUsage:
       bytes < 0 ? undefined : entries < 0 ? estimated(bytes, before, wallUs / 1000) : measured({ bytes, entries }),
   };

@@ -6,8 +6,10 @@ import { type Listeners, listenersFor } from '../egress/listeners.ts';
 import type { OutputHandlers } from '../launcher/job-process.ts';
 import type { Lease } from '../lease.ts';
 import { type Captures, OutputCapture } from '../output/capture.ts';
+import { OutputLimit } from '../output/output-limit.ts';
 import { SecretMasks } from '../output/secret-masks.ts';
 import type { Run, RunHooks } from '../sandbox.ts';
+import type { JobControls } from './controls.ts';
 import { outcomeWithoutCommand } from './outcome.ts';
 import type { RunRequest } from './run-in-launcher.ts';
 
@@ -30,11 +32,11 @@ export function runPlan(runInSandbox: RunInSandbox, plan: Plan, lease: Lease, ho
   return plan.egress ? withFirewall(plan.egress, inSandbox) : inSandbox();
 }
 
-function capturesFor(plan: Plan, masks: SecretMasks, { onOutput }: RunHooks): Captures {
+function capturesFor(plan: Plan, masks: SecretMasks, { onOutput, onStdoutEnd }: RunHooks): Captures {
   const isConnection = plan.kind === 'operation' && plan.operation.kind === 'connect';
   // What a server sent is for its client, and a result keeps only its size and digest.
-  const cap = isConnection ? 0 : plan.limits.outputBytes;
-  const isAwaited = isConnection || ('pty' in plan && plan.pty !== undefined);
+  const cap = isConnection ? 0 : (plan.keptOutputBytes ?? plan.limits.outputBytes);
+  const isAwaited = isConnection || onStdoutEnd !== undefined || ('pty' in plan && plan.pty !== undefined);
   const capture = (stream: OutputStream): OutputCapture =>
     new OutputCapture(cap, plan.output, masks.masker(), onOutput?.bind(null, stream), isAwaited);
   return { stdout: capture('stdout'), stderr: capture('stderr') };
@@ -47,8 +49,23 @@ async function runIsolated(
   firewall?: Firewall,
 ): Promise<Run> {
   const listeners = listenersFor(request.plan, firewall);
-  const io: JobIo = { stdout: (piece) => stdout.write(piece), stderr: (piece) => stderr.write(piece), listeners };
-  const run = await runInSandbox(request, io).catch((error: unknown) =>
+  const outputLimit = new OutputLimit(request.plan);
+  const writerOf = (stream: OutputStream, capture: OutputCapture) => (piece: Buffer) => {
+    outputLimit.count(stream, piece.length);
+    capture.write(piece);
+  };
+  const io: JobIo = {
+    ...{ stdout: writerOf('stdout', stdout), stderr: writerOf('stderr', stderr), listeners },
+    stdoutEnd() {
+      stdout.flush();
+      request.onStdoutEnd?.();
+    },
+  };
+  function onStart(controls: JobControls): void {
+    outputLimit.watch(controls);
+    request.onStart?.(controls);
+  }
+  const run = await runInSandbox({ ...request, onStart, outputLimit }, io).catch((error: unknown) =>
     runWithoutSandbox({ code: 'sandbox_unavailable', message: `the sandbox failed: ${messageOf(error)}` }),
   );
   listeners.close();

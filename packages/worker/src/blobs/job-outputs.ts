@@ -15,7 +15,7 @@ import type { AllowedJob, WorkerContext } from '../context.ts';
 import type { RunningJob } from '../jobs/running-job.ts';
 import { requireBlobs, transferFault } from './worker-blobs.ts';
 
-export interface FinishedRun extends Run, Pick<StoredResult, 'stdoutBlob' | 'stderrBlob' | 'endedBy'> {
+export interface FinishedRun extends Run, Pick<StoredResult, 'stdoutBlob' | 'stderrBlob' | 'endedBy' | 'steps'> {
   /** The live input that it was given. */
   input?: Content;
   areFilesOffloaded?: boolean;

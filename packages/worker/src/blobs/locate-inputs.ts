@@ -2,7 +2,15 @@
 import { posix } from 'node:path';
 import { type BlobReader, listingsOf, openTree, type Tree, type TreeEntry } from '@execfleet/blobs';
 import { referenceAt } from '@execfleet/policy';
-import { digestIn, type Job, noSuchBlob, type Plan, referencesOf, WORKSPACE } from '@execfleet/protocol';
+import {
+  digestIn,
+  type Job,
+  type JobPlan,
+  noSuchBlob,
+  type References,
+  referencesOf,
+  WORKSPACE,
+} from '@execfleet/protocol';
 import type { Store } from '@execfleet/store';
 import { requireBlobs, type WorkerBlobs } from './worker-blobs.ts';
 
@@ -11,7 +19,9 @@ const MAX_KNOWN_PROGRAMS = 1000;
 export interface LocatedInputs {
   /** Of each blob. */
   sizes: Map<string, number>;
-  /** With where each goes, the innermost first. */
+  /** By their references, with those of the job's steps. */
+  openTrees: Map<string, Tree>;
+  /** The job's own, with where each goes, the innermost first. */
   trees: { path: string; tree: Tree }[];
   /** Undefined unless the program is one of these inputs. Null if a tree has a link or nothing in its place. */
   programSha256?: string | null;
@@ -24,7 +34,7 @@ export async function locateInputs(
   worker: { store: Store; blobs: WorkerBlobs | undefined },
   subject: string,
   job: Job,
-  plan: Plan,
+  plan: JobPlan,
 ): Promise<LocatedInputs> {
   const blobs = requireBlobs(worker).of(subject);
   const references = referencesOf(job);
@@ -32,18 +42,16 @@ export async function locateInputs(
     subject,
     references.map(({ ref }) => ref),
   );
-  const located: LocatedInputs = { sizes: new Map(), trees: [] };
+  const located: LocatedInputs = { sizes: new Map(), openTrees: new Map(), trees: [] };
   for (const [at, reference] of references.entries()) {
     const blob = found[at];
     if (!blob || (reference.isTree && !blob.isTree)) throw noSuchBlob(reference);
     located.sizes.set(reference.ref, blob.bytes);
   }
-  const files = job.references?.files ?? {};
-  for (const [path, file] of Object.entries(files))
-    if ('tree' in file) located.trees.push({ path, tree: await openTree(blobs, file.tree) });
-  const depthOf = (path: string): number => (path === '.' ? 0 : path.length);
-  located.trees.sort((one, other) => depthOf(other.path) - depthOf(one.path));
+  for (const { ref, isTree } of references) if (isTree) located.openTrees.set(ref, await openTree(blobs, ref));
+  located.trees = treesIn(job.references ?? {}, located.openTrees);
 
+  const files = job.references?.files ?? {};
   const program = 'program' in plan ? plan.program.realPath : '';
   const place = referenceAt(program, job);
   const file = place === undefined ? undefined : files[place];
@@ -56,6 +64,16 @@ export async function locateInputs(
       posix.relative(posix.resolve(WORKSPACE, place ?? '.'), program),
     );
   return located;
+}
+
+export function treesIn({ files = {} }: References, open: ReadonlyMap<string, Tree>): LocatedInputs['trees'] {
+  const depthOf = (path: string): number => (path === '.' ? 0 : path.length);
+  return Object.entries(files)
+    .flatMap(([path, file]) => {
+      const tree = 'tree' in file ? open.get(file.tree) : undefined;
+      return tree ? [{ path, tree }] : [];
+    })
+    .sort((one, other) => depthOf(other.path) - depthOf(one.path));
 }
 
 async function digestInTree(blobs: BlobReader, tree: Tree, path: string): Promise<string | null> {

@@ -3,12 +3,13 @@
 import { diskBytesOf } from '@execfleet/blobs';
 import {
   type BlobFile,
-  bytesOf,
   type Content,
   contains,
+  contentsOf,
   digestIn,
   ExecfleetError,
   formatBytes,
+  inputBytesOf,
   KIB,
   MAX_TREES,
   MIB,
@@ -24,9 +25,9 @@ import type { LocatedInputs } from './locate-inputs.ts';
 import { holdInCache, requireBlobs } from './worker-blobs.ts';
 
 /** A smaller blob is quicker to copy than to mount. */
-const LARGE_BLOB_BYTES = 8 * MIB;
+export const LARGE_BLOB_BYTES = 8 * MIB;
 /** About what the worker holds for each entry of a tree that it copies. */
-const COPIED_ENTRY_BYTES = KIB;
+export const COPIED_ENTRY_BYTES = KIB;
 
 export interface StagedInputs {
   /** To take the place of the authorised plan's. */
@@ -35,35 +36,53 @@ export interface StagedInputs {
   chunks: AsyncIterator<Buffer>;
 }
 
+/** A job, or one command of a job that has steps. */
+type InputRequest = Pick<AllowedJob, 'job' | 'claims' | 'located' | 'sandbox' | 'defer'> & { plan: SandboxPlan };
+
+/** The inputs that were given inline. `chunks` has the bytes of all but those that went through the blob store. */
+export interface InlineInputs {
+  chunks: AsyncIterator<Buffer>;
+  isInStore(content: Content): boolean;
+}
+
+export function inlineInputsOf({ store }: WorkerContext, { record }: AllowedJob): InlineInputs {
+  return { chunks: store.inputs(record.id), isInStore: (content) => record.offloaded === true && isOffloaded(content) };
+}
+
 /** The memory that a job's inputs take outside its cgroup. */
 export function inputMemoryOf(allowed: AllowedJob): number {
   const { job, located, plan } = allowed;
+  if (plan.kind === 'http') return 0;
+  // The worker holds all the inline inputs of a job's steps.
+  const inline = inputBytesOf(job);
   // A process of the session's own writes these, so they count against the session.
   if (job.session !== undefined)
     return located?.trees.reduce((sum, { tree }) => sum + tree.entries * COPIED_ENTRY_BYTES, 0) ?? 0;
-  if (!located) return bytesOf(job);
+  if (!located) return inline;
   const stdinBytes = located.sizes.get(job.references?.stdin?.blob ?? '') ?? 0;
-  const given = bytesOf(job) + (isStdinMounted(allowed, stdinBytes) ? 0 : stdinBytes);
-  if (canHaveLayers(allowed)) return given;
-  const inScratch = job.workspace === undefined ? Math.min(copiedBytesOf(located), plan.limits.scratchBytes) : 0;
+  const given = inline + (isStdinMounted(allowed, stdinBytes) ? 0 : stdinBytes);
+  if (!job.steps && canHaveLayers({ ...allowed, plan })) return given;
+  const inScratch =
+    job.workspace === undefined && !job.steps ? Math.min(copiedBytesOf(located), plan.limits.scratchBytes) : 0;
   return located.trees.reduce((sum, { tree }) => sum + tree.entries * COPIED_ENTRY_BYTES, given + inScratch);
 }
 
 /** Everything is fetched before anything is written, so that a fault of the store leaves a workspace as it was. */
 export async function stageInputs(
   worker: WorkerContext,
-  allowed: AllowedJob,
+  allowed: InputRequest,
   signal: AbortSignal,
+  { chunks: inRedis, isInStore }: InlineInputs,
 ): Promise<StagedInputs> {
-  const { record, job, claims, located, plan } = allowed;
-  const inRedis = worker.store.inputs(record.id);
-  if (plan.kind === 'http' || !(located || record.offloaded)) return { plan: {}, chunks: inRedis };
+  const { job, claims, located, plan } = allowed;
+  if (!located && !contentsOf({ stdin: job.stdin, files: job.files }).some(isInStore))
+    return { plan: {}, chunks: inRedis };
   const { cache, of } = requireBlobs(worker);
   const [blobs, hold] = [of(claims.sub), holdInCache(allowed.defer, signal)];
   const { sizes = new Map<string, number>(), trees = [] } = located ?? {};
   const contentOf = (ref: string) => ({ ref, bytes: sizes.get(ref) ?? 0, sha256: digestIn(ref) });
   const withSource = <Inline extends Content>(content: Inline): Inline & { ref?: string } =>
-    record.offloaded && isOffloaded(content) ? { ...content, ref: refOf(content.sha256) } : content;
+    isInStore(content) ? { ...content, ref: refOf(content.sha256) } : content;
 
   const stdin = job.references?.stdin && contentOf(job.references.stdin.blob);
   const blobFiles = Object.entries(job.references?.files ?? {})
@@ -109,12 +128,12 @@ function optionsOf({ blob: _, ...options }: BlobFile): Omit<BlobFile, 'blob'> {
 }
 
 /** An overlay can take the place of /workspace only if that is one empty scratch directory. */
-function canHaveLayers({ job, plan, sandbox }: AllowedJob): boolean {
-  if (plan.kind === 'http' || job.session !== undefined || sandbox.isolation.backend !== 'native') return false;
+function canHaveLayers({ job, plan, sandbox }: InputRequest): boolean {
+  if (job.session !== undefined || sandbox.isolation.backend !== 'native') return false;
   const [first, ...others] = plan.mounts.filter(({ path }) => contains(WORKSPACE, path));
   return first?.path === WORKSPACE && first.kind === 'scratch' && first.writable && others.length === 0;
 }
 
-function isStdinMounted({ job, sandbox }: AllowedJob, bytes: number): boolean {
+function isStdinMounted({ job, sandbox }: Pick<AllowedJob, 'job' | 'sandbox'>, bytes: number): boolean {
   return bytes >= LARGE_BLOB_BYTES && job.session === undefined && sandbox.isolation.backend === 'native';
 }

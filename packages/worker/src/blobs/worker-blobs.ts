@@ -34,8 +34,15 @@ export async function openWorkerBlobs(
   // Most temporary fleets leave it empty, and need not start a process to remove it.
   defer(() => cache.settled().then(() => rmdir(directory).catch(() => removeTree(directory))));
   const owner = process.geteuid?.() === 0 ? isolation.uid : undefined;
-  const holdsLayers = !Object.values(UNFIT_FOR_LAYERS).includes(statfsSync(directory).type);
-  return { cache, holdsLayers, of: (subject) => new CachedBlobs(cache, store.blobs(subject), subject, owner) };
+  return {
+    cache,
+    holdsLayers: holdsLayers(directory),
+    of: (subject) => new CachedBlobs(cache, store.blobs(subject), subject, owner),
+  };
+}
+
+export function holdsLayers(directory: string): boolean {
+  return !Object.values(UNFIT_FOR_LAYERS).includes(statfsSync(directory).type);
 }
 
 export function requireBlobs({ blobs }: { blobs: WorkerBlobs | undefined }): WorkerBlobs {

@@ -9,12 +9,13 @@ import {
   isExecfleetError,
   type Job,
   type JobError,
+  type JobPlan,
   KIB,
   messageOf,
-  type Plan,
   parseStoredJob,
   quote,
   readJobJson,
+  referencesOf,
   salvageMetadata,
   takesInput,
 } from '@execfleet/protocol';
@@ -25,6 +26,8 @@ import { locateInputs } from '../blobs/locate-inputs.ts';
 import { transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, DeniedJob, JobContext, WorkerContext } from '../context.ts';
 import { largestSessionOf } from '../intake/memory-budget.ts';
+import { checkExpectedSizes } from '../steps/step-inputs.ts';
+import { leastMemoryOf } from '../steps/step-memory.ts';
 import { copySnapshot } from '../workspaces/restore-snapshot.ts';
 import type { Workspace } from '../workspaces/workspace-disk.ts';
 import { loadJob } from './load-job.ts';
@@ -110,9 +113,10 @@ async function decide(worker: WorkerContext, known: JobContext) {
   if (hasVanished(worker, record, job, workspace)) throw workspaceLost(job.workspace ?? '', 'missing');
   if (job.session === undefined) checkMemory(verdict.plan, worker.capacity.budgetBytes, rules.policy);
   const inputs =
-    fault || !job.references
+    fault || !(job.references ?? (job.steps && referencesOf(job).length > 0))
       ? { fault }
       : await locateInputs(worker, claims.sub, job, verdict.plan).then((located) => ({ located }), asFault);
+  if ('located' in inputs) checkExpectedSizes(job, inputs.located.sizes);
   return { ...verdict, job, claims, sandbox, workspace, copy, ...inputs };
 }
 
@@ -192,8 +196,9 @@ function hasVanished({ workspaces }: WorkerContext, record: JobRecord, job: Job,
 }
 
 // A job comes to a worker that is too small only if its pool has no larger one.
-function checkMemory({ kind, limits: { memoryBytes: bytes } }: Plan, budget: number, policy: Policy): void {
-  const [most, what] = kind === 'openSession' ? [largestSessionOf(policy, budget), ' for sessions'] : [budget, ''];
+function checkMemory(plan: JobPlan, budget: number, policy: Policy): void {
+  const bytes = plan.kind === 'steps' ? leastMemoryOf(plan) : plan.limits.memoryBytes;
+  const [most, what] = plan.kind === 'openSession' ? [largestSessionOf(policy, budget), ' for sessions'] : [budget, ''];
   if (bytes <= most) return;
   const message = `limits.memoryBytes is ${formatBytes(bytes)}, and no worker that could run the job has that much (this one has ${formatBytes(most)}${what}); ask for less, or raise a worker's --memory-budget`;
   throw new ExecfleetError('permission_denied', message, { field: 'limits.memoryBytes' });

@@ -7,8 +7,8 @@ import {
   digestOf,
   emptyResult,
   type Job,
+  type JobPlan,
   kindOf,
-  type Plan,
   type Provenance,
   type SandboxPlan,
   type StoredResult,
@@ -17,6 +17,8 @@ import { deniedResult, isoTime, waitedMs } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
 import type { AllowedJob, DeniedJob, JobContext } from '../context.ts';
+import { stepsAudit } from '../steps/steps-audit.ts';
+import { endingOf } from './ending.ts';
 import type { RunningJob } from './running-job.ts';
 
 export function denialAudit(denied: DeniedJob): object {
@@ -62,28 +64,18 @@ export function runResult(
 ): StoredResult {
   const { record, plan, metadata } = allowed;
   const { workspace: name, secrets } = withSessions(allowed.job, allowed.session);
-  const { outcome, exitCode, signal, error, stdout, stderr } = run;
+  const { outcome, error, stdout, stderr } = run;
+  const ending = endingOf(run, plan.output);
   const base = emptyResult(record.id, outcome, error, metadata);
   const provenance = provenanceOf(allowed, base.provenance);
   return {
     ...base,
     attempt: record.attempts + 1,
-    ok: exitCode === 0 && error === null,
-    exitCode,
-    signal,
-    stdout: stdout.text,
-    stderr: stderr.text,
-    stdoutBytes: stdout.bytes,
-    stderrBytes: stderr.bytes,
-    stdoutCharacters: stdout.characters,
-    stderrCharacters: stderr.characters,
-    stdoutTruncated: stdout.truncated,
-    stderrTruncated: stderr.truncated,
-    stdoutCutAt: stdout.cutAt,
-    stderrCutAt: stderr.cutAt,
+    ...ending,
+    ok: ending.ok && (run.steps?.every(({ ok }) => ok) ?? true),
+    steps: run.steps,
     stdinBytes: run.input?.bytes,
     endedBy: run.endedBy,
-    encoding: plan.output?.encoding === 'base64' ? 'base64' : undefined,
     files: run.files,
     skippedFiles: run.skippedFiles,
     entries: run.entries,
@@ -92,8 +84,6 @@ export function runResult(
     stdoutBlob: run.stdoutBlob,
     stderrBlob: run.stderrBlob,
     http: run.http,
-    limitsHit: run.limitsHit,
-    backgroundKilled: run.backgroundKilled,
     usage: { queueMs: waitedMs(record, startedAt), ...run.usage },
     provenance: {
       ...provenance,
@@ -125,17 +115,17 @@ function withSessions(job: Job, session: JobContext['session']): Job {
   return { ...job, image, user, workspace, secrets };
 }
 
-function imageOf(plan: Plan): SandboxPlan['image'] {
+function imageOf(plan: JobPlan): SandboxPlan['image'] {
   return plan.kind === 'http' ? undefined : plan.image;
 }
 
-function programOf(plan: Plan): string | null {
+function programOf(plan: JobPlan): string | null {
   return 'program' in plan ? plan.program.realPath : null;
 }
 
 function callAudit(
   { record, job, claims, worker, rules: { policy }, jobSha256, session }: JobContext,
-  plan?: Plan,
+  plan?: JobPlan,
 ): object {
   // The subject is the record's word until the token has been verified, which the token's id shows.
   const identity = { subject: record.subject.slice(0, 256).toWellFormed(), tokenId: claims?.jti ?? null };
@@ -150,7 +140,7 @@ function callAudit(
 }
 
 // The names of variables and headers, never their values.
-function argsAudit(job: Job, policy: Policy, plan: Plan | undefined): object {
+function argsAudit(job: Job, policy: Policy, plan: JobPlan | undefined): object {
   // A context chooses the shell and the directory.
   const chosen = job.context !== undefined && plan?.kind === 'shell' ? plan : undefined;
   return {
@@ -190,6 +180,8 @@ function argsAudit(job: Job, policy: Policy, plan: Plan | undefined): object {
     },
     collectTo: job.collectTo,
     restoreLost: job.restoreLost,
+    language: job.language,
+    ...(job.steps && stepsAudit(job, job.steps, policy, plan?.kind === 'steps' ? plan : undefined)),
     collect: job.collect && auditedArgv(job.collect).argv,
   };
 }

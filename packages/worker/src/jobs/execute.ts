@@ -1,13 +1,14 @@
-import { isExecfleetError, type Plan, quote, sessionLost, takesInput } from '@execfleet/protocol';
+import { isExecfleetError, type Plan, quote, sessionLost, takesInput, WORKSPACE } from '@execfleet/protocol';
 import { outcomeWithoutCommand, type Run, type RunHooks, runWithoutSandbox } from '@execfleet/sandbox';
 import { tokenRevoked } from '@execfleet/store';
 import { inSpan, startSpan } from '@execfleet/telemetry';
 import { type FinishedRun, JobOutputs } from '../blobs/job-outputs.ts';
-import { stageInputs } from '../blobs/stage-inputs.ts';
+import { inlineInputsOf, stageInputs } from '../blobs/stage-inputs.ts';
 import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
 import type { Session } from '../sessions/session.ts';
+import { runSteps } from '../steps/run-steps.ts';
 import type { RunningJob, StopReason } from './running-job.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
 
@@ -119,15 +120,21 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
   // A file that an earlier job wrote may hold a secret that this job was not given.
   const toMask = (workspace?.secrets ?? given.map(([, name]) => name)).flatMap((name) => rules.secrets.get(name) ?? []);
   const holder = job.openSession && holdSession(context, allowed, attempt, { sandbox, secretEnv, toMask });
-  const run = await runWithStreams(context, allowed, attempt, secretEnv, (plan, hooks) =>
-    sandbox.run(plan, attempt.lease, {
-      ...hooks,
-      secrets: toMask,
-      // Beside a session, the files change all the time.
-      diskUsage: allowed.session ? undefined : workspace?.diskUsage,
-      newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,
-      onOpen: holder?.onOpen,
-    }),
+  const { plan } = allowed;
+  const own: Partial<RunHooks> = {
+    secrets: toMask,
+    // Beside a session, the files change all the time.
+    diskUsage: allowed.session ? undefined : workspace?.diskUsage,
+    newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,
+    onOpen: holder?.onOpen,
+  };
+  const run = await (plan.kind === 'steps'
+    ? withOutputs(context, allowed, attempt, (hooks) =>
+        runSteps(context, { allowed, attempt, plan, workspace: directory, secretEnv, hooks: { ...hooks, ...own } }),
+      )
+    : runWithStreams(context, allowed, attempt, secretEnv, (staged, hooks) =>
+        sandbox.run(staged, attempt.lease, { ...hooks, ...own }),
+      )
   ).finally(holder?.end);
   if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();
   // An operation beside the session may have written after the session's last measurement.
@@ -138,38 +145,54 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
 }
 
 /** Fetches the job's inputs, and stores what it gives out, around `run`. */
-async function runWithStreams(
+function runWithStreams(
   context: WorkerContext,
   allowed: AllowedJob,
   attempt: RunningJob,
   secretEnv: Record<string, string>,
   run: (plan: Plan, hooks: RunHooks) => Promise<Run>,
 ): Promise<FinishedRun> {
-  const { plan, claims } = allowed;
+  return withOutputs(context, allowed, attempt, async (hooks) => {
+    const { plan } = allowed;
+    if (plan.kind === 'steps') throw new Error('each step has inputs of its own');
+    if (plan.kind === 'http') return run(plan, hooks);
+    const inline = inlineInputsOf(context, allowed);
+    const inputs = await stageInputs(context, { ...allowed, plan }, attempt.stop.signal, inline);
+    allowed.defer(() => inputs.chunks.return?.());
+    const withSecrets = 'env' in plan ? { ...plan, env: { ...plan.env, ...secretEnv } } : plan;
+    return run({ ...withSecrets, ...inputs.plan }, { ...hooks, inputs: inputs.chunks });
+  });
+}
+
+async function withOutputs(
+  context: WorkerContext,
+  allowed: AllowedJob,
+  attempt: RunningJob,
+  run: (hooks: RunHooks) => Promise<FinishedRun>,
+): Promise<FinishedRun> {
   const outputs = new JobOutputs(context, allowed, attempt);
-  const inputs = await stageInputs(context, allowed, attempt.stop.signal);
-  allowed.defer(() => inputs.chunks.return?.());
-  const withSecrets = 'env' in plan ? { ...plan, env: { ...plan.env, ...secretEnv } } : plan;
-  const ran = await run(
-    { ...withSecrets, ...inputs.plan },
-    {
-      signal: attempt.stop.signal,
-      audit: (kind, payload) => context.store.auditJobEvent(attempt, kind, { ...payload, subject: claims.sub }),
-      inputs: inputs.chunks,
-      onStart: attempt.onStart,
-      onOutput(stream, piece) {
-        attempt.live.write(stream, piece);
-        outputs.writeOutput(stream, piece);
-      },
-      keepFiles: (piece) => outputs.writeFiles(piece),
-      toBlobs: outputs.toBlobs,
+  const ran = await run({
+    signal: attempt.stop.signal,
+    audit: (kind, payload) => context.store.auditJobEvent(attempt, kind, { ...payload, subject: allowed.claims.sub }),
+    onStart: attempt.onStart,
+    onOutput(stream, piece) {
+      attempt.live.write(stream, piece);
+      outputs.writeOutput(stream, piece);
     },
-  );
+    keepFiles: (piece) => outputs.writeFiles(piece),
+    toBlobs: outputs.toBlobs,
+  });
   return outputs.end(ran);
 }
 
 /** Only such a job makes its workspace, so that reading a mistyped name leaves nothing behind. */
 export function writesWorkspace({ job, plan }: AllowedJob): boolean {
   if (job.operation) return job.operation.kind === 'write';
-  return 'mounts' in plan && plan.mounts.some(({ kind, writable }) => kind === 'workspace' && writable);
+  return (
+    'mounts' in plan &&
+    plan.mounts.some(
+      ({ area, kind, writable }) =>
+        writable && (kind === 'workspace' || (job.workspace !== undefined && area === WORKSPACE)),
+    )
+  );
 }

@@ -4,6 +4,7 @@ import { CHUNK_BYTES, INPUT_BOUNDS, LIVE_BOUNDS } from '@execfleet/protocol';
 import { inputMemoryOf } from '../blobs/stage-inputs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import type { Session } from '../sessions/session.ts';
+import { wantedMemoryOf } from '../steps/step-memory.ts';
 import { loadJob } from './load-job.ts';
 
 const RECHECK_MS = 1000;
@@ -21,7 +22,8 @@ export async function reserveRoom(context: WorkerContext, allowed: AllowedJob): 
   const { id, releasedTo = '' } = record;
   const postpone = (): Promise<boolean> => store.postpone(id, context.id, POSTPONED_MS).then(() => false);
   // The job's inputs are in memory too, outside its cgroup.
-  const bytes = Math.min(plan.limits.memoryBytes + inputMemoryOf(allowed), capacity.budgetBytes);
+  const own = plan.kind === 'steps' ? wantedMemoryOf(allowed, plan) : plan.limits.memoryBytes;
+  const bytes = Math.min(own + inputMemoryOf(allowed), capacity.budgetBytes);
   if (job.openSession) {
     if (!sessions.hasRoom(rules.policy, bytes, record.subject)) return postpone();
     sessions.expect(id, record.subject, bytes);

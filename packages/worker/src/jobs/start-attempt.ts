@@ -17,7 +17,10 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
   const { record, plan, claims, rules, copy, located } = job;
   if (!(await reserveRoom(context, job))) return undefined;
   const brought = 'program' in plan ? inputAt(plan.program.realPath, plan) : undefined;
-  const programSha256 = brought?.sha256 ?? located?.programSha256 ?? (await rules.sandbox.digestProgram(plan));
+  const programSha256 =
+    brought?.sha256 ??
+    located?.programSha256 ??
+    (plan.kind === 'steps' ? null : await rules.sandbox.digestProgram(plan));
 
   const attempt = { jobId: record.id, attemptId: copy?.workspace.generation ?? randomUUID() };
   const stop = new AbortController();

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { DEFAULTS, isExecfleetError, type JobError, type StoredResult } from '@execfleet/protocol';
+import { type CommandResult, DEFAULTS, isExecfleetError, type JobError, type StoredResult } from '@execfleet/protocol';
 import { type FinishOptions, hasFiles, type Store } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
@@ -69,18 +69,29 @@ async function finish(
   }
 }
 
-/** Leaves out the files, or the output if there are none. How the job ended stays as it is. */
+/** Leaves out the files, or else the output, or else the steps. How the job ended stays as it is. */
 function withoutLargestPart(result: StoredResult, tooLarge: JobError): StoredResult {
   const { skippedFiles: _skipped, entries: _entries, ...rest } = result;
   const originalCode = result.error?.code === 'too_large' ? result.error.originalCode : result.error?.code;
   const refused = { ...rest, ok: false, error: { ...tooLarge, ...(originalCode && { originalCode }) }, files: {} };
   if (hasFiles(result)) return refused;
-  const { stdoutCutAt: _, stderrCutAt: __, ...uncut } = refused;
+  const steps = result.steps?.flatMap((step) => [step, step.interactor, step.checker]) ?? [];
+  if (![result, ...steps].some((each) => each?.stdout || each?.stderr)) return { ...refused, steps: undefined };
   return {
-    ...uncut,
-    stdout: '',
-    stderr: '',
-    stdoutTruncated: result.stdoutBytes > 0,
-    stderrTruncated: result.stderrBytes > 0,
+    ...withoutOutput(refused),
+    steps: result.steps?.map((step) => ({
+      ...withoutOutput(step),
+      interactor: step.interactor && withoutOutput(step.interactor),
+      checker: step.checker && withoutOutput(step.checker),
+    })),
+  };
+}
+
+function withoutOutput<Ending extends StoredResult | CommandResult>(ending: Ending): Ending {
+  return {
+    ...ending,
+    ...{ stdout: '', stderr: '', stdoutCutAt: undefined, stderrCutAt: undefined },
+    stdoutTruncated: ending.stdoutBytes > 0,
+    stderrTruncated: ending.stderrBytes > 0,
   };
 }

@@ -1,0 +1,83 @@
+// Runs one of the commands of a job that has steps, in a fresh sandbox.
+import { type Command, type CommandPlan, isExecfleetError, type OperationPlan } from '@execfleet/protocol';
+import { withCleanUp } from '@execfleet/runtime';
+import type { Lease } from '@execfleet/sandbox';
+import {
+  type JobControls,
+  outcomeWithoutCommand,
+  type Run,
+  type RunHooks,
+  runWithoutSandbox,
+} from '@execfleet/sandbox';
+import type { Logger } from 'pino';
+import { transferFault } from '../blobs/worker-blobs.ts';
+import type { Access, Placed, SharedFiles } from './shared-files.ts';
+import type { StepInputs } from './step-inputs.ts';
+
+export interface RunnerParts {
+  log: Logger;
+  lease: Lease;
+  inputs: StepInputs;
+  place: SharedFiles['place'];
+  /** Undefined for a job of one step, which needs none. */
+  shared: SharedFiles | undefined;
+  /** Those that every command gets. */
+  hooks: RunHooks & { signal: AbortSignal };
+}
+
+export interface CommandRequest {
+  command: Command;
+  plan: CommandPlan | OperationPlan;
+  access: Access;
+  hooks?: Partial<RunHooks>;
+  /** Those of its inputs that the worker has made, by their digests. */
+  made?: ReadonlyMap<string, Buffer>;
+}
+
+export class CommandRunner {
+  /** The commands that are running. */
+  readonly running = new Set<JobControls>();
+  readonly #parts: RunnerParts;
+
+  constructor(parts: RunnerParts) {
+    this.#parts = parts;
+  }
+
+  /** Never rejects. */
+  run(request: CommandRequest): Promise<Run> {
+    return this.#run(request).catch((error: unknown) => this.failed(error));
+  }
+
+  /** The run of a command whose inputs could not be had. */
+  failed(error: unknown): Run {
+    const { hooks, log } = this.#parts;
+    if (hooks.signal.aborted) return { ...runWithoutSandbox(null), ...outcomeWithoutCommand('cancelled') };
+    if (!isExecfleetError(error)) log.error({ err: error }, "could not move a step's files");
+    return runWithoutSandbox(transferFault(error));
+  }
+
+  #run({ command, plan: planned, access, hooks: own, made }: CommandRequest): Promise<Run> {
+    const { lease, inputs, place, shared, hooks } = this.#parts;
+    const { signal } = hooks;
+    signal.throwIfAborted();
+    const { sandbox, plan, withLayers }: Placed<typeof planned> = place(planned, access);
+    const writer = access === 'write' ? shared : undefined;
+    return withCleanUp(async (defer) => {
+      const staged = await inputs.stage(command, plan, { signal, defer, made });
+      const run = await sandbox.run({ ...plan, ...staged.plan, ...withLayers(staged.plan.layers) }, lease, {
+        ...hooks,
+        ...own,
+        inputs: staged.chunks,
+        diskUsage: writer?.usage,
+        onStart: (controls) => {
+          this.running.add(controls);
+          defer(() => this.running.delete(controls));
+          hooks.onStart?.(controls);
+          own?.onStart?.(controls);
+        },
+      });
+      if (writer) writer.usage = run.diskUsage;
+      return run;
+    });
+  }
+}
