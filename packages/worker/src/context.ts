@@ -1,6 +1,6 @@
 import type { ResultSigner } from '@execfleet/audit';
 import type { Authorizer, Policy, TokenVerifier } from '@execfleet/policy';
-import type { Claims, Job, JobError, Labels, Metadata, Plan, StoredResult } from '@execfleet/protocol';
+import type { Claims, Job, JobError, JobPlan, Labels, Metadata, StoredResult } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
 import type { Sandbox } from '@execfleet/sandbox';
 import type { FinishOptions, JobRecord, Store } from '@execfleet/store';
@@ -58,7 +58,7 @@ export interface AllowedJob extends JobContext {
   allowed: true;
   job: Job;
   claims: Claims;
-  plan: Plan;
+  plan: JobPlan;
   /** The back end, in the job's image if it has one. */
   sandbox: Sandbox;
   /** Undefined if the job has none, or it has not been made, or it is not on this node's disk. */
