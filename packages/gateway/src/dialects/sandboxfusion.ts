@@ -131,7 +131,12 @@ async function runJob(
     return await patiently(async () => {
       const status = await readJobStatus(store, ended, share);
       if (status.state !== 'finished') throw new ExecfleetError('unavailable', `the record of job ${id} is damaged`);
-      share.resize(ended.resultBytes + COPIES_OF_A_FILE * bytesOf(status.result));
+      const { steps: [step] = [] } = status.result;
+      const bytes =
+        2 * ((step?.stdout.length ?? 0) + (step?.stderr.length ?? 0)) + COPIES_OF_A_FILE * bytesOf(status.result);
+      // The estimate is given back, since a compiled program may now wait long for room in the queue.
+      if (bytes > ended.resultBytes) await share.reserve(bytes);
+      else share.resize(bytes);
       return store.withContents(status.result);
     }, signal);
   } catch (error) {

@@ -10,12 +10,22 @@ import { compileStep, type Program, programFields } from './program-steps.ts';
 const KEY_LIFE_MS = 3_600_000;
 /** A key whose result cannot be reused is passed over for the next. After so many, the job gets no key. */
 const KEYS_TRIED = 8;
+/** No caller cancels a job that others may be waiting for, so it must leave the queue by itself. */
+const EXPIRES_IN_MS = 3_600_000;
 
 /** Undefined for a language that is not compiled. The job's `files` are what it made. */
 export function compileJob(program: Program, limits?: Partial<Limits>): JobInput | undefined {
   const step = compileStep(program, limits);
   const { outputs, arch } = program.language;
-  return step && { ...programFields(program), steps: [step], collect: outputs, requires: arch ? { arch } : undefined };
+  return (
+    step && {
+      ...programFields(program),
+      steps: [step],
+      collect: outputs,
+      requires: arch ? { arch } : undefined,
+      expiresInMs: EXPIRES_IN_MS,
+    }
+  );
 }
 
 /** Resolves to an earlier result only if compiling again would give the same. */
@@ -37,6 +47,6 @@ function isRepeatable({ outcome, error, steps }: Result): boolean {
 }
 
 // Such a job ran for this caller too, even if another caller sent it.
-function endedSince({ provenance, evicted, outcome }: Result, since: number): boolean {
-  return !evicted && outcome !== 'expired' && outcome !== 'cancelled' && Date.parse(provenance.finishedAt) >= since;
+function endedSince({ provenance, evicted }: Result, since: number): boolean {
+  return !evicted && Date.parse(provenance.finishedAt) >= since;
 }
