@@ -6,6 +6,7 @@ import { gunzipSync } from 'node:zlib';
 import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { echoOf, idleCostOf, medianOf, runIn, toFirstResult } from './sessions.mjs';
+import { casesAsJobs, casesAsSteps, compiled, roundTripUs } from './steps.mjs';
 import { CLI, CONCURRENCY, cpuMsOf, memoryOf, millisecondsFor, quantile, rateOver } from './support.mjs';
 
 const TRUE = { argv: ['/usr/bin/true'] };
@@ -156,6 +157,17 @@ export const TRIALS = {
       'echo through the gateway, ms': () => echoOf(remote, 200 * scale),
       '200 idle sessions': () => idleCostOf(ours.client, [ours.workerPid, redisPid], 20 * scale),
     }).finally(() => remote.close());
+  },
+
+  async steps({ execfleet }, { rounds, scale }) {
+    const fleet = await warmed(await execfleet());
+    const files = await compiled(fleet.client);
+    await casesAsSteps(fleet, files, 1);
+    return inTurns(rounds, {
+      'separate jobs': () => casesAsJobs(fleet, files, 10 * scale),
+      'steps, 100 to a job': () => casesAsSteps(fleet, files, 10 * scale),
+      'a round trip with an interactor, µs': () => roundTripUs(fleet),
+    });
   },
 
   async queue({ execfleet, redisPid }, { rounds, scale }) {

@@ -47,7 +47,10 @@ test.for(['Redis', 'HTTP'] as const)('over %s, one job compiles once and judges 
   expect(dispatched.payload.args).toMatchObject({
     kind: 'steps',
     steps: [{ name: 'compile', command: 0 }, ...cases.map(() => ({ command: 1, discard: true }))],
-    commands: [{ kind: 'shell' }, { argv: ['./main'], program: '/workspace/main', limits: { cpus: 1 } }],
+    commands: [
+      { kind: 'shell', programSha256: expect.stringMatching(/^[\da-f]{64}$/) },
+      { argv: ['./main'], program: '/workspace/main', limits: { cpus: 1 } },
+    ],
   });
   expect(finished.payload.steps).toEqual({ count: 5, ok: 4, skipped: 0 });
 });

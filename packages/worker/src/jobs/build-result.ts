@@ -17,7 +17,7 @@ import { deniedResult, isoTime, waitedMs } from '@execfleet/store';
 import { traceIdOf } from '@execfleet/telemetry';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
 import type { AllowedJob, DeniedJob, JobContext } from '../context.ts';
-import { stepsAudit } from '../steps/steps-audit.ts';
+import { type AllowedSteps, stepsAudit } from '../steps/steps-audit.ts';
 import { endingOf } from './ending.ts';
 import type { RunningJob } from './running-job.ts';
 
@@ -25,10 +25,10 @@ export function denialAudit(denied: DeniedJob): object {
   return { ...callAudit(denied), error: denied.error };
 }
 
-export function dispatchAudit(allowed: AllowedJob, programSha256: string | null): object {
+export function dispatchAudit(allowed: AllowedJob, programSha256: string | null, steps?: AllowedSteps): object {
   const { record, plan, span } = allowed;
   return {
-    ...callAudit(allowed, plan),
+    ...callAudit(allowed, plan, steps),
     attempt: record.attempts + 1,
     traceId: traceIdOf(span.context),
     capabilities: plan.capabilities,
@@ -126,12 +126,13 @@ function programOf(plan: JobPlan): string | null {
 function callAudit(
   { record, job, claims, worker, rules: { policy }, jobSha256, session }: JobContext,
   plan?: JobPlan,
+  steps?: AllowedSteps,
 ): object {
   // The subject is the record's word until the token has been verified, which the token's id shows.
   const identity = { subject: record.subject.slice(0, 256).toWellFormed(), tokenId: claims?.jti ?? null };
   return {
     tool: EXEC_TOOL,
-    args: job ? argsAudit(withSessions(job, session), policy, plan) : null,
+    args: job ? argsAudit(withSessions(job, session), policy, plan, steps) : null,
     ...identity,
     worker,
     jobSha256,
@@ -140,7 +141,7 @@ function callAudit(
 }
 
 // The names of variables and headers, never their values.
-function argsAudit(job: Job, policy: Policy, plan: JobPlan | undefined): object {
+function argsAudit(job: Job, policy: Policy, plan?: JobPlan, steps?: AllowedSteps): object {
   // A context chooses the shell and the directory.
   const chosen = job.context !== undefined && plan?.kind === 'shell' ? plan : undefined;
   return {
@@ -181,7 +182,7 @@ function argsAudit(job: Job, policy: Policy, plan: JobPlan | undefined): object 
     collectTo: job.collectTo,
     restoreLost: job.restoreLost,
     language: job.language,
-    ...(job.steps && stepsAudit(job, job.steps, policy, plan?.kind === 'steps' ? plan : undefined)),
+    ...(job.steps && stepsAudit(job, job.steps, policy, steps)),
     collect: job.collect && auditedArgv(job.collect).argv,
   };
 }

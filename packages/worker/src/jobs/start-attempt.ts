@@ -3,6 +3,7 @@ import { inputAt } from '@execfleet/policy';
 import { Lease } from '@execfleet/sandbox';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import { renewLeases } from '../lifecycle/leases.ts';
+import { digestPrograms } from '../steps/steps-audit.ts';
 import { dispatchAudit } from './build-result.ts';
 import { writesWorkspace } from './execute.ts';
 import { openLiveStreams } from './open-live-streams.ts';
@@ -21,6 +22,7 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
     brought?.sha256 ??
     located?.programSha256 ??
     (plan.kind === 'steps' ? null : await rules.sandbox.digestProgram(plan));
+  const steps = plan.kind === 'steps' ? await digestPrograms(rules.sandbox, plan) : undefined;
 
   const attempt = { jobId: record.id, attemptId: copy?.workspace.generation ?? randomUUID() };
   const stop = new AbortController();
@@ -31,7 +33,7 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
   const stopListening = store.onStop((id) => {
     mayBeStopped ||= id === record.id;
   });
-  const audit = dispatchAudit(job, programSha256);
+  const audit = dispatchAudit(job, programSha256, steps);
   const place = {
     node: workspaces?.node,
     generation: record.workspace?.generation,
