@@ -1,9 +1,10 @@
 import { type Context, contextFrom, markFailed, SpanKind, startSpan, traceIdOf } from '@execfleet/telemetry';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 
-/** Only the routes that submit a job are traced, because spans for polling would bury them. */
-const TRACED_ROUTES = new Set([
+/** The routes that submit jobs. Only these are traced, because spans for polling would bury them. */
+export const SUBMITTING_ROUTES = new Set([
   '/v1/jobs',
+  '/v1/jobs/batch',
   '/v1/run',
   '/execute',
   '/tools/call',
@@ -22,7 +23,7 @@ export function traceSubmissions(app: FastifyInstance): void {
   app.addHook('onRequest', async (request, reply) => {
     const { method, protocol, headers, routeOptions } = request;
     const { url: route = '' } = routeOptions;
-    if (!TRACED_ROUTES.has(route)) return;
+    if (!SUBMITTING_ROUTES.has(route)) return;
     const attributes = {
       'http.request.method': method,
       'http.route': route,

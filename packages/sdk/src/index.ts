@@ -8,6 +8,7 @@ export {
   type BlobDeletion,
   type BlobUsage,
   CAPABILITIES,
+  type CallbackStatus,
   type Capability,
   type CollectedFile,
   type DirectoryEntry,
@@ -19,6 +20,7 @@ export {
   type Grant,
   type Isolation,
   isExecfleetError,
+  type JobCounts,
   type JobError,
   type JobInput as Job,
   type JobStatus,
@@ -33,6 +35,9 @@ export {
   type Role,
   type SessionStatus,
   type Snapshot,
+  type SubjectUsage,
+  type TagCancellation,
+  type TaggedJob,
   type WorkerStatus,
   type WorkspaceStatus,
 } from '@execfleet/protocol';
@@ -60,3 +65,4 @@ export type {
 } from './client/client.ts';
 export { type ConnectOptions, connect } from './client/connect.ts';
 export { saveFiles, type Transfer } from './client/local-files.ts';
+export type { Callbacks, ListJobsOptions, TagOptions } from './client/orchestration.ts';

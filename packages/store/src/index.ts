@@ -1,4 +1,5 @@
 export type { SnapshotCause } from './blobs/snapshots.ts';
+export type { CallbackAttempt, CallbackEnding } from './callbacks/callbacks.ts';
 export type { WorkspaceIdentity } from './fleet/workspaces.ts';
 export type { Attempt, LeaseState } from './jobs/attempts.ts';
 export { type FinishOptions, hasFiles } from './jobs/finish.ts';
@@ -15,6 +16,7 @@ export { noSuchJob } from './results/results.ts';
 export { deniedResult, isoTime, waitedMs } from './results/unrun-result.ts';
 export { noSuchSession, type SessionFacts } from './sessions/sessions.ts';
 export { openStore, type Store, startCleaning, startSweeping } from './store.ts';
+export { isUnauditedRefusal } from './streams/append-audit.ts';
 export type { OwnedGroup } from './streams/groups.ts';
 export type { AuditStreamState, NotaryUpdate, RawEntry } from './streams/notary.ts';
 export type { StoredEntry } from './streams/stored-entry.ts';

@@ -4,6 +4,14 @@ import { cleanBlobs } from './blobs/cleaner.ts';
 import { blobUsage, deleteBlob, holdOutputs, requireOneStore } from './blobs/lifetime.ts';
 import { adoptWorkspace, listSnapshots, recordSnapshot } from './blobs/snapshots.ts';
 import { blobsOf, findBlobs } from './blobs/subject-blobs.ts';
+import {
+  callbackSecret,
+  callbackStatus,
+  claimCallback,
+  openCallbackReader,
+  releaseCallbacks,
+  rotateCallbackSecret,
+} from './callbacks/callbacks.ts';
 import type { StoreContext } from './context.ts';
 import { openPoolReader } from './delivery/dequeue.ts';
 import { createEnqueue } from './delivery/enqueue.ts';
@@ -11,6 +19,7 @@ import { deleteUnusedQueues, keepInOutbox, postpone, repairOutbox } from './deli
 import { drainNode, drainRequest, forgetUnmadeWorkspaces, reportDrain } from './fleet/drain.ts';
 import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
+import { readUsage } from './fleet/usage.ts';
 import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
 import { admit } from './jobs/admit.ts';
 import { renew, start } from './jobs/attempts.ts';
@@ -26,14 +35,15 @@ import { openConnection, type StoreConfig } from './redis/connection.ts';
 import { createPubSub, POOLS_CHANNEL, STOP_CHANNEL, workerChannel } from './redis/pubsub.ts';
 import { createReplicated } from './redis/replication.ts';
 import { checkServer, readServerFacts } from './redis/server-facts.ts';
-import { awaitEnd, peek } from './results/peek.ts';
+import { awaitAnyEnd, awaitEnd, peek, peekMany } from './results/peek.ts';
 import { awaitResult, inspect, withFiles } from './results/results.ts';
 import { announceSession, awaitSession, closeSession, listSessions, readSession } from './sessions/sessions.ts';
-import { auditEvent, auditJobEvent } from './streams/append-audit.ts';
+import { auditEvent, auditJobEvent, auditRefusal } from './streams/append-audit.ts';
 import { openBoundedReader } from './streams/bounded-reader.ts';
 import { updateGroup } from './streams/groups.ts';
 import { readRaw, renewNotaryLease } from './streams/notary.ts';
 import { openReader, readTrimming } from './streams/streams.ts';
+import { cancelTagged, countTagged, listTagged } from './tags/tagged-jobs.ts';
 
 const SWEEP_EVERY_MS = 500;
 const CLEAN_EVERY_MS = 2000;
@@ -68,10 +78,13 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     ...bindAll(context, { reader: openReader, trimming: readTrimming, updateGroup }),
     ...bindAll(context, { blobs: blobsOf, blobUsage, deleteBlob, snapshots: listSnapshots, drainNode }),
     ...bindAll(context, { session: readSession, sessions: listSessions, awaitSession, closeSession, sendInput }),
+    ...bindAll(context, { listTagged, countTagged, cancelTagged, usage: readUsage }),
+    ...bindAll(context, { callbackStatus, callbackSecret, rotateCallbackSecret }),
     backend: config.backend,
 
     // For gateways, which read for many clients at once.
     ...bindAll(context, { peek, awaitEnd, filesReader, boundedReader: openBoundedReader }),
+    ...bindAll(context, { peekMany, awaitAnyEnd, auditRefusal }),
 
     // For any of a fleet's own processes.
     ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, cleanBlobs, isRevoked, auditEvent }),
@@ -80,6 +93,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces, recordSnapshot }),
     ...bindAll(context, { drainRequest, reportDrain, forgetUnmadeWorkspaces }),
     ...bindAll(context, { openPoolReader, repairOutbox, deleteUnusedQueues, requireOneStore }),
+    ...bindAll(context, { releaseCallbacks, openCallbackReader, claimCallback }),
     enqueue,
     subscribeAsWorker: (id: string) =>
       Promise.all([STOP_CHANNEL, POOLS_CHANNEL, workerChannel(id)].map(pubsub.subscribe)),

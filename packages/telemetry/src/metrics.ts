@@ -106,6 +106,15 @@ function fleetMetrics(status: FleetStatus | undefined): Registry {
   gauge('audit_lag_seconds', 'The age of the oldest of them', status.auditLagMs / 1000);
   gauge('audit_broken', '1 if the notary has found a break, and stopped signing', Boolean(notary?.problem));
   gauge('notary_running', '1 if a notary holds its lease', notary?.running === true);
+  const { pending = 0, ...settled } = status.callbacks ?? {};
+  gauge('pending_callbacks', 'Results that their receivers have not taken yet', pending);
+  const callbacks = new Counter({
+    name: 'execfleet_callbacks_total',
+    help: 'Callbacks that have been delivered, or given up on',
+    labelNames: ['outcome'],
+    registers: [registry],
+  });
+  for (const [outcome, total] of Object.entries<number>(settled)) callbacks.inc({ outcome }, total);
   const ended = new Counter({
     name: 'execfleet_jobs_total',
     help: 'Jobs that have ended',

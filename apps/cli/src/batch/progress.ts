@@ -1,9 +1,12 @@
 import type { Result } from '@execfleet/sdk';
+import { wasQueued } from '../input/job-file.ts';
 import { printMessage } from '../output/terminal.ts';
 
 const REDRAW_MS = 100;
 
-type ResultSummary = Pick<Result, 'ok' | 'outcome' | 'exitCode' | 'evicted' | 'limitsHit'>;
+type ResultSummary = Pick<Result, 'ok' | 'outcome' | 'exitCode' | 'evicted' | 'limitsHit'> & {
+  provenance: Pick<Result['provenance'], 'submittedAt'>;
+};
 
 /** Counts outcomes, shows them on a terminal as they come, and ends with a summary. */
 export class BatchProgress {
@@ -49,7 +52,9 @@ export class BatchProgress {
   }
 }
 
-function kindOf({ ok, outcome, exitCode, evicted }: ResultSummary): string {
+function kindOf(summary: ResultSummary): string {
+  const { ok, outcome, exitCode, evicted } = summary;
+  if (outcome === 'denied' && !wasQueued(summary)) return 'not submitted';
   if (evicted) return 'evicted';
   if (ok) return 'ok';
   if (outcome !== 'exited') return outcome;

@@ -1,7 +1,8 @@
 import { duration, jobSchema, labelListSchema, labelsSchema, parseOrThrow, WAIT_RANGE } from '@execfleet/protocol';
 import type { Job } from '@execfleet/sdk';
+import { type OrchestrationFlags, orchestrationFrom } from './orchestration-flags.ts';
 
-export interface QueueingFlags {
+export interface QueueingFlags extends OrchestrationFlags {
   idempotencyKey?: string;
   priority?: string;
   retries?: string;
@@ -15,9 +16,11 @@ export function queueingFrom({
   retries,
   expiresIn,
   require: labels,
+  ...rest
 }: QueueingFlags): Partial<Job> {
   const { shape } = jobSchema;
   return {
+    ...orchestrationFrom(rest),
     idempotencyKey: parseOrThrow(shape.idempotencyKey, idempotencyKey, '--idempotency-key'),
     priority: parseOrThrow(shape.priority, priority, '--priority'),
     retries: parseOrThrow(shape.retries, retries, '--retries'),

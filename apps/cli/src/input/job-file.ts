@@ -10,6 +10,7 @@ import {
   type Result,
   readJobJson,
 } from '@execfleet/protocol';
+import { type OrchestrationFlags, orchestrationFrom, withDefaults } from '../flags/orchestration-flags.ts';
 import { openInput } from './input-file.ts';
 import { type Line, splitLines } from './lines.ts';
 
@@ -24,22 +25,40 @@ export interface JobEntry {
   job: unknown;
 }
 
-/** Opens at once, so that a wrong name is reported before anything starts. `-` is stdin. */
-export async function openJobFile(file: string, signal: AbortSignal): Promise<AsyncGenerator<JobEntry>> {
+/** Opens at once, so that a wrong name is reported before anything starts. `-` is stdin. The flags apply to every job. */
+export async function openJobFile(
+  file: string,
+  signal: AbortSignal,
+  flags: OrchestrationFlags = {},
+): Promise<AsyncGenerator<JobEntry>> {
+  const defaults = orchestrationFrom(flags);
   const input = addAbortSignal(signal, await openInput(file, 'jobs'));
   // Without a listener, an error before the iteration starts would crash the process. The iteration reports it.
   input.on('error', () => {});
-  return readJobs(input, file === '-' ? 'stdin' : file, signal);
+  async function* entries(): AsyncGenerator<JobEntry> {
+    for await (const { origin, job } of readJobs(input, file === '-' ? 'stdin' : file, signal))
+      yield { origin, job: withDefaults(job, defaults) };
+  }
+  return entries();
 }
 
 export function errorWithOrigin(origin: string, error: JobError): JobError {
   return { ...error, message: `${origin}: ${error.message}` };
 }
 
+export function wasQueued({
+  provenance,
+  evicted,
+}: {
+  provenance: { submittedAt: string | null };
+  evicted?: true;
+}): boolean {
+  return provenance.submittedAt !== null || evicted === true;
+}
+
 /** Adds `file:line` to a refusal. A stored result is left unchanged, because the audit trail holds its digest. */
 export function resultWithOrigin(origin: string, result: Result): Result {
-  const wasStored = result.provenance.submittedAt !== null || result.evicted;
-  return result.error && !wasStored ? { ...result, error: errorWithOrigin(origin, result.error) } : result;
+  return result.error && !wasQueued(result) ? { ...result, error: errorWithOrigin(origin, result.error) } : result;
 }
 
 async function* readJobs(input: Readable, name: string, signal: AbortSignal): AsyncGenerator<JobEntry> {

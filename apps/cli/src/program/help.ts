@@ -156,7 +156,19 @@ It takes its turn after the workspace's earlier jobs. The name can then be used 
 
   cancel: `
 A running job gets SIGTERM, and SIGKILL half a second later; what it had printed is kept. A job that
-had ended already keeps its result. Exits 0 when every job has ended, and 1 if one is not found.`,
+had ended already keeps its result. Exits 0 when every job has ended, and 1 if one is not found.
+
+With --tag, the jobs are cancelled in one step, so none of the waiting ones starts. It prints how many
+were unfinished, and does not wait for the running ones to end.`,
+
+  jobs: `
+Newest first. A job is listed until its retention ends.
+
+Example:
+  execfleet submit --tag batch:b1 jobs.jsonl && execfleet jobs --tag batch:b1 --count`,
+
+  secret: `
+Give it to a Standard Webhooks library in the receiver. A secret that is replaced signs too, for a day.`,
 
   status: `
 Jobs wait for as long as no worker is listed.`,
@@ -271,4 +283,12 @@ One that a job, a tree or a workspace still needs goes once that no longer does.
 export const IMAGE_HELP = {
   list: `
 Shows each image's name in the policy, digest, size on the disk, last use and source.`,
+};
+
+export const USAGE_HELP = `
+Through a gateway, a token with no role sees only its own subject.`;
+
+export const CALLBACK_HELP = {
+  status: `
+"execfleet audit tail --kind callback.failed" lists the callbacks that were given up on.`,
 };

@@ -39,3 +39,10 @@ export function addLimitFlags(target: Command, heading: string, except: string[]
     if (!except.includes(flag)) target.addOption(new Option(flag, description).helpGroup(heading));
   return target;
 }
+
+export function addOrchestrationFlags(target: Command): Command {
+  return target
+    .option('--tag <name:value>', 'a tag to list, count and cancel jobs by; repeatable', collect)
+    .option('--delay <time>', 'start no sooner than this')
+    .option('--callback <url>', 'post the result there, signed');
+}

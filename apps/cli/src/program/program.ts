@@ -19,7 +19,8 @@ import { addBlobCommands } from './blob-program.ts';
 import { collect, command } from './command-builder.ts';
 import { HELP } from './help.ts';
 import { addImageCommands } from './image-program.ts';
-import { addEnvironmentFlags, addImageFlags, addLimitFlags } from './job-flags.ts';
+import { addEnvironmentFlags, addImageFlags, addLimitFlags, addOrchestrationFlags } from './job-flags.ts';
+import { addOrchestrationCommands } from './orchestration-program.ts';
 import { addSessionCommands } from './session-program.ts';
 import { addWorkspaceCommands } from './workspace-program.ts';
 
@@ -33,6 +34,7 @@ export function buildProgram(): Command {
     .exitOverride()
     .addHelpText('after', HELP.program);
   addJobCommands(program);
+  addOrchestrationCommands(program);
   addSessionCommands(program.command('session').description('keep a sandbox up, with terminals and ports'));
   addWorkspaceCommands(program.command('workspace').description('read and write the files that last across jobs'));
   addBlobCommands(program.command('blob').description('store files and directories once, for jobs to name'));
@@ -80,14 +82,15 @@ function addJobCommands(program: Command): void {
     .option('--priority <level>', "high, normal or low, among the subject's own jobs")
     .option('--retries <n>', 'how often to run it again after a fault of the fleet (default: 0)')
     .option('--expires-in <time>', 'give up if it has not started by then');
-  addLimitFlags(addImageFlags(run), 'Limits:').action(async (words, flags) =>
+  addLimitFlags(addImageFlags(addOrchestrationFlags(run)), 'Limits:').action(async (words, flags) =>
     (await import('../commands/jobs/run.ts')).run(words, flags),
   );
 
-  command(program, 'batch', 'run a file of jobs, and print their results in the same order', [
+  const batch = command(program, 'batch', 'run a file of jobs, and print their results in the same order', [
     ...OWN_FLEET_FLAGS,
     'image',
-  ])
+  ]);
+  addOrchestrationFlags(batch)
     .argument(...JOB_FILE)
     .option('--window <n>', `the most jobs in hand at once (default: ${DEFAULTS.window})`)
     .option('--out <file>', 'write the results here, and go on from those that it has already')
@@ -104,7 +107,7 @@ function addJobCommands(program: Command): void {
     .argument(...JOB_FILE)
     .action(async (file, flags) => (await import('../commands/jobs/check.ts')).check(file, flags));
 
-  command(program, 'submit', 'queue a file of jobs, and print their ids', CLIENT_FLAGS)
+  addOrchestrationFlags(command(program, 'submit', 'queue a file of jobs, and print their ids', CLIENT_FLAGS))
     .argument(...JOB_FILE)
     .option('--wait-for-room', 'wait when the queue is full, instead of refusing the job')
     .action(async (file, flags) => (await import('../commands/jobs/submit.ts')).submit(file, flags));
@@ -122,7 +125,9 @@ function addJobCommands(program: Command): void {
     .action(async (id, flags) => (await import('../commands/jobs/logs.ts')).logs(id, flags));
 
   command(program, 'cancel', 'end jobs, waiting or running, and print their results', CLIENT_FLAGS)
-    .argument('<id...>', 'as printed by submit')
+    .argument('[id...]', 'as printed by submit')
+    .option('--tag <name:value>', 'in place of ids: all the unfinished jobs with this tag', collect)
+    .option('--subject <name>', "with --tag: whose jobs (default: the token's subject)")
     .action(async (ids, flags) => (await import('../commands/jobs/cancel.ts')).cancel(ids, flags));
 
   addImageFlags(command(program, 'mcp', 'give an MCP client a shell, Python and files, over stdio', OWN_FLEET_FLAGS))

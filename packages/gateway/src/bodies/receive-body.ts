@@ -93,8 +93,13 @@ export async function* streamBody(
   }
 }
 
+export class TooManyBodiesError extends ExecfleetError {}
+
 export function tooManyBodies(): ExecfleetError {
-  return new ExecfleetError('queue_full', 'the gateway is taking in too many large bodies at once; try again later');
+  return new TooManyBodiesError(
+    'queue_full',
+    'the gateway is taking in too many large bodies at once; try again later',
+  );
 }
 
 async function reserveInTime(share: Share, bytes: number): Promise<void> {

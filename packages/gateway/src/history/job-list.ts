@@ -1,6 +1,7 @@
 import { argvOf } from '@execfleet/policy';
 import {
   auditedArgv,
+  ExecfleetError,
   isExecfleetError,
   type JobList,
   type JobRequest,
@@ -12,7 +13,7 @@ import {
 import type { GatewayContext } from '../context.ts';
 import type { JobListQuery } from '../routes/queries.ts';
 import type { IndexView } from './job-index.ts';
-import { type JobRow, setCommand, summaryOf } from './job-table.ts';
+import { emptyRow, type JobRow, setCommand, summaryOf } from './job-table.ts';
 
 /** Newest first. `scope` is the one subject that the caller may see, whatever it asks for. */
 export async function listJobs(
@@ -52,6 +53,20 @@ export async function listJobs(
   }
   const next = hasMore ? (page.at(-1)?.seq ?? null) : null;
   return { jobs: page.map(summaryOf), total, next, coverage, now: new Date().toISOString() };
+}
+
+/** A tag's jobs come from its index in Redis. The audit trail adds their commands, once workers have read them. */
+export async function listTaggedJobs(
+  { store }: GatewayContext,
+  { table, coverage }: IndexView,
+  subject: string,
+  query: JobListQuery & { tag: string },
+): Promise<JobList> {
+  if ((query.id ?? query.since ?? query.until) !== undefined)
+    throw new ExecfleetError('invalid_args', 'tag cannot be used with id, since or until', { field: 'tag' });
+  const page = await store.listTagged(subject, query);
+  const jobs = page.jobs.map((job) => ({ ...summaryOf(table.get(job.id) ?? emptyRow(job.id, subject)), ...job }));
+  return { ...page, jobs, coverage, now: new Date().toISOString() };
 }
 
 /**

@@ -46,6 +46,10 @@ export async function revalidateToken({ tokens, store }: AuthContext, { token, c
   if (await store.isRevoked(claims.jti)) throw tokenRevoked();
 }
 
+export function isIdentified(request: FastifyRequest): boolean {
+  return callers.has(request);
+}
+
 export function callerOf(request: FastifyRequest): Caller {
   const caller = callers.get(request);
   if (!caller) throw new Error('the route has no authenticate hook');
@@ -62,6 +66,15 @@ export async function peekVisibleJob({ store }: AuthContext, caller: Caller, id:
   // Another subject's job is reported as missing, so that its existence does not leak.
   if ((scopeOf(caller) ?? status.subject) !== status.subject) throw noSuchJob(id);
   return status;
+}
+
+/** The subject that a query names, if the caller may see it, or else the caller's own. */
+export function visibleSubject(caller: Caller, named = caller.claims.sub): string {
+  if ((scopeOf(caller) ?? named) === named) return named;
+  throw new ExecfleetError(
+    'permission_denied',
+    'it takes a token with the auditor or operator role to name another subject',
+  );
 }
 
 export function requireOperator({ claims }: Caller, toDo: string): void {

@@ -13,6 +13,7 @@ import type { GatewayContext } from '../context.ts';
 import { authenticate, callerOf, identify } from '../http/auth.ts';
 import { closeSignal } from '../http/close-signal.ts';
 import { type ErrorFormat, errorHandlerFor, setStatus } from '../http/error-handler.ts';
+import { auditRefusal } from '../http/refusals.ts';
 import { respondWithJson } from '../responses/json-response.ts';
 import { runnerFor } from './run.ts';
 
@@ -91,6 +92,7 @@ export function addFormatRoutes(app: FastifyInstance, context: GatewayContext): 
         };
         const toolbox = { runner: runnerFor(context, reply, pending), enabled: context.tools, shell };
         const called = await answerToolCall(toolbox, body);
+        if (called.error) await auditRefusal(context, reply, called.error);
         setStatus(reply, toolStatus(called.error));
         return called.answer;
       }),

@@ -4,9 +4,9 @@ import { type GatewayContext, sourcesFor } from '../context.ts';
 import { activityOf } from '../history/activity.ts';
 import { historyOf } from '../history/job-history.ts';
 import { type IndexView, JobIndex } from '../history/job-index.ts';
-import { listJobs } from '../history/job-list.ts';
+import { listJobs, listTaggedJobs } from '../history/job-list.ts';
 import { LogVerifier } from '../history/log-verifier.ts';
-import { type Caller, callerOf, scopeOf } from '../http/auth.ts';
+import { type Caller, callerOf, scopeOf, visibleSubject } from '../http/auth.ts';
 import { closeSignal } from '../http/close-signal.ts';
 import { respondToQuery } from '../responses/json-response.ts';
 import { activityQuerySchema, jobListQuerySchema } from './queries.ts';
@@ -25,7 +25,7 @@ const SCHEMAS = {
     summary: 'List jobs, newest first',
     request: { query: jobListQuerySchema },
     responses: { 200: 'JobList' },
-    errors: [400, 401, 503],
+    errors: [400, 401, 403, 503],
   },
   getJobHistory: {
     operationId: 'getJobHistory',
@@ -89,9 +89,11 @@ export function addHistoryRoutes(app: FastifyInstance, context: GatewayContext):
 
   app.get('/jobs', { schema: SCHEMAS.listJobs }, async (request, reply) => {
     const [caller, query] = [callerOf(request), parseOrThrow(jobListQuerySchema, request.query, 'the query')];
-    return respondToQuery(context, reply, async () =>
-      listJobs(context, await viewInTurn(caller, reply), query, scopeOf(caller), turnFor(reply)),
-    );
+    return respondToQuery(context, reply, async () => {
+      const [view, { tag }] = [await viewInTurn(caller, reply), query];
+      if (tag === undefined) return listJobs(context, view, query, scopeOf(caller), turnFor(reply));
+      return listTaggedJobs(context, view, visibleSubject(caller, query.subject), { ...query, tag });
+    });
   });
 
   app.get<{ Params: { id: string } }>('/jobs/:id/history', { schema: SCHEMAS.getJobHistory }, (request, reply) => {

@@ -11,6 +11,8 @@ import { Budget, type Share } from '../limits/budget.ts';
 import { readJobStatus } from '../responses/job-status.ts';
 import { respondToQuery, respondWithJson } from '../responses/json-response.ts';
 import { traceOf } from '../tracing.ts';
+import { addManyJobsRoutes } from './many-jobs.ts';
+import { addOrchestrationRoutes } from './orchestration.ts';
 import { jobQuerySchema, revocationRequestSchema, submitQuerySchema } from './queries.ts';
 import { awaitRun, submitRun } from './run.ts';
 
@@ -69,6 +71,9 @@ export function addJobRoutes(app: FastifyInstance, context: GatewayContext): voi
   // A cancel reads the result if the job has just ended, which takes memory. So a subject gets four cancels at a time.
   const cancels = new Budget(8);
   const holdMs = (reply: FastifyReply, seconds: number): number => holdMsOf(reply, context.proxyTimeoutMs, seconds);
+
+  addManyJobsRoutes(app, context);
+  addOrchestrationRoutes(app, context);
 
   app.post('/jobs', { schema: SCHEMAS.submitJob }, async (request, reply) => {
     const caller = callerOf(request);

@@ -9,6 +9,7 @@ import {
   OUTCOMES,
   purposeSchema,
   selectionSchema,
+  tagSchema,
   timeSchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
@@ -23,6 +24,9 @@ export const submitQuerySchema = z.strictObject({
   live: flag.describe('Keep its output chunk by chunk, even if it ends before anyone reads'),
 });
 export const jobQuerySchema = z.strictObject({ wait: seconds.describe('Seconds to wait for the job to end') });
+export const lookupQuerySchema = z.strictObject({
+  wait: seconds.describe('Seconds to wait for one of the jobs to end'),
+});
 export const sessionQuerySchema = z.strictObject({ wait: seconds.describe('Seconds to wait for the session to open') });
 export const inputQuerySchema = z.strictObject({
   waitForRoom: seconds.describe('Seconds to wait if the job has not read its earlier input'),
@@ -43,6 +47,7 @@ export const lastEventIdSchema = selectionSchema.shape.from;
 
 export const jobListQuerySchema = z.strictObject({
   subject: selectionSchema.shape.subject,
+  tag: tagSchema.optional().describe("One tag, as name:value. The subject is then the token's own by default"),
   id: z.string().optional().describe('The start of its id'),
   state: z.enum(JOB_STATES).optional(),
   outcome: z.enum(OUTCOMES).optional(),

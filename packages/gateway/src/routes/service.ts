@@ -3,6 +3,7 @@ import { executeRequestSchema } from '@execfleet/dialects';
 import { CAPABILITIES, DEFAULT_LIMITS, ExecfleetError } from '@execfleet/protocol';
 import type { FastifyInstance, FastifySchema } from 'fastify';
 import type { GatewayContext } from '../context.ts';
+import { auditRefusals } from '../http/refusals.ts';
 
 const SCHEMAS = {
   getReadiness: {
@@ -19,6 +20,8 @@ const SCHEMAS = {
 } satisfies Record<string, FastifySchema>;
 
 export function addServiceRoutes(app: FastifyInstance, context: GatewayContext): void {
+  auditRefusals(app, context);
+
   // Ready means that jobs can be accepted. No worker is required, because jobs wait for one.
   app.get('/ready', { schema: SCHEMAS.getReadiness }, async () => {
     const { workers } = await context.store.status();

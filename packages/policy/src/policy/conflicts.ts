@@ -21,6 +21,8 @@ interface Settings {
   mounts: { path: string; mode: 'r' | 'rw'; bin?: string[]; env?: Record<string, string> }[];
   sandbox: { writable_paths: string[]; system_paths?: string[] };
   queue: { max_bytes?: number; max_result_bytes?: number };
+  workspaces: { max_per_subject: number };
+  subjects?: Record<string, { max_workspaces?: number }>;
   tools: { exec: { workspace: string } };
 }
 
@@ -67,6 +69,13 @@ export function* conflictsIn(settings: Settings): Generator<Conflict> {
     const own = [...RESERVED, TMP, WORKSPACE, ...sandbox.writable_paths];
     const clash = own.find((other) => contains(path, other) || (other !== '/etc' && contains(other, path)));
     if (clash) yield [['sandbox', 'system_paths', index], `overlaps ${clash}, which the sandbox provides itself`];
+  }
+  for (const [subject, { max_workspaces: most }] of Object.entries(settings.subjects ?? {})) {
+    if (most && settings.workspaces.max_per_subject === 0)
+      yield [
+        ['subjects', subject, 'max_workspaces'],
+        'must be 0, since workspaces.max_per_subject turns workspaces off',
+      ];
   }
   yield* toolchainConflicts(mounts);
 }

@@ -3,6 +3,7 @@ import {
   accessModeSchema,
   byteSize,
   capabilitySchema,
+  claimsSchema,
   count,
   DAY_MS,
   DEFAULT_QUEUE_BOUNDS,
@@ -150,6 +151,29 @@ const shellToolSchema = z.strictObject({
 
 export const hostsSchema = z.array(hostEntrySchema).max(1000);
 
+const callbacksSchema = z
+  .strictObject({
+    hosts: hostsSchema,
+    attempts: count({ min: 1, max: 100 }),
+    timeout: duration({ min: 100, max: 60_000 }, 's'),
+  })
+  .partial();
+
+const subjectSchema = z
+  .strictObject({
+    max_waiting: depthSchema,
+    max_running: depthSchema,
+    max_workspaces: workspacesSchema.shape.max_per_subject.unwrap(),
+    max_sessions: sessionsSchema.shape.max_per_subject,
+    blob_quota: storageSchema,
+    weight: count({ min: 1, max: 100 }),
+    cpu_quota: z.strictObject({
+      time: duration({ min: 1, max: 1_000_000 * DAY_MS }, 's'),
+      per: duration({ min: 1000, max: 366 * DAY_MS }, 's'),
+    }),
+  })
+  .partial();
+
 const documentSchema = z.strictObject({
   commands: z.array(commandSchema).max(1000).default([]),
   hosts: hostsSchema.default([]),
@@ -170,6 +194,11 @@ const documentSchema = z.strictObject({
   workspaces: workspacesSchema.prefault({}),
   blobs: blobsSchema.optional(),
   sessions: sessionsSchema.optional(),
+  subjects: z
+    .record(claimsSchema.shape.sub, subjectSchema)
+    .refine((subjects) => Object.keys(subjects).length <= 1000, 'must have at most 1000 entries')
+    .optional(),
+  callbacks: callbacksSchema.optional(),
   record_input: z.boolean().optional(),
   secrets: z.record(nameSchema, secretSourceSchema).default({}),
   tools: z.strictObject({ exec: shellToolSchema.prefault({}) }).prefault({}),

@@ -17,6 +17,8 @@ import { type Languages, languagesFrom } from '../languages/language-table.ts';
 import { isSystemToolchain } from './conflicts.ts';
 import { type PolicyDocument, policySchema } from './policy-schema.ts';
 
+const CALLBACK_DEFAULTS = { attempts: 12, timeoutMs: 15_000 };
+
 /** The operator's rules, with every default filled in. */
 export interface Policy {
   commands: { name: string; capabilities: Capability[] }[];
@@ -29,6 +31,7 @@ export interface Policy {
   systemPaths: string[];
   scratch: string[];
   hosts: HostRule[];
+  callbacks: { hosts: HostRule[]; attempts: number; timeoutMs: number };
   dockerSocket: string | undefined;
   guard: GuardSettings;
   /** For the shell tool at the gateway. 0 means the ceiling. */
@@ -75,6 +78,11 @@ export function policyFrom(document: PolicyDocument): Policy {
     systemPaths: sandbox.system_paths ?? [],
     scratch: [...new Set([TMP, ...sandbox.writable_paths])],
     hosts: document.hosts.map(hostRuleOf),
+    callbacks: {
+      hosts: document.callbacks?.hosts?.map(hostRuleOf) ?? [],
+      attempts: document.callbacks?.attempts ?? CALLBACK_DEFAULTS.attempts,
+      timeoutMs: document.callbacks?.timeout ?? CALLBACK_DEFAULTS.timeoutMs,
+    },
     dockerSocket: document.docker_socket,
     guard: guardSettings(document.tools.exec),
     shellToolTimeoutMs: document.tools.exec.timeout_seconds,
@@ -109,7 +117,7 @@ function sessionRulesFrom({ sessions = {} }: PolicyDocument, forJobs: Partial<Li
   };
 }
 
-function boundsFrom({ queue, workspaces, blobs, sessions }: PolicyDocument): QueueBounds {
+function boundsFrom({ queue, workspaces, blobs, sessions, subjects }: PolicyDocument): QueueBounds {
   const { max_bytes: bytes = DEFAULT_QUEUE_BOUNDS.bytes } = queue;
   return {
     perSubject: queue.max_waiting_per_subject,
@@ -126,7 +134,25 @@ function boundsFrom({ queue, workspaces, blobs, sessions }: PolicyDocument): Que
     restoresLost: Number(workspaces.restore_lost ?? false),
     blobBytes: blobs?.quota ?? DEFAULT_QUEUE_BOUNDS.blobBytes,
     blobExpiryMs: blobs?.expiry ?? DEFAULT_QUEUE_BOUNDS.blobExpiryMs,
+    ...(subjects && { subjects: subjectBoundsFrom(subjects) }),
   };
+}
+
+function subjectBoundsFrom(subjects: NonNullable<PolicyDocument['subjects']>): QueueBounds['subjects'] {
+  return Object.entries(subjects).map(([subject, own]) => {
+    const rules = { ...subjects['*'], ...own };
+    const bounds = {
+      perSubject: rules.max_waiting,
+      runningPerSubject: rules.max_running,
+      workspacesPerSubject: rules.max_workspaces,
+      sessionsPerSubject: rules.max_sessions,
+      blobBytes: rules.blob_quota,
+      weight: rules.weight,
+      cpuQuotaMs: rules.cpu_quota?.time,
+      quotaPeriodMs: rules.cpu_quota?.per,
+    };
+    return [subject, bounds];
+  });
 }
 
 function defined(limits: Partial<Limits>): Partial<Limits> {

@@ -33,6 +33,8 @@ export const jobSummarySchema = z.object({
   exitCode: z.number().nullable(),
   errorCode: z.string().nullable(),
   wallMs: z.number().nullable(),
+  /** Only in a list by tag. */
+  tags: z.record(z.string(), z.string()).optional(),
 });
 
 /** How much of the audit trail had been read when an answer was computed. */

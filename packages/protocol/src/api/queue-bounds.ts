@@ -28,6 +28,19 @@ export interface QueueBounds {
   /** What each subject's blobs may take, and how long one lasts unused. */
   blobBytes: number;
   blobExpiryMs: number;
+  /** Where some subjects differ. The entry `*` is for every subject that has none. */
+  subjects?: [subject: string, bounds: SubjectBounds][];
+}
+
+export interface SubjectBounds
+  extends Partial<
+    Pick<QueueBounds, 'perSubject' | 'runningPerSubject' | 'workspacesPerSubject' | 'sessionsPerSubject' | 'blobBytes'>
+  > {
+  /** How many jobs it starts in one turn. */
+  weight?: number;
+  /** The CPU time that it may use in each period. Periods are counted from 1970, in UTC. */
+  cpuQuotaMs?: number;
+  quotaPeriodMs?: number;
 }
 
 export const RESULTS_SHARE = 1 / 4;

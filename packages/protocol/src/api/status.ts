@@ -59,6 +59,8 @@ export const fleetStatusSchema = z.object({
   storedBytes: z.object({ inputs: z.number(), results: z.number(), records: z.number(), audit: z.number() }),
   /** How many jobs have ended in each way, ever. */
   outcomes: z.record(z.string(), z.number()),
+  /** `pending` counts the results that no receiver has taken yet. The others are totals. An older gateway has none. */
+  callbacks: z.object({ pending: z.number(), delivered: z.number(), failed: z.number() }).optional(),
   auditEvents: z.number(),
   /** The age of the oldest event that no checkpoint covers. 0 if there is none. */
   auditLagMs: z.number(),

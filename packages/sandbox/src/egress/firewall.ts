@@ -34,7 +34,8 @@ export interface Route extends Destination {
   addresses: string[];
 }
 
-const systemResolver: Resolver = async (name) => (await lookup(name, { all: true })).map(({ address }) => address);
+export const systemResolver: Resolver = async (name) =>
+  (await lookup(name, { all: true })).map(({ address }) => address);
 
 /** Checks each of one job's connections against its egress rules, and audits it. */
 export class Firewall {

@@ -22,6 +22,7 @@ import type {
   WorkspaceStatus,
 } from '@execfleet/protocol';
 import type { Transfer } from './local-files.ts';
+import type { OrchestrationClient } from './orchestration.ts';
 
 export interface SubmitOptions {
   /** In place of the client's own, for a producer that acts for several subjects. */
@@ -161,7 +162,7 @@ export interface Blobs {
 }
 
 /** A connection to one namespace of a fleet. Whatever it throws on purpose is an `ExecfleetError`. */
-export interface Client extends StreamClient, AsyncDisposable {
+export interface Client extends StreamClient, OrchestrationClient, AsyncDisposable {
   /**
    * Resolves as soon as the job is stored. Throws if it is invalid, plainly not allowed, or if the queue is
    * full and `waitForRoom` is not set. `live` keeps its output chunk by chunk, even if it ends before anyone reads.
@@ -257,6 +258,8 @@ export type SessionRequest = Pick<SessionTimesInput, 'idleMs'> & { lifetimeMs?: 
     | 'expiresInMs'
     | 'idempotencyKey'
     | 'metadata'
+    | 'tags'
+    | 'callback'
   >;
 
 /** A port of this machine that leads to one in a session. */

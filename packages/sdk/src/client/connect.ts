@@ -17,6 +17,7 @@ import {
 import { createCanceller } from './cancelling.ts';
 import type { Client, JobHandle } from './client.ts';
 import { drain } from './drain.ts';
+import { orchestrationClient } from './orchestration.ts';
 import { runMany } from './run-many.ts';
 import { tokenIdOf } from './token-id.ts';
 import { type SubmitInTurn, workspaceOn } from './workspace.ts';
@@ -76,11 +77,12 @@ export function clientOver(transport: Transport, settings: Settings): Client {
   async function send(
     written: unknown,
     { token = settings.token, ...options }: Partial<Submitting>,
+    via: Pick<Transport, 'submit'> = transport,
   ): Promise<Accepted> {
     // Stands for a job that could not even be read, so that it is refused in its place among the others.
     if (isExecfleetError(written)) throw written;
     options.signal?.throwIfAborted();
-    return transport.submit(parseJobWithContents(written), { ...options, token: requireToken({ token }) });
+    return via.submit(parseJobWithContents(written), { ...options, token: requireToken({ token }) });
   }
 
   // A job with large inputs takes longer to be accepted, and must not be overtaken meanwhile.
@@ -125,10 +127,11 @@ export function clientOver(transport: Transport, settings: Settings): Client {
     },
     async *runMany(jobs, options) {
       const { token, ...pacing } = readOptions(runManyOptionsSchema, options);
+      const pipeline = transport.pipeline?.();
       // Leaving the loop ends a wait for room, but only the caller's own signal cancels.
       const submitOne = async (job: unknown, giveUp: AbortSignal): Promise<JobHandle> =>
-        handleFor(await send(job, { token, signal: giveUp, waitForRoom: true }), pacing.signal);
-      yield* runMany(submitOne, jobs, pacing);
+        handleFor(await send(job, { token, signal: giveUp, waitForRoom: true }, pipeline), pacing.signal);
+      yield* runMany(submitOne, jobs, { ...pacing, hasRoom: pipeline?.hasRoom });
     },
     result: async (id, options) => existing(id).result(readOptions(waitOptionsSchema, options)),
     cancel: async (id, options) => existing(id).cancel(readOptions(waitOptionsSchema, options)),
@@ -138,6 +141,7 @@ export function clientOver(transport: Transport, settings: Settings): Client {
     },
     inspect: async (id) => transport.inspect(readId(id)),
     status: transport.status,
+    ...orchestrationClient(transport.orchestration),
     ...streamClient(transport),
     close,
     [Symbol.asyncDispose]: close,

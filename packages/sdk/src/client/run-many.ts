@@ -3,14 +3,22 @@ import { ExecfleetError, type Result } from '@execfleet/protocol';
 import type { JobHandle } from './client.ts';
 import { refusalResult } from './refusal.ts';
 
+interface Pacing {
+  ordered: boolean;
+  window: number;
+  signal?: AbortSignal;
+  /** Whether `submit` may be called while earlier calls are unanswered. By default it may not. */
+  hasRoom?(): boolean;
+}
+
 /**
- * Jobs are submitted one after another, in order, while their results are awaited side by side. If the iterable or
+ * Jobs are submitted in order, while their results are awaited side by side. If the iterable or
  * Redis fails, or `signal` aborts, the results of the jobs before that point are still yielded, and then it throws.
  */
 export async function* runMany(
   submit: (job: unknown, abortSubmit: AbortSignal) => Promise<Pick<JobHandle, 'result'>>,
   jobs: Iterable<unknown> | AsyncIterable<unknown>,
-  { ordered, window, signal }: { ordered: boolean; window: number; signal?: AbortSignal },
+  { ordered, window, signal, hasRoom }: Pacing,
 ): AsyncGenerator<Result, void> {
   if (typeof jobs !== 'object' || !(Symbol.iterator in Object(jobs) || Symbol.asyncIterator in Object(jobs))) {
     throw new ExecfleetError('invalid_args', 'runMany takes a list or another iterable of jobs');
@@ -29,24 +37,38 @@ export async function* runMany(
   const toYield: Promise<Result>[] = [];
   let outstanding = 0;
   let feeding = true;
-  let submitting = false;
+  let submitting = 0;
 
   function enqueueResult(result: Promise<Result>): void {
     toYield.push(result);
     changes.emit('change');
   }
 
+  function expectResult({ result }: { result: Promise<Result> }): void {
+    outstanding++;
+    const settled = result.catch(() => {});
+    if (ordered) enqueueResult(result);
+    else void settled.then(() => enqueueResult(result));
+  }
+
+  const mayTakeAnother = (): boolean => outstanding + submitting < window && (submitting === 0 || hasRoom?.() === true);
+
   async function feed(): Promise<void> {
+    // Each answer is taken after the one before it, and none after one that has failed.
+    let answered = Promise.resolve();
     for await (const job of jobs) {
       noMoreJobs.signal.throwIfAborted();
-      submitting = true;
-      const { result } = await begin(job);
-      submitting = false;
-      outstanding++;
-      const settled = result.catch(() => {});
-      if (ordered) enqueueResult(result);
-      else void settled.then(() => enqueueResult(result));
-      while (outstanding >= window && !noMoreJobs.signal.aborted) await changed();
+      submitting++;
+      const begun = begin(job);
+      begun.then(({ result }) => result).catch(() => {});
+      answered = answered.then(() => begun).then(expectResult);
+      void answered
+        .catch((error: unknown) => noMoreJobs.abort(error))
+        .finally(() => {
+          submitting--;
+          changes.emit('change');
+        });
+      while (!mayTakeAnother() && !noMoreJobs.signal.aborted) await changed();
       noMoreJobs.signal.throwIfAborted();
     }
   }
@@ -69,7 +91,7 @@ export async function* runMany(
 
   try {
     // After an abort, wait for a submission that is in flight, but not for an iterable that has stalled.
-    while (outstanding > 0 || (feeding && (submitting || !noMoreJobs.signal.aborted))) {
+    while (outstanding > 0 || submitting > 0 || (feeding && !noMoreJobs.signal.aborted)) {
       const next = toYield.shift();
       if (!next) {
         await changed();
@@ -80,6 +102,7 @@ export async function* runMany(
       changes.emit('change');
     }
     signal?.throwIfAborted();
+    noMoreJobs.signal.throwIfAborted();
     await fed;
   } finally {
     signal?.removeEventListener('abort', stopFeeding);

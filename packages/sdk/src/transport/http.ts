@@ -19,7 +19,9 @@ import { requireToken } from '../settings/settings.ts';
 import { GatewayClient, pathSegment, type RequestOptions, TruncatedResponseError } from './gateway-client.ts';
 import { httpArchive } from './http-archive.ts';
 import { httpBlobs } from './http-blobs.ts';
+import { httpOrchestration } from './http-orchestration.ts';
 import { outputOverHttp } from './http-output.ts';
+import { httpPipeline } from './http-pipeline.ts';
 import { httpSessions } from './http-sessions.ts';
 import { readOverHttp } from './http-streams.ts';
 import type { Accepted, Transport } from './transport.ts';
@@ -82,26 +84,38 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
     };
   }
 
-  return {
-    async submit({ job, contents }, { token, waitForRoom, live = false, signal }) {
-      const body = { ...job, ...writeInputs(job, contents) };
-      const waitS = waitForRoom ? SUBMIT_POLL_S : 0;
-      for (;;) {
-        signal?.throwIfAborted();
-        try {
-          const call = { token, body, heldMs: waitS * 1000 };
-          const { id } = await inSpan(startSpan('POST /v1/jobs', posting), ({ context }) =>
-            gateway.json(`/v1/jobs?waitForRoom=${waitS}&live=${live}`, acceptedSchema, {
-              ...call,
-              trace: headersOf(context),
-            }),
-          );
-          return accepted(id, token);
-        } catch (error) {
-          if (!waitForRoom || !isTransient(error, 'queue_full')) throw error;
-        }
+  function post<Schema extends z.ZodType>(
+    path: string,
+    schema: Schema,
+    call: RequestOptions,
+    { waitForRoom = true, live = false } = {},
+  ): Promise<z.output<Schema>> {
+    const waitS = waitForRoom ? SUBMIT_POLL_S : 0;
+    return inSpan(startSpan(`POST ${path}`, posting), ({ context }) =>
+      gateway.json(`${path}?waitForRoom=${waitS}&live=${live}`, schema, {
+        ...call,
+        heldMs: waitS * 1000,
+        trace: headersOf(context),
+      }),
+    );
+  }
+
+  const submit: Transport['submit'] = async ({ job, contents }, { token, waitForRoom = false, live, signal }) => {
+    const body = { ...job, ...writeInputs(job, contents) };
+    for (;;) {
+      signal?.throwIfAborted();
+      try {
+        return accepted((await post('/v1/jobs', acceptedSchema, { token, body }, { waitForRoom, live })).id, token);
+      } catch (error) {
+        if (!waitForRoom || !isTransient(error, 'queue_full')) throw error;
       }
-    },
+    }
+  };
+
+  return {
+    submit,
+    pipeline: () => httpPipeline(gateway, { post, submit, accepted }, LONG_POLL_S),
+    orchestration: httpOrchestration(gateway, own),
     job: (id, token) => accepted(id, token ?? own()),
     sessions: (token) => httpSessions(gateway, () => token ?? own(), LONG_POLL_S),
     revoke: async (tokenId) => gateway.json('/v1/revocations', revocationSchema, { token: own(), body: { tokenId } }),

@@ -30,7 +30,19 @@ export function storeTransport(
     return claims?.sub ?? null;
   }
 
+  const ownClaims = async (): Promise<Claims> => claimsOf(requireToken(settings));
+  const subjectOf = async ({ subject }: { subject?: string }): Promise<string> => subject ?? (await ownClaims()).sub;
+
   return {
+    orchestration: {
+      listTagged: async (query) => store.listTagged(await subjectOf(query), query),
+      countTagged: async (which) => store.countTagged(await subjectOf(which), which.tag),
+      cancelTagged: async (which) => store.cancelTagged(await subjectOf(which), which.tag, await ownSubject()),
+      callbackStatus: (id) => store.callbackStatus(id),
+      callbackSecret: async () => store.callbackSecret((await ownClaims()).sub),
+      rotateCallbackSecret: async (secret) => store.rotateCallbackSecret(await ownClaims(), secret),
+      usage: store.usage,
+    },
     async submit({ job, contents }, { token, waitForRoom, ...options }) {
       const claims = await claimsOf(token);
       checkAgainstToken(job, claims);
@@ -51,7 +63,7 @@ export function storeTransport(
     revoke: async (tokenId) => ({ tokenId, jobs: await store.revoke(tokenId, await ownSubject()) }),
     inspect: (id) => store.inspect(id).then(store.withFiles),
     withContents: store.withContents,
-    workspaces: async () => store.workspaces((await claimsOf(requireToken(settings))).sub),
+    workspaces: async () => store.workspaces((await ownClaims()).sub),
     blobs: async (token, signal) => redisBlobs(store, await claimsOf(token), signal),
     drain: async (node, request) => store.drainNode(node, request, await ownSubject()),
     status: () => store.status(),

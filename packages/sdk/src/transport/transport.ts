@@ -3,11 +3,13 @@ import type { SubjectBlobs } from '@execfleet/blobs';
 import type {
   BlobDeletion,
   BlobUsage,
+  CallbackStatus,
   DrainStatus,
   FleetStatus,
   Group,
   GroupStep,
   InputMessage,
+  JobCounts,
   JobStatus,
   OutputChunk,
   Page,
@@ -18,7 +20,13 @@ import type {
   Snapshot,
   StoredResult,
   StreamName,
+  TagCancellation,
+  TaggedPage,
+  TagQuery,
+  TagSelection,
   Taken,
+  UsagePage,
+  UsageQuery,
   WorkspaceStatus,
 } from '@execfleet/protocol';
 import type { OutputReading } from '@execfleet/store';
@@ -60,9 +68,30 @@ export interface BlobAccess extends SubjectBlobs {
   snapshots(): Promise<Snapshot[]>;
 }
 
+/** Jobs by tag, callbacks and usage, with the client's own token. */
+export interface OrchestrationAccess {
+  listTagged(query: TagQuery): Promise<TaggedPage>;
+  countTagged(selection: TagSelection): Promise<JobCounts>;
+  cancelTagged(selection: TagSelection): Promise<TagCancellation>;
+  callbackStatus(id: string): Promise<CallbackStatus>;
+  callbackSecret(): Promise<string>;
+  rotateCallbackSecret(secret: string | undefined): Promise<string>;
+  usage(query: UsageQuery): Promise<UsagePage>;
+}
+
+/** Takes jobs before the earlier ones have been accepted, and has them accepted in that order. It waits for room. */
+export interface JobPipeline {
+  /** Once one has failed for a reason that is not the job's own, so do all later ones. */
+  submit(parsedJob: ParsedJob, options: Pick<Submitting, 'token' | 'signal'>): Promise<Accepted>;
+  hasRoom(): boolean;
+}
+
 /** How a client reaches a fleet: directly through its Redis, or through its gateway. */
 export interface Transport {
   submit(parsedJob: ParsedJob, options: Submitting): Promise<Accepted>;
+  /** Only where many jobs can share a request. All the jobs of one pipeline must have the same options. */
+  pipeline?(): JobPipeline;
+  orchestration: OrchestrationAccess;
   /** With the client's own token by default. */
   job(id: string, token?: string): Accepted;
   sessions(token?: string): SessionAccess;

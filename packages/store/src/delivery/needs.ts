@@ -16,6 +16,8 @@ import {
 const [DEFAULT_IMAGE, NO_IMAGE] = ['(default)', '(none)'];
 
 const ROOM_FOR_A_SESSION = 'room for a session';
+/** An older worker would deny a job with any of these fields. */
+const ORCHESTRATION = 'tags, delays and callbacks';
 
 /** What a worker's policy gives it, beyond what its status shows. */
 export interface WorkerResources {
@@ -44,6 +46,7 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
         sessions: job.openSession,
         'live input': takesInput(job),
         steps: job.steps,
+        [ORCHESTRATION]: (job.tags ?? job.delayMs ?? job.callback) !== undefined,
         'output limits': job.output?.onLimit,
         [`language ${job.language}`]: job.language,
       },
@@ -67,6 +70,7 @@ export function profileOf(status: WorkerStatus, resources?: WorkerResources): st
       sessions,
       [ROOM_FOR_A_SESSION]: sessions === 'has room',
       'live input': true,
+      [ORCHESTRATION]: true,
       steps,
       'output limits': true,
       ...Object.fromEntries(Object.keys(status.languages ?? {}).map((name) => [`language ${name}`, true])),

@@ -25,9 +25,10 @@ export async function heartbeat(
 
 export async function setBounds(
   { script }: StoreContext,
-  bounds: Partial<QueueBounds>,
+  { subjects = [], ...bounds }: Partial<QueueBounds>,
   { ifMissing = false } = {},
 ): Promise<void> {
   const fields = Object.entries(bounds).flatMap(([name, value]) => (value === undefined ? [] : [name, value]));
-  await script('bounds', Number(ifMissing), ...fields);
+  const own = Object.fromEntries(subjects.map(([subject, each]) => [subject, JSON.stringify(each)]));
+  await script('bounds', Number(ifMissing), JSON.stringify(own), ...fields);
 }

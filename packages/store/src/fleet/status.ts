@@ -33,7 +33,8 @@ export async function readStatus(context: StoreContext, subject?: string): Promi
   const unsealedSince = /"time":"([^"]+)","v":\d+}$/.exec(unsealed?.[0]?.[1][0]?.[1][1] ?? '')?.[1];
   const ageOf = (ms: number): number => Math.max(Math.round(now - ms), 0) || 0;
   const { indexedBytes = 0, resultBytes = 0, evictedBytes = 0 } = state;
-  const { inputBytes = 0, records = 0, workspaces = 0, auditBytes = 0, blobIndexBytes = 0 } = state;
+  const { inputBytes = 0, records = 0, workspaces = 0, auditBytes = 0, blobIndexBytes = 0, trackedBytes = 0 } = state;
+  const { callbacksPending: pending = 0, callbacksDelivered: delivered = 0, callbacksFailed: failed = 0 } = state;
   return {
     waiting: state.waiting ?? 0,
     oldestWaitingMs: ageOf(Number(arrivals[1])),
@@ -44,10 +45,11 @@ export async function readStatus(context: StoreContext, subject?: string): Promi
     storedBytes: {
       inputs: inputBytes,
       results: indexedBytes + resultBytes,
-      records: (records + workspaces) * RECORD_BYTES + evictedBytes + blobIndexBytes,
+      records: (records + workspaces) * RECORD_BYTES + evictedBytes + blobIndexBytes + trackedBytes,
       audit: auditBytes,
     },
     outcomes,
+    callbacks: { pending, delivered, failed },
     auditEvents: state.auditSeq ?? 0,
     auditLagMs: ageOf(Date.parse(unsealedSince ?? '')),
     notary:

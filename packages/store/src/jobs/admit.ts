@@ -27,6 +27,7 @@ import { finishedChannel } from '../redis/pubsub.ts';
 import { reportServer } from '../redis/server-report.ts';
 import { finishIfOverdue, tokenRevoked } from './overdue.ts';
 import { queueFull, scopeSchema } from './queue-full.ts';
+import { trackedOf } from './tracked.ts';
 
 const TRY_AGAIN_MS = 250;
 
@@ -62,7 +63,7 @@ const replySchema = z.union([
   z.tuple([z.literal('accepted'), z.string(), releasedSchema]),
   z.tuple([z.enum(['conflict', 'lost']), z.string()]),
   z.tuple([z.literal('missing'), z.number()]),
-  z.tuple([z.enum(['revoked', 'upload', 'report'])]),
+  z.tuple([z.enum(['revoked', 'outlasts', 'upload', 'report'])]),
   z.tuple([z.literal('full'), scopeSchema, z.number(), z.coerce.boolean(), z.number()]),
 ]);
 
@@ -90,10 +91,13 @@ async function send(
   trace: Context,
 ): Promise<string | undefined> {
   const { sub: subject, jti: tokenId } = claims;
-  const { idempotencyKey: key, priority = 'normal', retries = 0, expiresInMs } = job;
+  const { idempotencyKey: key, priority = 'normal', retries = 0, expiresInMs, tags, callback } = job;
+  const delayMs = job.delayMs || undefined;
   const json = canonicalJson(job);
   const jobSha256 = sha256(json);
-  const payload = canonicalJson({ jobSha256, subject, tokenId, traceId: traceIdOf(trace) });
+  // The rest of a callback's URL often holds a key.
+  const asked = { tags, delayMs, callback: callback && new URL(callback.url).origin };
+  const payload = canonicalJson({ jobSha256, subject, tokenId, traceId: traceIdOf(trace), ...asked });
   const keyDigest = key === undefined ? undefined : digestOf([subject, key]);
   const hasOffloaded = offloaded.length > 0;
   const large = hasOffloaded ? contentsOf(job).map(isOffloaded) : undefined;
@@ -112,6 +116,9 @@ async function send(
     needs: needsOf(job, json, claims, hasOffloaded),
     retries,
     expiresInMs,
+    delayMs,
+    tokenExpiresAt: delayMs && claims.exp && claims.exp * 1000,
+    tracked: trackedOf(job, claims),
     workspace: job.workspace,
     deletes: job.operation?.kind === 'delete' || undefined,
     restores: job.operation?.kind === 'restore' || undefined,
@@ -123,7 +130,8 @@ async function send(
     reads: READING_OPERATIONS.includes(job.operation?.kind ?? '') || undefined,
     isSession: job.openSession && true,
     session: job.session,
-    runsBeside: (job.workspace !== undefined && BESIDE_A_SESSION.includes(job.operation?.kind ?? '')) || undefined,
+    runsBeside:
+      (job.workspace !== undefined && !delayMs && BESIDE_A_SESSION.includes(job.operation?.kind ?? '')) || undefined,
     hasTerminal: job.pty && true,
     grants: takesInput(job) ? JSON.stringify({ ...grantsOf(claims), hasTerminal: job.pty && true }) : undefined,
     watched: live || takesInput(job) || undefined,
@@ -176,6 +184,11 @@ async function send(
         }
         case 'revoked':
           throw tokenRevoked();
+        case 'outlasts': {
+          const message =
+            "delayMs ends after the job's token expires; use a shorter delay, or a token that lasts longer";
+          throw new ExecfleetError('invalid_args', message, { field: 'delayMs' });
+        }
         case 'full': {
           const [, scope, bound, isPermanent, unsealedBytes] = reply;
           if (isPermanent || performance.now() >= deadline)

@@ -1,4 +1,4 @@
-import { bytesOf, canonicalJson, type StoredResult, sha256 } from '@execfleet/protocol';
+import { bytesOf, canonicalJson, MIB, type StoredResult, sha256 } from '@execfleet/protocol';
 import { contextFrom, traceIdOf } from '@execfleet/telemetry';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
@@ -64,6 +64,8 @@ export async function finish(
     ...ending,
     attempt,
     outcome,
+    ok: result.ok,
+    usage: [usage.cpuMs, usage.wallMs, (usage.peakMemoryBytes / MIB) * usage.wallMs].map(Math.round),
     workspaceOutcome: error?.code === 'workspace_lost' ? 'missing' : hasWorkspace ? 'made' : undefined,
     nextFor: next?.worker,
     fileBytes: fileBytesInRedis(result, areFilesOffloaded),

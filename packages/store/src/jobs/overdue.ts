@@ -47,14 +47,15 @@ export function workspaceLost(name: string, why: keyof typeof LOSSES): Execfleet
 export async function sweep(context: StoreContext): Promise<boolean> {
   await reportServer(context);
   const { script } = context;
-  const [, , , release, overdue] = await Promise.all([
+  const [, , , release, tended, overdue] = await Promise.all([
     script('upgrade'),
     script('expireStorage'),
     script('expireWorkspaces'),
     script('release').then(releaseReplySchema.parse),
+    script('tendTracked').then(releaseReplySchema.parse),
     script('listOverdue', SWEPT_AT_ONCE).then(overdueReplySchema.parse),
   ]);
-  const [released, hasMore] = release;
+  const [released, hasMore] = [[...release[0], ...tended[0]], release[1] || tended[1]];
   const finishing = Promise.all(overdue.flat().map((id) => finishIfOverdue(context, id)));
   const [finished] = await Promise.all([finishing, context.enqueue(released)]);
   return hasMore || finished.filter(Boolean).length >= SWEPT_AT_ONCE;

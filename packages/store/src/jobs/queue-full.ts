@@ -13,10 +13,12 @@ export const scopeSchema = z.enum([
   'workspaces',
   'sessions',
   'session',
+  'cpuQuota',
 ]);
 
 interface Refusal {
   scope: z.infer<typeof scopeSchema>;
+  /** For `cpuQuota`, the time at which the next period begins. */
   bound: number;
   subject: string;
   /** Finishing and sealing what is there would not make room. */
@@ -26,6 +28,10 @@ interface Refusal {
 }
 
 export function queueFull({ scope, bound, subject, isPermanent, unsealedBytes }: Refusal): ExecfleetError {
+  if (scope === 'cpuQuota') {
+    const message = `${quote(subject)} has used up its CPU quota; try again from ${new Date(bound).toISOString()}, or raise its cpu_quota in the policy`;
+    return new ExecfleetError('queue_full', message, { lasting: true });
+  }
   const depth = (who: string, setting: string): string =>
     `${who} may have ${bound} jobs waiting, and has no room; try again later, add workers, or raise queue.${setting} in the policy`;
   const remedy = isPermanent ? 'raise' : 'try again later, or raise';

@@ -124,7 +124,9 @@ test('once retention has passed, nothing is left of finished jobs but their audi
       .filter((name) => !/^(delivery:|(kept|pools|pool:(cache|free-slots|of-worker:w|profile.*))$)/.test(name))
       .sort();
   };
-  await expect.poll(left).toEqual(['audit', 'bounds', 'outcomes', 'presence', 'results', 'state', 'workers']);
+  await expect
+    .poll(left)
+    .toEqual(['audit', 'bounds', 'outcomes', 'presence', 'results', 'state', 'subject-usage', 'workers']);
   expect(await resultsOf(store)).toEqual([]);
 
   // Records are counted off by the minute, which the test does not wait for.

@@ -10,15 +10,25 @@ import {
 import * as commands from '../lua/commands/index.ts';
 import * as includes from '../lua/includes/index.ts';
 import { SUMMARY_FIELDS } from '../results/summary.ts';
+import { TAG_GROUPS } from '../tags/groups.ts';
 
 /** What a record is taken to cost beyond its job and token, with its idempotency key and its places in the indexes. */
 export const RECORD_BYTES = 800;
+
+/** What BullMQ carries callbacks under. No pool of workers can have this name. */
+export const CALLBACK_POOL = '(callbacks)';
+
+/** The most refusals, and the most changes of a secret, that one subject has audited. */
+export const EVENTS_PER_MINUTE = 100;
 
 const defaultBounds = Object.entries(DEFAULT_QUEUE_BOUNDS).map(([name, value]) => `${name} = ${value}`);
 const constants = Object.entries({
   DEFAULT_BOUNDS: `{${defaultBounds}}`,
   SUMMARY_FIELDS: `{${SUMMARY_FIELDS.map((name) => `'${name}'`)}}`,
   ...{ CHUNK_BYTES, RECORD_BYTES, RESULTS_SHARE, SUBJECT_SHARE, JOBS_PER_SESSION },
+  TAG_GROUPS: `{${Object.entries(TAG_GROUPS).map(([name, group]) => `${name} = ${group}`)}}`,
+  CALLBACK_POOL: `'${CALLBACK_POOL}'`,
+  EVENTS_PER_MINUTE,
   UNREAD_BYTES: INPUT_BOUNDS.unreadBytes,
 })
   .map(([name, value]) => `local ${name} = ${value}\n`)
@@ -26,7 +36,19 @@ const constants = Object.entries({
 
 export type ScriptName = keyof typeof commands;
 
-const READ_ONLY = ['load', 'measure', 'inspect', 'listOverdue', 'blobUsage', 'describeSession'];
+const READ_ONLY = [
+  'load',
+  'measure',
+  'inspect',
+  'listOverdue',
+  'blobUsage',
+  'describeSession',
+  'countTagged',
+  'listTagged',
+  'inspectCallback',
+  'readUsage',
+  'peekMany',
+];
 
 const INCLUDES = new Map(
   Object.entries(includes).map(([name, lua]) => [name.replace(/[A-Z]/g, '-$&').toLowerCase(), lua]),

@@ -1,12 +1,23 @@
 // Where a job stands, without its result. A result can be megabytes, and a thousand clients may ask at once.
 
-import { isExecfleetError, isNewerFormat, type JobStatus, LIMIT_RANGES, MIB } from '@execfleet/protocol';
+import {
+  isExecfleetError,
+  isLeftForNewer,
+  isNewerFormat,
+  type JobStatus,
+  LIMIT_RANGES,
+  MIB,
+} from '@execfleet/protocol';
+import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { isJobId } from '../jobs/load.ts';
+import { finishedChannel } from '../redis/pubsub.ts';
 import { awaitJob, inspect, noSuchJob } from './results.ts';
 
 /** A control character takes six bytes of JSON. The rest of a result is mostly the names of its files. */
 const RESULT_ESTIMATE = { perOutputByte: 6, rest: 2 * MIB };
+
+const recordsSchema = z.array(z.array(z.string().nullable()));
 
 export interface Peek extends Pick<JobStatus, 'id' | 'state' | 'subject'> {
   /** How much to reserve before reading the result. */
@@ -16,9 +27,31 @@ export interface Peek extends Pick<JobStatus, 'id' | 'state' | 'subject'> {
 /** Unlike `inspect`, it leaves an overdue job to the next sweep. */
 export async function peek(context: StoreContext, id: string): Promise<Peek> {
   if (!isJobId(id)) throw noSuchJob(id);
-  const [v, state, subject, ...written] = await context
+  const fields = await context
     .call((client) => client.hmget(`${context.prefix}job:${id}`, 'v', 'state', 'subject', 'stdoutBytes', 'stderrBytes'))
     .catch((error: unknown) => (isExecfleetError(error) && error.details.lasting ? [] : Promise.reject(error)));
+  return peekFrom(context, id, fields);
+}
+
+/** In the order of the ids, with undefined for a job that does not exist, or that only a newer version can read. */
+export async function peekMany(context: StoreContext, ids: string[]): Promise<(Peek | undefined)[]> {
+  const records = recordsSchema.parse(await context.script('peekMany', ...ids.map((id) => (isJobId(id) ? id : ''))));
+  const unlessMissing = (error: unknown) =>
+    isExecfleetError(error, 'not_found') || isLeftForNewer(error) ? undefined : Promise.reject(error);
+  return Promise.all(ids.map((id, at) => peekFrom(context, id, records[at] ?? []).catch(unlessMissing)));
+}
+
+/** Resolves once one of the jobs has ended, or may have. It also resolves after `ms`, or if the signal aborts. */
+export function awaitAnyEnd(context: StoreContext, jobs: Peek[], ms: number, signal: AbortSignal): Promise<unknown> {
+  const [ids, channels] = [jobs.map(({ id }) => id), new Set(jobs.map(({ subject }) => finishedChannel(subject)))];
+  return context.pubsub.whileListening({ channels: [...channels], topics: ids, signal }, async (wait) => {
+    const hasEnded = (await peekMany(context, ids)).some((job) => (job?.state ?? 'finished') === 'finished');
+    if (!hasEnded && !signal.aborted) await wait(ms);
+  });
+}
+
+async function peekFrom(context: StoreContext, id: string, fields: (string | null)[]): Promise<Peek> {
+  const [v, state, subject, ...written] = fields;
   const kept = written.reduce((sum, bytes) => sum + Math.min(Number(bytes) || 0, LIMIT_RANGES.outputBytes.max), 0);
   const resultBytes = RESULT_ESTIMATE.rest + RESULT_ESTIMATE.perOutputByte * Math.max(kept, 0);
   const isSound = state === 'waiting' || state === 'running' || state === 'finished';

@@ -1,20 +1,22 @@
 import {
   emptyResult,
   type JobError,
-  type Metadata,
   type Outcome,
   type Result,
   readJobJson,
   salvageMetadata,
+  salvageTags,
 } from '@execfleet/protocol';
 import type { JobRecord } from '../jobs/load.ts';
 
 /** The result of a job of which there is no run to report: only what its record says. */
 export function resultWithoutRun(record: JobRecord, outcome: Outcome, error: JobError | null = null): Result {
   const { id, state, job, attempts, worker, submittedAt, startedAt } = record;
-  const empty = emptyResult(id, outcome, error, metadataIn(job));
+  const written = readIfJson(job);
+  const empty = emptyResult(id, outcome, error, salvageMetadata(written));
   return {
     ...empty,
+    ...salvageTags(written),
     attempt: state === 'running' ? Math.max(attempts, 1) : attempts,
     usage: { ...empty.usage, queueMs: waitedMs(record, startedAt ?? Date.now()) },
     provenance: { ...empty.provenance, worker, submittedAt: isoTime(submittedAt), startedAt: isoTime(startedAt) },
@@ -36,10 +38,10 @@ export function isoTime(ms: number | null): string | null {
   return ms === null ? null : new Date(ms).toISOString();
 }
 
-function metadataIn(json: string): Metadata {
+function readIfJson(json: string): unknown {
   try {
-    return salvageMetadata(readJobJson(json));
+    return readJobJson(json);
   } catch {
-    return {};
+    return undefined;
   }
 }

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { waitAtMost } from '@execfleet/runtime';
+import { startCallbackSender } from '../callbacks/callback-sender.ts';
 import type { WorkerContext } from '../context.ts';
 import { startIntake } from '../intake/intake.ts';
 import type { StopReason } from '../jobs/running-job.ts';
@@ -22,6 +23,7 @@ export async function serve(context: WorkerContext) {
   const intake = startIntake(context);
   intake.readPools(await sendHeartbeat(context, leaseMs, true));
   const tasks = startBackgroundTasks(context, intake);
+  const callbacks = startCallbackSender(context);
 
   return {
     isReady: tasks.isReady,
@@ -33,7 +35,7 @@ export async function serve(context: WorkerContext) {
       if (!givingUp.aborted) await waitAtMost(Promise.race([drained, once(givingUp, 'abort')]), drainMs);
       giveUp();
       for (const { stop } of running.values()) stop.abort('shutdown' satisfies StopReason);
-      await waitAtMost(drained, WIND_DOWN_MS);
+      await waitAtMost(Promise.all([drained, callbacks.stop()]), WIND_DOWN_MS);
       await waitAtMost(tasks.leave(), LEAVE_MS).catch(() => {});
     },
   };

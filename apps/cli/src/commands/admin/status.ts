@@ -24,6 +24,7 @@ function describe({
   bounds,
   storedBytes,
   outcomes,
+  callbacks,
   auditEvents,
   auditLagMs,
   notary,
@@ -41,6 +42,7 @@ function describe({
     ...busiest.map((entry) => `            ${entry}`),
     `running   ${running}${caps.length > 0 ? ` (at most ${caps.join(', ')})` : ''}`,
     `finished  ${largestFirst(outcomes).join(', ') || 0}`,
+    ...describeCallbacks(callbacks),
     `audit     ${auditEvents} events, ${Math.max(auditEvents - (notary?.sealed ?? 0), 0)} unsealed${oldest(auditLagMs)}${notary?.running ? '' : '; no notary is running'}`,
     ...(notary?.problem ? [`            BREAK: ${notary.problem}`] : []),
     `stored    ${formatRoughBytes(stored)} of ${formatBytes(bounds.bytes)} (${parts.join(', ')})`,
@@ -55,6 +57,13 @@ function describe({
         .join(' ')}`.trimEnd(),
     ),
   ];
+}
+
+function describeCallbacks(callbacks: FleetStatus['callbacks']): string[] {
+  const { pending = 0, delivered = 0, failed = 0 } = callbacks ?? {};
+  return pending + delivered + failed > 0
+    ? [`callbacks ${pending} pending, ${delivered} delivered, ${failed} failed`]
+    : [];
 }
 
 function describePool({ name, waiting, workers }: FleetStatus['pools'][number]): string {

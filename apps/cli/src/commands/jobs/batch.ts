@@ -4,13 +4,14 @@ import { type Defer, startOrUndo } from '@execfleet/runtime';
 import type { Job } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { BatchProgress } from '../../batch/progress.ts';
+import type { OrchestrationFlags } from '../../flags/orchestration-flags.ts';
 import { countFlag } from '../../flags/settings.ts';
 import { type JobEntry, openJobFile, resultWithOrigin } from '../../input/job-file.ts';
 import { printJson, printMessage } from '../../output/terminal.ts';
 import { interruptSignal } from '../../process/interruption.ts';
 import { withAnyFleet } from '../../process/with-fleet.ts';
 
-interface BatchFlags extends SettingOverrides {
+interface BatchFlags extends SettingOverrides, OrchestrationFlags {
   window?: string;
   out?: string;
   skipLost?: boolean;
@@ -32,7 +33,7 @@ export async function batch(file: string, flags: BatchFlags): Promise<void> {
   const window = flags.window === undefined ? undefined : countFlag('--window', flags.window, 1);
   if (flags.skipLost && out === undefined) throw new ExecfleetError('invalid_args', '--skip-lost goes with --out');
   const signal = interruptSignal();
-  const entries = await openJobFile(file, signal);
+  const entries = await openJobFile(file, signal, flags);
   const work = { entries, flags, window, signal, progress: new BatchProgress(out === undefined) };
   try {
     if (out === undefined) await printResults(work);

@@ -44,3 +44,24 @@ local function audit_once(nonce, remembered_ms, kind, id, payload)
   audit(kind, id, payload)
   redis.call('SET', marker, 1, 'PX', remembered_ms)
 end
+
+-- Counts one of a subject's events of some kind. Returns nothing if that is one too many for this minute, and
+-- otherwise how many have been too many since the last one that was not.
+local function within_rate(kind, subject)
+  local key, minute = prefix .. 'once:rate:' .. kind .. ':' .. subject, math.floor(now / 60000)
+  local rate = cjson.decode(redis.call('GET', key) or '{"excess":0}')
+  local events, excess = (rate.minute == minute and rate.events or 0) + 1, rate.excess
+  local is_allowed = events <= EVENTS_PER_MINUTE
+  redis.call('SET', key, cjson.encode({minute = minute, events = events, excess = is_allowed and 0 or excess + 1}),
+    'PX', is_allowed and 60000 or 86400000)
+  return is_allowed and excess or nil
+end
+
+-- The keys of `payload` all sort before "unrecorded".
+local function audit_refusal(nonce, subject, id, payload)
+  if redis.call('EXISTS', prefix .. 'once:' .. nonce) == 1 then return end
+  local unrecorded = within_rate('refusals', subject)
+  if not unrecorded then return end
+  if unrecorded > 0 then payload = string.sub(payload, 1, -2) .. ',"unrecorded":' .. digits(unrecorded) .. '}' end
+  audit_once(nonce, 60000, 'job.refused', id, payload)
+end

@@ -28,7 +28,8 @@ end
 -- 'resultBytes' is for results that an earlier version stored, until a sweep has indexed them.
 local function stored_bytes()
   return counter('inputBytes') + counter('indexedBytes') + counter('resultBytes') + counter('evictedBytes')
-    + counter('auditBytes') + counter('blobIndexBytes') + (counter('records') + counter('workspaces')) * RECORD_BYTES
+    + counter('auditBytes') + counter('blobIndexBytes') + counter('trackedBytes')
+    + (counter('records') + counter('workspaces')) * RECORD_BYTES
 end
 
 -- Redis's memory at the last reading (see report-server.lua), and what has been stored or freed since.

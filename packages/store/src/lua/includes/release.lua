@@ -1,6 +1,6 @@
 -- Releases jobs from their queues to the outbox, one for each free slot, within the caps on running jobs.
 -- A released job is counted against one worker of its pool. If another one starts the job, the count moves there.
--- @include prelude ledger pools subject-queues
+-- @include prelude ledger pools subject-queues subject-bounds usage
 local FREE_SLOTS = prefix .. 'pool:free-slots'
 
 -- The sessions, and the jobs in them, that are in the outbox or running. No cap on running jobs counts them.
@@ -77,7 +77,12 @@ end
 
 -- Without the place that is kept for it, a subject's first job could wait for ever while its later ones use up its cap.
 local function is_capped(subject, id)
-  local cap = bound('runningPerSubject')
+  local quota_resets_at = over_quota_until(subject)
+  if quota_resets_at then
+    redis.call('ZADD', QUOTA_WAITS, digits(quota_resets_at), subject)
+    return true
+  end
+  local cap = subject_bound(subject, 'runningPerSubject')
   if cap == math.huge then return false end
   local missed, position, is_kept = set_in(MISSED, subject), tonumber(entry_of(id).position), false
   for _, other in pairs(missed) do is_kept = is_kept or tonumber(other) < position end
@@ -100,10 +105,10 @@ local function take_turn(subject, first_pool, worker, preferred)
       dequeue(id, pool, subject)
       -- An earlier version, which does not know these queues, has ended the job.
       if entry.isMissing then return count_waiting(id, subject, -1) end
-      if pool_of(entry) ~= pool then return enqueue(id, entry) end
+      if pool_of(entry) ~= pool or is_delayed(entry) then return enqueue(id, entry) end
       -- The turn counts in the subject's other ready pools too, so that using many pools gains it nothing.
       local turn = count('turn', 1)
-      for j = i, #pools do
+      for j = i, keeps_turn(subject) and 0 or #pools do
         if redis.call('ZADD', subjects_key(pools[j]), 'XX', 'CH', turn, subject) == 1 then update_turn(pools[j]) end
       end
       -- The fraction keeps the order of jobs that are released together.

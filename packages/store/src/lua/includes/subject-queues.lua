@@ -62,7 +62,14 @@ local function resume_all_subjects()
   for _, subject in ipairs(redis.call('HKEYS', CAPPED)) do resume_subject(subject) end
 end
 
+local function is_delayed(entry) return (entry.notBefore or 0) > now end
+
 local function enqueue(id, entry)
+  if is_delayed(entry) then
+    entry.pool, entry.worker = nil, nil
+    save_entry(id, entry)
+    return redis.call('ZADD', BACKOFF, digits(entry.notBefore), id)
+  end
   entry.pool, entry.worker = pool_of(entry), nil
   save_entry(id, entry)
   if redis.call('ZADD', queue_key(entry.pool, entry.subject), entry.position, id) == 1 then add_to(DEPTHS, entry.pool, 1) end
@@ -85,9 +92,9 @@ local function dequeue(id, pool, subject)
   return true
 end
 
--- A job counts as waiting until it starts, wherever it is. `change` is 1 or -1.
-local function count_waiting(id, subject, change)
-  local changed = change > 0 and redis.call('ZADD', ARRIVALS, NOW, id) or redis.call('ZREM', ARRIVALS, id)
+-- A job counts as waiting until it starts, wherever it is. `change` is 1 or -1. A delay is no part of the wait.
+local function count_waiting(id, subject, change, since)
+  local changed = change > 0 and redis.call('ZADD', ARRIVALS, since and digits(since) or NOW, id) or redis.call('ZREM', ARRIVALS, id)
   if changed == 0 then return end
   count('waiting', change)
   add_to(WAITING, subject, change)

@@ -4,7 +4,7 @@
 --      and 1 if it may pass the quota
 -- Out: {'ok'}; {'clean'}; {'quota', the bound, what is used}; {'index'};
 --      {'store'} if no worker has that store; or {'expired'}
--- @include prelude pools blobs blob-storage blob-uploads
+-- @include prelude subject-bounds pools blobs blob-storage blob-uploads
 local action, subject, ref, id, bytes, purpose, store, ignores_quota = unpack(ARGV)
 local key, old = object_key(ref, id), blob_of(subject, ref)
 local RESERVED_MS = 120000
@@ -25,7 +25,7 @@ if action == 'begin' then
   local sharing, workers = workers_with_store(store)
   if sharing == 0 and workers > 0 then return {'store'} end
   -- What could have gone through Redis instead leaves half of the quota to the subject's own blobs.
-  local quota, used = bound('blobBytes') / (purpose == 'inline' and 2 or 1), number_in(BLOB_BYTES, subject) or 0
+  local quota, used = subject_bound(subject, 'blobBytes') / (purpose == 'inline' and 2 or 1), number_in(BLOB_BYTES, subject) or 0
   local is_over = ignores_quota ~= '1' and used + bytes - (old and old.isDamaged and old.bytes or 0) > quota
   local refusal = is_over and {'quota', quota, used} or not index_has_room(subject, ENTRY_BYTES) and {'index'}
   if refusal then return (purpose == 'inline' or is_over and bytes > quota) and refusal or evict_or(subject, refusal) end

@@ -3,16 +3,17 @@
 --      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, restores, restoresLost, reads, watched,
 --      inputBytes, chunks, blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, offloaded, readsStore,
 --      isSession, session, runsBeside, hasTerminal, grants (those of the token, for a job with live input),
+--      delayMs, tokenExpiresAt, tracked (see tracked.lua),
 --      traceparent, tracestate and willWait (the producer will wait for room); the inputs, if they are one chunk;
 --      and 1 if the producer has just reported on the server
 -- Out: {'accepted', the job's id, released jobs}, {'lost', the job's id} if it was accepted for a session that has ended,
---      {'conflict', the other job's id}, {'revoked'},
+--      {'conflict', the other job's id}, {'revoked'}, {'outlasts'} if its token would expire during its delay,
 --      {'missing', the place in `blobs` of one that the subject does not have},
 --      {'upload'} if there is room, and the chunks are to be sent before asking again,
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
 --      the size of the audit events that no notary is sealing}
--- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs describe sessions
+-- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs describe sessions subject-bounds usage tracking
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
 local REFUSAL_REMEMBERED_MS = 60000
@@ -27,6 +28,8 @@ local claim = options.keyDigest and prefix .. 'key:' .. options.keyDigest
 local earlier, earlier_digest = string.match(claim and redis.call('GET', claim) or '', '^(%S+) (%S+)$')
 if earlier then return earlier_digest == job_digest and {'accepted', earlier, {}} or {'conflict', earlier} end
 
+if options.delayMs and now + options.delayMs >= (options.tokenExpiresAt or math.huge) then return {'outlasts'} end
+
 local held = {}
 for at, wanted in ipairs(options.blobs or {}) do
   local blob = blob_of(subject, wanted[1])
@@ -36,9 +39,17 @@ end
 
 local input, reservation = prefix .. 'input:' .. id, id .. ' ' .. digits(options.inputBytes)
 local is_reserved = options.chunks > 1 and score_in(STAGING, reservation)
-local total_bytes = #job + #token + #(options.needs or '') + #(options.grants or '') + #(options.traceparent or '') + #(options.tracestate or '') + RECORD_BYTES + options.inputBytes
+local tracked_bytes = options.tracked and options.tracked.bytes or 0
+local total_bytes = tracked_bytes + #job + #token + #(options.needs or '') + #(options.grants or '') + #(options.traceparent or '') + #(options.tracestate or '') + RECORD_BYTES + options.inputBytes
 local bytes = total_bytes - (is_reserved and options.inputBytes or 0)
-local refusal = '{"code":"queue_full",' .. string.sub(payload, 2)
+-- Without the keys before jobSha256, since "code" must come first for the event to be canonical.
+local refusal = '{"code":"queue_full",' .. string.match(payload, '"jobSha256":.*')
+
+local quota_resets_at = over_quota_until(subject)
+if quota_resets_at then
+  audit_refusal(id, subject, id, refusal)
+  return {'full', 'cpuQuota', quota_resets_at, 1, 0}
+end
 
 if not is_server_known() and ARGV[10] ~= '1' then return {'report'} end
 
@@ -82,26 +93,28 @@ end
 
 for _, depth in ipairs({{'perSubject', number_in(WAITING, subject) or 0}, {'perNamespace', counter('waiting')}}) do
   local name, waiting = unpack(depth)
+  local most = subject_bound(subject, name)
   -- A producer that can wait leaves a tenth of the room to those that cannot.
-  if options.willWait and waiting >= math.ceil(bound(name) * 0.9) then return {'full', name, bound(name), 0, 0} end
-  if waiting >= bound(name) then
+  if options.willWait and waiting >= math.ceil(most * 0.9) then return {'full', name, most, 0, 0} end
+  if waiting >= most then
     audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
-    return {'full', name, bound(name), 0, 0}
+    return {'full', name, most, 0, 0}
   end
 end
 
-local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDigest, bytes = total_bytes,
+local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDigest, bytes = total_bytes - tracked_bytes,
+  isTracked = options.tracked and true, notBefore = options.delayMs and now + options.delayMs,
   memory = options.memory, needs = options.needs, workspace = options.workspace, deletes = options.deletes,
   restores = options.restores, restoresLost = options.restoresLost, isSession = options.isSession, runsBeside = options.runsBeside}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
-if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= bound('workspacesPerSubject') then
+if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= subject_bound(subject, 'workspacesPerSubject') then
   audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
-  return {'full', 'workspaces', bound('workspacesPerSubject'), 1, 0}
+  return {'full', 'workspaces', subject_bound(subject, 'workspacesPerSubject'), 1, 0}
 end
 
-if options.isSession and redis.call('SCARD', sessions_key(subject)) >= bound('sessionsPerSubject') then
+if options.isSession and redis.call('SCARD', sessions_key(subject)) >= subject_bound(subject, 'sessionsPerSubject') then
   audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
-  return {'full', 'sessions', bound('sessionsPerSubject'), 1, 0}
+  return {'full', 'sessions', subject_bound(subject, 'sessionsPerSubject'), 1, 0}
 end
 if options.session and find_session(options.session, subject) and not has_room_for_job(options.session) then
   if not options.willWait then audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal) end
@@ -128,10 +141,11 @@ if options.watched then redis.call('HSET', job_key(id), 'watched', 1) end
 if options.grants then redis.call('HSET', job_key(id), 'grants', options.grants) end
 if options.traceparent then redis.call('HSET', job_key(id), 'traceparent', options.traceparent, 'tracestate', options.tracestate or '') end
 if entry.workspace then save_entry(id, entry) end
-count_inputs(subject, bytes)
+count_inputs(subject, bytes - tracked_bytes)
+if options.tracked then begin_tracking(id, subject, seq, options.tracked) end
 if claim then redis.call('SET', claim, id .. ' ' .. job_digest) end
 if options.expiresInMs then redis.call('ZADD', DUE, now + options.expiresInMs, id) end
-count_waiting(id, subject, 1)
+count_waiting(id, subject, 1, entry.notBefore)
 if is_new_workspace then save_workspace(entry, {usedAt = now}) end
 if options.isSession then redis.call('SADD', sessions_key(subject), id) end
 local session = options.session or session_to_run_beside(entry)

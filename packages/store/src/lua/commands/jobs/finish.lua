@@ -3,6 +3,7 @@
 --      how       'ran'; 'lost', once its lease has run out; 'unstarted'; or 'corrupt'
 --      attemptId for the first two, and attempt: how many starts the result knows of
 --      outcome   and summary: more fields for the record, which can outlast the result
+--      ok        as in the result, and usage: {CPU time, wall-clock time, memory time}
 --      deniedBy  optional: the worker that denies the job, which must still be in the job's pool
 --      cause     optional: the kind and payload of an event to go before the result's
 --      retry     optional: delayMs and an audit payload, to be used in place of the result
@@ -14,11 +15,11 @@
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
 --      {'watched', {}} if that output must be sent first; {'too_large', {}, the most that a result may take};
 --      or nil if the job is not the caller's to finish
--- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs sessions live-bytes
+-- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs sessions live-bytes usage tracking
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
-local holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output = fields_of(id,
-  'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput')
+local holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output, jobs_cpu_ms = fields_of(id,
+  'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput', 'jobsCpuMs')
 local condition = checked_state(id)
 
 local function is_callers()
@@ -48,9 +49,20 @@ local function remove_from_queues()
   if entry.isSession then end_session(id, entry) end
 end
 
+-- A session's result has the usage of all its processes. Its jobs' CPU time counts as they end, so that a quota holds.
+local function count_usage(jobs)
+  local cpu_ms, wall_ms, memory_mib_ms = unpack(options.usage)
+  if entry.session then
+    cpu_ms, wall_ms, memory_mib_ms = score_in(LEASES, entry.session) and cpu_ms or 0, 0, 0
+    if cpu_ms > 0 then redis.pcall('HINCRBY', job_key(entry.session), 'jobsCpuMs', cpu_ms) end
+  end
+  add_usage(entry.subject, jobs, math.max(cpu_ms - (tonumber(jobs_cpu_ms) or 0), 0), wall_ms, memory_mib_ms)
+end
+
 -- An operation that ran beside a session has no place in its workspace's queue to go back to.
 if options.retry and not stop and not entry.session then
   audit('job.retrying', id, options.retry.payload)
+  count_usage(0)
   redis.call('UNLINK', prefix .. 'files:' .. id)
   redis.call('HDEL', job_key(id), 'collected', 'heldInput', 'heldOutput', 'freedInput')
   remove_from_queues()
@@ -88,21 +100,28 @@ known_entries[id] = nil
 if holds_blobs then redis.call('ZADD', HOLD_CHECKS, 0, 'job:' .. id) end
 count_inputs(entry.subject, -entry.bytes)
 add_later(prefix .. 'outcomes', options.outcome)
+count_usage(1)
 remove_from_queues()
 if entry.workspace then leave_workspace_queue(id, entry, entry.deletes and options.outcome == 'exited' and 'deleted' or options.workspaceOutcome) end
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
 
 local worker = options.nextFor
 local released = release(worker)
--- A job that has been in the outbox for a while is waiting in BullMQ, and must not be overtaken again and again.
-local LONGEST_OVERTAKEN_MS = 250
-for _, late in ipairs(worker and released[1] and due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10) or {}) do
-  if may_take(worker, entry_of(late)) then return {'finished', released} end
-end
-for i, job in ipairs(released) do
-  if entry_of(job[1]).worker == worker then
-    table.remove(released, i)
-    return {'finished', released, {job[1], describe(job[1], worker)}}
+
+local function take_next_job()
+  -- A job that has been in the outbox for a while is waiting in BullMQ, and must not be overtaken again and again.
+  local LONGEST_OVERTAKEN_MS = 250
+  for _, late in ipairs(worker and released[1] and due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10) or {}) do
+    if may_take(worker, entry_of(late)) then return nil end
+  end
+  for i, job in ipairs(released) do
+    if entry_of(job[1]).worker == worker then
+      table.remove(released, i)
+      return {job[1], describe(job[1], worker)}
+    end
   end
 end
-return {'finished', released}
+
+local next_job = take_next_job()
+if entry.isTracked then end_tracking(id, options.outcome, options.ok, released) end
+return {'finished', released, next_job}

@@ -3,7 +3,7 @@
 --      the worker's node, the workspace's generation as the worker last saw it, 1 if the job would make the workspace,
 --      and the snapshot that the worker has copied it from
 -- Out: {the time of the start, 1 if its output is wanted, released jobs}, or nil if the job is not this worker's to run
--- @include prelude audit ledger workspaces pools subject-queues release workspace-queues sessions
+-- @include prelude audit ledger workspaces pools subject-queues release workspace-queues sessions tags
 local id, attempt_id, number, worker, lease_ms, token_id, token_expires_at, payload, node, generation, makes, snapshot =
   unpack(ARGV)
 local state, holder, started_at, attempts, watched, live_seq, live_bytes, input_seq =
@@ -26,7 +26,12 @@ if is_revoked(token_id) then
 end
 
 local entry = entry_of(id)
-if not may_take(worker, entry) then return nil end
+if not may_take(worker, entry) or (entry.isTracked and cancel_if_covered(id)) then return nil end
+-- An earlier version, which knows of no delays, has released it.
+if is_delayed(entry) then
+  requeue(id)
+  return nil
+end
 local workspace = entry.workspace and (workspace_of(entry) or {usedAt = now})
 if workspace and ((node_for(entry) or node) ~= node or (workspace.generation or '') ~= generation) then return nil end
 -- A lost workspace may have come back, with newer files, while its snapshot was being copied.
