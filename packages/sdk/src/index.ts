@@ -11,11 +11,14 @@ export {
   type CallbackStatus,
   type Capability,
   type CollectedFile,
+  type CommandResult,
+  type Difference,
   type DirectoryEntry,
   type DrainStatus,
   ERROR_CODES,
   type ErrorCode,
   ExecfleetError,
+  type ExpectInput,
   type FleetStatus,
   type Grant,
   type Isolation,
@@ -24,6 +27,8 @@ export {
   type JobError,
   type JobInput as Job,
   type JobStatus,
+  type JudgeInput,
+  type Language,
   type Limits,
   OUTCOMES,
   type Outcome,
@@ -35,9 +40,12 @@ export {
   type Role,
   type SessionStatus,
   type Snapshot,
+  type StepInput,
+  type StepResult,
   type SubjectUsage,
   type TagCancellation,
   type TaggedJob,
+  type Verdict,
   type WorkerStatus,
   type WorkspaceStatus,
 } from '@execfleet/protocol';
@@ -66,3 +74,4 @@ export type {
 export { type ConnectOptions, connect } from './client/connect.ts';
 export { saveFiles, type Transfer } from './client/local-files.ts';
 export type { Callbacks, ListJobsOptions, TagOptions } from './client/orchestration.ts';
+export type { CaseGrade, Grade, GradeOptions, GradeRequest, GradingCase, GradingJudge } from './grading/grading.ts';

@@ -11,7 +11,7 @@ import { readAppendOnlyLines } from './append-only-lines.ts';
 import type { BatchProgress } from './progress.ts';
 
 const summarySchema = resultSchema
-  .pick({ ok: true, outcome: true, exitCode: true, evicted: true, limitsHit: true })
+  .pick({ ok: true, error: true, outcome: true, exitCode: true, evicted: true, limitsHit: true })
   .extend({ provenance: resultSchema.shape.provenance.pick({ submittedAt: true }) });
 
 const lineSchema = z.union([

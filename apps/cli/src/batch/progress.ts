@@ -4,7 +4,7 @@ import { printMessage } from '../output/terminal.ts';
 
 const REDRAW_MS = 100;
 
-type ResultSummary = Pick<Result, 'ok' | 'outcome' | 'exitCode' | 'evicted' | 'limitsHit'> & {
+type ResultSummary = Pick<Result, 'ok' | 'error' | 'outcome' | 'exitCode' | 'evicted' | 'limitsHit'> & {
   provenance: Pick<Result['provenance'], 'submittedAt'>;
 };
 
@@ -53,10 +53,11 @@ export class BatchProgress {
 }
 
 function kindOf(summary: ResultSummary): string {
-  const { ok, outcome, exitCode, evicted } = summary;
+  const { ok, outcome, exitCode, error, evicted } = summary;
   if (outcome === 'denied' && !wasQueued(summary)) return 'not submitted';
   if (evicted) return 'evicted';
   if (ok) return 'ok';
   if (outcome !== 'exited') return outcome;
-  return exitCode === 0 ? 'files not collected' : 'exited non-zero';
+  if (exitCode !== 0) return 'exited non-zero';
+  return error ? 'files not collected' : 'wrong output';
 }

@@ -26,6 +26,23 @@ Examples:
   execfleet run --image docker://debian:12 --user root -- id
   execfleet run --file src --collect 'out/**' --shell -- 'mkdir out && cc -o out/app src/*.c'`,
 
+  grade: `
+Prints a verdict for each case, and then that of the submission. A checker or an interactor gets the
+arguments "input output answer", and accepts by exiting with 0. By default a case has 2s of CPU time
+and 256m of memory.
+
+Exits with 0 if the submission is accepted, 1 if it is not, and 125 for a fault of the judge or the fleet.
+
+Examples:
+  execfleet grade solution.cpp tests --cpu-time 1s
+  execfleet grade solution.py tests --checker check.cpp --judge-file testlib.h`,
+
+  languages: `
+With no fleet configured, it lists those of this host. "execfleet doctor" says why one is missing.
+
+Example:
+  execfleet languages --toolchain "$(rustc --print sysroot)"`,
+
   batch: `
 Prints one JSON result for each job. A line that is refused gives a "denied" result and stops nothing.
 Exits 0 when every job has a result, whatever the outcomes. With no fleet configured, a temporary one

@@ -17,6 +17,7 @@ import {
 import { addAuditCommands } from './audit-program.ts';
 import { addBlobCommands } from './blob-program.ts';
 import { collect, command } from './command-builder.ts';
+import { addGradingCommands } from './grading-program.ts';
 import { HELP } from './help.ts';
 import { addImageCommands } from './image-program.ts';
 import { addEnvironmentFlags, addImageFlags, addLimitFlags, addOrchestrationFlags } from './job-flags.ts';
@@ -35,6 +36,7 @@ export function buildProgram(): Command {
     .addHelpText('after', HELP.program);
   addJobCommands(program);
   addOrchestrationCommands(program);
+  addGradingCommands(program);
   addSessionCommands(program.command('session').description('keep a sandbox up, with terminals and ports'));
   addWorkspaceCommands(program.command('workspace').description('read and write the files that last across jobs'));
   addBlobCommands(program.command('blob').description('store files and directories once, for jobs to name'));
@@ -75,6 +77,12 @@ function addJobCommands(program: Command): void {
     .option('--restore-lost', 'if that has been lost with its node, go on from its latest snapshot')
     .addOption(
       new Option('--keep <part>', 'which part of long output the result keeps').choices(['head', 'tail', 'ends']),
+    )
+    .addOption(
+      new Option('--on-output-limit <what>', 'stop ends the job once it has written more than --output').choices([
+        'continue',
+        'stop',
+      ]),
     )
     .addOption(new Option('--encoding <name>', 'how the result holds output').choices(['utf8', 'base64']))
     .option('--require <name=value>', 'run only on a worker with this label; repeatable', collect)

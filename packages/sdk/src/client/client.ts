@@ -21,6 +21,7 @@ import type {
   TerminalSize,
   WorkspaceStatus,
 } from '@execfleet/protocol';
+import type { Grading } from '../grading/grading.ts';
 import type { Transfer } from './local-files.ts';
 import type { OrchestrationClient } from './orchestration.ts';
 
@@ -162,7 +163,7 @@ export interface Blobs {
 }
 
 /** A connection to one namespace of a fleet. Whatever it throws on purpose is an `ExecfleetError`. */
-export interface Client extends StreamClient, OrchestrationClient, AsyncDisposable {
+export interface Client extends StreamClient, Grading, OrchestrationClient, AsyncDisposable {
   /**
    * Resolves as soon as the job is stored. Throws if it is invalid, plainly not allowed, or if the queue is
    * full and `waitForRoom` is not set. `live` keeps its output chunk by chunk, even if it ends before anyone reads.

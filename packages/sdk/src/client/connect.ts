@@ -1,5 +1,6 @@
 import { isExecfleetError, type JobInput, parseJobWithContents, parseOrThrow } from '@execfleet/protocol';
 import { z } from 'zod';
+import { gradingOn } from '../grading/grade.ts';
 import { openSession, type SessionHost, sessionOn } from '../sessions/session.ts';
 import { loadSettings, requireToken, type Settings } from '../settings/settings.ts';
 import { streamClient } from '../streams/stream-client.ts';
@@ -142,6 +143,7 @@ export function clientOver(transport: Transport, settings: Settings): Client {
     inspect: async (id) => transport.inspect(readId(id)),
     status: transport.status,
     ...orchestrationClient(transport.orchestration),
+    ...gradingOn({ ...running, status: transport.status, blobs: blobsOn(openBlobs) }, settings.token),
     ...streamClient(transport),
     close,
     [Symbol.asyncDispose]: close,

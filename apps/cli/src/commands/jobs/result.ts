@@ -1,3 +1,4 @@
+import { describeOutcome } from '@execfleet/protocol';
 import type { Result } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
 import { settingsFrom } from '../../flags/settings.ts';
@@ -22,5 +23,5 @@ export async function result(given: string, flags: SettingOverrides & { wait?: b
 
 async function print(ended: Result): Promise<void> {
   await printJson(ended);
-  for (const remark of describeLimits(ended)) printMessage(remark);
+  for (const remark of [...(ended.steps ? describeOutcome(ended) : []), ...describeLimits(ended)]) printMessage(remark);
 }

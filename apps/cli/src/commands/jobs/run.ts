@@ -32,6 +32,7 @@ interface RunFlags extends SettingOverrides, LimitFlags, QueueingFlags, ImageFla
   collect?: string[];
   collectBlobs?: boolean;
   outputBlobs?: boolean;
+  onOutputLimit?: 'continue' | 'stop';
   restoreLost?: boolean;
   collectTo?: string;
   workspace?: string;
@@ -69,7 +70,16 @@ export async function run(words: string[], given: RunFlags): Promise<void> {
 }
 
 async function jobFrom(words: string[], flags: RunFlags): Promise<Job> {
-  const { keep, encoding, outputBlobs: blobs, collect, workspace, restoreLost, stdinBlob } = flags;
+  const {
+    keep,
+    encoding,
+    outputBlobs: blobs,
+    onOutputLimit: onLimit,
+    collect,
+    workspace,
+    restoreLost,
+    stdinBlob,
+  } = flags;
   const { files, directories } = await filesFrom(flags.file);
   const source = words.join(' ');
   return {
@@ -81,7 +91,7 @@ async function jobFrom(words: string[], flags: RunFlags): Promise<Job> {
     ...environmentFrom(flags),
     ...(flags.tty ? { pty: ownTerminalSize() } : flags.interactive && { stdin: { open: true } }),
     session: flags.session?.trim(),
-    output: keep || encoding || blobs ? { keep, encoding, blobs } : undefined,
+    output: keep || encoding || blobs || onLimit ? { keep, encoding, blobs, onLimit } : undefined,
     limits: limitsFrom(flags),
     ...queueingFrom(flags),
   };
