@@ -2,7 +2,7 @@
 // With the source of an image in DEBIAN_IMAGE, every job runs in that.
 import assert from 'node:assert/strict';
 import { withDeadline } from '@execfleet/runtime';
-import { holdJob } from './cases/containers.ts';
+import { holdJob } from './cases/isolation/containers.ts';
 import { CASES, openHarness, SETTINGS } from './cases.ts';
 import { DOCKER_GAPS } from './docker-gaps.ts';
 

@@ -42,9 +42,10 @@ export function judged(
   const { exitCode } = result;
   if (exitCode === accepted) return { ...withJudge, ok: step.ok, matched: true };
   if (exitCode !== null && (wrong?.includes(exitCode) ?? true)) return { ...withJudge, matched: false };
-  // A program that is waiting for its interactor times out too, so that alone does not put the blame on it.
-  const hasFailedFirst = step.endedFirst === 'program' && !step.ok && step.outcome !== 'timed_out';
-  if (hasFailedFirst && result.outcome !== 'failed') return { ...withJudge, matched: false };
+  // A program that waits for a hung interactor is the first to time out, and is not to blame.
+  const hasHung = step.outcome === 'timed_out' && ['timed_out', 'cpu_limit'].includes(result.outcome);
+  const hasFailedFirst = step.endedFirst === 'program' && !step.ok;
+  if (hasFailedFirst && !hasHung && result.outcome !== 'failed') return { ...withJudge, matched: false };
   const message = `the ${role} gave no verdict: ${describeEnding(result, result.limits) ?? `it exited with ${exitCode}`}`;
   return { ...withJudge, error: { code: 'judge_failed', message, field: role } };
 }

@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
-import { namespaceOf } from '../../support/host/host-traces.ts';
-import { beacon } from '../../support/servers/beacon.ts';
-import { assertOutcome, conforms } from '../harness.ts';
+import { namespaceOf } from '../../../support/host/host-traces.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 const statusOf = (...fields: string[]) => `grep -E '^(${fields.join('|')}):' /proc/self/status | cut -f2`;
 

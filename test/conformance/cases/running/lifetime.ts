@@ -10,9 +10,9 @@ import {
   isLauncher,
   mountPoints,
   stillAlive,
-} from '../../support/host/host-traces.ts';
-import { beacon } from '../../support/servers/beacon.ts';
-import { assertOutcome, conforms, NO_AUDIT } from '../harness.ts';
+} from '../../../support/host/host-traces.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
+import { assertOutcome, conforms, NO_AUDIT } from '../../harness.ts';
 
 conforms(
   'a sandbox ends by itself when its lease runs out, while the worker is frozen',

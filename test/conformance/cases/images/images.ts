@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { openImageCache } from '@execfleet/images';
 import { DEFAULT_GRANTS } from '@execfleet/policy';
 import { sha256 } from '@execfleet/protocol';
-import { type ImageSpec, script, writeImage } from '../../support/fixtures/images.ts';
-import { conforms, type Harness, sharedDirectory } from '../harness.ts';
+import { type ImageSpec, script, writeImage } from '../../../support/fixtures/images.ts';
+import { conforms, type Harness, sharedDirectory } from '../../harness.ts';
 
 export const imageOf = ({ base, pull }: Harness, spec?: ImageSpec) =>
   pull(writeImage(mkdtempSync(join(base, 'layout-')), spec).source);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { MIB } from '@execfleet/protocol';
-import { startLive, withSession } from '../live.ts';
+import { startLive, withSession } from '../../live.ts';
 import { conformsInSessions } from './sessions.ts';
 
 const reading = (path: string) => ({ operation: { kind: 'read' as const, path } });

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { MIB, sha256 } from '@execfleet/protocol';
-import { assertOutcome, conforms } from '../harness.ts';
-import { startLive } from '../live.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
+import { startLive } from '../../live.ts';
 
 const OPEN = { open: true as const };
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { conforms } from '../harness.ts';
+import { conforms } from '../../harness.ts';
 
 conforms(
   'shell idioms work',

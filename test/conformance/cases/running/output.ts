@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { sha256 } from '@execfleet/protocol';
-import { assertOutcome, conforms } from '../harness.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 conforms('stdout and stderr stay apart, byte for byte', async ({ run }) => {
   const { stdout, stderr } = await run({ shell: String.raw`printf '\357\273\277a\r\n\000b'; printf ' e\n\n' >&2` });

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { conforms, type Harness, type RunOptions } from '../harness.ts';
+import { conforms, type Harness, type RunOptions } from '../../harness.ts';
 
 const MAKE_PACKAGES = `set -e
 for name in plain with-user; do

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MIB, sha256 } from '@execfleet/protocol';
-import { assertOutcome, conforms, sharedDirectory } from '../harness.ts';
+import { assertOutcome, conforms, sharedDirectory } from '../../harness.ts';
 
 conforms('arguments reach the program as they are, and never meet a shell', async ({ output }) => {
   const args = ['; id', '$(id)', '`id`', '*', '', 'a b', '"\'', '\n', '-n', '日本語', 'env', 'arg'];

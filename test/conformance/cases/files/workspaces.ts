@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { MIB, sha256 } from '@execfleet/protocol';
-import { assertOutcome, conforms } from '../harness.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 const policy = { workspaces: { quota: '4m' } };
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { conforms } from '../harness.ts';
+import { conforms } from '../../harness.ts';
 
 conforms(
   'a job reaches an allowed host and the Docker socket through the worker',

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { mkdtempSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { MIB } from '@execfleet/protocol';
-import { assertOutcome, conforms } from '../harness.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 conforms(
   'sandboxes in a row see a shared layer as it is now, and leave nothing in it',

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beacon } from '../../support/servers/beacon.ts';
-import { assertOutcome, conforms } from '../harness.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 conforms('an exit code is reported as it is, even one that looks like a signal or a failed start', async ({ run }) => {
   for (const code of [0, 1, 3, 126, 127, 137, 143, 255])

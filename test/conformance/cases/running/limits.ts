@@ -3,9 +3,9 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { MIB } from '@execfleet/protocol';
-import { cgroupsHolding, descendantsOf } from '../../support/host/host-traces.ts';
-import { beacon } from '../../support/servers/beacon.ts';
-import { assertOutcome, conforms } from '../harness.ts';
+import { cgroupsHolding, descendantsOf } from '../../../support/host/host-traces.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 const hog = (mebibytes: number) => `head -c ${mebibytes}M /dev/zero | tail >/dev/null`;
 const SPIN = 'while :; do :; done';

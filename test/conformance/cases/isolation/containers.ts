@@ -10,10 +10,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DEFAULT_GRANTS } from '@execfleet/policy';
 import { Lease, openSandbox } from '@execfleet/sandbox';
-import { newOwnedName } from '../../../packages/sandbox/src/native/owner-name.ts';
-import { descendantsOf, eventually, isLauncher } from '../../support/host/host-traces.ts';
-import { beacon } from '../../support/servers/beacon.ts';
-import { assertOutcome, conforms, type Harness, NO_AUDIT, sharedDirectory } from '../harness.ts';
+import { newOwnedName } from '../../../../packages/sandbox/src/native/owner-name.ts';
+import { descendantsOf, eventually, isLauncher } from '../../../support/host/host-traces.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
+import { assertOutcome, conforms, type Harness, NO_AUDIT, sharedDirectory } from '../../harness.ts';
 
 const withGrants = (...more: object[]) => ({ claims: { fs: [...DEFAULT_GRANTS, ...more] } });
 

@@ -5,9 +5,9 @@ import { BlobWriter, CachedBlobs, DiskCache, openTree, putDirectory, readWhole, 
 import { GIB, MIB } from '@execfleet/protocol';
 import { removeTree, restoreAttributes, snapshotDirectory } from '@execfleet/sandbox';
 import { execa } from 'execa';
-import { blobsInMemory, describeTree, writeTree } from '../../support/fixtures/trees.ts';
-import { conforms, type Harness, type RunOptions } from '../harness.ts';
-import { conformsInImages, imageOf } from './images.ts';
+import { blobsInMemory, describeTree, writeTree } from '../../../support/fixtures/trees.ts';
+import { conforms, type Harness, type RunOptions } from '../../harness.ts';
+import { conformsInImages, imageOf } from '../images/images.ts';
 
 function storeFor({ state, sandbox }: Harness) {
   const store = blobsInMemory();

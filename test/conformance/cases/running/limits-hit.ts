@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { assertOutcome, conforms } from '../harness.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 const FORK_UNTIL_REFUSED = `import os, time
 for n in range(30):

@@ -13,7 +13,7 @@ import { join } from 'node:path';
 import { DEFAULT_GRANTS } from '@execfleet/policy';
 import { type Grant, SYSTEM_DIRECTORIES } from '@execfleet/protocol';
 import { Lease } from '@execfleet/sandbox';
-import { assertOutcome, conforms, NO_AUDIT, sharedDirectory } from '../harness.ts';
+import { assertOutcome, conforms, NO_AUDIT, sharedDirectory } from '../../harness.ts';
 
 const withGrants = (...more: Grant[]) => ({ claims: { fs: [...DEFAULT_GRANTS, ...more] } });
 const writableAmong = (...paths: string[]) =>

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { sha256 } from '@execfleet/protocol';
-import { assertOutcome, conforms } from '../harness.ts';
+import { assertOutcome, conforms } from '../../harness.ts';
 
 conforms('stdin arrives byte for byte, can be opened by name, and cannot be written to', async ({ run }) => {
   const stdin = randomBytes(700_000);

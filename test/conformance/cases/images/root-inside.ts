@@ -3,8 +3,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { release as kernel } from 'node:os';
 import { MIB, sha256 } from '@execfleet/protocol';
 import { isOldKernel, removeTree } from '@execfleet/sandbox';
-import { script } from '../../support/fixtures/images.ts';
-import { beacon } from '../../support/servers/beacon.ts';
+import { script } from '../../../support/fixtures/images.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
 import { conformsInImages, imageOf } from './images.ts';
 
 const asRoot = (shell: string, more: object = {}) => ({ shell, user: 'root' as const, ...more });

@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { MIB } from '@execfleet/protocol';
 import { Lease } from '@execfleet/sandbox';
-import { beacon } from '../../support/servers/beacon.ts';
-import { assertOutcome, conforms, type Harness } from '../harness.ts';
-import { startLive, withSession } from '../live.ts';
-import { conformsInImages, imageOf } from './images.ts';
+import { beacon } from '../../../support/servers/beacon.ts';
+import { assertOutcome, conforms, type Harness } from '../../harness.ts';
+import { startLive, withSession } from '../../live.ts';
+import { conformsInImages, imageOf } from '../images/images.ts';
 
 export const conformsInSessions = (name: string, body: (harness: Harness) => Promise<void>, ...needs: string[]) =>
   conforms(name, body, 'native', ...needs);

@@ -1,6 +1,6 @@
 // A run of jobs that are alike shares a template and, while none has used it, a network namespace.
 import assert from 'node:assert/strict';
-import { conforms, type Harness, type RunOptions } from '../harness.ts';
+import { conforms, type Harness, type RunOptions } from '../../harness.ts';
 
 // Neither opens a socket nor starts a program that would.
 const COUNTERS =
