@@ -15,6 +15,7 @@ import {
   type SessionPlan,
   takesInput,
 } from '@execfleet/protocol';
+import { checkCallback } from '../callbacks/callback-rules.ts';
 import { EVENT_LOOP_STEPS } from '../guard/budget.ts';
 import { analyzeScript, type ShellJob, tooCostly } from '../guard/guard.ts';
 import type { Policy } from '../policy/policy.ts';
@@ -78,6 +79,7 @@ async function planFor(
   const egress = egressRulesFor(claims, policy);
 
   checkPolicySecrets(job, policy);
+  if (job.callback) checkCallback(job.callback, token, policy);
 
   async function byKind(): Promise<JobPlan> {
     const bare = { subject: claims.sub, limits, capabilities: [], requiredCapabilities: [] };

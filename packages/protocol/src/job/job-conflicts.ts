@@ -4,6 +4,7 @@ import { COMMANDS } from './command-fields.ts';
 import type { JobFields } from './job-fields.ts';
 import { LIMIT_NAMES } from './limits.ts';
 import { SESSION_OPERATIONS, WORKSPACE_OPERATIONS } from './operation.ts';
+import { orchestratorConflicts } from './orchestrator-fields.ts';
 import { findReferenceFault } from './references.ts';
 import { OWN_LIMITS } from './session-fields.ts';
 import { mustStayInside } from './workspace-paths.ts';
@@ -67,6 +68,7 @@ export function* conflictsIn(job: JobFields): Conflicts {
   yield* fileConflicts(job);
   yield* job.session === undefined ? conflictsOutsideSession(job) : conflictsInSession(job);
   yield* liveConflicts(job);
+  yield* orchestratorConflicts(job);
   if (job.steps) yield* stepConflicts(job.steps, job.env);
   if (job.steps && job.references?.stdin) yield [['stdin'], 'is for each step, and not for a job that has steps'];
   if (job.http && job.output?.onLimit) yield [['output', 'onLimit'], 'is only for commands'];

@@ -199,6 +199,8 @@ export const resultSchema = z.object({
   usage: z.object({ queueMs: z.number(), ...usageFields }),
   provenance: provenanceSchema,
   metadata: z.record(z.string(), z.unknown()),
+  /** The job's own. An evicted result has none. */
+  tags: z.record(z.string(), z.string()).optional(),
   /** The output, files and provenance were dropped to make room. The outcome, exit code and metadata are still right. */
   evicted: z.literal(true).optional(),
 });

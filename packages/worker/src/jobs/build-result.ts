@@ -70,6 +70,7 @@ export function runResult(
   const provenance = provenanceOf(allowed, base.provenance);
   return {
     ...base,
+    tags: allowed.job.tags,
     attempt: record.attempts + 1,
     ...ending,
     ok: ending.ok && (run.steps?.every(({ ok }) => ok) ?? true),
