@@ -2,7 +2,8 @@ import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
 import { localFleet } from '../../support/fleet/fleet.ts';
-import { call } from '../../support/servers/servers.ts';
+import { all } from '../../support/redis/redis.ts';
+import { call, mockSite } from '../../support/servers/servers.ts';
 
 function python(file: string, env: Record<string, string>) {
   return execa('python3', ['-B', `test/e2e/languages/clients/${file}`], { env, reject: false });
@@ -39,6 +40,32 @@ test("Python clients get both protocols from dev's URLs, any gateway answers, an
     expect(stderr).toContain('request refused');
     for (const part of env.TOKEN.split('.').slice(1)) expect(stderr).not.toContain(part.slice(0, 40));
   }
+});
+
+test("a callback is a PUT with Judge0's body, to a host that the policy allows, and refusals are audited", async () => {
+  const bodies: string[] = [];
+  const site = await mockSite((_, response, body) => response.end(String(bodies.push(body))));
+  const policy = { commands: [{ name: '*', capabilities: [] }], callbacks: { hosts: [site.entry] } };
+  const fleet = await localFleet({ policy, gateway: { dialects: ['judge0'] } });
+  const submit = async (callback_url: string) => {
+    const submission = { language_id: 46, source_code: 'echo hi >&2; yes | head -c 1000000', callback_url };
+    return (await call(`${fleet.judge0Url}/submissions?wait=true`, submission, { 'x-auth-token': fleet.token })).body;
+  };
+  const { token } = await submit(`${site.url}/done`);
+  await expect.poll(() => bodies).toHaveLength(1);
+  expect(site.seen).toMatchObject([{ method: 'PUT', url: '/done' }]);
+  const { stdout, message, ...rest } = JSON.parse(bodies[0]);
+  expect(rest).toMatchObject({ token, stderr: btoa('hi\n'), compile_output: null, status: { id: 3 } });
+  expect([atob(stdout).length, atob(message)]).toEqual([180 * 1024, expect.stringContaining('cut short')]);
+
+  const unlisted = await mockSite();
+  expect(await submit(unlisted.url)).toMatchObject({
+    status: { id: 13 },
+    message: expect.stringContaining('callbacks.hosts'),
+  });
+  expect(unlisted.seen).toEqual([]);
+  expect(await submit('not a URL')).toHaveProperty('callback_url');
+  expect(await all(fleet.audit({ kind: 'job.refused' }))).toHaveLength(1);
 });
 
 test('a program is compiled once for each subject, by whichever request comes first', async () => {

@@ -7,8 +7,14 @@ import {
   signalNumber,
   streamOf,
   verdictOf,
+  withoutSplitCharacter,
 } from '@execfleet/protocol';
 import { STATUSES, type Status } from './statuses.ts';
+
+const STREAMS = ['stdout', 'stderr'] as const;
+type Stream = (typeof STREAMS)[number];
+
+const CUT_SHORT = 'The output was too long to keep, and is cut short here';
 
 /** Texts are bytes here, since the reader chooses whether they are sent as base64. */
 export interface SubmissionOutcome {
@@ -26,12 +32,13 @@ export interface SubmissionOutcome {
   memory?: number;
 }
 
-export function outcomeOf(result: StoredResult): SubmissionOutcome {
+/** Each stream is cut at `maxBytes`. */
+export function outcomeOf(result: StoredResult, maxBytes = Infinity): SubmissionOutcome {
   const steps = result.steps?.filter(({ outcome }) => outcome !== 'skipped');
   const compile = steps?.find(({ name }) => name === 'compile');
   const runs: Ending[] = steps?.filter((step) => step !== compile) ?? [result];
   const compiled = compile && {
-    compile_output: Buffer.concat([streamOf(compile, 'stdout'), streamOf(compile, 'stderr')]),
+    compile_output: Buffer.concat(STREAMS.map((stream) => keptOf(compile, stream, maxBytes))),
   };
   const last = runs.at(-1) ?? compile ?? result;
   const isCutShort = !result.ok && last.ok;
@@ -51,15 +58,25 @@ export function outcomeOf(result: StoredResult): SubmissionOutcome {
   return {
     ...compiled,
     status,
-    message: message === undefined ? undefined : Buffer.from(message),
-    stdout: streamOf(last, 'stdout'),
-    stderr: streamOf(last, 'stderr'),
+    message: Buffer.from(message ?? (STREAMS.some((stream) => isCut(last, stream, maxBytes)) ? CUT_SHORT : '')),
+    stdout: keptOf(last, 'stdout', maxBytes),
+    stderr: keptOf(last, 'stderr', maxBytes),
     exit_code: last.exitCode,
     exit_signal: last.signal === null ? null : signalNumber(last.signal),
     time: (mean('cpuMs') / 1000).toFixed(3),
     wall_time: (mean('wallMs') / 1000).toFixed(3),
     memory: Math.round(mean('peakMemoryBytes') / KIB),
   };
+}
+
+// A character that the cut has split would make the whole text invalid as UTF-8.
+function keptOf(step: Ending, stream: Stream, maxBytes: number): Buffer {
+  const bytes = streamOf(step, stream).subarray(0, maxBytes);
+  return isCut(step, stream, maxBytes) ? withoutSplitCharacter(bytes) : bytes;
+}
+
+function isCut(step: Ending, stream: Stream, maxBytes: number): boolean {
+  return step[`${stream}Truncated`] || step[`${stream}Bytes`] > maxBytes;
 }
 
 function statusOf(step: Ending): [status: Status, message?: string] {

@@ -51,7 +51,11 @@ export function limitsOf(settings: LimitSettings): Partial<Limits> {
 }
 
 /** Judge0's Python SDK needs every one of these fields. */
-export function configInfo(languages: Language[], maxQueueSize: number): object {
+export function configInfo(
+  languages: Language[],
+  maxQueueSize: number,
+  callbacks: { attempts: number; timeoutMs: number },
+): object {
   const ceilings = languages[0]?.ceilings ?? DEFAULT_CEILINGS;
   return {
     ...withDefaults({}, ceilings),
@@ -65,7 +69,11 @@ export function configInfo(languages: Language[], maxQueueSize: number): object 
     allowed_languages_for_compile_options: languages.filter(takesOptions).map(({ title }) => title),
     ...{ enable_batched_submissions: true, max_submission_batch_size: JUDGE0_BOUNDS.batch },
     ...{ enable_additional_files: true, max_extract_size: JUDGE0_BOUNDS.zipBytes / KIB },
-    ...{ enable_callbacks: true, callbacks_max_tries: 3, callbacks_timeout: 5 },
+    ...{
+      enable_callbacks: true,
+      callbacks_max_tries: callbacks.attempts,
+      callbacks_timeout: callbacks.timeoutMs / 1000,
+    },
     ...{ enable_submission_delete: false, maintenance_mode: false, use_docs_as_homepage: false },
     ...{ submission_cache_duration: 0, max_queue_size: maxQueueSize },
   };

@@ -1,6 +1,6 @@
 // A submission as a client reads it: the fields that it asked for, with the texts in base64 or as they are.
 import { isUtf8 } from 'node:buffer';
-import { ExecfleetError, type JobStatus, printable, type StoredResult } from '@execfleet/protocol';
+import { ExecfleetError, type JobStatus, KIB, printable, type StoredResult } from '@execfleet/protocol';
 import { echoIn } from './echo.ts';
 import { outcomeOf } from './outcome.ts';
 import { LIMIT_SETTING_NAMES } from './settings.ts';
@@ -27,11 +27,16 @@ const REQUEST_FIELDS = [
 
 const ALL_FIELDS = [...RESULT_FIELDS, ...REQUEST_FIELDS];
 
+/** Four such streams, in base64, fit in the 1 MiB that a callback may have. */
+const CALLBACK_STREAM_BYTES = 180 * KIB;
+
 export const NOT_UTF8 = 'some attributes cannot be converted to UTF-8, use base64_encoded=true query parameter';
 
 export interface ViewOptions {
   fields: string[] | '*';
   isBase64: boolean;
+  /** Of each stream. */
+  maxBytes?: number;
 }
 
 export function parseFields(written = ''): ViewOptions['fields'] {
@@ -45,9 +50,9 @@ export function parseFields(written = ''): ViewOptions['fields'] {
 /** Undefined if a text is not UTF-8, and base64 was not asked for. */
 export function viewOf(
   job: JobStatus<StoredResult>,
-  { fields, isBase64 }: ViewOptions,
+  { fields, isBase64, maxBytes }: ViewOptions,
 ): Record<string, unknown> | undefined {
-  const values = valuesOf(job);
+  const values = valuesOf(job, maxBytes);
   // A client may copy every field over its own, so `*` leaves out those of the request that are not known here.
   const names = fields === '*' ? [...RESULT_FIELDS, ...REQUEST_FIELDS.filter((name) => name in values)] : fields;
   const view: Record<string, unknown> = {};
@@ -64,15 +69,15 @@ export function viewOf(
 /** The body of Judge0's callback: the default fields, with every text in base64. */
 export function judge0Callback(result: StoredResult): Record<string, unknown> {
   const job = { id: result.id, state: 'finished', subject: '', result } as const;
-  return { ...viewOf(job, { fields: DEFAULT_FIELDS, isBase64: true }) };
+  return { ...viewOf(job, { fields: DEFAULT_FIELDS, isBase64: true, maxBytes: CALLBACK_STREAM_BYTES }) };
 }
 
-function valuesOf(job: JobStatus<StoredResult>): Record<string, unknown> {
+function valuesOf(job: JobStatus<StoredResult>, maxBytes?: number): Record<string, unknown> {
   if (job.state !== 'finished') {
     const status = job.state === 'waiting' ? STATUSES.inQueue : STATUSES.processing;
     return { token: job.id, status, status_id: status.id };
   }
-  const outcome = outcomeOf(job.result);
+  const outcome = outcomeOf(job.result, maxBytes);
   const { submittedAt, finishedAt } = job.result.provenance;
   return {
     ...{ ...echoIn(job.result), ...outcome, token: job.id, status_id: outcome.status.id },

@@ -8,6 +8,7 @@ import {
   type JobInput,
   type Language,
   LIMIT_RANGES,
+  type Limits,
   MIB,
   type Program,
   programFields,
@@ -16,7 +17,7 @@ import {
   withinCeilings,
 } from '@execfleet/protocol';
 import { InvalidRunCode, type RunCodeRequest } from './request.ts';
-import { type Stage, stageLimits, stageOf } from './stage.ts';
+import { type Stage, stageLimits, stageOf, wasStarved } from './stage.ts';
 
 /** SandboxFusion's names, where they differ from the policy's. */
 const LANGUAGE_NAMES = new Map(Object.entries({ nodejs: 'javascript', js: 'javascript', ts: 'typescript' }));
@@ -59,14 +60,20 @@ export async function runCode(
 ): Promise<RunCodeResponse> {
   checkCeilings(request, language);
   const program = { language, source: Buffer.from(sourceOf(request, language)), files: request.files };
-  const mostWallMs = patienceOf(request) - MARGIN_MS / 2;
-  const compiling = compileJob(program, stageLimits(request.compile_timeout, mostWallMs));
+  const compiling = compileJob(program, stageLimits(request.compile_timeout));
   const built = compiling && (await compileCached({ ...compiling, ...RETRIED }, run));
   const compile = built && stageOf(built, request.compile_timeout);
   if (built && (built.error || compile?.return_code !== 0)) return responseOf(request, built, compile);
 
-  const job = runJob(request, { ...program, files: { ...program.files, ...built?.files } }, mostWallMs);
-  const result = await run({ ...job, requires: compiling?.requires });
+  const compiled = { ...program, files: { ...program.files, ...built?.files } };
+  const runWithin = (limits: Partial<Limits>, priority?: 'high'): Promise<Result> =>
+    run({ ...runJob(request, compiled, limits), requires: compiling?.requires, priority });
+  const mostWallMs = patienceOf(request) - MARGIN_MS / 2;
+  const limits = stageLimits(request.run_timeout, mostWallMs);
+  let result = await runWithin(limits);
+  // Only a program that is known to be working gets all the time there is, or each that sleeps would hold a slot so long.
+  if (wasStarved(result) && limits.timeoutMs !== mostWallMs)
+    result = await runWithin({ ...limits, timeoutMs: mostWallMs }, 'high');
   return responseOf(request, result, compile, stageOf(result, request.run_timeout));
 }
 
@@ -85,11 +92,11 @@ function sourceOf({ code }: RunCodeRequest, { name }: Language): string {
   return name === 'php' && !code.includes('<?php') ? `<?php\n${code}` : code;
 }
 
-function runJob(request: RunCodeRequest, program: Program, mostWallMs: number): JobInput {
+function runJob(request: RunCodeRequest, program: Program, times: Partial<Limits>): JobInput {
   const { language } = program;
-  const { stdin, run_timeout, memory_limit_MB: megabytes, fetch_files: collect } = request;
+  const { stdin, memory_limit_MB: megabytes, fetch_files: collect } = request;
   const asked = megabytes > 0 && { memoryBytes: Math.max(Math.floor(megabytes * MIB), LIMIT_RANGES.memoryBytes.min) };
-  const limits = withinCeilings({ ...USUAL_LIMITS, ...asked, ...stageLimits(run_timeout, mostWallMs) }, language);
+  const limits = withinCeilings({ ...USUAL_LIMITS, ...asked, ...times }, language);
   // Tests in Java are written with `assert`.
   const argv = language.run.flatMap((word, at) => (at === 0 && /(^|\/)java$/.test(word) ? [word, '-ea'] : [word]));
   return {

@@ -24,7 +24,7 @@ export interface Stage {
 }
 
 /** The timeout is applied to CPU time, which does not depend on the worker's load. */
-export function stageLimits(timeoutS: number, mostWallMs: number): Partial<Limits> {
+export function stageLimits(timeoutS: number, mostWallMs = Infinity): Partial<Limits> {
   const cpuMs = Math.ceil(timeoutS * 1000);
   return { cpuMs, timeoutMs: Math.ceil(Math.min(WALL_CLOCK_FACTOR * cpuMs, mostWallMs)), graceMs: 0 };
 }
@@ -35,15 +35,22 @@ export function stageOf(result: Result, timeoutS: number): Stage {
   if (result.outcome === 'denied' && result.error) throw new ExecfleetError(result.error.code, result.error.message);
   if (!step || verdictOf(step) === 'fleet_error') throw new ExecfleetError('unavailable', describeFault(result, step));
 
-  const { outcome, usage, stdout, exitCode, signal } = step;
-  const wasAsleep = usage.cpuMs < ASLEEP_BELOW * usage.wallMs;
-  const hasUsedItsTime = outcome === 'cpu_limit' || usage.cpuMs >= timeoutS * 1000;
-  if (outcome === 'timed_out' && !wasAsleep && !hasUsedItsTime)
+  const { usage, stdout, exitCode, signal } = step;
+  if (wasStarved(result))
     throw new ExecfleetError('unavailable', 'the worker was too busy to give the program its time');
   const stage = { execution_time: usage.wallMs / 1000, stdout, stderr: step.stderr + noteOn(step) };
-  if (hasUsedItsTime || outcome === 'timed_out' || (wasAsleep && usage.wallMs > timeoutS * 1000))
+  if (verdictOf(step) === 'time_limit' || (wasAsleep(step) && usage.wallMs > timeoutS * 1000))
     return { status: 'TimeLimitExceeded', return_code: null, ...stage };
   return { status: 'Finished', return_code: exitCode ?? -signalNumber(signal ?? 'SIGKILL'), ...stage };
+}
+
+/** True if the clock ended a program that was working, before it had used its CPU time. */
+export function wasStarved({ steps: [step] = [] }: Result): boolean {
+  return step?.outcome === 'timed_out' && !wasAsleep(step) && step.usage.cpuMs < (step.limits?.cpuMs ?? 0);
+}
+
+function wasAsleep({ usage }: StepResult): boolean {
+  return usage.cpuMs < ASLEEP_BELOW * usage.wallMs;
 }
 
 function noteOn({ outcome, limits }: StepResult): string {

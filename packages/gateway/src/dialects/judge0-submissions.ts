@@ -15,6 +15,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { tooManyBodies, withBody } from '../bodies/receive-body.ts';
 import { callerOf, peekVisibleJob } from '../http/auth.ts';
 import { closeSignal } from '../http/close-signal.ts';
+import { auditRefusal } from '../http/refusals.ts';
 import type { Share } from '../limits/budget.ts';
 import { readJobStatus } from '../responses/job-status.ts';
 import { respondWithJson } from '../responses/json-response.ts';
@@ -75,9 +76,10 @@ function createBatch(context: DialectContext, reply: FastifyReply): Promise<unkn
     let hasAccepted = false;
     for (const submission of submissions) {
       const token: string | { errors: object } = await submit(context, reply, submission, hasAccepted).catch(
-        (error: unknown) => {
+        async (error: unknown) => {
           // The tokens of those that were accepted must not be lost.
           if (!hasAccepted || !isExecfleetError(error)) throw error;
+          await auditRefusal(context.gateway, reply, error.toJSON());
           return { errors: { error: error.code === 'queue_full' ? 'queue is full' : error.message } };
         },
       );
@@ -133,9 +135,10 @@ function submit(
         waitsForRoom ? deadlineFor(gateway, reply, WAIT_FOR_ROOM_MS, NO_ROOM) : undefined,
       );
     })
-    .catch((error: unknown) => {
-      if (error instanceof InvalidSubmission) return error;
-      throw error;
+    .catch(async (error: unknown) => {
+      if (!(error instanceof InvalidSubmission)) throw error;
+      await auditRefusal(gateway, reply, { code: 'invalid_args', message: error.message });
+      return error;
     });
 }
 

@@ -1,5 +1,6 @@
 // Judge0's API: who is calling, its errors, and the routes that describe the service.
 import { configInfo, describeLanguage, JUDGE0_VERSION, numberLanguages, STATUSES } from '@execfleet/dialects';
+import { parsePolicy } from '@execfleet/policy';
 import { ExecfleetError, httpStatusOf, isPlainObject, quote } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { authenticate, callerOf, identify } from '../http/auth.ts';
@@ -46,7 +47,8 @@ export function addJudge0Routes(app: FastifyInstance, context: DialectContext): 
   app.get('/config_info', (request, reply) =>
     respondToQuery(gateway, reply, async () => {
       const { perSubject, perNamespace } = (await gateway.store.status()).bounds;
-      return configInfo(await offered(request), Math.min(perSubject, perNamespace));
+      const { callbacks } = gateway.policy ?? parsePolicy({});
+      return configInfo(await offered(request), Math.min(perSubject, perNamespace), callbacks);
     }),
   );
   app.post('/authenticate', async (_, reply) => reply.send());

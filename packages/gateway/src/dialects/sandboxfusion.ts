@@ -26,6 +26,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { withBody } from '../bodies/receive-body.ts';
 import { callerOf, identify } from '../http/auth.ts';
 import { type ErrorFormat, errorHandlerFor } from '../http/error-handler.ts';
+import { auditRefusal } from '../http/refusals.ts';
 import type { Share } from '../limits/budget.ts';
 import { readJobStatus } from '../responses/job-status.ts';
 import { respondWithJson } from '../responses/json-response.ts';
@@ -48,6 +49,10 @@ const errorFormat: ErrorFormat = (error) => {
 
 export function addSandboxFusionRoutes(app: FastifyInstance, context: DialectContext): void {
   const handleError = errorHandlerFor(errorFormat);
+  app.addHook('onError', async (_, reply, thrown) => {
+    if (thrown instanceof InvalidRunCode)
+      await auditRefusal(context.gateway, reply, { code: 'invalid_args', message: thrown.message });
+  });
   app.setErrorHandler((thrown, request, reply) => {
     if (thrown instanceof InvalidRunCode) return void reply.code(422).send({ detail: thrown.detail });
     const isExpected = isExecfleetError(thrown) || Number(Reflect.get(Object(thrown), 'statusCode')) < 500;

@@ -64,6 +64,7 @@ const requestSchema = z
     retries: passedOn('retries').default(2),
     expiresInMs: passedOn('expiresInMs'),
     metadata: passedOn('metadata'),
+    tags: passedOn('tags'),
   })
   .superRefine(({ checker, interactor, compare, tolerance, cases }, context) => {
     const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: 'custom', path, message });

@@ -20,12 +20,12 @@ const TIMEOUT = { timesCpu: 10, leastMs: 10_000 };
 
 /** `judge` is the request's checker or interactor, as a command. */
 export function gradingJob(request: CheckedRequest, language: Language, judge: JudgeInput | undefined): JobInput {
-  const { requires, priority, retries, expiresInMs, metadata, cases, parallel } = request;
+  const { requires, priority, retries, expiresInMs, metadata, tags, cases, parallel } = request;
   const program = { ...request, language };
   const compile = compileStep(program);
   const cpus = Math.max(...cases.map(({ limits }) => limits?.cpus ?? request.limits?.cpus ?? 1));
   return {
-    ...{ ...programFields(program), requires, priority, retries, expiresInMs, metadata },
+    ...{ ...programFields(program), requires, priority, retries, expiresInMs, metadata, tags },
     limits: withinCeilings({ cpus: cpus * parallel }, language),
     steps: [...(compile ? [compile] : []), ...cases.map((each, at) => caseStep(request, language, judge, each, at))],
   };

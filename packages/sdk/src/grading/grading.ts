@@ -38,7 +38,7 @@ export interface GradingCase {
 export interface GradeRequest
   extends SourceProgram,
     Pick<ExpectInput, 'compare' | 'tolerance'>,
-    Pick<JobInput, 'requires' | 'priority' | 'retries' | 'expiresInMs' | 'metadata'> {
+    Pick<JobInput, 'requires' | 'priority' | 'retries' | 'expiresInMs' | 'metadata' | 'tags'> {
   cases: readonly GradingCase[];
   /** For each case. By default 2 s of CPU time and 256 MiB. */
   limits?: StepInput['limits'];

@@ -107,6 +107,12 @@ class Submissions(unittest.TestCase):
         self.assertEqual(judge0(f"/submissions/{answer['token']}")[0], 400)
         self.assertEqual(judge0(f"/submissions/{answer['token']}?base64_encoded=true")[1]["stdout"], "/w==")
 
+    def test_long_output_is_compared_whole_and_said_to_be_cut(self):
+        source = "head -c 5000000 /dev/zero | tr '\\0' a"
+        for ending, expected in [("a", 3), ("b", 4)]:
+            answer = run(BASH, source, max_file_size=8000, expected_output="a" * 4_999_999 + ending)
+            self.assertEqual([answer["status"]["id"], "cut short" in answer["message"]], [expected, True])
+
     def test_additional_files(self):
         files = zipped({"data/a.txt": "from the zip", "empty/": ""})
         self.assertEqual(run(BASH, "cat data/a.txt; test -d empty", additional_files=files)["stdout"], "from the zip")

@@ -36,16 +36,16 @@ class RunCode(unittest.TestCase):
             (["Failed", None, ("Finished", -11)], "bash", "kill -SEGV $$", {}),
             (["Failed", None, ("Finished", -9)], "python", "b'x' * (200 << 20)", {"memory_limit_MB": 32}),
             (["Failed", ("Finished", 1), None], "c", "int main( {", {}),
+            (too_slow, "bash", "while :; do :; done", {"run_timeout": 0.2}),
             (too_slow, "bash", "sleep 60", {"run_timeout": 0.2}),
         ]:
             with self.subTest(code):
                 self.assertEqual(summary(run(language, code, **fields)), expected)
 
-    def test_an_endless_loop_is_too_slow_unless_the_worker_was_too_busy_to_tell(self):
-        status = 504
-        while status == 504:
-            status, answer = call(URL, {"language": "bash", "code": "while :; do :; done", "run_timeout": 0.2})
-        self.assertEqual(summary(answer), ["Failed", None, ("TimeLimitExceeded", None)])
+    def test_a_program_that_gets_little_of_a_core_is_not_too_slow(self):
+        # As on a busy worker, it works for a sixth of the time, and so needs more than three times its timeout.
+        code = "import time\nwhile time.process_time() < 0.3:\n    began = time.process_time()\n    sum(range(200000))\n    time.sleep(5 * (time.process_time() - began))"
+        self.assertEqual(summary(run("python", code, run_timeout=0.4)), ["Success", None, ("Finished", 0)])
 
     def test_output_is_whole_or_the_run_fails(self):
         text = "a" * 3_000_000
