@@ -1,4 +1,4 @@
-// `npm run test:toolchains`: the manual's recipes for toolchains, on real ones.
+// `npm run test:toolchains`: the manual's recipes for toolchains, and the built-in languages, on real ones.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setUp } from './set-up.mjs';
@@ -8,7 +8,28 @@ import { program } from './system-packages.mjs';
 // This Go is one of those that fail if they cannot note when they last trimmed their cache.
 const PACKAGES = ['python=3.12', 'nodejs=22', 'go-nocgo=1.22', 'dotnet-sdk=8', 'dotnet-runtime=8'];
 
-setUp({ needs: [program('strace')] });
+/** The built-in languages' programs, and Debian's packages for them. */
+const LANGUAGE_TOOLS = {
+  'g++': 'g++',
+  go: 'golang-go',
+  javac: 'default-jdk-headless',
+  mcs: 'mono-mcs',
+  node: 'nodejs',
+  php: 'php-cli',
+  python3: 'python3',
+  ruby: 'ruby',
+  rustc: 'rustc',
+};
+
+const MONO_NUMERICS = {
+  what: "Mono's System.Numerics",
+  packages: ['libmono-system-numerics4.0-cil'],
+  isMet: () => existsSync('/usr/lib/mono/4.5/System.Numerics.dll'),
+};
+
+setUp({
+  needs: [program('strace'), ...Object.entries(LANGUAGE_TOOLS).map((each) => program(...each)), MONO_NUMERICS],
+});
 
 const home = join(ROOT, '.cache/tools/toolchains');
 if (!existsSync(join(home, 'conda-meta/history'))) {
@@ -16,4 +37,4 @@ if (!existsSync(join(home, 'conda-meta/history'))) {
   say(`fetching ${PACKAGES.join(', ')} (micromamba)`);
   insist(['micromamba', 'create', '-y', '-p', home, '-c', 'conda-forge', ...PACKAGES]);
 }
-runVitest('jobs/toolchains.outside');
+runVitest('jobs/toolchains.outside', 'languages/built-in.outside');
