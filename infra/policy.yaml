@@ -18,6 +18,12 @@ mounts: []
 # The images that jobs may run in, such as debian: { source: "docker://debian:12", root: true }.
 images: {}
 
+# How `grade` compiles and runs each language. Twelve are built in, and a worker offers those that it has and that
+# `commands` allows. C++, for one, needs g++ and /workspace/main there.
+# languages:
+#   lua: { source: main.lua, run: [lua, main.lua] }
+#   php: { enabled: false }
+
 # Values that a token may be granted by name, such as deploy: { file: /etc/execfleet/deploy.secret }.
 secrets: {}
 
