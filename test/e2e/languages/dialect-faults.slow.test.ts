@@ -3,8 +3,11 @@ import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { parseLines } from '../../support/fleet/cli.ts';
 import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { remoteFleet } from '../../support/fleet/remote-fleet.ts';
 import { all } from '../../support/redis/redis.ts';
+import { redisProcess } from '../../support/redis/redis-process.ts';
 import { beacon } from '../../support/servers/beacon.ts';
+import { faultyProxy } from '../../support/servers/proxy.ts';
 import { call } from '../../support/servers/servers.ts';
 
 const gateway = { dialects: ['judge0', 'sandboxfusion'] };
@@ -74,6 +77,14 @@ test('a compile that timed out is run again, and so is one whose result was evic
   expect(await run()).toMatchObject({ run_result: { stdout: '3\n' } });
 });
 
+test("the time that a toolchain needs for itself is added to the client's compile timeout", async () => {
+  const slow = { source: 'a', compile: ['sleep', '0.3'], run: ['true'] };
+  const { fleet } = await fleetOnHost({ gateway }, { languages: { slow, excused: { ...slow, compile_setup: '10s' } } });
+  const statusOf = async (language: string) =>
+    (await call(fleet.sandboxfusionUrl, { language, code: '', compile_timeout: 0.2 })).body.compile_result.status;
+  expect(await Promise.all(['slow', 'excused'].map(statusOf))).toEqual(['TimeLimitExceeded', 'Finished']);
+});
+
 test('run_code waits for a first worker, where Judge0 says that there is none', async () => {
   const { fleet, worker } = await fleetOnHost({ gateway, concurrency: 0 });
   const answer = call(fleet.sandboxfusionUrl, { language: 'bash', code: 'echo late' });
@@ -83,4 +94,23 @@ test('run_code waits for a first worker, where Judge0 says that there is none', 
   });
   await worker();
   expect((await answer).body).toMatchObject({ status: 'Success', run_result: { stdout: 'late\n' } });
+});
+
+test('run_code gives the right answer although its gateway loses Redis and its worker is stopped', async () => {
+  const server = await redisProcess();
+  const proxy = await faultyProxy(server.port);
+  const { host, token, worker, gateway: startGateway } = await remoteFleet(server.url);
+  const flags = ['--dialect', 'sandboxfusion', '--redis-url', server.url('producer', proxy.port)];
+  const [first, { url, printed }] = await Promise.all([worker('--drain', '0'), startGateway(...flags)]);
+  const pause = beacon(host.path);
+  const code = `if mkdir ${host.path}/once; then ${pause.wait}; fi; echo right`;
+
+  proxy.refuse();
+  const answer = call(`${url}/sandboxfusion/${token}/run_code`, { language: 'bash', code });
+  await printed(/upkeep failed/);
+  proxy.heal();
+  await pause.started;
+  first.subprocess.kill('SIGTERM');
+  await worker();
+  expect(await answer).toMatchObject({ status: 200, body: { status: 'Success', run_result: { stdout: 'right\n' } } });
 });

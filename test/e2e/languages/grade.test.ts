@@ -132,6 +132,7 @@ test.each([
   [{ cases: [] }, /^cases must not be empty/],
   [{ cases: [{ input: '' }] }, /^cases\[0\].answer is required/],
   [{ cases: [{ expected: '' }] }, /^cases\[0\].expected is not a known field/],
+  [{ language: 'c', cases: [{ input: { txt: '' }, answer: '' }] }, /^cases\[0\].input.txt is not a known field/],
   [{ compilerOptions: ['-O2'] }, /^compilerOptions cannot be given for bash/],
   [{ checker: { language: 'c' } }, /^checker.source is required/],
   [{ checker: { argv: ['true'] }, tolerance: 1 }, /^checker takes the place of/],

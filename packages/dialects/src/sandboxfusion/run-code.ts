@@ -60,9 +60,10 @@ export async function runCode(
 ): Promise<RunCodeResponse> {
   checkCeilings(request, language);
   const program = { language, source: Buffer.from(sourceOf(request, language)), files: request.files };
-  const compiling = compileJob(program, stageLimits(request.compile_timeout));
+  const compileSeconds = request.compile_timeout + (language.compileSetupMs ?? 0) / 1000;
+  const compiling = compileJob(program, stageLimits(compileSeconds));
   const built = compiling && (await compileCached({ ...compiling, ...RETRIED }, run));
-  const compile = built && stageOf(built, request.compile_timeout);
+  const compile = built && stageOf(built, compileSeconds);
   if (built && (built.error || compile?.return_code !== 0)) return responseOf(request, built, compile);
 
   const compiled = { ...program, files: { ...program.files, ...built?.files } };

@@ -51,6 +51,8 @@ const ENTRIES: Record<string, LanguageEntry | LanguageEntry[]> = {
     source: 'main.go',
     compile: ['go', 'build', '-buildmode=exe', '-ldflags=-s -w', '-o', 'main', OPTIONS, 'main.go'],
     compile_limits: { memoryBytes: GIB },
+    // Since 1.20, Go compiles its standard library too, unless the operator has given it a cache.
+    compile_setup: 30_000,
     env: { CGO_ENABLED: '0', GOTOOLCHAIN: 'local', GOPROXY: 'off' },
     judge0_ids: [60, 107],
   },

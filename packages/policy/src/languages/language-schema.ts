@@ -1,5 +1,6 @@
 import {
   commandFields,
+  duration,
   envSchema,
   globSchema,
   JOB_BOUNDS,
@@ -26,6 +27,7 @@ export const languageEntrySchema = z.strictObject({
     })
     .optional(),
   compile_limits: someLimitsSchema.optional(),
+  compile_setup: duration({ min: 0, max: 3_600_000 }, 's').optional(),
   outputs: z.array(globSchema).min(1).max(JOB_BOUNDS.collectPatterns).optional(),
   run: argvSchema,
   /** Further programs without which a worker does not offer the language. */

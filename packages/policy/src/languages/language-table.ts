@@ -37,8 +37,9 @@ export function languagesFrom(written: z.output<typeof languagesSchema> = {}): L
   const languages = new Map<string, Toolchain[]>();
   for (const name of new Set([...BUILT_IN_LANGUAGES.keys(), ...changes.keys()])) {
     const { enabled = true, ...change } = changes.get(name) ?? {};
-    const entries = (BUILT_IN_LANGUAGES.get(name) ?? [undefined]).map((builtIn) =>
-      languageEntrySchema.parse({
+    if (!enabled) continue;
+    const toolchains = (BUILT_IN_LANGUAGES.get(name) ?? [undefined]).map((builtIn) =>
+      toolchainFrom(name, {
         ...builtIn,
         judge0_ids: builtIn?.judge0_ids?.filter((id) => !claimedIds.includes(id)),
         // These belong to the built-in compile command.
@@ -47,21 +48,19 @@ export function languagesFrom(written: z.output<typeof languagesSchema> = {}): L
         compile_limits: { ...builtIn?.compile_limits, ...change.compile_limits },
       }),
     );
-    if (enabled)
-      languages.set(
-        name,
-        entries.map((entry) => toolchainFrom(name, entry)),
-      );
+    languages.set(name, toolchains);
   }
   return languages;
 }
 
-function toolchainFrom(name: string, entry: LanguageEntry): Toolchain {
-  const { title = name, source, run, env, image, needs = [], outputs = ['**'] } = entry;
+function toolchainFrom(name: string, entry: Partial<LanguageEntry>): Toolchain {
+  // The schema has made sure of a source and a command.
+  const { title = name, source = '', run = [], env, image, needs = [], outputs = ['**'] } = entry;
   const compile = entry.compile?.length ? entry.compile : undefined;
   return {
     ...{ title, source, compile, run, env, image, needs },
     compileLimits: compile ? { ...COMPILE_LIMITS, ...entry.compile_limits } : {},
+    compileSetupMs: entry.compile_setup,
     outputs: compile ? outputs : [],
     memoryError: entry.memory_error,
     judge0Ids: entry.judge0_ids ?? [],

@@ -20,6 +20,8 @@ const offeredLanguageSchema = z.object({
   /** Absent if the source is run as it is. */
   compile: wordsSchema.optional(),
   compileLimits: amountsSchema,
+  /** CPU time that the compiler may need for itself, beyond what a client allows for its program. */
+  compileSetupMs: z.number().optional(),
   /** Patterns for the files that compiling makes. */
   outputs: z.array(z.string()),
   run: wordsSchema,

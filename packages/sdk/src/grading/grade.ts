@@ -5,6 +5,7 @@ import {
   type Language,
   languagesOf,
   quote,
+  type Result,
   underCeilings,
   type WorkerStatus,
 } from '@execfleet/protocol';
@@ -14,7 +15,7 @@ import { buildJudge, type JudgeBuilder } from './build-judge.ts';
 import { compileFailure, gradeOf } from './grade-of.ts';
 import { parseGradeRequest, parseSourceJudge } from './grade-request.ts';
 import type { Grade, GradeOptions, Grading } from './grading.ts';
-import { gradingJob } from './grading-job.ts';
+import { gradingJob, inRequestTerms } from './grading-job.ts';
 
 type Fleet = Pick<Client, 'submit' | 'status' | 'blobs'>;
 
@@ -37,7 +38,10 @@ async function grade(fleet: Fleet, written: unknown, options: GradeOptions): Pro
     Object.entries(request.requires ?? {}).every(([name, value]) => labels?.[name] === value),
   );
   const language = findLanguage(workers, request.language, 'language', options);
-  const run = async (job: JobInput) => (await fleet.submit(job, { ...options, waitForRoom: true })).result();
+  async function run(job: JobInput): Promise<Result> {
+    const submitted = fleet.submit(job, { ...options, waitForRoom: true });
+    return (await submitted.catch((error: unknown) => Promise.reject(inRequestTerms(error, language)))).result();
+  }
   if (!source) return gradeOf(await run(gradingJob(request, language, given)), language);
 
   const offering = workers.filter(({ languages = {} }) => Object.hasOwn(languages, language.name));

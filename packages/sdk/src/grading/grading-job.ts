@@ -1,6 +1,8 @@
 import {
   CHECKER_FILES,
   compileStep,
+  ExecfleetError,
+  isExecfleetError,
   type JobInput,
   type JudgeInput,
   type Language,
@@ -29,6 +31,20 @@ export function gradingJob(request: CheckedRequest, language: Language, judge: J
     limits: withinCeilings({ cpus: cpus * parallel }, language),
     steps: [...(compile ? [compile] : []), ...cases.map((each, at) => caseStep(request, language, judge, each, at))],
   };
+}
+
+/** Renames the job's fields in an error to those of the request. */
+export function inRequestTerms(error: unknown, { compile }: Language): unknown {
+  if (!isExecfleetError(error) || !error.details.field) return error;
+  const rename = (text: string): string =>
+    text.replace(/\bsteps\[(\d+)\]\.(stdin|expect\.stdout|name)/g, (_, at: string, field: string) => {
+      const own = field === 'stdin' ? 'input' : field === 'name' ? 'name' : 'answer';
+      return `cases[${Number(at) - (compile ? 1 : 0)}].${own}`;
+    });
+  return new ExecfleetError(error.code, rename(error.message), {
+    ...error.details,
+    field: rename(error.details.field),
+  });
 }
 
 function caseStep(

@@ -1,7 +1,7 @@
 // Which of its policy's languages a worker can run.
 import { EventEmitter } from 'node:events';
 import { findToolchain, type LanguageFinding, type Policy, type Toolchain } from '@execfleet/policy';
-import { messageOf, type OfferedLanguage } from '@execfleet/protocol';
+import { type ImageState, messageOf, type OfferedLanguage } from '@execfleet/protocol';
 import type { Sandbox } from '@execfleet/sandbox';
 import type { Logger } from 'pino';
 import type { WorkerImages } from '../images/worker-images.ts';
@@ -20,6 +20,8 @@ export class WorkerLanguages extends EventEmitter<{ change: [] }> {
   #rules: Searched | undefined;
   /** Under the present rules. A finding outlasts its image's place in the cache, since a job can have that pulled again. */
   #findings = new Map<string, LanguageFinding>();
+  /** The images' states at the last search. One that has stayed ready is not held, and so kept in the cache, again. */
+  #states: Record<string, ImageState> = {};
   #offered: Record<string, OfferedLanguage> = {};
   #searching: Promise<void> = Promise.resolve();
 
@@ -52,7 +54,7 @@ export class WorkerLanguages extends EventEmitter<{ change: [] }> {
   }
 
   async #search(): Promise<void> {
-    const [rules, findings] = [this.#rules, this.#findings];
+    const [rules, findings, states] = [this.#rules, this.#findings, this.#images.states()];
     const offered: [string, OfferedLanguage][] = [];
     for (const [name, toolchains] of rules?.policy.languages ?? []) {
       if (!rules || rules !== this.#rules) return;
@@ -64,6 +66,7 @@ export class WorkerLanguages extends EventEmitter<{ change: [] }> {
       else this.#log.debug({ language: name, reason: finding.problem }, 'a language is not offered');
     }
     if (!rules || rules !== this.#rules) return;
+    this.#states = states;
     this.#offered = Object.fromEntries(offered);
     this.emit('change');
   }
@@ -78,6 +81,7 @@ export class WorkerLanguages extends EventEmitter<{ change: [] }> {
     const source = policy.images.get(name)?.source;
     if (source === undefined) return { problem: `the policy has no image ${name}` };
     const state = this.#images.states()[name];
+    if (last && state === 'ready' && this.#states[name] === 'ready') return last;
     const image = state === 'ready' && (await this.#images.take(name, source, { id: HOLDER, sentAtMs: 0 }));
     if (!image) return (state !== 'failed' && last) || { problem: `the image ${name} is not on this worker` };
     try {
