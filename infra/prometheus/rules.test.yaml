@@ -45,6 +45,7 @@ tests:
       - { series: 'execfleet_stored_bytes{fleet="a"}', values: 90x20 }
       - { series: 'execfleet_stored_bytes_limit{fleet="a"}', values: 100x20 }
       - { series: 'execfleet_jobs_total{fleet="a",outcome="worker_lost"}', values: 0+1x20 }
+      - { series: 'execfleet_callbacks_total{fleet="a",outcome="failed"}', values: 0+1x20 }
       - { series: 'execfleet_worker_errors_total{fleet="a",code="sandbox_unavailable"}', values: 0+1x20 }
       - { series: 'execfleet_audit_lag_seconds{fleet="a"}', values: 90x20 }
       - { series: 'execfleet_audit_broken{fleet="a"}', values: 1x20 }
@@ -58,6 +59,7 @@ tests:
           - { labels: '{alertname="ExecfleetQueueNearlyFull"}', value: 1 }
           - { labels: '{alertname="ExecfleetStorageNearlyFull"}', value: 1 }
           - { labels: '{alertname="ExecfleetJobsLost"}', value: 1 }
+          - { labels: '{alertname="ExecfleetCallbacksFailing"}', value: 1 }
           - { labels: '{alertname="ExecfleetSandboxFailing"}', value: 1 }
           - { labels: '{alertname="ExecfleetAuditLagging"}', value: 1 }
           - { labels: '{alertname="ExecfleetAuditBroken"}', value: 1 }

@@ -49,6 +49,10 @@ groups:
         expr: max by (fleet) (increase(execfleet_jobs_total{outcome="worker_lost"}[10m])) > 0
         labels: { severity: warning }
         annotations: { summary: "Jobs were lost with a worker that died, froze or was stopped before they ended." }
+      - alert: ExecfleetCallbacksFailing
+        expr: max by (fleet) (increase(execfleet_callbacks_total{outcome="failed"}[10m])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "Callbacks were given up on. The audit trail's callback.failed events say why." }
       - alert: ExecfleetSandboxFailing
         expr: increase(execfleet_worker_errors_total{code="sandbox_unavailable"}[10m]) > 2
         labels: { severity: critical }

@@ -1,5 +1,6 @@
 import { ofTheStore } from './blobs/check.ts';
 import { CAPS } from './fleet.ts';
+import { ofOrchestration } from './orchestration.ts';
 import type { Evidence } from './run.ts';
 import { ofSessions } from './sessions.ts';
 
@@ -12,6 +13,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofTheQuietTenant(evidence),
     ...ofTheStore(evidence),
     ...ofSessions(evidence),
+    ...ofOrchestration(evidence),
     ...evidence.leftovers.map((each) => `left behind: ${each}`),
   ];
 }
@@ -32,10 +34,15 @@ function* ofResults({ accepted, results, events, marks, imageSha256 }: Evidence)
     if (new Set(same.map(({ id }) => id)).size > 1) yield `one job: number ${number} was queued ${same.length} times`;
   }
   const marked = new Set(marks.map(({ number }) => number));
-  for (const { id, ok, outcome, stdout, metadata, provenance } of numbered) {
+  for (const { id, ok, outcome, stdout, metadata, provenance, steps = [] } of numbered) {
+    if (ok && steps.filter((step) => step.ok).length !== (metadata.steps ?? 0))
+      yield `steps: ${id} is ok, and not all its steps are`;
+    if (steps.some(({ matched }) => matched === false)) yield `steps: a fault is reported as a wrong answer of ${id}`;
     if (ok && provenance.sha256.image !== (metadata.image && imageSha256))
       yield `images: ${id} ran in ${provenance.sha256.image}`;
-    const isTrue = ok ? marked.has(metadata.number) && stdout === String(metadata.number) : outcome === 'worker_lost';
+    const isTrue = ok
+      ? marked.has(metadata.number) && (steps[0]?.stdout ?? stdout) === String(metadata.number)
+      : outcome === 'worker_lost';
     if (!isTrue) yield `truthful: ${id} is reported as ${outcome}, with the output "${stdout}"`;
   }
 }

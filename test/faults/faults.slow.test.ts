@@ -36,6 +36,8 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
       ...Object.fromEntries(outcomes),
       retried,
       sessions: sessions.length,
+      callbacks: evidence.callbacks.length,
+      callbackRetries: countEvents('callback.retrying'),
       runs: marks.length,
       peaks,
       noise,
@@ -56,6 +58,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   const once = results.find(({ ok, metadata }) => ok && metadata.retries === 0);
   const itsMark = marks.find(({ number }) => number === once.metadata.number);
   const withMark = (change: object) => marks.map((mark) => (mark === itsMark ? { ...mark, ...change } : mark));
+  const stepped = results.find(({ ok, steps }) => ok && steps);
   const forgeries: [string, Partial<Evidence>][] = [
     ['one result', { results: [...results, once] }],
     ['one result', { accepted: [{ id: 'forgotten' }] }],
@@ -73,6 +76,13 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['outlived', { sessions: [{ ...lost[0], isAliveAfter: true }] }],
     ['truthful', { sessions: [{ ...lost[0], later: once }] }],
     ['no second run', { sessions: [{ ...lost[0], result: { ...once, attempt: 2 } }] }],
+    ['steps', { results: [{ ...stepped, steps: stepped.steps.slice(1) }] }],
+    ['steps', { results: [{ ...stepped, ok: false, outcome: 'worker_lost', steps: [{ matched: false }] }] }],
+    ['callbacks', { callbacks: [] }],
+    ['callbacks', { callbacks: evidence.callbacks.map((each) => ({ ...each, isSigned: false })) }],
+    ['tags', { tagged: evidence.tagged.slice(1) }],
+    ['delays', { events: events.map((event) => ({ ...event, payload: { ...event.payload, delayMs: 1e9 } })) }],
+    ['usage', { usage: [] }],
     ['left behind', { leftovers: ['a cgroup'] }],
     ...storeForgeries(evidence),
   ];

@@ -13,6 +13,7 @@ import type { RedisUser } from '../support/redis/acl.ts';
 import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
 import { faultyProxy } from '../support/servers/proxy.ts';
 import { startStore } from './blobs/store.ts';
+import { startReceiver } from './receiver.ts';
 
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
 export const SUBJECTS = 3;
@@ -27,7 +28,7 @@ const NO_FENCING = `--import=data:text/javascript,${encodeURIComponent(
 )}`;
 
 export async function startFleet(fencing: boolean) {
-  const [redis, store] = await Promise.all([redisProcess(DURABLE), startStore()]);
+  const [redis, store, receiver] = await Promise.all([redisProcess(DURABLE), startStore(), startReceiver()]);
   // For every client in this process, and every process that it starts.
   for (const [name, value] of Object.entries(store.settings)) vi.stubEnv(name, value);
   const proxy = await faultyProxy(redis.port);
@@ -37,6 +38,7 @@ export async function startFleet(fencing: boolean) {
   const { host, client, tokenFor, dir } = await remoteFleet(redis.url, {
     queue,
     images: { small: { source: image.source, root: true } },
+    callbacks: { hosts: [receiver.entry], timeout: '2s' },
     blobs: { expiry: '2s' },
     workspaces: { snapshot_when_idle: '1s' },
     tools: { exec: { profile: 'destructive' } },
@@ -99,6 +101,7 @@ export async function startFleet(fencing: boolean) {
 
   return {
     ...{ directory, image, url, tokenFor, client, redis, proxy, store, zones: ZONES, startWorker, signalWorker },
+    receiver,
     waysToStore: { direct: { redisUrl: redis.url('producer', proxy.port), dir }, gateway: { url: urlWithStore } },
     marks: () => linesOf(`${directory}/marks`),
     accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),

@@ -25,7 +25,10 @@ export async function runNeighbours({ url, tokenFor, directory }: Fleet, volleys
   const noisy = execa(process.execPath, ['test/faults/noisy.mjs', String(volleys)], { env, reject: false });
   onTestFinished(() => void noisy.kill('SIGKILL'));
   while (noisy.exitCode === null && noisy.signalCode === null) {
-    await (await submit('sleep 0.1', { files: { input: Buffer.alloc(2 ** 20) } }))?.result();
+    const handle = await submit('sleep 0.1', { files: { input: Buffer.alloc(2 ** 20) } });
+    // The checker reports the refusal. A client that has been closed would refuse for ever, without yielding.
+    if (!handle) break;
+    await handle.result();
   }
   try {
     long.release();

@@ -7,14 +7,17 @@ import { startWorkload } from './blobs/workload.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';
 import { jobFor, persistently } from './jobs.mjs';
 import { runNeighbours } from './neighbours.ts';
+import { cancelSomeByTag, gatherOrchestration } from './orchestration.ts';
 import { sessionsOn } from './sessions.ts';
 
 const PATIENCE = { timeout: 90_000 };
 const KEPT_KEYS =
-  /:(state|notary|nodes|node:drain:.*|pools|pool:(cache|free-slots|of-worker:.*|profiles|profile-times|retired)|bounds|audit|results|result-(index|holders|seqs:.*)|subject-records|kept|outcomes|workers|presence|(job|key|once|files|live):.*|(delivery|pool-\w+):(id|meta|events|marker|stalled(-check)?))$/;
+  /:(state|notary|nodes|node:drain:.*|pools|pool:(cache|free-slots|of-worker:.*|profiles|profile-times|retired)|bounds|audit|results|result-(index|holders|seqs:.*)|subject-(records|usage|callback-secrets)|kept|outcomes|workers|presence|(job|key|once|files|live):.*|(delivery|pool-\w+):(id|meta|events|marker|stalled(-check)?))$/;
 
 /** Requests whose reply may be lost: an admit, a start, a finish, a fetch, a trim, or any script. */
 const REQUESTS = [/willWait/, /programSha256/, /resultSha256/, /delivery:limiter/, /trimThrough/, /evalsha/i];
+/** Of those about callbacks: a claim, and the end of an attempt. */
+const CALLBACK_REQUESTS = [/whsec_/, /\r\ndelivered\r\n/];
 /** And of those about blobs: an upload's commit, a snapshot, or a restore. */
 const BLOB_REQUESTS = [/\r\ncommit\r\n/, /"entries":\d+,"node"/, /"reason":"(asked|moved)","snapshot"/];
 
@@ -78,7 +81,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   for (const [index, round] of fc.sample(fc.noBias(roundSchema), { seed, numRuns: rounds }).entries()) {
     const before = fleet.marks().length;
     fleet.allow(Math.ceil((jobs * (index + 1)) / rounds));
-    const cuts = [...round.cuts, BLOB_REQUESTS[index % BLOB_REQUESTS.length]];
+    const cuts = [...round.cuts, BLOB_REQUESTS[index % BLOB_REQUESTS.length], ...CALLBACK_REQUESTS];
     for (const request of cuts) void fleet.proxy.loseReplyTo(request).then(() => done.repliesLost++);
     await expect.poll(() => fleet.marks().length, PATIENCE).toBeGreaterThan(before + round.startAfter);
     // In four rounds, each of the two meets each of the other two.
@@ -89,7 +92,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
       index % 5 === 1 && workload.stopStore().then(() => done.storeStops++),
     ]);
     done.notariesKilled++;
-    await Promise.all([hurtWorker(freeze, freeze ? 1 : round.retries, rest), rest]);
+    await Promise.all([hurtWorker(freeze, freeze ? 1 : round.retries, rest), rest, cancelSomeByTag(fleet, index)]);
   }
 
   await fleet.finishProducers();
@@ -97,6 +100,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   // First, so that the store is back and the quiet tenant has only the noisy one beside it.
   const blobs = await workload.finish();
   const neighbours = await runNeighbours(fleet, Math.ceil(rounds / 4));
+  const orchestration = await gatherOrchestration(fleet, PATIENCE.timeout);
   // What does not go by itself is for the checker to report.
   const keysLeft = async () => (await fleet.redis.admin.keys('*')).filter((key) => !KEPT_KEYS.test(key));
   const nothingIsLeft = async () => {
@@ -120,6 +124,8 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     done,
     sessions: sessions.evidence,
     ...neighbours,
+    ...orchestration,
+    usage: await client.usage(),
     ...blobs,
     ...(await fleet.verifyLog()),
     refusedByAcl: await fleet.redis.admin.acl('LOG'),

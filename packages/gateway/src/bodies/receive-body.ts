@@ -102,7 +102,7 @@ export function tooManyBodies(): ExecfleetError {
   );
 }
 
-async function reserveInTime(share: Share, bytes: number): Promise<void> {
+export async function reserveInTime(share: Share, bytes: number): Promise<void> {
   if (!(await share.reserveWithin(bytes, WAIT_FOR_ROOM.ms + (WAIT_FOR_ROOM.msPerMib * bytes) / MIB)))
     throw tooManyBodies();
 }

@@ -8,6 +8,7 @@ import {
   CHUNK_BYTES,
   type JobError,
   jobErrorFrom,
+  KIB,
   lookupRequestSchema,
   MIB,
   parseJobWithContents,
@@ -15,16 +16,21 @@ import {
 } from '@execfleet/protocol';
 import { noSuchJob, type Peek } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifySchema } from 'fastify';
-import { withBody } from '../bodies/receive-body.ts';
+import { reserveInTime, withBody } from '../bodies/receive-body.ts';
 import type { GatewayContext } from '../context.ts';
 import { callerOf, scopeOf } from '../http/auth.ts';
 import { abortOnClose, closeSignal } from '../http/close-signal.ts';
 import { holdMsOf } from '../http/proxies.ts';
 import { auditRefusal } from '../http/refusals.ts';
-import type { Share } from '../limits/budget.ts';
+import { Budget, type Share } from '../limits/budget.ts';
 import { respondWithJson } from '../responses/json-response.ts';
 import { traceOf } from '../tracing.ts';
 import { lookupQuerySchema, submitQuerySchema } from './queries.ts';
+
+/** A longer job takes milliseconds to validate, and waits for its subject's turn. */
+const CHEAP_JOB_LENGTH = 32 * KIB;
+/** The memory that waiting for one job takes. */
+const BYTES_PER_ID = KIB;
 
 /** Once one job has ended, others that end this soon go in the same answer. */
 const LINGER_MS = 20;
@@ -58,6 +64,9 @@ const SCHEMAS = {
 } satisfies Record<string, FastifySchema>;
 
 export function addManyJobsRoutes(app: FastifyInstance, context: GatewayContext): void {
+  // One look at a thousand jobs keeps Redis busy for milliseconds, so a subject gets two at a time.
+  const peeks = new Budget(4);
+
   app.post('/jobs/batch', { schema: SCHEMAS.submitJobs }, async (request, reply) => {
     const query = parseOrThrow(submitQuerySchema, request.query, 'the query');
     const jobs = await withBody(context, reply, {}, (body) =>
@@ -68,9 +77,15 @@ export function addManyJobsRoutes(app: FastifyInstance, context: GatewayContext)
 
   app.post('/jobs/lookup', { schema: SCHEMAS.lookUpJobs }, async (request, reply) => {
     const { wait } = parseOrThrow(lookupQuerySchema, request.query, 'the query');
-    return withBody(context, reply, {}, async (body) => {
-      const { ids } = parseOrThrow(lookupRequestSchema, body, 'the body');
-      const jobs = await peekOnceAnyHasEnded(context, reply, ids, holdMsOf(reply, context.proxyTimeoutMs, wait));
+    const subject = callerOf(request).claims.sub;
+    const { ids } = await withBody(context, reply, {}, async (body) =>
+      parseOrThrow(lookupRequestSchema, body, 'the body'),
+    );
+    const peek = (): Promise<(Peek | undefined)[]> =>
+      peeks.use(subject, closeSignal(reply), (share) => share.reserve(1).then(() => context.store.peekMany(ids)));
+    return context.budgets.bodies.use(subject, closeSignal(reply), async (held) => {
+      await reserveInTime(held, ids.length * BYTES_PER_ID);
+      const jobs = await peekOnceAnyHasEnded(context, reply, peek, holdMsOf(reply, context.proxyTimeoutMs, wait));
       return respondWithJson(context, reply, async ({ share }) => ({ jobs: await readAll(context, ids, jobs, share) }));
     });
   });
@@ -89,7 +104,8 @@ async function submitInOrder(
   const answers: BatchAnswer['jobs'] = [];
   for (const written of jobs) {
     try {
-      await schedulers.cpu.waitForTurn(caller.claims.sub, closeSignal(reply));
+      if (JSON.stringify(written).length > CHEAP_JOB_LENGTH)
+        await schedulers.cpu.waitForTurn(caller.claims.sub, closeSignal(reply));
       const parsedJob = parseJobWithContents(written);
       checkAgainstToken(parsedJob.job, caller.claims);
       const waitForRoomMs = waitForRoom && Math.max(deadline - performance.now(), 1);
@@ -110,17 +126,17 @@ async function submitInOrder(
 async function peekOnceAnyHasEnded(
   { store, drain }: GatewayContext,
   reply: FastifyReply,
-  ids: string[],
+  peek: () => Promise<(Peek | undefined)[]>,
   waitMs: number,
 ): Promise<(Peek | undefined)[]> {
   const scope = scopeOf(callerOf(reply.request));
   const { signal } = abortOnClose(reply, drain.draining);
   for (const deadline = performance.now() + waitMs; ; await delay(LINGER_MS)) {
-    const jobs = (await store.peekMany(ids)).map((job) => ((scope ?? job?.subject) === job?.subject ? job : undefined));
+    const jobs = (await peek()).map((job) => ((scope ?? job?.subject) === job?.subject ? job : undefined));
     const unfinished = jobs.filter((job): job is Peek => job !== undefined && job.state !== 'finished');
     const leftMs = deadline - performance.now();
-    if (unfinished.length < Math.max(ids.length, 1) || leftMs <= 0 || signal.aborted) return jobs;
-    await store.awaitAnyEnd(unfinished, Math.min(leftMs, LOOK_ANYWAY_MS), signal);
+    if (unfinished.length < Math.max(jobs.length, 1) || leftMs <= 0 || signal.aborted) return jobs;
+    await store.awaitAnyEnd(unfinished, peek, Math.min(leftMs, LOOK_ANYWAY_MS), signal);
   }
 }
 

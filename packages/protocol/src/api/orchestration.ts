@@ -18,7 +18,7 @@ export const batchAnswerSchema = z.object({
   jobs: z.array(z.union([z.object({ id: z.string() }), z.object({ error: jobErrorSchema })])),
 });
 
-export const lookupRequestSchema = z.strictObject({ ids: some(z.string().max(256)) });
+export const lookupRequestSchema = z.strictObject({ ids: some(z.string().max(64)) });
 export const lookupAnswerSchema = z.object({
   jobs: z.array(z.union([jobStatusSchema, z.object({ id: z.string(), error: jobErrorSchema })])),
 });

@@ -41,11 +41,17 @@ export async function peekMany(context: StoreContext, ids: string[]): Promise<(P
   return Promise.all(ids.map((id, at) => peekFrom(context, id, records[at] ?? []).catch(unlessMissing)));
 }
 
-/** Resolves once one of the jobs has ended, or may have. It also resolves after `ms`, or if the signal aborts. */
-export function awaitAnyEnd(context: StoreContext, jobs: Peek[], ms: number, signal: AbortSignal): Promise<unknown> {
-  const [ids, channels] = [jobs.map(({ id }) => id), new Set(jobs.map(({ subject }) => finishedChannel(subject)))];
-  return context.pubsub.whileListening({ channels: [...channels], topics: ids, signal }, async (wait) => {
-    const hasEnded = (await peekMany(context, ids)).some((job) => (job?.state ?? 'finished') === 'finished');
+/** Resolves once one of the jobs may have ended, after `ms`, or if the signal aborts. `peekAgain` calls `peekMany`. */
+export function awaitAnyEnd(
+  { pubsub }: StoreContext,
+  jobs: Peek[],
+  peekAgain: () => Promise<(Peek | undefined)[]>,
+  ms: number,
+  signal: AbortSignal,
+): Promise<void> {
+  const channels = [...new Set(jobs.map(({ subject }) => finishedChannel(subject)))];
+  return pubsub.whileListening({ channels, topics: jobs.map(({ id }) => id), signal }, async (wait) => {
+    const hasEnded = (await peekAgain()).some((job) => (job?.state ?? 'finished') === 'finished');
     if (!hasEnded && !signal.aborted) await wait(ms);
   });
 }

@@ -54,12 +54,16 @@ function printResults({ entries, flags, window, progress, signal }: Batch): Prom
       yield job as Job;
     }
   }
-  return withAnyFleet(flags, async (client) => {
-    for await (const result of client.runMany(jobs(), { window, signal })) {
-      await printJson(resultWithOrigin(origins.shift() ?? '', result));
-      progress.count(result);
-    }
-  });
+  return withAnyFleet(
+    flags,
+    async (client) => {
+      for await (const result of client.runMany(jobs(), { window, signal })) {
+        await printJson(resultWithOrigin(origins.shift() ?? '', result));
+        progress.count(result);
+      }
+    },
+    { needsPersistentFleet: flags.callback !== undefined },
+  );
 }
 
 async function writeResults(
@@ -85,7 +89,7 @@ async function writeResults(
           progress.count(result);
         }
       },
-      { ownFleetDir, drainMs: RESUMABLE_DRAIN_MS },
+      { ownFleetDir, drainMs: RESUMABLE_DRAIN_MS, needsPersistentFleet: flags.callback !== undefined },
     );
   } catch (error) {
     printMessage('the batch is not finished; the same command goes on with it, and runs no job twice');

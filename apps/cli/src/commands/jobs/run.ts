@@ -59,8 +59,13 @@ export async function run(words: string[], given: RunFlags): Promise<void> {
     return [result, isComplete];
   }
   const needsPersistentFleet =
-    (flags.session ?? flags.workspace ?? flags.blob ?? flags.tree ?? flags.stdinBlob ?? flags.outputBlobs) !==
-    undefined;
+    (flags.session ??
+      flags.workspace ??
+      flags.blob ??
+      flags.tree ??
+      flags.stdinBlob ??
+      flags.outputBlobs ??
+      flags.callback) !== undefined;
   const [result, isComplete] = await withAnyFleet(flags, runAndReport, { isOneJob: true, needsPersistentFleet });
   if (!isComplete)
     printMessage('the output came too fast to be passed on whole; write it to a file, and --collect that');
