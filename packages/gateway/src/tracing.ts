@@ -9,6 +9,9 @@ export const SUBMITTING_ROUTES = new Set([
   '/execute',
   '/tools/call',
   '/judge0/submissions',
+  '/judge0/submissions/',
+  '/judge0/submissions/batch',
+  '/judge0/submissions/batch/',
   '/sandboxfusion/run_code',
   '/sandboxfusion/:token/run_code',
 ]);
@@ -23,7 +26,7 @@ export function traceSubmissions(app: FastifyInstance): void {
   app.addHook('onRequest', async (request, reply) => {
     const { method, protocol, headers, routeOptions } = request;
     const { url: route = '' } = routeOptions;
-    if (!SUBMITTING_ROUTES.has(route)) return;
+    if (method !== 'POST' || !SUBMITTING_ROUTES.has(route)) return;
     const attributes = {
       'http.request.method': method,
       'http.route': route,

@@ -85,7 +85,7 @@ describe('batch', () => {
       'batch',
       temporaryFile('jobs.jsonl', `\ufeff${lines.join('\r\n')}`),
     ]);
-    expect([exitCode, stderr]).toEqual([0, 'execfleet: 5 done: 3 denied, 2 ok\n']);
+    expect([exitCode, stderr]).toEqual([0, 'execfleet: 5 done: 2 ok, 2 not submitted, 1 denied\n']);
     expect(parseLines(stdout)).toMatchObject([
       { stdout: 'a' },
       {

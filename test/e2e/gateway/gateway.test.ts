@@ -250,7 +250,7 @@ test('a malformed body gets a 4xx that names the cause, and never a 500', async 
     expect(JSON.stringify(answer.body)).toMatch(names);
   });
   await fc.assert(property, { seed: 1, numRuns: 600 });
-  expect(await all(fleet.audit())).toEqual([]);
+  expect(new Set((await all(fleet.audit())).map(({ kind }) => kind))).toEqual(new Set(['job.refused']));
 });
 
 test('a caller that has gone while it waited does not keep the gateway from stopping', async () => {

@@ -200,7 +200,7 @@ test('an idle workspace expires, stops counting against the cap, and is dropped 
 test('a workspace that never had a job start leaves nothing, and one that Redis has lost is noted again', async () => {
   const { store, add } = await fleet();
   await store.cancel(await add('j', 'w'), 'a');
-  expect([await store.workspaces('a'), (await store.status()).storedBytes.records]).toEqual([[], 800]);
+  expect([await store.workspaces('a'), (await store.status()).storedBytes.records]).toEqual([[], 800 + 500]);
 
   const held = [{ subject: 'a', name: 'w', generation: 'g' }];
   expect(await store.reconcileWorkspaces('n1', held)).toEqual(['keep']);

@@ -111,7 +111,7 @@ test('results and audit events count against the budget too, and then waiting fo
   });
 });
 
-test('once retention has passed, nothing is left of finished jobs but their audit events', async () => {
+test('once retention has passed, nothing is left of finished jobs but their audit events and their usage', async () => {
   const { store, key } = await freshNamespace(redis);
   await store.setBounds({ retentionMs: 200, resultBytes: 10 * KIB });
   await offerSlots(store, 1);
@@ -137,7 +137,8 @@ test('once retention has passed, nothing is left of finished jobs but their audi
   await redis.client.eval(backdate, 1, key('kept'));
   await redis.client.hdel(key('state'), 'countedMinute');
   await store.sweep();
-  expect((await store.status()).storedBytes).toMatchObject({ inputs: 0, results: 0, records: 0 });
+  // The subject's usage stays.
+  expect((await store.status()).storedBytes).toMatchObject({ inputs: 0, results: 0, records: 500 });
 });
 
 test('new jobs are refused well before maxmemory', async () => {
