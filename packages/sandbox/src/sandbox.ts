@@ -85,6 +85,8 @@ export interface RunHooks {
   newLayer?(): DiskLayer;
   /** In place of the plan's operation. */
   operate?(transfer: FileTransfer): Promise<void>;
+  /** Called once the command's inputs are in place. It starts when this resolves. */
+  beforeStart?(): Promise<void>;
   /** Called as a command or a connection starts. */
   onStart?(controls: JobControls): void;
   /** Called once a session's sandbox is ready. Its run lasts until the signal aborts, or it reaches a limit. */

@@ -91,7 +91,7 @@ test('a checker is given the whole output, the input and the answer, apart from 
   const writing = (bytes: number) => ({ shell: `ls; head -c ${bytes - 11} /dev/zero`, stdin: 'in' });
   const steps = await runCases(
     [
-      { name: 'right', ...writing(2_000_000), expect: { stdout: '2000000', checker: sums } },
+      { name: 'right', ...writing(10_000_000), expect: { stdout: '10000000', checker: sums } },
       { name: 'wrong', ...writing(1_999_999), expect: { stdout: '2000000', checker: sums } },
       { name: 'fails', shell: 'exit 1', expect: { checker: sums } },
       { name: 'endless', argv: ['yes'], expect: { checker: sums } },
@@ -119,4 +119,23 @@ test('a checker is given the whole output, the input and the answer, apart from 
     close: { ok: true },
   });
   expect(steps.fails.checker).toBeUndefined();
+});
+
+test('a judge is not blamed at the ceiling, and one that could not be given its files is refused', async () => {
+  const fleet = await localFleet();
+  const capabilities = ['ShellExecute', 'FilesystemRead', 'FilesystemWrite', 'FilesystemDelete'] as const;
+  const token = await fleet.issueToken({ subject: 'a', capabilities, limits: { timeoutMs: 300 } });
+  const { steps } = await fleet.run({ steps: [{ shell: 'read a', interactor: { shell: 'read a' } }] }, { token });
+  expect(steps).toMatchObject([{ endedFirst: 'program', interactor: { limits: { timeoutMs: 6300 } } }]);
+
+  const fs = [
+    { prefix: '/usr', mode: 'r' },
+    { prefix: '/workspace/out', mode: 'rw' },
+  ] as const;
+  const narrow = await fleet.issueToken({ subject: 'a', capabilities, fs });
+  for (const step of [{ expect: { checker: { shell: ':' } } }, { discard: true, files: { 'out/a': '' } }])
+    expect(await fleet.run({ steps: [{ shell: ':', ...step }] }, { token: narrow })).toMatchObject({
+      outcome: 'denied',
+      error: { code: 'fs_denied' },
+    });
 });

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { parseLines, toLines } from '../../support/fleet/cli.ts';
 import { fleetOnHost, fleetOver, localFleet } from '../../support/fleet/fleet.ts';
 import { beacon } from '../../support/servers/beacon.ts';
@@ -115,6 +115,10 @@ test('each step has its own limits, and a failure skips the rest unless the step
   ]);
   expect(result).toMatchObject({ outcome: 'cpu_limit', ok: false });
 
+  const large = { shell: 'head -c 30M /dev/zero > a', limits: { memoryBytes: '128m', scratchBytes: '40m' } };
+  for (const steps of [[large], [large, { argv: ['true'] }]])
+    expect(await fleet.run({ limits: { scratchBytes: '1m' }, steps })).toMatchObject({ ok: true });
+
   const sleeper = { argv: ['sleep', '60'], limits: { timeoutMs: 30_000 }, ...go };
   const late = await fleet.run({ limits: { timeoutMs: 300 }, steps: [sleeper, sleeper] });
   expect([late.outcome, ...outcomes(late)]).toEqual(['timed_out', 'cancelled', 'skipped']);
@@ -154,7 +158,7 @@ test('one step that is not allowed keeps all from running, and a cancel keeps th
 });
 
 test('steps run in a workspace, with secrets, and from the command line', async () => {
-  process.env.STEP_TEST_SECRET = 'a-long-enough-value';
+  vi.stubEnv('STEP_TEST_SECRET', 'a-long-enough-value');
   const { host, fleet, tokenFor, cli } = await fleetOnHost({}, { secrets: { key: { env: 'STEP_TEST_SECRET' } } });
   const token = await tokenFor('grader', { secrets: ['key'] });
   const steps = [
@@ -165,6 +169,8 @@ test('steps run in a workspace, with secrets, and from the command line', async 
     const result = await fleet.run({ workspace: 'w', secrets: { KEY: 'key' }, steps }, { token });
     expect(result.steps).toMatchObject([{ stdout: `${'*'.repeat(19)}\n` }, { stdout, checker: { stdout: '[]\n' } }]);
   }
+  const halves = ['a-long-en', 'ough-value'].map((half) => ({ argv: ['printf', half] }));
+  expect((await fleet.run({ secrets: { KEY: 'key' }, steps: halves }, { token })).stdout).toBe('*'.repeat(19));
 
   const input = toLines([{ steps: [{ argv: ['echo', '1'], expect: { stdout: '2' } }] }]);
   const [result] = parseLines((await cli(['batch', '-'], { input })).stdout);

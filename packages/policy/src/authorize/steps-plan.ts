@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   type AskedLimits,
   allowsAnyHost,
+  CHECKER_FILES,
   type Claims,
   type Command,
   type CommandPlan,
@@ -11,6 +12,7 @@ import {
   commandsOfStep,
   ExecfleetError,
   errorInStep,
+  innermost,
   isExecfleetError,
   type Job,
   type JobStep,
@@ -55,6 +57,8 @@ interface Request {
   /** The same for all steps, and for all judges. */
   inherited: Job;
   limits: Limits;
+  /** Paths that the worker writes for it, beside its own files. */
+  writes?: string[];
   hasNetwork: boolean;
   /** It can change nothing that lasts. */
   isDiscarded: boolean;
@@ -102,11 +106,13 @@ async function planStep(job: Job, step: JobStep, at: number, planner: CommandPla
     hasNetwork: step.network !== false,
     isDiscarded: step.discard === true,
   }));
-  const planJudge = (field: string, judge: Judge, defaults: Partial<Limits>): Promise<CommandPlan> =>
+  const planJudge = (field: string, judge: Judge, defaults: Partial<Limits> = {}): Promise<CommandPlan> =>
     planner.plan(placeIn(field), () => ({
       command: commandOf(judge),
       inherited: { image },
-      limits: limitsFrom(judge.limits ?? {}, rules, defaults),
+      // No ceiling cuts an interactor's margin short, since the job's own timeout bounds it.
+      limits: { ...limitsFrom(judge.limits ?? {}, rules, defaults), ...(judge.limits?.timeoutMs ? {} : defaults) },
+      writes: judge === checker ? Object.values(CHECKER_FILES) : undefined,
       hasNetwork: false,
       isDiscarded: true,
     }));
@@ -119,7 +125,7 @@ async function planStep(job: Job, step: JobStep, at: number, planner: CommandPla
   return {
     program: { ...program, output },
     interactor: interactor && (await planJudge('.interactor', interactor, { timeoutMs })),
-    checker: checker && (await planJudge('.expect.checker', checker, {})),
+    checker: checker && (await planJudge('.expect.checker', checker)),
   };
 }
 
@@ -149,7 +155,7 @@ class CommandPlanner {
       const request = describe();
       const { stdin, files, references, ...command } = request.command;
       const mounts = this.#mounts[request.isDiscarded ? 'discarded' : 'kept'];
-      if (files ?? references?.files) filePlan(request.command, mounts, request.limits, this.#rules.policy);
+      if (files ?? references?.files ?? request.writes) this.#checkFiles(request, mounts);
       const key = JSON.stringify({ ...request, command, inherited: Object.keys(request.inherited) });
       const plan = this.#known.get(key) ?? (await this.#planAnew({ ...request, command }, mounts, place));
       this.#known.set(key, plan);
@@ -157,6 +163,13 @@ class CommandPlanner {
     } catch (error) {
       throw isExecfleetError(error) ? place(error) : error;
     }
+  }
+
+  #checkFiles({ command, writes, limits }: Request, mounts: Mount[]): void {
+    filePlan({ ...command, directories: writes }, this.#mounts.kept, limits, this.#rules.policy);
+    if (mounts === this.#mounts.kept || innermost(mounts, WORKSPACE)?.writable) return;
+    const message = `a discarded step or a judge can be given files only if the token may write all of ${WORKSPACE}`;
+    throw new ExecfleetError('fs_denied', message, { field: 'files' });
   }
 
   async #planAnew(

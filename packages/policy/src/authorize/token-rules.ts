@@ -56,7 +56,7 @@ function checkStep(step: JobStep, at: number, claims: Claims): Capability[] {
   return commandsOfStep(step, at).flatMap(([field, command]) => {
     try {
       const used = checkAgainstToken({ ...commandOf(command), limits: command.limits }, claims);
-      if (command === checker) used.push(requireCapability(claims, 'FilesystemWrite', "the case's files"));
+      if (command === checker) used.push(requireCapability(claims, 'FilesystemWrite', 'a checker'));
       if (stdout && 'blob' in stdout) used.push(requireCapability(claims, 'FilesystemRead', 'reading blobs'));
       return used;
     } catch (error) {

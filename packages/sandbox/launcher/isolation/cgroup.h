@@ -4,8 +4,8 @@
 
 enum meter {
   METER_CPU_US, METER_OOM_KILLS, METER_LIMIT_HITS, METER_PEAK_BYTES, METER_REFUSED_FORKS, METER_PEAK_THREADS, METER_THROTTLED_US,
-  /* Last, since it is slow to read and no job in a session needs it. */
-  METER_FILE_BYTES, METER_COUNT
+  /* Last, since they are slow to read and no job in a session needs them. */
+  METER_FILE_BYTES, METER_ANON_BYTES, METER_COUNT
 };
 
 /* Called in init, while the host's files are in view. Init itself stays out, so no limit can starve or kill it. */

@@ -6,6 +6,7 @@
 #include "../protocol/events.h"
 #include "../session/jobs.h"
 #include "deadlines.h"
+#include "peak_memory.h"
 #include "processes.h"
 #include "reap.h"
 #include "report.h"
@@ -83,6 +84,7 @@ void whole_check(void) {
     limits_hit_check_scratch();
     int64_t cpu_us = cpu_used_us();
     deadlines->meters_at = now + meter_interval_us(now, cpu_us);
+    if (!is_session) peak_memory_sample();
     /* A session loses only the process that the kernel chose. */
     if (!is_session && cgroup_read(METER_OOM_KILLS) > 0) deadlines_stop(whole, "memory", 0);
     /* The clock is read after the meter, so a lone busy thread whose two limits are equal times out. */
@@ -156,16 +158,6 @@ static int kill_and_reap_all(void) {
   return killed;
 }
 
-/*
- * The cgroup is charged for the files that the job wrote, and for those that it was the first to read. They are still
- * charged now, when nothing else is. They may have grown since the peak, so the largest process sets a floor.
- */
-static int64_t peak_without_files(int64_t peak_bytes, int64_t largest_bytes) {
-  if (peak_bytes <= largest_bytes) return peak_bytes;
-  int64_t file_bytes = cgroup_read(METER_FILE_BYTES), own_bytes = peak_bytes - (file_bytes > 0 ? file_bytes : 0);
-  return own_bytes > largest_bytes ? own_bytes : largest_bytes;
-}
-
 void whole_finish(void) {
   struct report report = {.wall_us = now_us() - whole->deadlines.started_at};
   bool has_ended_by_itself = !whole->deadlines.reason;
@@ -179,7 +171,7 @@ void whole_finish(void) {
   if ((report.cpu_us = cpu_used_us()) < 0) report.cpu_us = microseconds(reaped.ru_utime) + microseconds(reaped.ru_stime);
   int64_t largest_bytes = (int64_t)reaped.ru_maxrss * 1024;
   if ((report.sandbox_peak_bytes = cgroup_read(METER_PEAK_BYTES)) < 0) report.sandbox_peak_bytes = largest_bytes;
-  report.peak_bytes = is_session ? report.sandbox_peak_bytes : peak_without_files(report.sandbox_peak_bytes, largest_bytes);
+  report.peak_bytes = is_session ? report.sandbox_peak_bytes : peak_memory_without_files(report.sandbox_peak_bytes, largest_bytes);
   report.failure = job_start_failure(whole);
   /* This comes first, since it also notes the sizes of the workspace's files. */
   report.workspace = quota_finish(report.wall_us);

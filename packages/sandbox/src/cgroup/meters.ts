@@ -30,6 +30,7 @@ export function memoryMetersV1(group: string): Step[] {
     ['meter', METER.oomKills, `${group}/memory.oom_control`, 'oom_kill ', 1],
     ['meter', METER.peakBytes, `${group}/memory.max_usage_in_bytes`, '', 1],
     ['meter-if-present', METER.fileBytes, `${group}/memory.stat`, 'cache ', 1],
+    ['meter-if-present', METER.anonBytes, `${group}/memory.stat`, 'rss ', 1],
   ];
 }
 
@@ -38,6 +39,7 @@ export function memoryMetersV2(group: string, hasPeak: boolean): Step[] {
     ['meter', METER.oomKills, `${group}/memory.events`, 'oom_kill ', 1],
     ['meter', METER.limitHits, `${group}/memory.events`, 'oom ', 1],
     ['meter-if-present', METER.fileBytes, `${group}/memory.stat`, 'file ', 1],
+    ['meter-if-present', METER.anonBytes, `${group}/memory.stat`, 'anon ', 1],
     ...(hasPeak ? [['meter', METER.peakBytes, `${group}/memory.peak`, '', 1] satisfies Step] : []),
   ];
 }

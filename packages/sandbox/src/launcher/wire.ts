@@ -39,6 +39,7 @@ export const METER = {
   peakThreads: 5,
   throttledUs: 6,
   fileBytes: 7,
+  anonBytes: 8,
 };
 
 type Rlimit = 'core' | 'cpu' | 'fsize' | 'msgqueue' | 'nice' | 'nofile' | 'nproc' | 'rtprio' | 'stack';

@@ -92,6 +92,7 @@ export async function runInLauncher(channel: JobChannel, request: RunRequest): P
       error instanceof TransferAborted ? error.result : outcomeWithoutCommand('failed', jobErrorFrom(error));
     return { ...result, files: {}, usage: elapsed() };
   }
+  if (request.beforeStart) await request.beforeStart();
   return runCommand(channel, request, plan, diskUsage);
 }
 

@@ -1,7 +1,7 @@
 // Runs one of the commands of a job that has steps, in a fresh sandbox.
 import { type Command, type CommandPlan, isExecfleetError, type OperationPlan } from '@execfleet/protocol';
 import { withCleanUp } from '@execfleet/runtime';
-import type { Lease } from '@execfleet/sandbox';
+import type { Lease, Sandbox } from '@execfleet/sandbox';
 import {
   type JobControls,
   outcomeWithoutCommand,
@@ -11,14 +11,14 @@ import {
 } from '@execfleet/sandbox';
 import type { Logger } from 'pino';
 import { transferFault } from '../blobs/worker-blobs.ts';
-import type { Access, Placed, SharedFiles } from './shared-files.ts';
+import { type Access, apart, type SharedFiles } from './shared-files.ts';
 import type { StepInputs } from './step-inputs.ts';
 
 export interface RunnerParts {
   log: Logger;
   lease: Lease;
+  sandbox: Sandbox;
   inputs: StepInputs;
-  place: SharedFiles['place'];
   /** Undefined for a job of one step, which needs none. */
   shared: SharedFiles | undefined;
   /** Those that every command gets. */
@@ -28,7 +28,8 @@ export interface RunnerParts {
 export interface CommandRequest {
   command: Command;
   plan: CommandPlan | OperationPlan;
-  access: Access;
+  /** A judge does not see the shared files at all. */
+  access: Access | 'none';
   hooks?: Partial<RunHooks>;
   /** Those of its inputs that the worker has made, by their digests. */
   made?: ReadonlyMap<string, Buffer>;
@@ -57,10 +58,11 @@ export class CommandRunner {
   }
 
   #run({ command, plan: planned, access, hooks: own, made }: CommandRequest): Promise<Run> {
-    const { lease, inputs, place, shared, hooks } = this.#parts;
+    const { lease, inputs, shared, hooks } = this.#parts;
     const { signal } = hooks;
     signal.throwIfAborted();
-    const { sandbox, plan, withLayers }: Placed<typeof planned> = place(planned, access);
+    const { sandbox, plan, withLayers } =
+      shared && access !== 'none' ? shared.place(planned, access) : apart(this.#parts.sandbox, planned);
     const writer = access === 'write' ? shared : undefined;
     return withCleanUp(async (defer) => {
       const staged = await inputs.stage(command, plan, { signal, defer, made });

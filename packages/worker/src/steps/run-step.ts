@@ -9,14 +9,15 @@ import {
   type JobStep,
   type Judge,
   type OutputStream,
-  type StepPlan,
   type StepResult,
   sha256,
 } from '@execfleet/protocol';
 import type { Run, RunHooks } from '@execfleet/sandbox';
+import type { StepToRun } from './arrange-steps.ts';
 import type { CommandRunner } from './command-runner.ts';
-import { comparerFor } from './compare/comparer-for.ts';
-import { interact } from './interaction.ts';
+import { Comparison } from './judging/comparison.ts';
+import { HeldOutput } from './judging/held-output.ts';
+import { interact } from './judging/interaction.ts';
 import type { StepInputs } from './step-inputs.ts';
 import { commandResult, judged, wasInterrupted } from './step-results.ts';
 
@@ -28,12 +29,6 @@ export interface StepContext {
   signal: AbortSignal;
   /** For the step's own command, and not for its judge. */
   hooks: Partial<RunHooks>;
-}
-
-export interface StepToRun {
-  name: string;
-  step: JobStep;
-  plan: StepPlan;
 }
 
 /** `run` is that of the step's own command. */
@@ -72,10 +67,10 @@ export async function runStep(context: StepContext, toRun: StepToRun): Promise<S
     };
   }
   if (expect?.checker && plan.checker) {
-    const pieces: Buffer[] = [];
-    const { run, result } = ended(await runProgram(readingStdout((piece) => pieces.push(piece))));
+    const held = new HeldOutput();
+    const { run, result } = ended(await runProgram(readingStdout((piece) => held.add(piece))));
     if (!result.ok) return { run, result };
-    const output = Buffer.concat(pieces.splice(0));
+    const output = held.takeAll();
     const checked = await runChecker(runner, { step, expect, checker: expect.checker }, plan.checker, output, run);
     return { run, result: judged(result, 'checker', commandResult(checked, plan.checker), expect.checker) };
   }
@@ -83,10 +78,10 @@ export async function runStep(context: StepContext, toRun: StepToRun): Promise<S
 
   const expected = await inputs.readExpected(expect.stdout, signal).catch((error: unknown) => runner.failed(error));
   if (!Buffer.isBuffer(expected)) return ended(expected);
-  const comparer = comparerFor(expected, expect);
-  const { run, result } = ended(await runProgram(readingStdout((piece) => comparer.write(piece))));
+  const comparison = new Comparison(expected, expect);
+  const { run, result } = ended(await runProgram(readingStdout((piece) => comparison.write(piece))));
   if (wasInterrupted(run) || run.outcome === 'failed') return { run, result };
-  const difference = comparer.end();
+  const difference = await comparison.end();
   return { run, result: { ...result, ok: result.ok && !difference, matched: !difference, difference } };
 }
 

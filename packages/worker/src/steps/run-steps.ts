@@ -1,36 +1,24 @@
 // A job that has steps: its files go in, its steps run in order, and what it collects comes out.
 import { setMaxListeners } from 'node:events';
-import {
-  ExecfleetError,
-  type Job,
-  type JobStep,
-  nameOfStep,
-  type OperationPlan,
-  type OutputStream,
-  type StepPlan,
-  type StepsPlan,
-} from '@execfleet/protocol';
+import { ExecfleetError, type OperationPlan, type StepsPlan } from '@execfleet/protocol';
 import { type Defer, withCleanUp } from '@execfleet/runtime';
-import {
-  type JobControls,
-  OutputCapture,
-  type Run,
-  type RunHooks,
-  runWithoutSandbox,
-  SecretMasks,
-} from '@execfleet/sandbox';
+import type { Run, RunHooks } from '@execfleet/sandbox';
 import type { FinishedRun } from '../blobs/job-outputs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import type { RunningJob } from '../jobs/running-job.ts';
+import { arrangeSteps, type StepToRun } from './arrange-steps.ts';
 import { CommandRunner } from './command-runner.ts';
-import { runStep, type StepToRun } from './run-step.ts';
+import { joinControls, joinOutput } from './joined-streams.ts';
+import { runStep } from './run-step.ts';
 import { runInOrder, type Task } from './schedule.ts';
 import { layerMaker, newSharedDirectory, SharedFiles } from './shared-files.ts';
 import { StepInputs } from './step-inputs.ts';
 import { memoryOfStep, wantedMemoryOf } from './step-memory.ts';
 import { StepProgress } from './step-progress.ts';
 
-const NOT_COLLECTED_AFTER = ['cancelled', 'worker_lost'];
+type Collected = Pick<Run, 'files' | 'skippedFiles' | 'error'>;
+
+const NO_FILES: Collected = { files: {}, error: null };
 
 export interface StepsRequest {
   allowed: AllowedJob;
@@ -45,13 +33,11 @@ export interface StepsRequest {
 
 export function runSteps(worker: WorkerContext, request: StepsRequest): Promise<FinishedRun> {
   return withCleanUp(async (defer) => {
-    const { allowed, attempt, plan, hooks } = request;
+    const { allowed, attempt, plan, secretEnv, hooks } = request;
     const { job, sandbox } = allowed;
+    const { steps, needsSharedFiles, needsWrite } = arrangeSteps(job, plan, secretEnv);
     const inputs = await StepInputs.load(worker, allowed);
-    const shared = needsSharedFiles(job) ? openSharedFiles(worker, request, defer) : undefined;
-    const { steps, hasFilesLeft } = stepsToRun(request, shared === undefined);
-    const newLayer = worker.stepsDirectory === undefined ? undefined : layerMaker(worker.stepsDirectory);
-
+    const shared = needsSharedFiles ? openSharedFiles(worker, request, defer) : undefined;
     const progress = new StepProgress(
       steps.map(({ name }) => name),
       plan.limits,
@@ -59,15 +45,14 @@ export function runSteps(worker: WorkerContext, request: StepsRequest): Promise<
     );
     const { signal } = progress;
     setMaxListeners(0, signal);
+    const newLayer = layerMaker(worker.stepsDirectory);
     const runner = new CommandRunner({
-      ...{ log: worker.log.child({ jobId: attempt.jobId }), lease: attempt.lease, inputs, shared },
-      place: (each, access) =>
-        shared?.place(each, access) ?? { sandbox, plan: each, withLayers: (layers) => ({ layers }) },
+      ...{ log: worker.log.child({ jobId: attempt.jobId }), lease: attempt.lease, sandbox, inputs, shared },
       hooks: { ...hooks, signal, newLayer, onOutput: undefined, onStart: () => progress.noteStart() },
     });
-    hooks.onStart?.(controlsOfAll(runner.running));
-    const output = captureOutput(request);
-    let last: Run | undefined;
+    hooks.onStart?.(joinControls(runner.running));
+    const output = joinOutput(plan, hooks);
+    let lastInSandbox: Run | undefined;
 
     function taskFor(toRun: StepToRun, at: number): Task {
       const { name, step } = toRun;
@@ -81,41 +66,30 @@ export function runSteps(worker: WorkerContext, request: StepsRequest): Promise<
         memoryBytes: memoryOfStep(allowed, step, toRun.plan),
         async run() {
           const { result, run } = await runStep({ runner, inputs, signal, hooks: own }, toRun);
-          last = run.isolation ? run : last;
+          if (run.isolation) lastInSandbox = run;
           progress.record(at, result, step.onFailure !== 'continue');
         },
       };
     }
 
-    if (hasFilesLeft) {
-      const written = await runner.run({ command: job, plan: writePlan(plan), access: 'write' });
+    if (needsWrite) {
+      // With `directories`, no link is followed, as for a plain job's files.
+      const write = transferPlan(plan, { files: job.files, directories: job.directories ?? [] }, 'write');
+      const written = await runner.run({ command: job, plan: write, access: 'write' });
       if (written.outcome !== 'exited') progress.fail(written);
     }
     const memoryBytes = Math.min(wantedMemoryOf(allowed, plan), worker.capacity.budgetBytes);
     await runInOrder(steps.map(taskFor), { cpus: plan.limits.cpus, memoryBytes }, () => progress.mayGoOn());
     const ending = progress.end();
 
-    const wantsFiles = shared && plan.collect && last && !NOT_COLLECTED_AFTER.includes(ending.outcome);
-    const collected = wantsFiles ? await collect(shared, request) : shared ? undefined : last;
-    const { files, skippedFiles } = collected ?? runWithoutSandbox(null);
+    const { files, skippedFiles, error } = await collectFiles(request, shared, lastInSandbox, ending.outcome);
     return {
       ...{ ...ending, ...output.end(), files, skippedFiles, steps: progress.results },
-      error: ending.error ?? (wantsFiles ? (collected?.error ?? null) : null),
-      isolation: last?.isolation ?? null,
+      error: ending.error ?? error,
+      isolation: lastInSandbox?.isolation ?? null,
       diskUsage: shared?.usage,
     };
   });
-}
-
-/** A job of one step can mostly do with that step's own scratch space. */
-function needsSharedFiles({ steps = [], workspace, collect, ...job }: Job): boolean {
-  const [first] = steps;
-  if (steps.length > 1 || workspace !== undefined || !first) return true;
-  return (hasFiles(job) && hasFiles(first)) || Boolean(first.discard && collect?.length);
-}
-
-function hasFiles({ files, references, directories }: Pick<Job, 'files' | 'references' | 'directories'>): boolean {
-  return (files ?? references?.files ?? directories) !== undefined;
 }
 
 function openSharedFiles(
@@ -132,47 +106,19 @@ function openSharedFiles(
   return shared;
 }
 
-/** Where it can, the first step brings the job's files in, which saves a sandbox. */
-function stepsToRun(
-  { allowed: { job }, plan, secretEnv }: StepsRequest,
-  isAlone: boolean,
-): { steps: StepToRun[]; hasFilesLeft: boolean } {
-  const steps = (job.steps ?? []).map((step, at): StepToRun => {
-    const { program, ...judges } = plan.steps[at] as StepPlan;
-    const env = job.secrets ? { ...program.env, ...secretEnv } : program.env;
-    return { name: nameOfStep(step, at), step, plan: { ...judges, program: { ...program, env } } };
-  });
-  const first = steps[0] as StepToRun;
-  if (isAlone) first.plan.program.collect = plan.collect;
-  if (!hasFiles(job)) return { steps, hasFilesLeft: false };
-  if (!isAlone && (first.step.discard || hasFiles(first.step))) return { steps, hasFilesLeft: true };
+async function collectFiles(
+  { attempt, plan, hooks }: StepsRequest,
+  shared: SharedFiles | undefined,
+  lastInSandbox: Run | undefined,
+  outcome: Run['outcome'],
+): Promise<Collected> {
+  if (!plan.collect || !lastInSandbox || outcome === 'cancelled' || outcome === 'worker_lost') return NO_FILES;
+  // The job's one step has collected them.
+  if (!shared) return lastInSandbox;
 
-  const references = (first.step.references ?? job.references) && { ...first.step.references, ...job.references };
-  first.step = { ...first.step, files: job.files, references } satisfies JobStep;
-  Object.assign(first.plan.program, { files: plan.files, directories: plan.directories });
-  return { steps, hasFilesLeft: false };
-}
-
-/** With `directories`, no link is followed, as for a plain job's files. */
-function writePlan({ collect: _, ...plan }: StepsPlan): OperationPlan {
-  return {
-    ...plan,
-    kind: 'operation',
-    operation: { kind: 'write' },
-    egress: undefined,
-    directories: plan.directories ?? [],
-  };
-}
-
-/** After a timeout too, when the steps' own signal has been aborted. */
-async function collect(shared: SharedFiles, { attempt, plan: ofJob, hooks }: StepsRequest): Promise<Run> {
-  const { subject, limits, mounts, image, collect: patterns } = ofJob;
-  const operation: OperationPlan = {
-    ...{ kind: 'operation', operation: { kind: 'download' }, collect: patterns },
-    ...{ subject, limits, mounts, image, capabilities: [], requiredCapabilities: [] },
-  };
-  const { sandbox, plan } = shared.place(operation, 'write');
-  const run = await sandbox.run(plan, attempt.lease, { ...hooks, diskUsage: shared.usage });
+  // Not through the runner, whose signal has been aborted if the job timed out.
+  const placed = shared.place(transferPlan(plan, { collect: plan.collect }, 'download'), 'write');
+  const run = await placed.sandbox.run(placed.plan, attempt.lease, { ...hooks, diskUsage: shared.usage });
   if (run.outcome === 'exited' || run.error) return run;
   return {
     ...run,
@@ -180,29 +126,11 @@ async function collect(shared: SharedFiles, { attempt, plan: ofJob, hooks }: Ste
   };
 }
 
-/** The pieces have been masked already. */
-function captureOutput({ plan, hooks }: StepsRequest) {
-  const capture = (stream: OutputStream): OutputCapture =>
-    new OutputCapture(
-      plan.limits.outputBytes,
-      plan.output,
-      new SecretMasks().masker(),
-      hooks.onOutput?.bind(null, stream),
-    );
-  const captures = { stdout: capture('stdout'), stderr: capture('stderr') };
-  return {
-    write: (stream: OutputStream, piece: Buffer): void => captures[stream].write(piece),
-    end: () => ({ stdout: captures.stdout.end(), stderr: captures.stderr.end() }),
-  };
-}
-
-/** Such a job takes no input, but a client may send it a signal. */
-function controlsOfAll(running: ReadonlySet<JobControls>): JobControls {
-  const ignore = (): void => {};
-  return {
-    ...{ write: async () => false, endInput: async () => {}, resize: ignore, holdOutput: ignore, stop: ignore },
-    signal(name) {
-      for (const controls of running) controls.signal(name);
-    },
-  };
+function transferPlan(
+  { subject, limits, mounts, image }: StepsPlan,
+  files: Pick<OperationPlan, 'files' | 'directories' | 'collect'>,
+  kind: 'write' | 'download',
+): OperationPlan {
+  const bare = { subject, limits, mounts, image, capabilities: [], requiredCapabilities: [] };
+  return { ...bare, ...files, kind: 'operation', operation: { kind } };
 }

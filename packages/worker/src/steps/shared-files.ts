@@ -9,8 +9,8 @@ import { holdsLayers } from '../blobs/worker-blobs.ts';
 /** Fewer cases do not repay the making of a template. */
 const MANY_CASES = 3;
 
-/** How a command sees the shared files. A judge does not see them at all. */
-export type Access = 'write' | 'discard' | 'none';
+/** Whether a command's changes to the shared files last. */
+export type Access = 'write' | 'discard';
 
 export interface Placed<Plan> {
   sandbox: Sandbox;
@@ -30,23 +30,27 @@ export class SharedFiles {
   constructor(directory: string, sandbox: Sandbox, plan: StepsPlan, cases: number) {
     this.#directory = directory;
     this.#sandbox = sandbox;
-    this.#quotaBytes = plan.quotaBytes ?? plan.limits.scratchBytes;
+    const asked = [plan, ...plan.steps.map(({ program }) => program)].map(({ limits }) => limits.scratchBytes);
+    this.#quotaBytes = plan.quotaBytes ?? Math.max(...asked);
     this.#hasManyCases = cases >= MANY_CASES;
   }
 
   /** Puts the shared files in a plan's empty /workspace: as they are, or under a layer that takes the changes. */
   place<Plan extends SandboxPlan>(plan: Plan, access: Access): Placed<Plan> {
     const [directory, sandbox] = [this.#directory, this.#sandbox];
-    const unchanged = (layers?: string[]) => ({ layers });
-    if (access === 'none') return { sandbox, plan, withLayers: unchanged };
     if (access === 'discard' && plan.mounts.some((mount) => isShared(mount) && mount.writable)) {
       const sharedLayer = this.#hasManyCases ? directory : undefined;
       return { sandbox, plan, withLayers: (layers = []) => ({ layers: [...layers, directory], sharedLayer }) };
     }
     const mounts = plan.mounts.map((mount): Mount => (isShared(mount) ? { ...mount, kind: 'workspace' } : mount));
     const quotaBytes = access === 'write' && mounts.some(isShared) ? this.#quotaBytes : undefined;
-    return { sandbox: sandbox.inWorkspace(directory), plan: { ...plan, mounts, quotaBytes }, withLayers: unchanged };
+    return apart(sandbox.inWorkspace(directory), { ...plan, mounts, quotaBytes });
   }
+}
+
+/** For a plan that has no layers but its own. */
+export function apart<Plan>(sandbox: Sandbox, plan: Plan): Placed<Plan> {
+  return { sandbox, plan, withLayers: (layers) => ({ layers }) };
 }
 
 /** It has a directory for each part of /workspace that the token grants, as a plain job's would. */
@@ -67,8 +71,8 @@ export function newSharedDirectory(
 }
 
 /** For the kernels on which a step's changes cannot be kept in memory. */
-export function layerMaker(parent: string): (() => DiskLayer) | undefined {
-  if (!holdsLayers(parent)) return undefined;
+export function layerMaker(parent: string | undefined): (() => DiskLayer) | undefined {
+  if (parent === undefined || !holdsLayers(parent)) return undefined;
   return () => {
     const directory = mkdtempSync(join(parent, 'layer-'));
     return { directory, discard: () => removeTree(directory) };

@@ -1,6 +1,7 @@
 // The inputs of a job that has steps. Each command is given only its own.
 import { readFile } from 'node:fs/promises';
 import {
+  CHUNK_BYTES,
   type Command,
   type Content,
   contentsOf,
@@ -58,7 +59,7 @@ export class StepInputs {
       .map((content) => made?.get(content.sha256) ?? this.#inline.get(content.sha256) ?? Buffer.alloc(0));
     const own = command.references && located && { ...located, trees: treesIn(command.references, located.openTrees) };
     const request = { ...this.#job, job: command, plan, located: own, defer };
-    return stageInputs(this.#worker, request, signal, { chunks: inTurn(pieces), isInStore });
+    return stageInputs(this.#worker, request, signal, { chunks: inChunks(pieces), isInStore });
   }
 
   async readExpected(expected: NonNullable<Expectation['stdout']>, signal: AbortSignal): Promise<Buffer> {
@@ -86,6 +87,8 @@ export function checkExpectedSizes({ steps = [] }: AllowedJob['job'], sizes: Rea
   }
 }
 
-async function* inTurn(pieces: Buffer[]): AsyncGenerator<Buffer, void> {
-  yield* pieces;
+/** A launcher takes messages of a bounded size. */
+async function* inChunks(contents: Buffer[]): AsyncGenerator<Buffer, void> {
+  for (const data of contents)
+    for (let at = 0; at < data.length; at += CHUNK_BYTES) yield data.subarray(at, at + CHUNK_BYTES);
 }

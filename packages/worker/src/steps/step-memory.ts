@@ -12,6 +12,7 @@ import {
 } from '@execfleet/protocol';
 import { COPIED_ENTRY_BYTES, LARGE_BLOB_BYTES } from '../blobs/stage-inputs.ts';
 import type { AllowedJob } from '../context.ts';
+import { mostHeldBytes } from './judging/comparison.ts';
 
 /** The worker holds the output, and the checker has it as a file and as its stdin. */
 const COPIES_FOR_A_CHECKER = 3;
@@ -40,7 +41,8 @@ export function memoryOfStep(known: Known, step: JobStep, plan: StepPlan): numbe
   const { interactor, expect: { stdout, checker } = {} } = step;
   const { program } = plan;
   const expected = !stdout ? 0 : 'blob' in stdout ? (known.located?.sizes.get(stdout.blob) ?? 0) : stdout.bytes;
-  const output = checker ? COPIES_FOR_A_CHECKER * mostOutputBytes(program.limits, program.output) : 0;
+  const compared = stdout ? mostHeldBytes(expected) : 0;
+  const output = checker ? COPIES_FOR_A_CHECKER * mostOutputBytes(program.limits, program.output) : compared;
   const commands = [step, interactor, checker].map((command) => (command ? inputMemoryOf(known, command, program) : 0));
   return commands.reduce((sum, bytes) => sum + bytes, limitOf(plan) + expected + output);
 }

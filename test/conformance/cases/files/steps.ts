@@ -44,3 +44,16 @@ conforms(
   },
   'memory',
 );
+
+conforms(
+  'peak memory is that of all the processes together, even if files take their place later',
+  async ({ run, slowdown }) => {
+    const hold = `python3 -c 'import os, time; a = b"x" * 2**24; open(str(os.getpid()) + ".ready", "w")\nwhile not os.path.exists("go"): time.sleep(0.02)' &`;
+    const ready = 'until [ "$(ls | grep -c ready)" = 3 ]; do sleep 0.05; done';
+    const shell = `${hold} ${hold} ${hold} ${ready}; sleep ${0.1 * slowdown}; : > go; wait; head -c 48M /dev/zero > a`;
+    const { usage } = await run({ shell });
+    assert.ok(usage.peakMemoryBytes >= 48 * MIB, `peak ${usage.peakMemoryBytes}`);
+  },
+  'memory',
+  'python3',
+);

@@ -8,7 +8,7 @@ const MOST_UNREAD_BYTES = 64 * KIB;
 
 type SideName = NonNullable<StepResult['endedFirst']>;
 
-export type SideHooks = Required<Pick<RunHooks, 'onStart' | 'onOutput' | 'onStdoutEnd'>>;
+export type SideHooks = Required<Pick<RunHooks, 'beforeStart' | 'onStart' | 'onOutput' | 'onStdoutEnd'>>;
 
 /** Neither function may reject. */
 export async function interact(
@@ -18,6 +18,16 @@ export async function interact(
   const ended: SideName[] = [];
   const toInteractor = new Pipe(() => ended.push('interactor'));
   const toProgram = new Pipe(() => ended.push('program'));
+  // Neither side's clock starts while the other's files are still being fetched.
+  const unready = new Set<SideName>(['program', 'interactor']);
+  let release = (): void => {};
+  const bothReady = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  function arrive(name: SideName): Promise<void> {
+    if (unready.delete(name) && unready.size === 0) release();
+    return bothReady;
+  }
 
   async function runSide(name: SideName, run: typeof runProgram, input: Pipe, output: Pipe): Promise<Run> {
     function onStdoutEnd(): void {
@@ -25,6 +35,7 @@ export async function interact(
       output.end();
     }
     const ran = await run({
+      beforeStart: () => arrive(name),
       onStart(controls) {
         input.setReader(controls);
         output.setWriter(controls);
@@ -34,6 +45,7 @@ export async function interact(
     });
     onStdoutEnd();
     input.dropAll();
+    void arrive(name);
     return ran;
   }
   const [program, interactor] = await Promise.all([

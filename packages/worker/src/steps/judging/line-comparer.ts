@@ -73,11 +73,10 @@ export class LineComparer implements Comparer {
 
   #advance(accepted: Buffer): void {
     if (accepted.length === 0) return;
-    let start = 0;
-    for (let at = accepted.indexOf(NEWLINE); at >= 0; at = accepted.indexOf(NEWLINE, start)) {
-      this.#line++;
-      start = at + 1;
-    }
+    const start = accepted.lastIndexOf(NEWLINE) + 1;
+    let lines = 0;
+    for (let at = 0; at < start; at++) if (accepted[at] === NEWLINE) lines++;
+    this.#line += lines;
     const rest = accepted.subarray(start);
     this.#column = (start > 0 ? 1 : this.#column) + rest.length;
     const earlier = start > 0 ? [] : [this.#before];

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { comparerFor } from './comparer-for.ts';
+import { Comparison, comparerFor } from './comparison.ts';
 
 function compare(actual: string, expected: string, options = {}, size = Infinity) {
   const comparer = comparerFor(Buffer.from(expected), options);
@@ -60,9 +60,20 @@ test.for([
   ['1e999', '1', 1, false],
   ['0x10', '16', 1, false],
   ['yes 1', 'YES 1', 1, false],
-  ['9007199254740993', '9007199254740992', undefined, false],
+  ['9007199254740993', '9007199254740992', 0, false],
+  ['+1000000000000000001', '1000000000000000002', { absolute: 1 }, true],
   ['7'.repeat(5000), '7'.repeat(5000), 1, true],
   ['7'.repeat(5000), '7'.repeat(5001), 1, false],
 ] as const)('a tolerance applies to decimal numbers alone (%#)', ([actual, expected, tolerance, isClose]) => {
   expect(compare(actual, expected, { compare: 'tokens', tolerance }, 2) === undefined).toBe(isClose);
+});
+
+test('an output that is far longer than the expected one is judged whole', async () => {
+  const differenceAfter = (last: string) => {
+    const comparison = new Comparison(Buffer.from('1\n'), {});
+    for (const piece of ['1', ...Array(3000).fill('\n'.repeat(999)), last]) comparison.write(Buffer.from(piece));
+    return comparison.end();
+  };
+  expect(await differenceAfter(' ')).toBeUndefined();
+  expect(await differenceAfter('2')).toEqual({ line: 2_997_001, column: 1, expected: null, actual: '2' });
 });

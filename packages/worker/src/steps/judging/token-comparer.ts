@@ -7,10 +7,17 @@ const LONGEST_NUMBER = 1024;
 /** Number() would also take hexadecimal, and "Infinity". */
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
+const INTEGER = /^[+-]?\d+$/;
+
+interface Tolerance {
+  absolute?: number;
+  relative?: number;
+}
+
 /** Compares the words between white space, and numbers within a tolerance if there is one. */
 export class TokenComparer implements Comparer {
   readonly #expected: Buffer;
-  readonly #tolerance: { absolute?: number; relative?: number } | undefined;
+  readonly #tolerance: Tolerance | undefined;
   /** Where the expected token starts that the current one is compared with. */
   #start = 0;
   /** The start of the current token, and how long that token is so far. */
@@ -65,14 +72,8 @@ export class TokenComparer implements Comparer {
 
   #isClose(expectedEnd: number): boolean {
     if (!this.#tolerance || Math.max(this.#length, expectedEnd - this.#start) > LONGEST_NUMBER) return false;
-    const { absolute = 0, relative = 0 } = this.#tolerance;
-    const expected = numberIn(this.#expected.toString('latin1', this.#start, expectedEnd));
-    const actual = numberIn(this.#token.toString('latin1', 0, this.#length));
-    const error = Math.abs(actual - expected);
-    // Reading the two decimals is itself inexact, so 1.1 would not be within 0.1 of 1.
-    const slack = Number.EPSILON * Math.max(Math.abs(expected), Math.abs(actual));
-    const allowed = Math.max(absolute, relative * Math.abs(expected));
-    return Number.isFinite(error) && error <= allowed + Math.min(slack, allowed);
+    const expected = this.#expected.toString('latin1', this.#start, expectedEnd);
+    return isClose(this.#token.toString('latin1', 0, this.#length), expected, this.#tolerance);
   }
 
   #expectedEnd(mostBytes: number): number {
@@ -92,6 +93,15 @@ export class TokenComparer implements Comparer {
   }
 }
 
-function numberIn(token: string): number {
-  return DECIMAL.test(token) ? Number(token) : Number.NaN;
+function isClose(actual: string, expected: string, { absolute = 0, relative = 0 }: Tolerance): boolean {
+  if (!DECIMAL.test(actual) || !DECIMAL.test(expected)) return false;
+  const [got, wanted] = [Number(actual), Number(expected)];
+  if (!Number.isFinite(got - wanted)) return false;
+  const allowed = Math.max(absolute, relative * Math.abs(wanted));
+  // A double cannot tell large integers apart.
+  if (INTEGER.test(actual) && INTEGER.test(expected))
+    return Math.abs(Number(BigInt(actual) - BigInt(expected))) <= allowed;
+  // Reading the two decimals is itself inexact, so 1.1 would not be within 0.1 of 1.
+  const slack = Number.EPSILON * Math.max(Math.abs(wanted), Math.abs(got));
+  return Math.abs(got - wanted) <= allowed + Math.min(slack, allowed);
 }
