@@ -14,7 +14,10 @@ test('a batch of 100,000 lines, and going on with it, both fit in a small heap',
     const ended = await cli(['batch', file, '--out', `${file}.out`], {
       env: { NODE_OPTIONS: '--max-old-space-size=48' },
     });
-    expect(ended).toMatchObject({ exitCode: 0, stderr: expect.stringContaining('100000 done: 99000 not submitted, 1000 ok') });
+    expect(ended).toMatchObject({
+      exitCode: 0,
+      stderr: expect.stringContaining('100000 done: 99000 not submitted, 1000 ok'),
+    });
   }
   expect(readFileSync(`${file}.out`, 'utf8').match(/\n/g)).toHaveLength(100_000);
 });
