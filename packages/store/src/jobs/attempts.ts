@@ -2,6 +2,7 @@ import { type Claims, canonicalJson } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
+import { finishIfOverdue } from './overdue.ts';
 
 /** One worker's claim on one job. Only the holder of `attemptId` can renew or finish it. */
 export interface Attempt {
@@ -34,16 +35,20 @@ export type LeaseState = z.infer<typeof leaseStateSchema>;
 
 /** Resolves to undefined if the job must not run. A new workspace's generation is the attempt's id. */
 export async function start(
-  { replicated, enqueue }: StoreContext,
+  context: StoreContext,
   { jobId, attemptId }: Attempt,
   { number, worker, leaseMs, claims, audit, ...place }: StartOptions,
 ): Promise<{ startedAt: number; isWatched: boolean } | undefined> {
   const attempt = [jobId, attemptId, number, worker, leaseMs, claims.jti, claims.exp * 1000, canonicalJson(audit)];
   const { node = '', generation = '', makesWorkspace = false, restoreFrom = '' } = place;
   const workspace = [node, generation, Number(makesWorkspace), restoreFrom];
-  const reply = startReplySchema.parse(await replicated('start', ...attempt, ...workspace));
-  if (!reply) return undefined;
-  void enqueue(reply[2]);
+  const reply = startReplySchema.parse(await context.replicated('start', ...attempt, ...workspace));
+  if (!reply) {
+    // A job that was stopped on its way here would keep its slot until a sweep came to it.
+    await finishIfOverdue(context, jobId);
+    return undefined;
+  }
+  void context.enqueue(reply[2]);
   return { startedAt: reply[0], isWatched: reply[1] };
 }
 

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { useRedis } from '../../../../test/support/redis/redis.ts';
 import { finish, freshNamespace, offerSlots, start, submission } from '../../../../test/support/redis/store.ts';
 import { openConnection } from '../redis/connection.ts';
@@ -43,6 +43,7 @@ test('no job starts once a cancel has begun, and sweeps finish a cancel whose ca
   await dying.script('cancelTagged', 'a', tag, '{"by":"a"}').finally(dying.close);
   expect(await store.load('first-in-line', 'w')).toMatchObject({ overdue: false, releasedTo: 'any' });
   expect(await start(store, 'first-in-line')).toBeUndefined();
+  expect((await store.peek('first-in-line')).state).toBe('finished');
 
   await store.admit(submission('a', 'later', { tags }));
   while (await store.sweep());
@@ -73,4 +74,24 @@ test('tags and callbacks count against the storage, and go with their job, even 
     .toEqual([key('subject-usage')]);
   expect([await records(), (await store.status()).callbacks]).toEqual([0, { pending: 0, delivered: 0, failed: 2 }]);
   expect((await kinds()).slice(-2)).toEqual(['callback.failed', 'callback.failed']);
+});
+
+test("a cancelled backlog takes no slot, and holds up no other subject's overdue job", async () => {
+  const { store, released } = await freshNamespace(redis, 'backlog');
+  await store.setBounds({ perSubject: 1000 });
+  await Promise.all(Array.from({ length: 450 }, (_, at) => store.admit(submission('a', `j${at}`, { tags }))));
+  await store.admit(submission('b', 'expires', { expiresInMs: 1, requires: { gpu: 'none' } }));
+  await store.admit(submission('b', 'stopped', { requires: { gpu: 'none' } }));
+
+  const { script, close } = await openConnection({ redisUrl: redis.url, namespace: 'backlog' });
+  onTestFinished(close);
+  await script('cancelTagged', 'a', tag, '{"by":"a"}');
+  for (let page = 0; page < 2; page++) await script('cancelTagged', 'a', tag);
+  await script('stop', 'stopped', 'cancelled', '{}');
+  await offerSlots(store, 2);
+  await store.sweep();
+  expect(await released()).toEqual([]);
+  expect((await store.status()).outcomes).toMatchObject({ expired: 1 });
+  expect((await store.peek('stopped')).state).toBe('finished');
+  expect((await store.countTagged('a', tag)).waiting).toBeGreaterThan(300);
 });

@@ -45,7 +45,7 @@ local function continue_cancel(key)
   if not json then return {}, false end
   local request = cjson.decode(json)
   local ids = redis.call('ZRANGE', key, digits(request.done + 1), digits(request.upTo), 'BYSCORE', 'LIMIT', 0, PAGE)
-  for _, id in ipairs(ids) do stop_job(id, 'cancelled', request.payload) end
+  for _, id in ipairs(ids) do stop_job(id, 'cancelled', request.payload, true) end
   if #ids < PAGE then
     redis.call('HDEL', TAG_CANCELS, key)
     return ids, false
