@@ -93,6 +93,17 @@ test('one request submits or reads many jobs, with an answer for each, and refus
   expect((await auditor('usage')).body.subjects).toMatchObject([{ subject: 'one', jobs: 1, limits: { waiting: 4 } }]);
 });
 
+test('a lookup stops reading once its results have not fitted', async () => {
+  const fleet = await localFleet({ gateway: {} });
+  const large = await fleet.run({ argv: ['head', '-c', '800000', '/dev/zero'], limits: { outputBytes: '1m' } });
+  const small = await fleet.run({ argv: ['true'] });
+  const lookup = async (ids: string[]) =>
+    (await call(`${fleet.url}/v1/jobs/lookup`, { ids }, bearer(fleet.token))).body.jobs;
+  const leftOut = { error: { code: 'too_large' } };
+  expect(await lookup([small.id, large.id])).toMatchObject([{ result: { ok: true } }, leftOut]);
+  expect(await lookup([...Array(999).fill(large.id), small.id])).toMatchObject(Array(1000).fill(leftOut));
+});
+
 test('runMany shares requests, keeps the order through a full queue, and works with a gateway that has no batches', async () => {
   const fleet = await localFleet({
     gateway: {},

@@ -104,6 +104,7 @@ async function submitInOrder(
   const answers: BatchAnswer['jobs'] = [];
   for (const written of jobs) {
     try {
+      signal.throwIfAborted();
       if (JSON.stringify(written).length > CHEAP_JOB_LENGTH)
         await schedulers.cpu.waitForTurn(caller.claims.sub, closeSignal(reply));
       const parsedJob = parseJobWithContents(written);
@@ -153,10 +154,10 @@ async function readAll({ store }: GatewayContext, ids: string[], jobs: (Peek | u
     // Access was checked against the subject in the earlier read.
     if (status.state !== 'finished' || status.subject !== subject) throw noSuchJob(id);
     const fileBytes = bytesOf(status.result);
-    const bytes = 2 * fileBytes + JSON.stringify(status).length;
-    if (fileBytes > CHUNK_BYTES || bytes > room) return { id, error: DOES_NOT_FIT };
-    room -= bytes;
-    return store.withFiles(status);
+    const hasSmallFiles = fileBytes <= CHUNK_BYTES;
+    // A result that is left out takes room too, or one request could have gigabytes read for nothing.
+    room -= JSON.stringify(status).length + (hasSmallFiles ? 2 * fileBytes : 0);
+    return hasSmallFiles && room >= 0 ? store.withFiles(status) : { id, error: DOES_NOT_FIT };
   }
 
   const groups = groupsToRead(jobs);

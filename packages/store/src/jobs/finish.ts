@@ -70,7 +70,8 @@ export async function finish(
     nextFor: next?.worker,
     fileBytes: fileBytesInRedis(result, areFilesOffloaded),
     canShrink: Boolean(result.stdout || result.stderr || result.steps) || hasFiles(result),
-    summary: summaryOf(result),
+    // The sizes of its stdout and stderr leave out the output of its steps. See peek.ts.
+    summary: [...summaryOf(result), ...(result.steps ? ['resultLength', String(json.length)] : [])],
     cause: cause && { kind: cause.kind, payload: canonicalJson({ ...cause.payload, traceId }) },
     retry: delayMs && { delayMs, payload: canonicalJson({ ...event, delayMs }) },
   };

@@ -179,3 +179,13 @@ test('a refusal for maxmemory lasts, unless it is the files of running jobs that
   await server.admin.setrange('nor this', 14 * MIB, 'x');
   expect(await refusal()).toEqual(['queue_full', true]);
 });
+
+test("the memory to reserve for a result allows for its steps' output", async () => {
+  const { store } = await freshNamespace(redis);
+  await offerSlots(store, 1);
+  await store.admit(submission('a', 'job'));
+  await start(store, 'job');
+  await finish(store, 'job', {}, { steps: [{ stdout: 'x'.repeat(3_000_000) }] });
+  const peeks = [await store.peek('job'), ...(await store.peekMany(['job']))];
+  for (const peek of peeks) expect(peek?.resultBytes).toBeGreaterThan(3_000_000);
+});

@@ -28,7 +28,9 @@ export interface Peek extends Pick<JobStatus, 'id' | 'state' | 'subject'> {
 export async function peek(context: StoreContext, id: string): Promise<Peek> {
   if (!isJobId(id)) throw noSuchJob(id);
   const fields = await context
-    .call((client) => client.hmget(`${context.prefix}job:${id}`, 'v', 'state', 'subject', 'stdoutBytes', 'stderrBytes'))
+    .call((client) =>
+      client.hmget(`${context.prefix}job:${id}`, 'v', 'state', 'subject', 'resultLength', 'stdoutBytes', 'stderrBytes'),
+    )
     .catch((error: unknown) => (isExecfleetError(error) && error.details.lasting ? [] : Promise.reject(error)));
   return peekFrom(context, id, fields);
 }
@@ -57,9 +59,10 @@ export function awaitAnyEnd(
 }
 
 async function peekFrom(context: StoreContext, id: string, fields: (string | null)[]): Promise<Peek> {
-  const [v, state, subject, ...written] = fields;
+  const [v, state, subject, resultLength, ...written] = fields;
   const kept = written.reduce((sum, bytes) => sum + Math.min(Number(bytes) || 0, LIMIT_RANGES.outputBytes.max), 0);
-  const resultBytes = RESULT_ESTIMATE.rest + RESULT_ESTIMATE.perOutputByte * Math.max(kept, 0);
+  const resultBytes =
+    RESULT_ESTIMATE.rest + Math.max(RESULT_ESTIMATE.perOutputByte * kept, Number(resultLength) || 0, 0);
   const isSound = state === 'waiting' || state === 'running' || state === 'finished';
   if (isSound && subject && !isNewerFormat({ v })) return { id, state, subject, resultBytes };
   // The script knows what to make of a record that is missing, damaged or newer.

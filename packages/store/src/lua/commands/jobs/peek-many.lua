@@ -1,6 +1,6 @@
 -- In:  ids
--- Out: for each, the record's v, state, subject, stdoutBytes and stderrBytes, or nothing if it is damaged
+-- Out: for each, the record's v, state, subject, resultLength, stdoutBytes and stderrBytes, or nothing if it is damaged
 -- @include prelude
 local records = {}
-for i, id in ipairs(ARGV) do records[i] = {fields_of(id, 'v', 'state', 'subject', 'stdoutBytes', 'stderrBytes')} end
+for i, id in ipairs(ARGV) do records[i] = {fields_of(id, 'v', 'state', 'subject', 'resultLength', 'stdoutBytes', 'stderrBytes')} end
 return records
