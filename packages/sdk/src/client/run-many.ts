@@ -1,7 +1,7 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { ExecfleetError, type Result } from '@execfleet/protocol';
 import type { JobHandle } from './client.ts';
-import { refusalResult } from './refusal.ts';
+import { isAboutOneJob, refusalResult } from './refusal.ts';
 
 interface Pacing {
   ordered: boolean;
@@ -78,7 +78,8 @@ export async function* runMany(
       const handle = await submit(job, noMoreJobs.signal);
       return { result: handle.result({ signal: consumerLeft.signal }) };
     } catch (error) {
-      noMoreJobs.signal.throwIfAborted();
+      // A refusal is an answer even after an abort, since later jobs of the same request may have been accepted.
+      if (error === noMoreJobs.signal.reason || !isAboutOneJob(error)) noMoreJobs.signal.throwIfAborted();
       return { result: Promise.resolve(refusalResult(error, job)) };
     }
   }
