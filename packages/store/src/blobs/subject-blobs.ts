@@ -128,7 +128,7 @@ export function check(answer: unknown): void {
       throw tooLarge('the subject has too many blobs; delete some, or raise queue.max_bytes in the policy');
     case 'quota':
       throw tooLarge(
-        `the subject's blobs take ${formatBytes(reply[2])}, and this one would take them past the quota of ${formatBytes(reply[1])}; delete some, or raise blobs.quota in the policy`,
+        `the subject's blobs take ${formatBytes(reply[2])}, and this one would take them past the quota of ${formatBytes(reply[1])}; delete some, or raise blobs.quota in the policy, or the subject's own blob_quota`,
       );
   }
 }

@@ -64,7 +64,7 @@ const replySchema = z.union([
   z.tuple([z.enum(['conflict', 'lost']), z.string()]),
   z.tuple([z.literal('missing'), z.number()]),
   z.tuple([z.enum(['revoked', 'outlasts', 'upload', 'report'])]),
-  z.tuple([z.literal('full'), scopeSchema, z.number(), z.coerce.boolean(), z.number()]),
+  z.tuple([z.literal('full'), scopeSchema, z.number(), z.coerce.boolean(), z.number(), z.literal(1).optional()]),
 ]);
 
 /** Resolves to the job's id once it is stored, which is an earlier job's if the idempotency key is. */
@@ -190,9 +190,9 @@ async function send(
           throw new ExecfleetError('invalid_args', message, { field: 'delayMs' });
         }
         case 'full': {
-          const [, scope, bound, isPermanent, unsealedBytes] = reply;
+          const [, scope, bound, isPermanent, unsealedBytes, isOwn] = reply;
           if (isPermanent || performance.now() >= deadline)
-            throw queueFull({ scope, bound, subject, isPermanent, unsealedBytes });
+            throw queueFull({ scope, bound, subject, isPermanent, unsealedBytes, isOwnBound: isOwn === 1 });
           // There may be room once one of the subject's jobs has ended.
           await context.pubsub.whileListening({ channels: [finishedChannel(subject)], signal }, (wait) =>
             wait(TRY_AGAIN_MS),

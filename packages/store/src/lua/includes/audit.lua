@@ -53,7 +53,7 @@ local function within_rate(kind, subject)
   local events, excess = (rate.minute == minute and rate.events or 0) + 1, rate.excess
   local is_allowed = events <= EVENTS_PER_MINUTE
   redis.call('SET', key, cjson.encode({minute = minute, events = events, excess = is_allowed and 0 or excess + 1}),
-    'PX', is_allowed and 60000 or 86400000)
+    'PX', is_allowed and 60000 or math.max(bound('retentionMs'), 60000))
   return is_allowed and excess or nil
 end
 

@@ -12,7 +12,7 @@
 --      {'upload'} if there is room, and the chunks are to be sent before asking again,
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
---      the size of the audit events that no notary is sealing}
+--      the size of the audit events that no notary is sealing, and perhaps 1 if the bound is the subject's own}
 -- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs describe sessions subject-bounds usage tracking
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
@@ -49,6 +49,11 @@ local quota_resets_at = over_quota_until(subject)
 if quota_resets_at then
   audit_refusal(id, subject, id, refusal)
   return {'full', 'cpuQuota', quota_resets_at, 1, 0}
+end
+
+local function full(scope, bound_name, is_lasting)
+  local is_own = own_bounds(subject)[bound_name]
+  return {'full', scope, subject_bound(subject, bound_name), is_lasting and 1 or 0, 0, is_own and 1 or nil}
 end
 
 if not is_server_known() and ARGV[10] ~= '1' then return {'report'} end
@@ -95,10 +100,10 @@ for _, depth in ipairs({{'perSubject', number_in(WAITING, subject) or 0}, {'perN
   local name, waiting = unpack(depth)
   local most = subject_bound(subject, name)
   -- A producer that can wait leaves a tenth of the room to those that cannot.
-  if options.willWait and waiting >= math.ceil(most * 0.9) then return {'full', name, most, 0, 0} end
+  if options.willWait and waiting >= math.ceil(most * 0.9) then return full(name, name) end
   if waiting >= most then
-    audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
-    return {'full', name, most, 0, 0}
+    audit_refusal(id, subject, id, refusal)
+    return full(name, name)
   end
 end
 
@@ -108,16 +113,16 @@ local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDig
   restores = options.restores, restoresLost = options.restoresLost, isSession = options.isSession, runsBeside = options.runsBeside}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
 if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= subject_bound(subject, 'workspacesPerSubject') then
-  audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
-  return {'full', 'workspaces', subject_bound(subject, 'workspacesPerSubject'), 1, 0}
+  audit_refusal(id, subject, id, refusal)
+  return full('workspaces', 'workspacesPerSubject', true)
 end
 
 if options.isSession and redis.call('SCARD', sessions_key(subject)) >= subject_bound(subject, 'sessionsPerSubject') then
-  audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal)
-  return {'full', 'sessions', subject_bound(subject, 'sessionsPerSubject'), 1, 0}
+  audit_refusal(id, subject, id, refusal)
+  return full('sessions', 'sessionsPerSubject', true)
 end
 if options.session and find_session(options.session, subject) and not has_room_for_job(options.session) then
-  if not options.willWait then audit_once(id, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal) end
+  if not options.willWait then audit_refusal(id, subject, id, refusal) end
   return {'full', 'session', JOBS_PER_SESSION, 0, 0}
 end
 
