@@ -104,6 +104,12 @@ test('a callback goes only where the policy and the token allow, and follows no 
   expect(await ending(listed.url)).toEqual(['exited', 'the receiver answered 307']);
   expect([listed.received.length, ordinary.received.length]).toEqual([1, 0]);
   expect(await ending(ordinary.url, { capabilities: ['HttpPost'] })).toEqual(['exited', null]);
+
+  const token = await fleet.issueToken({ subject: 'a', capabilities: ['HttpPost'] });
+  const { id } = await fleet.submit({ argv: ['true'], delayMs: '1m', callback: { url: ordinary.url } }, { token });
+  await fleet.revoke({ token });
+  await expect.poll(() => fleet.callbacks.status(id), PATIENCE).toMatchObject({ state: 'failed', attempts: 1 });
+  expect(ordinary.received).toHaveLength(1);
 });
 
 test('a failing receiver is tried again, a hanging one holds up no other, and failures can be seen', async () => {

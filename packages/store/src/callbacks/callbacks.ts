@@ -40,11 +40,11 @@ export interface CallbackAttempt {
   end(ending: CallbackEnding): Promise<void>;
 }
 
-/** Adds the callbacks that are due to BullMQ, and resolves to how many are pending. */
-export async function releaseCallbacks({ script, enqueue }: StoreContext): Promise<number> {
-  const [released, pending] = releaseSchema.parse(await script('releaseDueCallbacks'));
+/** Adds the callbacks that are due to BullMQ, and resolves to whether the namespace has ever had one. */
+export async function releaseCallbacks({ script, enqueue }: StoreContext): Promise<boolean> {
+  const [released, total] = releaseSchema.parse(await script('releaseDueCallbacks'));
   await enqueue(released);
-  return pending;
+  return total > 0;
 }
 
 export function openCallbackReader(context: StoreContext, consumer: Consumer) {

@@ -17,7 +17,8 @@ test('a subject has its own caps, and starts as many jobs in its turn as its wei
   });
   for (let at = 0; at < 9; at++) await store.admit(submission('a', `a${at}`));
   for (let at = 0; at < 4; at++) await store.admit(submission('b', `b${at}`));
-  for (const subject of 'ab') await expect(store.admit(submission(subject))).rejects.toThrow('has no room');
+  await expect(store.admit(submission('a'))).rejects.toThrow('raise its max_waiting under subjects');
+  await expect(store.admit(submission('b'))).rejects.toThrow('raise queue.max_waiting_per_subject');
   await offerSlots(store, 1);
   expect((await runAll(8)).map((id) => id[0]).join('')).toBe('aaabaaab');
   await offerSlots(store, 10);
@@ -80,4 +81,48 @@ test('refusals are audited up to a rate, and the next event says how many were n
   await refuse('a');
   const accounted = (await events()).reduce((sum, { payload }) => sum + 1 + (payload.unrecorded ?? 0), 0);
   expect(accounted).toBe(252);
+});
+
+test.each([
+  ['jobs', { perSubject: 0 }, {}],
+  ['workspaces', { workspacesPerSubject: 0 }, { workspace: 'w' }],
+  ['sessions', { sessionsPerSubject: 0 }, { argv: undefined, openSession: {} }],
+])('refusals for too many %s are audited within the same rate', async (_, bounds, job) => {
+  const { store, events } = await freshNamespace(redis);
+  await store.setBounds(bounds);
+  await Promise.allSettled(Array.from({ length: 250 }, () => store.admit(submission('a', undefined, job))));
+  expect((await events()).length).toSatisfy((recorded: number) => recorded >= 100 && recorded <= 200);
+});
+
+test('the totals of idle subjects give way before they fill the storage, but not a quota or a secret in use', async () => {
+  const { store, key, runAll } = await freshNamespace(redis);
+  const quota = { cpuQuotaMs: 1e6, quotaPeriodMs: 366 * 86_400_000 };
+  await store.setBounds({ perSubject: 9, subjects: [['metered', quota]], retentionMs: 1 });
+  await offerSlots(store, 1);
+  const subjects = ['metered', 'reader', 'unread', 'plain'];
+  for (const subject of subjects) await store.admit(submission(subject, subject, { callback: { url: 'http://h/' } }));
+  await runAll();
+  await Promise.all(['reader', 'unread'].map((id) => store.claimCallback(id, 60_000)));
+  const secret = await store.callbackSecret('reader');
+  await expect.poll(() => store.sweep().then(() => redis.client.exists(key('subject-tracked')))).toBe(0);
+  const names = async (hash: string) => (await redis.client.hkeys(key(hash))).sort();
+  expect([await names('subject-usage'), await names('subject-callback-secrets')]).toEqual([
+    subjects.toSorted(),
+    ['reader', 'unread'],
+  ]);
+
+  await store.setBounds({ perSubject: 9, subjects: [['metered', quota]], retentionMs: 1, bytes: 16_000 });
+  await store.sweep();
+  expect([await names('subject-usage'), await names('subject-callback-secrets')]).toEqual([['metered'], ['reader']]);
+  expect(await store.callbackSecret('reader')).toBe(secret);
+  expect(await redis.client.hget(key('state'), 'trackedBytes')).toBe('800');
+});
+
+test("a subject's turn ends with its last waiting job", async () => {
+  const { store, key, runAll } = await freshNamespace(redis);
+  await store.setBounds({ perSubject: 9, subjects: [['*', { weight: 3 }]] });
+  for (const id of ['one', 'two']) await store.admit(submission('a', id));
+  await offerSlots(store, 1);
+  await runAll();
+  expect(await redis.client.exists(key('subject-turns'))).toBe(0);
 });

@@ -95,3 +95,17 @@ test("a cancelled backlog takes no slot, and holds up no other subject's overdue
   expect((await store.peek('stopped')).state).toBe('finished');
   expect((await store.countTagged('a', tag)).waiting).toBeGreaterThan(300);
 });
+
+test('with no worker, callbacks whose retention ends do not pile up in BullMQ', async () => {
+  const { store, key, runAll } = await freshNamespace(redis);
+  await store.setBounds({ perSubject: 100, retentionMs: 1 });
+  await offerSlots(store, 1);
+  for (let at = 0; at < 20; at++) await store.admit(submission('a', `j${at}`, { callback: { url: 'http://h/' } }));
+  await runAll();
+  await expect
+    .poll(() => store.sweep().then(() => redis.client.keys(key('subject-*'))))
+    .toEqual([key('subject-usage')]);
+  expect(await redis.client.keys(key('pool-*:job-*'))).toHaveLength(8);
+  // So the next worker opens its reader, and takes those that are left.
+  expect(await store.releaseCallbacks()).toBe(true);
+});

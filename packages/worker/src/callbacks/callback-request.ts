@@ -7,16 +7,24 @@ import type { CallbackRequest } from '@execfleet/sandbox';
 /** A worker holds hundreds of bodies while their receivers are slow. */
 const BODY_BYTES = MIB;
 
-export function callbackRequest({ url, format }: Callback, result: StoredResult, secrets: string[]): CallbackRequest {
-  const body = format === 'judge0' ? judge0Body(result) : ownBody(result);
+export function callbackBody({ format }: Callback, result: StoredResult): string {
+  return format === 'judge0' ? judge0Body(result) : ownBody(result);
+}
+
+export function callbackRequest(
+  { url, format }: Callback,
+  id: string,
+  body: string,
+  secrets: string[],
+): CallbackRequest {
   const timestamp = String(Math.floor(Date.now() / 1000));
   const signatures = secrets.map((secret) => {
     const hmac = createHmac('sha256', Buffer.from(secret.replace(/^whsec_/, ''), 'base64'));
-    return `v1,${hmac.update(`${result.id}.${timestamp}.${body}`).digest('base64')}`;
+    return `v1,${hmac.update(`${id}.${timestamp}.${body}`).digest('base64')}`;
   });
   const headers = {
     'content-type': 'application/json',
-    'webhook-id': result.id,
+    'webhook-id': id,
     'webhook-timestamp': timestamp,
     'webhook-signature': signatures.join(' '),
   };

@@ -1,8 +1,8 @@
 // Takes callbacks from their BullMQ queue and sends them. They take none of the worker's slots.
 import { setTimeout as delay } from 'node:timers/promises';
-import { ExecfleetError, type StoredResult } from '@execfleet/protocol';
 import { startPeriodicTask, throttleErrors } from '@execfleet/runtime';
 import type { WorkerContext } from '../context.ts';
+import { createPayloadReader } from './payload-reader.ts';
 import { sendCallback } from './send-callback.ts';
 
 const EVERY_MS = 1000;
@@ -14,27 +14,13 @@ export function startCallbackSender(context: WorkerContext) {
   const stopping = new AbortController();
   const sending = new Set<Promise<unknown>>();
   let isReading = false;
-  let lastRead: Promise<unknown> = Promise.resolve();
-
-  // One at a time, since a result can be far larger than the body that is made of it.
-  function withResult<Value>(id: string, subject: string, use: (result: StoredResult) => Value): Promise<Value> {
-    const made = lastRead.then(async () => {
-      const status = await store.inspect(id);
-      if (status.state === 'finished' && status.subject === subject) return use(status.result);
-      throw new ExecfleetError('unavailable', `the record of job ${id} is damaged`);
-    });
-    lastRead = made.then(
-      () => {},
-      () => {},
-    );
-    return made;
-  }
+  const readPayload = createPayloadReader(store);
 
   async function send(id: string): Promise<void> {
     const { policy } = context.rules;
     const attempt = await store.claimCallback(id, policy.callbacks.timeoutMs + leaseMs);
     if (!attempt) return;
-    const ending = await sendCallback(attempt, policy, (use) => withResult(id, attempt.subject, use));
+    const ending = await sendCallback(attempt, policy, readPayload);
     await attempt.end(ending);
     if (ending.how === 'failed') log.warn({ jobId: id, reason: ending.problem }, 'gave up on a callback');
   }
@@ -63,7 +49,7 @@ export function startCallbackSender(context: WorkerContext) {
 
   async function release(): Promise<void> {
     // The reader costs a connection, which a fleet without callbacks is spared.
-    if ((await store.releaseCallbacks()) === 0 || isReading) return;
+    if (!(await store.releaseCallbacks()) || isReading) return;
     isReading = true;
     void read(stopping.signal);
   }

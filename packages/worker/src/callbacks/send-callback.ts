@@ -1,8 +1,9 @@
 import { checkCallback, type Policy } from '@execfleet/policy';
-import { ExecfleetError, isExecfleetError, messageOf, type StoredResult } from '@execfleet/protocol';
+import { ExecfleetError, isExecfleetError, messageOf } from '@execfleet/protocol';
 import { postCallback } from '@execfleet/sandbox';
 import type { CallbackAttempt, CallbackEnding } from '@execfleet/store';
 import { callbackRequest } from './callback-request.ts';
+import type { PayloadReader } from './payload-reader.ts';
 
 const BACKOFF = { firstMs: 1000, factor: 4, longestMs: 3_600_000 };
 /** By which a receiver says that it wants no more. */
@@ -10,9 +11,9 @@ const GONE = 410;
 
 /** Makes one attempt, and says how it went. The policy is checked each time, since no worker may have seen the job. */
 export async function sendCallback(
-  { request, secrets, number }: CallbackAttempt,
+  { id, subject, request, secrets, number }: CallbackAttempt,
   policy: Policy,
-  withResult: <Value>(use: (result: StoredResult) => Value) => Promise<Value>,
+  readPayload: PayloadReader,
 ): Promise<CallbackEnding> {
   function retry(problem: string, retryAfter?: string): CallbackEnding {
     if (number >= policy.callbacks.attempts) return { how: 'failed', problem };
@@ -24,8 +25,11 @@ export async function sendCallback(
 
   try {
     if (!request) throw new ExecfleetError('invalid_args', 'this worker cannot read the callback');
-    const rules = checkCallback(request.callback, request.grants, policy);
-    const signed = await withResult((result) => callbackRequest(request.callback, result, secrets));
+    const { callback, grants } = request;
+    const { body, hasBadToken } = await readPayload(id, subject, callback);
+    // Such a token grants nothing, which leaves the policy's own hosts for callbacks.
+    const rules = checkCallback(callback, hasBadToken ? { ...grants, caps: [] } : grants, policy);
+    const signed = callbackRequest(callback, id, body, secrets);
     const { status, retryAfter } = await postCallback(rules, signed, policy.callbacks.timeoutMs);
     if (status < 300) return { how: 'delivered' };
     const problem = `the receiver answered ${status}`;

@@ -3,7 +3,7 @@
 -- A tracked job's callback has request (as JSON), receiver, state, attempts, and perhaps sender and problem.
 -- @include prelude audit tracked
 local CALLBACK_LEASES, CALLBACK_SUBJECTS = prefix .. 'subject-callback-leases', prefix .. 'subject-callback-turns'
-local CALLBACK_SECRETS = prefix .. 'subject-callback-secrets'
+local CALLBACK_SECRETS, SECRET_BYTES = prefix .. 'subject-callback-secrets', 300
 local PER_RECEIVER, PER_SUBJECT, UNCLAIMED_MS = 8, 64, 5000
 
 local function callback_queue(subject, receiver) return prefix .. 'subject-callbacks:' .. redis.sha1hex(receiver) .. ':' .. subject end
@@ -70,8 +70,20 @@ local function settle_callback(id, job, ending, problem, delay_ms)
   schedule_callback(id, job)
 end
 
--- {secret, and perhaps previous and previousUntil}. A subject that has none gets `candidate`.
-local function secrets_of(subject, candidate)
-  redis.call('HSETNX', CALLBACK_SECRETS, subject, cjson.encode({secret = candidate}))
-  return cjson.decode(redis.call('HGET', CALLBACK_SECRETS, subject))
+-- {secret, perhaps previous and previousUntil, and isUnread until the subject has asked for it}, or nil.
+local function secrets_of(subject)
+  local json = redis.call('HGET', CALLBACK_SECRETS, subject)
+  return json and cjson.decode(json) or nil
+end
+
+local function save_secrets(subject, secrets)
+  count('trackedBytes', SECRET_BYTES * redis.call('HSET', CALLBACK_SECRETS, subject, cjson.encode(secrets)))
+  return secrets
+end
+
+-- No receiver can depend on a secret that nobody has read.
+local function forget_unread_secret(subject)
+  if not (secrets_of(subject) or {}).isUnread then return end
+  redis.call('HDEL', CALLBACK_SECRETS, subject)
+  count('trackedBytes', -SECRET_BYTES)
 end

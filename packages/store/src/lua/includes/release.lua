@@ -108,7 +108,7 @@ local function take_turn(subject, first_pool, worker, preferred)
       if pool_of(entry) ~= pool or is_delayed(entry) then return enqueue(id, entry) end
       -- The turn counts in the subject's other ready pools too, so that using many pools gains it nothing.
       local turn = count('turn', 1)
-      for j = i, keeps_turn(subject) and 0 or #pools do
+      for j = i, keeps_turn(subject, heads_key(subject)) and 0 or #pools do
         if redis.call('ZADD', subjects_key(pools[j]), 'XX', 'CH', turn, subject) == 1 then update_turn(pools[j]) end
       end
       -- The fraction keeps the order of jobs that are released together.

@@ -19,10 +19,10 @@ end
 local function subject_bound(subject, name) return own_bounds(subject)[name] or bound(name) end
 
 -- Counts one job that is released. True if the subject keeps its turn for another.
-local function keeps_turn(subject)
+local function keeps_turn(subject, its_pools_key)
   local weight = own_bounds(subject).weight or 1
   if weight == 1 then return false end
-  if redis.call('HINCRBY', TURNS_TAKEN, subject, 1) < weight then return true end
+  if redis.call('HINCRBY', TURNS_TAKEN, subject, 1) < weight and redis.call('EXISTS', its_pools_key) == 1 then return true end
   redis.call('HDEL', TURNS_TAKEN, subject)
   return false
 end

@@ -32,11 +32,12 @@ local function end_tracking(id, outcome, is_ok, released)
   return release_callbacks(job.subject, released)
 end
 
-local function forget_tracked(id, released)
+local function forget_tracked(id)
   local job = tracked_of(id)
   if job and job.callback and job.callback.state == 'pending' then
     settle_callback(id, job, 'failed', "the job's retention ended before its callback was delivered")
-    release_callbacks(job.subject, released)
+    -- Left for a worker to release, since in a fleet with none, every callback would end up in BullMQ.
+    follow_first(CALLBACK_SUBJECTS, job.subject, receivers_key(job.subject))
   end
   for _, key in ipairs(job and tag_keys(job) or {}) do redis.call('ZREM', key, id) end
   if job then count_tracked(job.subject, -job.bytes) end

@@ -5,7 +5,7 @@ local USAGE = prefix .. 'subject-usage'
 -- The subjects whose jobs wait for their quota, by when its next period begins.
 local QUOTA_WAITS = prefix .. 'subject-quota-waits'
 
-local USAGE_BYTES, USAGE_KEPT_MS = 500, 400 * 86400000
+local USAGE_BYTES = 500
 
 local function usage_of(subject)
   local json = redis.call('HGET', USAGE, subject)
@@ -36,18 +36,4 @@ local function add_usage(subject, jobs, cpu_ms, wall_ms, memory_mib_ms)
   totals.jobs, totals.cpuMs = totals.jobs + jobs, totals.cpuMs + cpu_ms
   totals.wallMs, totals.memoryMibMs = totals.wallMs + wall_ms, totals.memoryMibMs + memory_mib_ms
   redis.call('HSET', USAGE, subject, cjson.encode(totals))
-end
-
--- Checks one page of subjects a minute, and forgets those that have run nothing for longer than the longest period.
-local function forget_idle_subjects()
-  if math.abs(now - counter('usageCheckedAt')) < 60000 then return end
-  set_state('usageCheckedAt', now)
-  local cursor, page = unpack(redis.call('HSCAN', USAGE, state_of('usageCursor') or '0', 'COUNT', 200))
-  set_state('usageCursor', cursor)
-  for subject, json in pairs(to_hash(page)) do
-    if now - cjson.decode(json).usedAt > USAGE_KEPT_MS then
-      redis.call('HDEL', USAGE, subject)
-      count('trackedBytes', -USAGE_BYTES)
-    end
-  end
 end

@@ -3,9 +3,12 @@
 -- Out: the secret, or nil if it has been replaced too often
 -- @include prelude audit callbacks
 local subject, candidate, payload = unpack(ARGV)
-local present = secrets_of(subject, candidate).secret
-if not payload or present == candidate then return present end
+local present = secrets_of(subject) or {isUnread = true}
+if not payload then
+  return present.isUnread and save_secrets(subject, {secret = present.secret or candidate}).secret or present.secret
+end
+-- A resent command.
+if present.secret == candidate then return candidate end
 if not within_rate('rotations', subject) then return nil end
 audit('callback.secret_rotated', nil, payload)
-redis.call('HSET', CALLBACK_SECRETS, subject, cjson.encode({secret = candidate, previous = present, previousUntil = now + 86400000}))
-return candidate
+return save_secrets(subject, {secret = candidate, previous = present.secret, previousUntil = now + 86400000}).secret

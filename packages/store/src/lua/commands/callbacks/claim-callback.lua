@@ -9,6 +9,6 @@ if not job.callback.sender then job.callback.attempts = job.callback.attempts + 
 job.callback.sender = sender
 save_tracked(id, job)
 redis.call('ZADD', CALLBACK_LEASES, digits(now + lease_ms), id)
-local secrets = secrets_of(job.subject, candidate)
+local secrets = secrets_of(job.subject) or save_secrets(job.subject, {secret = candidate, isUnread = true})
 return {job.subject, job.callback.request, job.callback.attempts,
   {secrets.secret, (secrets.previousUntil or 0) > now and secrets.previous or nil}}

@@ -3,7 +3,7 @@
 -- @include prelude tags tracking
 local AT_ONCE, released = 100, {}
 local expired = due_in(TRACKED_UNTIL, now, AT_ONCE)
-for _, id in ipairs(expired) do forget_tracked(id, released) end
+for _, id in ipairs(expired) do forget_tracked(id) end
 
 -- An earlier version ends jobs without knowing that they are tracked.
 local cursor, page = unpack(redis.call('HSCAN', TRACKED_OPEN, state_of('trackedCursor') or '0', 'COUNT', AT_ONCE))
