@@ -12,7 +12,13 @@ const JVM = ['-XX:+UseSerialGC', '-XX:-UsePerfData', '-XX:MinRAMPercentage=70', 
 const CSHARP = { title: 'C#', source: 'Main.cs', judge0_ids: [51] };
 
 const ENTRIES: Record<string, LanguageEntry | LanguageEntry[]> = {
-  bash: { title: 'Bash', source: 'main.sh', run: ['bash', 'main.sh'], judge0_ids: [46] },
+  bash: {
+    title: 'Bash',
+    source: 'main.sh',
+    check: ['bash', '-O', 'extglob', '-n', 'main.sh'],
+    run: ['bash', 'main.sh'],
+    judge0_ids: [46],
+  },
   c: {
     ...NATIVE,
     title: 'C',
@@ -68,16 +74,35 @@ const ENTRIES: Record<string, LanguageEntry | LanguageEntry[]> = {
     memory_error: 'java.lang.OutOfMemoryError',
     judge0_ids: [62, 91],
   },
-  javascript: { ...NODE, title: 'JavaScript', source: 'main.js', judge0_ids: [63, 102] },
-  php: { title: 'PHP', source: 'main.php', run: ['php', '-d', 'memory_limit=-1', 'main.php'], judge0_ids: [68, 98] },
+  javascript: {
+    ...NODE,
+    title: 'JavaScript',
+    source: 'main.js',
+    check: ['node', '--check', 'main.js'],
+    judge0_ids: [63, 102],
+  },
+  php: {
+    title: 'PHP',
+    source: 'main.php',
+    check: ['php', '-l', 'main.php'],
+    run: ['php', '-d', 'memory_limit=-1', 'main.php'],
+    judge0_ids: [68, 98],
+  },
   python: {
     title: 'Python',
     source: 'main.py',
+    check: ['python3', '-m', 'py_compile', 'main.py'],
     run: ['python3', 'main.py'],
     memory_error: '\nMemoryError',
     judge0_ids: [71, 109],
   },
-  ruby: { title: 'Ruby', source: 'main.rb', run: ['ruby', 'main.rb'], judge0_ids: [72] },
+  ruby: {
+    title: 'Ruby',
+    source: 'main.rb',
+    check: ['ruby', '-c', 'main.rb'],
+    run: ['ruby', 'main.rb'],
+    judge0_ids: [72],
+  },
   rust: {
     ...NATIVE,
     title: 'Rust',
@@ -87,6 +112,8 @@ const ENTRIES: Record<string, LanguageEntry | LanguageEntry[]> = {
       ...['-o', 'main', OPTIONS, 'main.rs'],
     ],
     compile_limits: { memoryBytes: GIB },
+    // Without its linker, every submission would be a compile error.
+    needs: ['cc'],
     judge0_ids: [73, 108],
   },
   typescript: {

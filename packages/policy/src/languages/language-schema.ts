@@ -29,6 +29,7 @@ export const languageEntrySchema = z.strictObject({
   compile_limits: someLimitsSchema.optional(),
   compile_setup: duration({ min: 0, max: 3_600_000 }, 's').optional(),
   outputs: z.array(globSchema).min(1).max(JOB_BOUNDS.collectPatterns).optional(),
+  check: argvSchema.optional(),
   run: argvSchema,
   /** Further programs without which a worker does not offer the language. */
   needs: z.array(programSchema).max(16).optional(),

@@ -44,6 +44,8 @@ export function languagesFrom(written: z.output<typeof languagesSchema> = {}): L
         judge0_ids: builtIn?.judge0_ids?.filter((id) => !claimedIds.includes(id)),
         // These belong to the built-in compile command.
         ...(change.compile && { needs: [] }),
+        // Another interpreter may take another syntax, and the built-in one may not be there.
+        ...((change.run ?? change.source) && { check: undefined }),
         ...change,
         compile_limits: { ...builtIn?.compile_limits, ...change.compile_limits },
       }),
@@ -55,10 +57,10 @@ export function languagesFrom(written: z.output<typeof languagesSchema> = {}): L
 
 function toolchainFrom(name: string, entry: Partial<LanguageEntry>): Toolchain {
   // The schema has made sure of a source and a command.
-  const { title = name, source = '', run = [], env, image, needs = [], outputs = ['**'] } = entry;
+  const { title = name, source = '', check, run = [], env, image, needs = [], outputs = ['**'] } = entry;
   const compile = entry.compile?.length ? entry.compile : undefined;
   return {
-    ...{ title, source, compile, run, env, image, needs },
+    ...{ title, source, compile, check, run, env, image, needs },
     compileLimits: compile ? { ...COMPILE_LIMITS, ...entry.compile_limits } : {},
     compileSetupMs: entry.compile_setup,
     outputs: compile ? outputs : [],

@@ -24,9 +24,13 @@ const offeredLanguageSchema = z.object({
   compileSetupMs: z.number().optional(),
   /** Patterns for the files that compiling makes. */
   outputs: z.array(z.string()),
+  /** Fails if the source has a syntax error. For a judge in a language that is not compiled. */
+  check: wordsSchema.optional(),
   run: wordsSchema,
   env: z.record(z.string(), z.string()).optional(),
   image: z.string().optional(),
+  /** Of that image, or of the policy's default one. */
+  imageDigest: z.string().optional(),
   /** What the runtime writes to stderr when its own heap is full. */
   memoryError: z.string().optional(),
   judge0Ids: z.array(z.number()),

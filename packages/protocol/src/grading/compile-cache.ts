@@ -16,7 +16,7 @@ const EXPIRES_IN_MS = 3_600_000;
 /** Undefined for a language that is not compiled. The job's `files` are what it made. */
 export function compileJob(program: Program, limits?: Partial<Limits>): JobInput | undefined {
   const step = compileStep(program, limits);
-  const { outputs, arch } = program.language;
+  const { outputs, arch, imageDigest } = program.language;
   return (
     step && {
       ...programFields(program),
@@ -24,6 +24,8 @@ export function compileJob(program: Program, limits?: Partial<Limits>): JobInput
       collect: outputs,
       requires: arch ? { arch } : undefined,
       expiresInMs: EXPIRES_IN_MS,
+      // This makes it part of the key. A program from an image's last version may not run in its next.
+      metadata: imageDigest ? { imageDigest } : undefined,
     }
   );
 }

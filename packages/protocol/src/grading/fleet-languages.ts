@@ -2,7 +2,11 @@
 import type { Language, OfferedLanguage } from '../api/languages.ts';
 import type { Limits } from '../job/limits.ts';
 
+/** How long after an image has been pulled its languages may still be missing from the fleet's status. */
+const OFFER_LAG_MS = 3000;
+
 interface Offering {
+  images?: Record<string, string>;
   labels?: Record<string, string>;
   languages?: Record<string, OfferedLanguage>;
 }
@@ -19,6 +23,16 @@ export function languagesOf(workers: readonly Offering[]): Language[] {
     const ceilings = lowestOf(offers.map((offer) => offer.ceilings));
     return common ? [{ name, ...common, ceilings, workers: offers.length }] : [];
   });
+}
+
+/** Tells from one reading of the status after another whether an image may yet bring more languages. */
+export class ImagePulls {
+  #lastSeenAt = -Infinity;
+
+  mayAddLanguages(workers: readonly Offering[]): boolean {
+    if (workers.some(({ images = {} }) => Object.values(images).includes('pulling'))) this.#lastSeenAt = Date.now();
+    return Date.now() - this.#lastSeenAt < OFFER_LAG_MS;
+  }
 }
 
 /** The same language for a token that has ceilings of its own. */

@@ -13,6 +13,9 @@ export type Verdict =
   | 'judge_error'
   | 'fleet_error';
 
+/** A program that used less of its time than this was asleep. One that used more was kept waiting for a core. */
+const ASLEEP_BELOW = 0.05;
+
 /** How a step ended, or a job that has no steps. */
 export type Ending = Omit<StepResult, 'name' | 'limits'>;
 
@@ -29,6 +32,13 @@ export function verdictOf(step: Ending, memoryError?: string): Exclude<Verdict, 
   if (step.exitCode === 0) return step.matched === false ? 'wrong_answer' : 'accepted';
   return memoryError && streamOf(step, 'stderr').includes(memoryError) ? 'memory_limit' : 'runtime_error';
 }
+
+export function wasAsleep({ usage }: Pick<Ending, 'usage'>): boolean {
+  return usage.cpuMs < ASLEEP_BELOW * usage.wallMs;
+}
+
+/** A compiler waits for nothing but its worker's cores and disk, so the clock says nothing about the source. */
+export const COMPILER_STALLED = 'the compiler reached its timeout before its limit on CPU time';
 
 export function streamOf(step: Ending, stream: 'stdout' | 'stderr'): Buffer {
   return Buffer.from(step[stream], step.encoding ?? 'utf8');

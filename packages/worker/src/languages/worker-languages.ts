@@ -82,10 +82,14 @@ export class WorkerLanguages extends EventEmitter<{ change: [] }> {
     if (source === undefined) return { problem: `the policy has no image ${name}` };
     const state = this.#images.states()[name];
     if (last && state === 'ready' && this.#states[name] === 'ready') return last;
-    const image = state === 'ready' && (await this.#images.take(name, source, { id: HOLDER, sentAtMs: 0 }));
+    // No job asks for an image whose language is not on offer, so one that the worker has not fetched is asked for here.
+    const mustPull = state === 'absent' && !last && name !== policy.defaultImage;
+    const image =
+      (state === 'ready' || mustPull) && (await this.#images.take(name, source, { id: HOLDER, sentAtMs: 0 }));
     if (!image) return (state !== 'failed' && last) || { problem: `the image ${name} is not on this worker` };
     try {
-      return await findToolchain(toolchains, policy, sandbox.inImage(image));
+      const finding = await findToolchain(toolchains, policy, sandbox.inImage(image));
+      return 'offered' in finding ? { offered: { ...finding.offered, imageDigest: image.sha256 } } : finding;
     } finally {
       this.#images.release(HOLDER);
     }
