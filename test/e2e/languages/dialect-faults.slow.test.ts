@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { parseLines } from '../../support/fleet/cli.ts';
 import { fleetOnHost } from '../../support/fleet/fleet.ts';
 import { remoteFleet } from '../../support/fleet/remote-fleet.ts';
+import { temporaryFile } from '../../support/host/temporary.ts';
 import { all } from '../../support/redis/redis.ts';
 import { redisProcess } from '../../support/redis/redis-process.ts';
 import { beacon } from '../../support/servers/beacon.ts';
@@ -71,18 +72,23 @@ test('a compile that timed out is run again, and so is one whose result was evic
   const code = `echo >> ${host.path}/runs; mkdir ${host.path}/once && sleep 60; wc -l < ${host.path}/runs > made`;
   const run = async () => (await call(fleet.sandboxfusionUrl, { language: 'script', code, compile_timeout: 0.5 })).body;
 
-  expect(await run()).toMatchObject({ status: 'Failed', compile_result: { status: 'TimeLimitExceeded' } });
+  expect(await run()).toEqual({ detail: expect.stringContaining('the compiler reached its timeout') });
   for (let time = 0; time < 2; time++) expect(await run()).toMatchObject({ run_result: { stdout: '2\n' } });
   for (let time = 0; time < 4; time++) await fleet.run({ shell: 'yes | head -c 60000' });
   expect(await run()).toMatchObject({ run_result: { stdout: '3\n' } });
 });
 
 test("the time that a toolchain needs for itself is added to the client's compile timeout", async () => {
-  const slow = { source: 'a', compile: ['sleep', '0.3'], run: ['true'] };
+  const busy = 'import time\nwhile time.process_time() < 0.6: pass';
+  const slow = { source: 'a', compile: ['python3', '-c', busy], run: ['true'] };
   const { fleet } = await fleetOnHost({ gateway }, { languages: { slow, excused: { ...slow, compile_setup: '10s' } } });
   const statusOf = async (language: string) =>
-    (await call(fleet.sandboxfusionUrl, { language, code: '', compile_timeout: 0.2 })).body.compile_result.status;
-  expect(await Promise.all(['slow', 'excused'].map(statusOf))).toEqual(['TimeLimitExceeded', 'Finished']);
+    (await call(fleet.sandboxfusionUrl, { language, code: '', compile_timeout: 0.2 })).body.compile_result?.status;
+  // On a busy machine the clock ends the first, which is a 504.
+  expect(await Promise.all(['slow', 'excused'].map(statusOf))).toEqual([
+    expect.toBeOneOf(['TimeLimitExceeded', undefined]),
+    'Finished',
+  ]);
 });
 
 test('run_code waits for a first worker, where Judge0 says that there is none', async () => {
@@ -113,4 +119,60 @@ test('run_code gives the right answer although its gateway loses Redis and its w
   first.subprocess.kill('SIGTERM');
   await worker();
   expect(await answer).toMatchObject({ status: 200, body: { status: 'Success', run_result: { stdout: 'right\n' } } });
+});
+
+test('a worker that stalls once, in a compile or in a run, does not fail a right program', async () => {
+  const languages = { stalling: { source: 'a', compile: ['sleep', '1.1'], run: ['true'] } };
+  const { fleet, host } = await fleetOnHost({ gateway }, { languages });
+  const answers = await Promise.all([
+    call(fleet.sandboxfusionUrl, { language: 'stalling', code: '', compile_timeout: 1 }),
+    call(fleet.sandboxfusionUrl, { language: 'bash', code: `mkdir ${host.path}/once && sleep 1.1; :`, run_timeout: 1 }),
+  ]);
+  expect(answers.map(({ body }) => body.status)).toEqual(['Success', 'Success']);
+});
+
+test('Judge0 does not blame a program or a source for a core that it was not given', async () => {
+  const stalled = { source: 'a', compile: ['sleep', '60'], compile_limits: { timeoutMs: 100 }, run: ['true'] };
+  const { fleet } = await fleetOnHost({ gateway }, { languages: { stalled: { ...stalled, judge0_ids: [1] } } });
+  const submit = async (body: object) =>
+    (await call(`${fleet.judge0Url}/submissions?wait=true&fields=*`, body, { 'x-auth-token': fleet.token })).body;
+  // As on a busy worker, it has the core for only a part of its time.
+  const starved = 'import time\nwhile time.process_time() < 0.6: pass\ntime.sleep(60)';
+  expect(
+    await Promise.all([
+      submit({ language_id: 71, source_code: starved, wall_time_limit: 6 }),
+      submit({ language_id: 1, source_code: 'a' }),
+      submit({ language_id: 46, source_code: ':' }),
+    ]),
+  ).toMatchObject([
+    { status_id: 13, message: expect.stringContaining('too busy') },
+    { status_id: 13, message: expect.stringContaining('the compiler') },
+    { status_id: 3, wall_time_limit: '30.0' },
+  ]);
+});
+
+test('a language whose only worker is restarting is not taken for an unknown one', async () => {
+  const { fleet, host, worker } = await fleetOnHost({ gateway });
+  const languages = { mode: { source: 'a', run: ['cat', 'a'], judge0_ids: [1] } };
+  const flags = ['--policy', temporaryFile('policy.yaml', JSON.stringify({ ...host.policy, languages }))];
+  const submit = async (language_id: number) =>
+    (
+      await call(
+        `${fleet.judge0Url}/submissions?wait=true`,
+        { language_id, source_code: 'a' },
+        { 'x-auth-token': fleet.token },
+      )
+    ).status;
+  const { subprocess } = await worker(...flags);
+  await expect.poll(() => submit(1)).toBe(201);
+  subprocess.kill('SIGTERM');
+  await subprocess;
+  const listed = async () =>
+    (await call(`${fleet.judge0Url}/languages/1`, undefined, { 'x-auth-token': fleet.token })).status;
+  await expect.poll(listed).toBe(404);
+
+  const answer = call(fleet.sandboxfusionUrl, { language: 'mode', code: 'back' });
+  expect([await submit(1), await submit(2)]).toEqual([503, 422]);
+  await worker(...flags);
+  expect((await answer).body).toMatchObject({ status: 'Success', run_result: { stdout: 'back' } });
 });

@@ -1,12 +1,15 @@
 // Translates a job's result into what Judge0 reports about a finished submission.
 import {
+  COMPILER_STALLED,
   describeFault,
   type Ending,
   KIB,
+  type StepResult,
   type StoredResult,
   signalNumber,
   streamOf,
   verdictOf,
+  wasAsleep,
   withoutSplitCharacter,
 } from '@execfleet/protocol';
 import { STATUSES, type Status } from './statuses.ts';
@@ -15,6 +18,9 @@ const STREAMS = ['stdout', 'stderr'] as const;
 type Stream = (typeof STREAMS)[number];
 
 const CUT_SHORT = 'The output was too long to keep, and is cut short here';
+
+/** A runtime may use this much CPU time just to start a program that then sleeps. */
+const START_UP_MS = 500;
 
 /** Texts are bytes here, since the reader chooses whether they are sent as base64. */
 export interface SubmissionOutcome {
@@ -46,6 +52,8 @@ export function outcomeOf(result: StoredResult, maxBytes = Infinity): Submission
     const status = last.error?.errno === 'ENOEXEC' ? STATUSES.execFormatError : STATUSES.internalError;
     return { ...compiled, status, message: Buffer.from(describeFault(result, last)) };
   }
+  const delay = whyDelayed(steps?.at(-1), compile);
+  if (delay) return { ...compiled, status: STATUSES.internalError, message: Buffer.from(delay) };
 
   const [status, message] = statusOf(last);
   if (last === compile && !compile.ok) {
@@ -67,6 +75,16 @@ export function outcomeOf(result: StoredResult, maxBytes = Infinity): Submission
     wall_time: (mean('wallMs') / 1000).toFixed(3),
     memory: Math.round(mean('peakMemoryBytes') / KIB),
   };
+}
+
+/** Says why, if the clock ended a step because of its worker. Alone on a core, a program has most of its time. */
+function whyDelayed(step: StepResult | undefined, compile: StepResult | undefined): string | undefined {
+  if (step?.outcome !== 'timed_out') return undefined;
+  if (step === compile) return COMPILER_STALLED;
+  const { cpuMs, wallMs } = step.usage;
+  const wasWorking = cpuMs > START_UP_MS && !wasAsleep(step);
+  const isShortOfTime = cpuMs < Math.min(wallMs / 2, step.limits?.cpuMs ?? Infinity);
+  return wasWorking && isShortOfTime ? 'the worker was too busy to give the program its time' : undefined;
 }
 
 // A character that the cut has split would make the whole text invalid as UTF-8.

@@ -15,6 +15,9 @@ const LIMIT_SETTINGS = {
   max_file_size: { limit: 'fileBytes', unit: KIB, usual: 1024 },
 } as const;
 
+/** Unless the client sets it, the clock must not end a right program that shares a core with five others. */
+const WALL_TIMES_CPU = 6;
+
 export type LimitSetting = keyof typeof LIMIT_SETTINGS;
 export type LimitSettings = Record<LimitSetting, number>;
 
@@ -31,8 +34,9 @@ export function maximumOf(name: LimitSetting, ceilings: Ceilings): number {
 }
 
 export function withDefaults(asked: Partial<LimitSettings>, ceilings: Ceilings): LimitSettings {
+  const wall = Math.ceil(WALL_TIMES_CPU * (asked.cpu_time_limit ?? LIMIT_SETTINGS.cpu_time_limit.usual));
   const usual = (name: LimitSetting): number =>
-    Math.max(LIMIT_SETTINGS[name].usual, name === 'wall_time_limit' ? 2 * (asked.cpu_time_limit ?? 0) : 0);
+    Math.max(LIMIT_SETTINGS[name].usual, name === 'wall_time_limit' ? wall : 0);
   const chosen = LIMIT_SETTING_NAMES.map((name) => [
     name,
     asked[name] ?? Math.min(usual(name), maximumOf(name, ceilings)),

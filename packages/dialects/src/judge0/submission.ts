@@ -22,7 +22,7 @@ const unlessEmpty = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (value === '' ? undefined : value), schema);
 
 const numberSchema = z
-  .union([z.number(), z.string().regex(/^\s*-?\d{1,16}(\.\d{0,16})?\s*$/, 'is not a number')], {
+  .union([z.number(), z.string().regex(/^\s*-?(\d{1,16}(\.\d{0,16})?|\.\d{1,16})\s*$/, 'is not a number')], {
     error: ({ input }) => (input === undefined ? BLANK : 'is not a number'),
   })
   .transform(Number);

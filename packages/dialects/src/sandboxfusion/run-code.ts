@@ -17,7 +17,7 @@ import {
   withinCeilings,
 } from '@execfleet/protocol';
 import { InvalidRunCode, type RunCodeRequest } from './request.ts';
-import { type Stage, stageLimits, stageOf, wasStarved } from './stage.ts';
+import { compileStageOf, mayHaveBeenHeldUp, runStageOf, type Stage, stageLimits } from './stage.ts';
 
 /** SandboxFusion's names, where they differ from the policy's. */
 const LANGUAGE_NAMES = new Map(Object.entries({ nodejs: 'javascript', js: 'javascript', ts: 'typescript' }));
@@ -63,7 +63,7 @@ export async function runCode(
   const compileSeconds = request.compile_timeout + (language.compileSetupMs ?? 0) / 1000;
   const compiling = compileJob(program, stageLimits(compileSeconds));
   const built = compiling && (await compileCached({ ...compiling, ...RETRIED }, run));
-  const compile = built && stageOf(built, compileSeconds);
+  const compile = built && compileStageOf(built);
   if (built && (built.error || compile?.return_code !== 0)) return responseOf(request, built, compile);
 
   const compiled = { ...program, files: { ...program.files, ...built?.files } };
@@ -72,10 +72,10 @@ export async function runCode(
   const mostWallMs = patienceOf(request) - MARGIN_MS / 2;
   const limits = stageLimits(request.run_timeout, mostWallMs);
   let result = await runWithin(limits);
-  // Only a program that is known to be working gets all the time there is, or each that sleeps would hold a slot so long.
-  if (wasStarved(result) && limits.timeoutMs !== mostWallMs)
+  // Only then does a program get all the time there is, or each that sleeps would hold a slot so long.
+  if (mayHaveBeenHeldUp(result, request.run_timeout) && limits.timeoutMs !== mostWallMs)
     result = await runWithin({ ...limits, timeoutMs: mostWallMs }, 'high');
-  return responseOf(request, result, compile, stageOf(result, request.run_timeout));
+  return responseOf(request, result, compile, runStageOf(result, request.run_timeout));
 }
 
 function checkCeilings(request: RunCodeRequest, { ceilings }: Language): void {

@@ -1,5 +1,6 @@
 // The two stages of `run_code`, compiling and running: their limits, and what is reported of each.
 import {
+  COMPILER_STALLED,
   describeFault,
   ExecfleetError,
   formatBytes,
@@ -8,12 +9,11 @@ import {
   type StepResult,
   signalNumber,
   verdictOf,
+  wasAsleep,
 } from '@execfleet/protocol';
 
 /** How much longer than its timeout a stage may take on a busy worker. */
 const WALL_CLOCK_FACTOR = 3;
-/** A program that used less of its time than this was asleep. One that used more was kept waiting for a core. */
-const ASLEEP_BELOW = 0.05;
 
 export interface Stage {
   status: 'Finished' | 'TimeLimitExceeded';
@@ -29,28 +29,47 @@ export function stageLimits(timeoutS: number, mostWallMs = Infinity): Partial<Li
   return { cpuMs, timeoutMs: Math.ceil(Math.min(WALL_CLOCK_FACTOR * cpuMs, mostWallMs)), graceMs: 0 };
 }
 
-/** For a job of one step. Throws if the result says nothing about the program. */
-export function stageOf(result: Result, timeoutS: number): Stage {
+/** The timeout counts CPU time alone, or one slow read of the worker's disk would be remembered as the source's fault. */
+export function compileStageOf(result: Result): Stage {
+  const step = onlyStepOf(result);
+  if (step.outcome === 'timed_out') throw new ExecfleetError('unavailable', COMPILER_STALLED);
+  return stageOf(step, verdictOf(step) === 'time_limit');
+}
+
+export function runStageOf(result: Result, timeoutS: number): Stage {
+  const step = onlyStepOf(result);
+  if (wasStarved(step)) throw new ExecfleetError('unavailable', 'the worker was too busy to give the program its time');
+  return stageOf(step, verdictOf(step) === 'time_limit' || endedLate(step, timeoutS));
+}
+
+/** True if the worker, and not the program, may be why the run took too long. */
+export function mayHaveBeenHeldUp({ steps: [step] = [] }: Result, timeoutS: number): boolean {
+  return step !== undefined && (wasStarved(step) || endedLate(step, timeoutS));
+}
+
+/** Throws if the result says nothing about the program. */
+function onlyStepOf(result: Result): StepResult {
   const [step] = result.steps ?? [];
   if (result.outcome === 'denied' && result.error) throw new ExecfleetError(result.error.code, result.error.message);
   if (!step || verdictOf(step) === 'fleet_error') throw new ExecfleetError('unavailable', describeFault(result, step));
+  return step;
+}
 
+function stageOf(step: StepResult, isTooSlow: boolean): Stage {
   const { usage, stdout, exitCode, signal } = step;
-  if (wasStarved(result))
-    throw new ExecfleetError('unavailable', 'the worker was too busy to give the program its time');
   const stage = { execution_time: usage.wallMs / 1000, stdout, stderr: step.stderr + noteOn(step) };
-  if (verdictOf(step) === 'time_limit' || (wasAsleep(step) && usage.wallMs > timeoutS * 1000))
-    return { status: 'TimeLimitExceeded', return_code: null, ...stage };
+  if (isTooSlow) return { status: 'TimeLimitExceeded', return_code: null, ...stage };
   return { status: 'Finished', return_code: exitCode ?? -signalNumber(signal ?? 'SIGKILL'), ...stage };
 }
 
-/** True if the clock ended a program that was working, before it had used its CPU time. */
-export function wasStarved({ steps: [step] = [] }: Result): boolean {
-  return step?.outcome === 'timed_out' && !wasAsleep(step) && step.usage.cpuMs < (step.limits?.cpuMs ?? 0);
+/** The clock ended a program that was working, before it had used its CPU time. */
+function wasStarved(step: StepResult): boolean {
+  return step.outcome === 'timed_out' && !wasAsleep(step) && step.usage.cpuMs < (step.limits?.cpuMs ?? 0);
 }
 
-function wasAsleep({ usage }: StepResult): boolean {
-  return usage.cpuMs < ASLEEP_BELOW * usage.wallMs;
+/** The program ended by itself, but had been idle until after its timeout. */
+function endedLate(step: StepResult, timeoutS: number): boolean {
+  return step.outcome !== 'timed_out' && wasAsleep(step) && step.usage.wallMs > timeoutS * 1000;
 }
 
 function noteOn({ outcome, limits }: StepResult): string {

@@ -3,13 +3,14 @@ import {
   InvalidSubmission,
   JUDGE0_BOUNDS,
   NOT_UTF8,
+  numberLanguages,
   parseFields,
   parseSubmission,
   submissionJob,
   type ViewOptions,
   viewOf,
 } from '@execfleet/dialects';
-import { ExecfleetError, isExecfleetError, isPlainObject } from '@execfleet/protocol';
+import { ExecfleetError, isExecfleetError, isPlainObject, type Language } from '@execfleet/protocol';
 import type { Peek } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { tooManyBodies, withBody } from '../bodies/receive-body.ts';
@@ -27,20 +28,15 @@ const WAIT_FOR_ROOM_MS = 20_000;
 const NO_ROOM = new ExecfleetError('queue_full', 'the queue had no room in time; try again later');
 
 export function addSubmissionRoutes(app: FastifyInstance, context: DialectContext): void {
-  const { gateway } = context;
   // Judge0's own examples end these paths with a slash.
   for (const slash of ['', '/']) {
     app.post(`/submissions${slash}`, (_, reply) => create(context, reply));
     app.post(`/submissions/batch${slash}`, (_, reply) => createBatch(context, reply));
     app.get(`/submissions/batch${slash}`, (_, reply) => showBatch(context, reply));
-  }
-  app.get<{ Params: { token: string } }>('/submissions/:token', async (request, reply) => {
-    const options = viewOptionsOf(request);
-    const job = await peekVisibleJob(gateway, callerOf(request), request.params.token);
-    return respondWithJson(gateway, reply, async ({ share }) =>
-      requireText(viewOf(await readJobStatus(gateway.store, job, share), options)),
+    app.get<{ Params: { token: string } }>(`/submissions/:token${slash}`, (request, reply) =>
+      show(context, reply, request.params.token),
     );
-  });
+  }
   app.delete('/submissions/:token', () => {
     throw new ExecfleetError('invalid_args', 'delete not allowed');
   });
@@ -90,6 +86,14 @@ function createBatch(context: DialectContext, reply: FastifyReply): Promise<unkn
   });
 }
 
+async function show({ gateway }: DialectContext, reply: FastifyReply, token: string): Promise<void> {
+  const options = viewOptionsOf(reply.request);
+  const job = await peekVisibleJob(gateway, callerOf(reply.request), token);
+  return respondWithJson(gateway, reply, async ({ share }) =>
+    requireText(viewOf(await readJobStatus(gateway.store, job, share), options)),
+  );
+}
+
 async function showBatch({ gateway }: DialectContext, reply: FastifyReply): Promise<void> {
   const { request } = reply;
   const options = viewOptionsOf(request);
@@ -124,6 +128,9 @@ function submit(
       const submission = parseSubmission(body, isBase64(reply.request));
       const offered = await languages.for(caller);
       if (!offered) throw new ExecfleetError('unavailable', 'no worker is running, to say which languages there are');
+      const hasId = (language: Language) => numberLanguages([language]).some(({ id }) => id === submission.language_id);
+      if (!offered.some(hasId) && languages.mayCome(hasId))
+        throw new ExecfleetError('unavailable', 'no worker offers that language just now; try again later');
       // A small zip file may hold far more than the body that it came in.
       if (submission.additional_files && !(await share.reserveWithin(JUDGE0_BOUNDS.zipBytes, WAIT_FOR_ROOM_MS)))
         throw tooManyBodies();

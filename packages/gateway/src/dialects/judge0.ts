@@ -1,7 +1,15 @@
 // Judge0's API: who is calling, its errors, and the routes that describe the service.
 import { configInfo, describeLanguage, JUDGE0_VERSION, numberLanguages, STATUSES } from '@execfleet/dialects';
 import { parsePolicy } from '@execfleet/policy';
-import { ExecfleetError, httpStatusOf, isPlainObject, quote } from '@execfleet/protocol';
+import {
+  ExecfleetError,
+  formatBytes,
+  httpStatusOf,
+  isPlainObject,
+  JOB_BOUNDS,
+  jobTooLong,
+  quote,
+} from '@execfleet/protocol';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { authenticate, callerOf, identify } from '../http/auth.ts';
 import { type ErrorFormat, errorHandlerFor } from '../http/error-handler.ts';
@@ -11,10 +19,16 @@ import { addSubmissionRoutes } from './judge0-submissions.ts';
 
 const TOKEN_NAME = 'X-Auth-Token';
 
+/** The usual message exempts stdin and files, which here count too. */
+const TOO_LONG = `the body is longer than ${formatBytes(JOB_BOUNDS.jsonBytes)}`;
+
 const errorFormat: ErrorFormat = (error) =>
   error.code === 'queue_full'
     ? { status: 503, body: { error: 'queue is full', message: error.message } }
-    : { status: httpStatusOf(error), body: { error: error.message } };
+    : {
+        status: httpStatusOf(error),
+        body: { error: error.message === jobTooLong().message ? TOO_LONG : error.message },
+      };
 
 export function addJudge0Routes(app: FastifyInstance, context: DialectContext): void {
   const { gateway, languages } = context;

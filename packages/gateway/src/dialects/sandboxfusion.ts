@@ -101,7 +101,7 @@ function answer(context: DialectContext, reply: FastifyReply, request: RunCodeRe
 }
 
 async function findLanguage(
-  { languages }: DialectContext,
+  { gateway, languages }: DialectContext,
   reply: FastifyReply,
   request: RunCodeRequest,
   signal: AbortSignal,
@@ -111,10 +111,11 @@ async function findLanguage(
     const offered = await patiently(() => languages.for(callerOf(reply.request)), signal);
     const language = offered?.find((each) => each.name === name);
     if (language) return language;
-    if (offered) {
+    if (offered && !languages.mayCome((each) => each.name === name)) {
       const unknown = unknownLanguage(request, offered);
-      // The workers that have it may be away, which is no fault of the request.
-      throw BUILT_IN_LANGUAGES.has(name) ? new ExecfleetError('unavailable', unknown.detail[0]?.msg ?? '') : unknown;
+      // That the fleet lacks a worker for one of its own languages is no fault of the request.
+      const isKnown = BUILT_IN_LANGUAGES.has(name) || gateway.policy?.languages.has(name);
+      throw isKnown ? new ExecfleetError('unavailable', unknown.detail[0]?.msg ?? '') : unknown;
     }
     await delay(OUTAGE_RETRY_MS);
   }

@@ -51,12 +51,13 @@ class Submissions(unittest.TestCase):
             "stdin": wrapped(text),
             "expected_output": wrapped(text.upper() + " \r\n\n"),
             "wall_time_limit": "7.5",
+            "cpu_extra_time": ".5",
             "compiler_options": "",
             "not_a_field": 1,
         }
         status, created = judge0("/submissions/?base64_encoded=true&wait=false", body)
         self.assertEqual((status, list(created)), (201, ["token"]))
-        path = f"/submissions/{created['token']}?base64_encoded=true&fields=*"
+        path = f"/submissions/{created['token']}/?base64_encoded=true&fields=*"
         done = poll(path, lambda each: each["status"]["id"] > 2, base=os.environ["OTHER_JUDGE0_URL"])
         self.assertEqual(done["status"], {"id": 3, "description": "Accepted"})
         self.assertEqual(base64.b64decode(done["stdout"]).decode(), text.upper() + "\n")
@@ -190,6 +191,7 @@ class Refusals(unittest.TestCase):
                 status, answer = judge0(path, body)
                 self.assertEqual((status, type(answer["error"])), (expected, str))
         self.assertEqual(judge0("/submissions", [])[0], 422)
+        self.assertEqual(judge0("/submissions", {"stdin": "a" * (9 << 20)}), (413, {"error": "the body is longer than 8 MiB"}))
         self.assertEqual(judge0("/submissions/any", method="DELETE"), (400, {"error": "delete not allowed"}))
 
 
