@@ -74,4 +74,12 @@ export type {
 export { type ConnectOptions, connect } from './client/connect.ts';
 export { saveFiles, type Transfer } from './client/local-files.ts';
 export type { Callbacks, ListJobsOptions, TagOptions } from './client/orchestration.ts';
-export type { CaseGrade, Grade, GradeOptions, GradeRequest, GradingCase, GradingJudge } from './grading/grading.ts';
+export type {
+  CaseGrade,
+  Grade,
+  GradeOptions,
+  GradeRequest,
+  GradingCase,
+  GradingJudge,
+  LanguagesOptions,
+} from './grading/grading.ts';

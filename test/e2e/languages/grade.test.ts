@@ -99,6 +99,26 @@ test("a checker is compiled once and apart from the submission, and its failure 
   });
 });
 
+test('a syntax error in a judge that is not compiled is not a wrong answer', async () => {
+  for (const judge of [
+    { checker: { language: 'python', source: 'exit(0' } },
+    { interactor: { language: 'bash', source: 'if' } },
+  ])
+    expect(await fleet.grade({ ...obedient('echo 1'), ...judge })).toMatchObject({
+      verdict: 'judge_error',
+      message: expect.stringMatching(/syntax ?error/i),
+    });
+});
+
+test("a compiler's messages are whole however many cases there are, and whatever their names", async () => {
+  const source = `${'#warning a long line of advice\n'.repeat(100)}#error the last word`;
+  const cases = Array.from({ length: 1000 }, (_, at) => ({ name: at ? `${at}` : 'compile', answer: '' }));
+  expect(await fleet.grade({ language: 'c', source, cases })).toMatchObject({
+    verdict: 'compile_error',
+    message: expect.stringContaining('the last word'),
+  });
+});
+
 test('an interactor has the input and the answer, and the submission has neither', async () => {
   const interactor = { language: 'bash', source: 'cat "$1"; echo; read -r reply; test "$reply" = "$(cat "$3")"' };
   const inputs = ['echo 1', 'cat answer', 'echo 2; while echo; do :; done', 'while :; do :; done'];

@@ -10,6 +10,7 @@ import {
   type JudgeInput,
   type Language,
   MIB,
+  type Program,
   programFields,
   type Result,
 } from '@execfleet/protocol';
@@ -32,15 +33,22 @@ export async function buildJudge(
   const { args = Object.values(CHECKER_FILES), limits, exitCodes } = judge;
   const program = { ...judge, language };
   const job = compileJob(program);
-  const built = job && (await compileCached(job, builder.run));
+  const first = job ?? checkJob(program);
+  const built = first && (await compileCached(first, builder.run));
   if (built && !built.ok) return { failed: built };
 
-  const files = built ? { ...judge.files, ...built.files } : (programFields(program).files ?? {});
+  const files = job && built ? { ...judge.files, ...built.files } : (programFields(program).files ?? {});
   for (const [path, file] of Object.entries(files)) files[path] = await asBlobIfLarge(builder, file, caseCount);
   return {
     command: { argv: [...language.run, ...args], env: language.env, files, limits, exitCodes },
     requires: job?.requires,
   };
+}
+
+/** An interpreter exits with 1 at a syntax error, which would reject every submission. */
+function checkJob(program: Program): JobInput | undefined {
+  const job = compileJob({ ...program, language: { ...program.language, compile: program.language.check } });
+  return job && { ...job, collect: undefined };
 }
 
 async function asBlobIfLarge({ putBlob }: JudgeBuilder, file: FileInput, copies: number): Promise<FileInput> {

@@ -1,5 +1,6 @@
 // Reads the verdicts off a grading job's result.
 import {
+  COMPILER_STALLED,
   describeFault,
   type Ending,
   type Language,
@@ -10,8 +11,8 @@ import {
 } from '@execfleet/protocol';
 import type { CaseGrade, Grade } from './grading.ts';
 
-export function gradeOf(result: Result, language: Language): Grade {
-  const steps = result.steps ?? [];
+/** `steps` has the cases of earlier jobs too, if `result` is that of the last of several. */
+export function gradeOf(result: Result, steps: StepResult[], language: Language): Grade {
   const compile = language.compile ? steps[0] : undefined;
   if (compile && !compile.ok) return { ...compileFailure(result), passed: 0, cases: [], compile, jobId: result.id };
 
@@ -38,10 +39,10 @@ export function compileFailure(result: Result): { verdict: 'compile_error' | 'fl
   const step: Ending | undefined = result.steps?.[0];
   if (!step || step.ok || verdictOf(step) === 'fleet_error')
     return { verdict: 'fleet_error', message: describeFault(result, step) };
-  if (step.outcome === 'timed_out')
-    return { verdict: 'fleet_error', message: 'the compiler reached its timeout before its limit on CPU time' };
+  if (step.outcome === 'timed_out') return { verdict: 'fleet_error', message: COMPILER_STALLED };
   const ending = step.outcome === 'exited' ? '' : `the compiler ended as ${step.outcome}`;
-  return { verdict: 'compile_error', message: step.stdout + step.stderr + ending };
+  // The job's own streams are the compiler's, which as one step of many keeps only a little of them.
+  return { verdict: 'compile_error', message: result.stdout + result.stderr + ending };
 }
 
 function caseGrade(step: StepResult, { memoryError }: Language): CaseGrade {

@@ -1,6 +1,8 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { isJwt, readUnverifiedClaims } from '@execfleet/policy/tokens';
 import {
   ExecfleetError,
+  ImagePulls,
   type JobInput,
   type Language,
   languagesOf,
@@ -12,16 +14,19 @@ import {
 import { readOptions, runOptionsSchema } from '../client/call-options.ts';
 import type { Client } from '../client/client.ts';
 import { buildJudge, type JudgeBuilder } from './build-judge.ts';
-import { compileFailure, gradeOf } from './grade-of.ts';
+import { compileFailure } from './grade-of.ts';
 import { parseGradeRequest, parseSourceJudge } from './grade-request.ts';
-import type { Grade, GradeOptions, Grading } from './grading.ts';
-import { gradingJob, inRequestTerms } from './grading-job.ts';
+import type { Grade, GradeOptions, Grading, LanguagesOptions } from './grading.ts';
+import { inRequestTerms } from './grading-job.ts';
+import { runCases } from './run-cases.ts';
+
+const POLL_MS = 250;
 
 type Fleet = Pick<Client, 'submit' | 'status' | 'blobs'>;
 
 export function gradingOn(fleet: Fleet, ownToken: string | undefined): Grading {
   return {
-    languages: async () => languagesOf((await fleet.status()).workers),
+    languages: async (options = {}) => languagesOf(await findWorkers(fleet, options)),
     async grade(request, options) {
       const { token = ownToken, signal } = readOptions(runOptionsSchema, options);
       return grade(fleet, request, { token, signal });
@@ -34,15 +39,14 @@ async function grade(fleet: Fleet, written: unknown, options: GradeOptions): Pro
   const role = request.checker ? 'checker' : 'interactor';
   const given = request[role];
   const source = given && parseSourceJudge(role, given);
-  const workers = (await fleet.status()).workers.filter(({ labels }) =>
-    Object.entries(request.requires ?? {}).every(([name, value]) => labels?.[name] === value),
-  );
+  const until = ({ name }: Language): boolean => name === request.language;
+  const workers = await findWorkers(fleet, { until, signal: options.signal }, request.requires);
   const language = findLanguage(workers, request.language, 'language', options);
   async function run(job: JobInput): Promise<Result> {
     const submitted = fleet.submit(job, { ...options, waitForRoom: true });
     return (await submitted.catch((error: unknown) => Promise.reject(inRequestTerms(error, language)))).result();
   }
-  if (!source) return gradeOf(await run(gradingJob(request, language, given)), language);
+  if (!source) return runCases(request, language, given, run);
 
   const offering = workers.filter(({ languages = {} }) => Object.hasOwn(languages, language.name));
   const judgeLanguage = findLanguage(offering, source.language, `${role}.language`, options);
@@ -64,7 +68,23 @@ async function grade(fleet: Fleet, written: unknown, options: GradeOptions): Pro
     return { verdict: 'judge_error', message: `the ${role} does not compile:\n${message}`, ...ungraded };
   }
   const requires = (request.requires ?? built.requires) && { ...built.requires, ...request.requires };
-  return gradeOf(await run(gradingJob({ ...request, requires }, language, built.command)), language);
+  return runCases({ ...request, requires }, language, built.command, run);
+}
+
+async function findWorkers(
+  fleet: Fleet,
+  { until, signal }: LanguagesOptions,
+  requires: JobInput['requires'] = {},
+): Promise<WorkerStatus[]> {
+  const pulls = new ImagePulls();
+  for (;;) {
+    const workers = (await fleet.status()).workers.filter(({ labels }) =>
+      Object.entries(requires).every(([name, value]) => labels?.[name] === value),
+    );
+    if (!until || languagesOf(workers).some(until) || !pulls.mayAddLanguages(workers)) return workers;
+    await delay(POLL_MS);
+    signal?.throwIfAborted();
+  }
 }
 
 function findLanguage(workers: WorkerStatus[], name: string, field: string, { token }: GradeOptions): Language {

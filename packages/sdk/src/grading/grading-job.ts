@@ -26,6 +26,8 @@ export function gradingJob(request: CheckedRequest, language: Language, judge: J
   const program = { ...request, language };
   const compile = compileStep(program);
   const cpus = Math.max(...cases.map(({ limits }) => limits?.cpus ?? request.limits?.cpus ?? 1));
+  // A case may have any name.
+  while (compile && cases.some(({ name }) => name === compile.name)) compile.name = `${compile.name}_`;
   return {
     ...{ ...programFields(program), requires, priority, retries, expiresInMs, metadata, tags },
     limits: withinCeilings({ cpus: cpus * parallel }, language),

@@ -67,7 +67,7 @@ export interface Grade {
   cases: CaseGrade[];
   /** Absent for a language that is not compiled. */
   compile?: StepResult;
-  /** The job that ran the cases, or that failed to compile the judge. */
+  /** The job that ran the cases (the last, if they took several), or that failed to compile the judge. */
   jobId: string;
 }
 
@@ -78,9 +78,16 @@ export interface GradeOptions {
   signal?: AbortSignal;
 }
 
+export interface LanguagesOptions {
+  /** Names a language to look for. While it is missing and a worker is pulling an image, the call waits. */
+  until?: (language: Language) => boolean;
+  /** Ends that wait. */
+  signal?: AbortSignal;
+}
+
 export interface Grading {
   /** Compiles a source once, and runs it against each case in a fresh sandbox. It waits if the queue is full. */
   grade(request: GradeRequest, options?: GradeOptions): Promise<Grade>;
   /** The languages that some worker can run now. */
-  languages(): Promise<Language[]>;
+  languages(options?: LanguagesOptions): Promise<Language[]>;
 }

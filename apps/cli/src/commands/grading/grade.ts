@@ -1,4 +1,5 @@
 import { extname } from 'node:path';
+import { BUILT_IN_LANGUAGES } from '@execfleet/policy';
 import { ExecfleetError, formatRoughBytes, quote } from '@execfleet/protocol';
 import type { CaseGrade, Grade, GradeRequest, Language } from '@execfleet/sdk';
 import type { SettingOverrides } from '@execfleet/sdk/settings';
@@ -36,7 +37,8 @@ export async function grade(file: string, directory: string, flags: GradeFlags):
   const graded = await withAnyFleet(
     flags,
     async (client) => {
-      const offered = await client.languages();
+      const until = flags.language ? ({ name }: Language) => name === flags.language : isFor(file);
+      const offered = await client.languages({ until, signal });
       const judge = async (path: string | undefined) =>
         path === undefined
           ? undefined
@@ -62,9 +64,14 @@ function toleranceFrom(written: string): number {
   throw new ExecfleetError('invalid_args', `--tolerance must be a number such as 1e-6, not ${quote(written)}`);
 }
 
+function isFor(file: string): (language: Language) => boolean {
+  return ({ source }) => extname(source) === (OTHER_EXTENSIONS.get(extname(file)) ?? extname(file));
+}
+
 function languageOf(file: string, offered: Language[]): string {
-  const extension = OTHER_EXTENSIONS.get(extname(file)) ?? extname(file);
-  const found = offered.find(({ source }) => extname(source) === extension);
+  const matching = offered.filter(isFor(file));
+  // An entry such as `pytest` has the extension of `python`, and sorts before it.
+  const found = matching.find(({ name }) => BUILT_IN_LANGUAGES.has(name)) ?? matching[0];
   if (found) return found.name;
   const known = offered.map(({ source }) => extname(source)).join(' ') || 'none';
   throw new ExecfleetError('invalid_args', `no worker offers a language for ${quote(file)} (extensions: ${known})`);

@@ -3,7 +3,9 @@ import { printJson, printLines, printMessage } from '../../output/terminal.ts';
 import { withAnyFleet } from '../../process/with-fleet.ts';
 
 export async function languages(flags: SettingOverrides & { json?: boolean }): Promise<void> {
-  const found = await withAnyFleet(flags, (client) => client.languages(), { isOneJob: true });
+  // A policy is for a fleet that starts now, and has yet to pull its images.
+  const until = flags.policy === undefined ? undefined : () => false;
+  const found = await withAnyFleet(flags, (client) => client.languages({ until }), { isOneJob: true });
   if (found.length === 0) printMessage('no worker offers a language; `execfleet doctor` on a worker says why');
   if (flags.json) {
     for (const language of found) await printJson(language);
