@@ -22,7 +22,7 @@
 #include <unistd.h>
 
 enum { MAX_DEPTH = 256, MIN_ENTRY_BYTES = 4096, ENTRIES_AT_ONCE = 256, MAX_UNLINKED = 256 };
-enum { POLL_INTERVAL_US = 10 * 1000, MIN_WALK_PAUSE_US = 250 * 1000, WALK_PAUSE_FACTOR = 10 };
+enum { POLL_INTERVAL_US = 10 * 1000, MIN_WALK_PAUSE_US = 250 * 1000, WALK_PAUSE_FACTOR = 10, QUIET_PAUSE_FACTOR = 100 };
 
 /* A job can hide files from a walk, so any job is stopped if it eats into this reserve of the filesystem. */
 enum { RESERVE_BYTES = 64 << 20, RESERVE_INODES = 1024 };
@@ -45,7 +45,7 @@ static struct {
 } walk;
 
 static struct {
-  int64_t allowed, used_at_start, last_measured, poll_at_us, walk_at_us, estimate_for_us, estimate_below_bytes;
+  int64_t allowed, used_at_start, last_measured, poll_at_us, walk_at_us, quiet_walk_at_us, estimate_for_us, estimate_below_bytes;
   struct space at_start;
 } job;
 
@@ -199,6 +199,7 @@ static const char *advance(int64_t now_us, int64_t active_us) {
   }
   if (walk.depth > 0) return NULL;
   job.last_measured = walk.bytes;
+  job.quiet_walk_at_us = now_us + QUIET_PAUSE_FACTOR * (now_us - walk.began_us);
   job.walk_at_us = active_us + MIN_WALK_PAUSE_US + WALK_PAUSE_FACTOR * (now_us - walk.began_us);
   return NULL;
 }
@@ -223,6 +224,11 @@ const char *quota_check(int64_t now_us, int64_t active_us) {
     if (walk.depth == 0 && (may_be_over || active_us >= job.walk_at_us)) quota_begin_walk(now_us);
   }
   return walk.depth > 0 ? advance(now_us, active_us) : NULL;
+}
+
+bool quota_settle(int64_t now_us, int64_t active_at_us) {
+  if (walk.depth == 0 && walk.began_us < active_at_us && now_us >= job.quiet_walk_at_us) quota_begin_walk(now_us);
+  return walk.depth == 0 && job.last_measured <= job.allowed;
 }
 
 struct usage quota_latest(void) {

@@ -43,3 +43,9 @@ struct usage quota_latest(void);
 
 /* True during a walk, when init must not sleep. */
 bool quota_is_busy(void);
+
+/*
+ * For a session that has been quiet since `active_at_us`. Space that other programs freed can hide what it wrote, so
+ * this begins one last walk. True if there is nothing more to check.
+ */
+bool quota_settle(int64_t now_us, int64_t active_at_us);

@@ -67,7 +67,8 @@ static int64_t meter_interval_us(int64_t now, int64_t cpu_us) {
 }
 
 static void check_quota(int64_t now) {
-  if (is_session && !quota_is_busy() && queue_is_empty(&measuring) && now > activity.seen_at + QUOTA_AFTERMATH_US) return;
+  bool is_quiet = is_session && queue_is_empty(&measuring) && now > activity.seen_at + QUOTA_AFTERMATH_US;
+  if (is_quiet && quota_settle(now, activity.seen_at)) return;
   const char *no_room = quota_check(now, !is_session ? now : activity.cpu_us >= 0 ? activity.cpu_us : now / 10);
   if (no_room) deadlines_stop(whole, no_room, 0);
   if (quota_is_busy()) return;

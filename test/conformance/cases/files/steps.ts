@@ -40,7 +40,8 @@ conforms(
     const stdin = Buffer.alloc(8 * MIB);
     const { usage, stdout } = await run({ shell: 'cat > a; cat a a > /tmp/b; cat /tmp/b', stdin });
     assert.equal(stdout.bytes, 16 * MIB);
-    assert.ok(usage.peakMemoryBytes > 0 && usage.peakMemoryBytes < 6 * MIB, `peak ${usage.peakMemoryBytes}`);
+    // The files have 24 MiB. A process that a sanitized launcher forks starts at 8 MiB.
+    assert.ok(usage.peakMemoryBytes > 0 && usage.peakMemoryBytes < 14 * MIB, `peak ${usage.peakMemoryBytes}`);
   },
   'memory',
 );

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { MIB } from '@execfleet/protocol';
 import { Lease } from '@execfleet/sandbox';
@@ -220,10 +220,14 @@ conformsInSessions(
 
 conformsInSessions('a background process that takes the workspace past its quota ends the session', async (harness) => {
   const options = { workspace: harness.newWorkspace(), policy: { workspaces: { quota: '1m' } } };
+  const elsewhere = `${options.workspace}-other`;
+  writeFileSync(elsewhere, Buffer.alloc(8 * MIB));
   await withSession(harness, {}, options, async (inside, ended) => {
     const tooLarge = await harness.run({ operation: { kind: 'write' }, files: { f: Buffer.alloc(2 * MIB) } }, inside);
     assert.equal(tooLarge.error?.code, 'too_large');
     await harness.output('(sleep 1.5; head -c 4000000 /dev/zero > f; sleep 900) >/dev/null 2>&1 &', inside);
+    // The disk's free space then shows nothing of what the session writes.
+    rmSync(elsewhere);
     assert.equal((await ended).outcome, 'disk_limit');
   });
 });
