@@ -138,4 +138,10 @@ test('a judge is not blamed at the ceiling, and one that could not be given its 
       outcome: 'denied',
       error: { code: 'fs_denied' },
     });
+  const reading = { files: { 'out/a': 'given' }, steps: [{ argv: ['cat', 'out/a'], discard: true }] };
+  expect((await fleet.run(reading, { token: narrow })).steps).toMatchObject([{ stdout: 'given' }]);
+
+  const patient = await localFleet({ policy: { ceilings: { timeoutMs: '7d' } } });
+  const longest = { limits: { timeoutMs: 'max' as const }, steps: [{ shell: ':', interactor: { shell: ':' } }] };
+  expect(await patient.run(longest)).toMatchObject({ ok: true });
 });

@@ -17,7 +17,7 @@ import {
   withinCeilings,
 } from '@execfleet/protocol';
 import { InvalidRunCode, type RunCodeRequest } from './request.ts';
-import { compileStageOf, mayHaveBeenHeldUp, runStageOf, type Stage, stageLimits } from './stage.ts';
+import { compileStageOf, runStageOf, type Stage, secondTimeoutOf, stageLimits } from './stage.ts';
 
 /** SandboxFusion's names, where they differ from the policy's. */
 const LANGUAGE_NAMES = new Map(Object.entries({ nodejs: 'javascript', js: 'javascript', ts: 'typescript' }));
@@ -71,10 +71,9 @@ export async function runCode(
     run({ ...runJob(request, compiled, limits), requires: compiling?.requires, priority });
   const mostWallMs = patienceOf(request) - MARGIN_MS / 2;
   const limits = stageLimits(request.run_timeout, mostWallMs);
-  let result = await runWithin(limits);
-  // Only then does a program get all the time there is, or each that sleeps would hold a slot so long.
-  if (mayHaveBeenHeldUp(result, request.run_timeout) && limits.timeoutMs !== mostWallMs)
-    result = await runWithin({ ...limits, timeoutMs: mostWallMs }, 'high');
+  const first = await runWithin(limits);
+  const timeoutMs = secondTimeoutOf(first, request.run_timeout, mostWallMs);
+  const result = timeoutMs === undefined ? first : await runWithin({ ...limits, timeoutMs }, 'high');
   return responseOf(request, result, compile, runStageOf(result, request.run_timeout));
 }
 

@@ -42,9 +42,17 @@ export function runStageOf(result: Result, timeoutS: number): Stage {
   return stageOf(step, verdictOf(step) === 'time_limit' || endedLate(step, timeoutS));
 }
 
-/** True if the worker, and not the program, may be why the run took too long. */
-export function mayHaveBeenHeldUp({ steps: [step] = [] }: Result, timeoutS: number): boolean {
-  return step !== undefined && (wasStarved(step) || endedLate(step, timeoutS));
+/** If the worker, and not the program, may be why the run took too long: the timeout for one more run. */
+export function secondTimeoutOf(
+  { steps: [step] = [] }: Result,
+  timeoutS: number,
+  mostWallMs: number,
+): number | undefined {
+  if (!step) return undefined;
+  // Only now does a program get all the time there is, or each that sleeps would hold a slot so long.
+  if (wasStarved(step)) return (step.limits?.timeoutMs ?? 0) < mostWallMs ? mostWallMs : undefined;
+  // If it is idle for that long again, it is late by itself.
+  return endedLate(step, timeoutS) ? Math.ceil(timeoutS * 1000) : undefined;
 }
 
 /** Throws if the result says nothing about the program. */

@@ -17,6 +17,7 @@ import {
   type Job,
   type JobStep,
   type Judge,
+  LIMIT_RANGES,
   type Limits,
   type Mount,
   mostOutputBytes,
@@ -121,7 +122,8 @@ async function planStep(job: Job, step: JobStep, at: number, planner: CommandPla
     const maxBytes = Math.min(mostOutputBytes(program.limits, output), STEP_BOUNDS.comparedBytes);
     Object.assign(output, { onLimit: 'stop', maxBytes });
   }
-  const timeoutMs = program.limits.timeoutMs + program.limits.graceMs + INTERACTOR_MARGIN_MS;
+  const outlasting = program.limits.timeoutMs + program.limits.graceMs + INTERACTOR_MARGIN_MS;
+  const timeoutMs = Math.min(outlasting, LIMIT_RANGES.timeoutMs.max);
   return {
     program: { ...program, output },
     interactor: interactor && (await planJudge('.interactor', interactor, { timeoutMs })),

@@ -69,9 +69,7 @@ function caseStep(
   if (!judge || !interactor)
     return { ...step, stdin: input, expect: { stdout: answer, compare, tolerance, checker: judge } };
   const files = { ...judge.files, [CHECKER_FILES.input]: input ?? '', [CHECKER_FILES.answer]: answer ?? '' };
-  // The interactor must outlast a program that keeps it waiting, or a slow program would count as a failed judge.
-  const patience = withinCeilings({ timeoutMs: (limits.timeoutMs ?? 0) + TIMEOUT.leastMs }, language);
-  return { ...step, interactor: { ...judge, files, limits: { ...patience, ...judge.limits } } };
+  return { ...step, interactor: { ...judge, files } };
 }
 
 function limitsOf(asked: Partial<Limits>, language: Language): Partial<Limits> {

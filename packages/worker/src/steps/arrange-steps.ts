@@ -1,5 +1,14 @@
 // Saves the sandboxes that a job's steps can do without: a step can bring the job's files in, and take them out.
-import { bytesOf, type Job, type JobStep, nameOfStep, type StepPlan, type StepsPlan } from '@execfleet/protocol';
+import {
+  bytesOf,
+  innermost,
+  type Job,
+  type JobStep,
+  nameOfStep,
+  type StepPlan,
+  type StepsPlan,
+  WORKSPACE,
+} from '@execfleet/protocol';
 
 export interface StepToRun {
   name: string;
@@ -22,7 +31,8 @@ export function arrangeSteps(job: Job, plan: StepsPlan, secretEnv: Record<string
     return job.secrets ? withProgram(toRun, { env: { ...planned.program.env, ...secretEnv } }) : toRun;
   }) as [StepToRun, ...StepToRun[]];
 
-  const canBringFiles = !(hasFiles(job) && hasFiles(first.step));
+  const mayWriteAll = innermost(first.plan.program.mounts, WORKSPACE)?.writable === true;
+  const canBringFiles = !hasFiles(job) || (!hasFiles(first.step) && mayWriteAll);
   const isAlone =
     others.length === 0 &&
     job.workspace === undefined &&
