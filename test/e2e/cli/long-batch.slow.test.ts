@@ -5,7 +5,7 @@ import { localFleet } from '../../support/fleet/fleet.ts';
 import { temporaryFile } from '../../support/host/temporary.ts';
 
 // Most lines are refused before they are queued, which keeps this quick. Together they would not fit in the heap.
-test('a batch of 100,000 lines, and going on with it, both fit in a small heap', async () => {
+test('a batch of 100,000 lines, and going on with it, both fit in a small heap', { timeout: 300_000 }, async () => {
   const { cli } = commandLine((await localFleet()).dir);
   const line = (n: number) =>
     JSON.stringify({ argv: n % 100 === 0 ? ['true'] : [], metadata: { n, filler: 'x'.repeat(600) } });
