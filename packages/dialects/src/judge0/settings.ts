@@ -35,8 +35,10 @@ export function maximumOf(name: LimitSetting, ceilings: Ceilings): number {
 
 export function withDefaults(asked: Partial<LimitSettings>, ceilings: Ceilings): LimitSettings {
   const cpu = asked.cpu_time_limit ?? LIMIT_SETTINGS.cpu_time_limit.usual;
-  // The ceiling is for the whole job, so the compiler needs its part too.
-  const wall = Math.min(Math.ceil(WALL_TIMES_CPU * cpu), Math.max(maximumOf('wall_time_limit', ceilings) / 2, cpu));
+  // The ceiling is for the whole job, so the compiler needs its part too. But with less than
+  // twice its CPU time, a program that a busy worker slows could not be told from a slow one.
+  const most = Math.max(maximumOf('wall_time_limit', ceilings) / 2, 2 * cpu);
+  const wall = Math.min(Math.ceil(WALL_TIMES_CPU * cpu), most);
   const usual = (name: LimitSetting): number =>
     Math.max(LIMIT_SETTINGS[name].usual, name === 'wall_time_limit' ? wall : 0);
   const chosen = LIMIT_SETTING_NAMES.map((name) => [
