@@ -51,8 +51,8 @@ export function secondTimeoutOf(
   if (!step) return undefined;
   // Only now does a program get all the time there is, or each that sleeps would hold a slot so long.
   if (wasStarved(step)) return (step.limits?.timeoutMs ?? 0) < mostWallMs ? mostWallMs : undefined;
-  // If it is idle for that long again, it is late by itself.
-  return endedLate(step, timeoutS) ? Math.ceil(timeoutS * 1000) : undefined;
+  // If it ends late again, it is late by itself. Cut off sooner, its start-up would make it look starved.
+  return endedLate(step, timeoutS) ? step.limits?.timeoutMs : undefined;
 }
 
 /** Throws if the result says nothing about the program. */
