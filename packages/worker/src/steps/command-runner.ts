@@ -57,14 +57,14 @@ export class CommandRunner {
     return runWithoutSandbox(transferFault(error));
   }
 
-  #run({ command, plan: planned, access, hooks: own, made }: CommandRequest): Promise<Run> {
+  async #run({ command, plan: planned, access, hooks: own, made }: CommandRequest): Promise<Run> {
     const { lease, inputs, shared, hooks } = this.#parts;
     const { signal } = hooks;
     signal.throwIfAborted();
     const { sandbox, plan, withLayers } =
       shared && access !== 'none' ? shared.place(planned, access) : apart(this.#parts.sandbox, planned);
     const writer = access === 'write' ? shared : undefined;
-    return withCleanUp(async (defer) => {
+    return await withCleanUp(async (defer) => {
       const staged = await inputs.stage(command, plan, { signal, defer, made });
       const run = await sandbox.run({ ...plan, ...staged.plan, ...withLayers(staged.plan.layers) }, lease, {
         ...hooks,
