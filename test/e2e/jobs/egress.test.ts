@@ -314,3 +314,23 @@ describe('an http job', () => {
     expect(await trusting.run(job)).toMatchObject({ ok: true, stdout: 'GET /a' });
   });
 });
+
+test('a step with `network: false` does not reach a host that the other steps do', async () => {
+  const site = await mockSite();
+  const fleet = await fleetFor([site.entry]);
+  const shell = `curl -sf -o /dev/null ${site.url} && echo reached || echo cut off`;
+  const { steps } = await fleet.run({ env: VIA_PROXY, steps: [{ shell }, { shell, network: false }, { shell }] });
+  expect(steps.map(({ stdout }) => stdout)).toEqual(['reached\n', 'cut off\n', 'reached\n']);
+  expect(site.seen).toHaveLength(2);
+});
+
+test("discarded steps run side by side, on the job's CPUs", async () => {
+  const waiting = [];
+  const site = await mockSite((_, response) => {
+    if (waiting.push(response) === 2) for (const each of waiting) each.end('met');
+  });
+  const fleet = await fleetFor([site.entry]);
+  const step = { shell: `curl -sf ${site.url}`, discard: true };
+  const { steps } = await fleet.run({ env: VIA_PROXY, limits: { cpus: 2, timeoutMs: 20_000 }, steps: [step, step] });
+  expect(steps.map(({ stdout }) => stdout)).toEqual(['met', 'met']);
+});
