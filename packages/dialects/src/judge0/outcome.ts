@@ -1,5 +1,6 @@
 // Translates a job's result into what Judge0 reports about a finished submission.
 import {
+  COMPILE_STEP,
   COMPILER_STALLED,
   describeFault,
   type Ending,
@@ -41,7 +42,7 @@ export interface SubmissionOutcome {
 /** Each stream is cut at `maxBytes`. */
 export function outcomeOf(result: StoredResult, maxBytes = Infinity): SubmissionOutcome {
   const steps = result.steps?.filter(({ outcome }) => outcome !== 'skipped');
-  const compile = steps?.find(({ name }) => name === 'compile');
+  const compile = steps?.find(({ name }) => name === COMPILE_STEP);
   const runs: Ending[] = steps?.filter((step) => step !== compile) ?? [result];
   const compiled = compile && {
     compile_output: Buffer.concat(STREAMS.map((stream) => keptOf(compile, stream, maxBytes))),

@@ -1,6 +1,5 @@
 // Plans each command of a job that has steps, by the same rules as a job of that one command.
 import { posix } from 'node:path';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   type AskedLimits,
   allowsAnyHost,
@@ -27,6 +26,7 @@ import {
   type StepsPlan,
   WORKSPACE,
 } from '@execfleet/protocol';
+import { pacer } from '@execfleet/runtime';
 import type { ShellJob } from '../guard/guard.ts';
 import type { Policy } from '../policy/policy.ts';
 import { checkCeilings, chooseLimits } from './choose-limits.ts';
@@ -39,8 +39,6 @@ import type { Venue } from './sessions.ts';
 
 /** How much longer than its step an interactor may run by default, so that it can see the step's end and judge that. */
 const INTERACTOR_MARGIN_MS = 5000;
-
-const LONGEST_TURN_MS = 5;
 
 /** `place` puts a refusal of the script in the terms of its step. */
 export type ScriptCheck = (script: ShellJob, place?: (error: ExecfleetError) => ExecfleetError) => void;
@@ -77,11 +75,10 @@ export async function stepsPlan(job: Job, steps: JobStep[], rules: Rules): Promi
   const planner = new CommandPlanner(rules, mounts, { ...image, keptOutputBytes });
 
   const planned: StepPlan[] = [];
-  for (let at = 0, turnBegan = performance.now(); at < steps.length; at++) {
-    planned.push(await planStep(job, steps[at] as JobStep, at, planner, rules));
-    if (performance.now() - turnBegan < LONGEST_TURN_MS) continue;
-    await nextTurn();
-    turnBegan = performance.now();
+  const pace = pacer();
+  for (const [at, step] of steps.entries()) {
+    planned.push(await planStep(job, step, at, planner, rules));
+    if (pace.isDue()) await pace.pause();
   }
   const { plans } = planner;
   return {
