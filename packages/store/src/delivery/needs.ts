@@ -1,4 +1,4 @@
-// What a job needs and what a worker offers, in the terms that lua/includes/pools.lua compares.
+// What a job needs and what a worker offers, in the terms that lua/includes/scheduling/pools.lua compares.
 import {
   type Claims,
   contains,

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import { expect, test } from 'vitest';
 
 const read = (folder: string) =>
@@ -6,7 +7,12 @@ const read = (folder: string) =>
     .filter((file) => file.endsWith('.lua'))
     .map((file) => {
       const text = readFileSync(new URL(`../lua/${folder}/${file}`, import.meta.url), 'utf8');
-      return { path: `${folder}/${file}`, name: file.slice(0, -4), text, code: text.replace(/--.*|'.*?'|\.\./g, ' ') };
+      return {
+        path: `${folder}/${file}`,
+        name: basename(file, '.lua'),
+        text,
+        code: text.replace(/--.*|'.*?'|\.\./g, ' '),
+      };
     });
 
 const declared = (code: string, pattern: RegExp) =>
