@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { quote } from '../encoding/text.ts';
+import { absolutePathSchema } from '../files/paths.ts';
 import { someLimitsSchema } from '../job/limits.ts';
-import { absolutePathSchema } from '../job/paths.ts';
 import { hostEntrySchema } from './hosts.ts';
 
 export const CAPABILITIES = [

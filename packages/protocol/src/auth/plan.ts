@@ -1,13 +1,13 @@
 // The types that the policy, which decides what a job may do, shares with the sandbox, which resolves paths and runs
 // it. They are never stored or read from outside, so they have no schemas.
 
+import type { InputFile, Inputs } from '../files/contents.ts';
+import { TMP } from '../files/paths.ts';
 import type { OutputOptions } from '../job/command-fields.ts';
-import type { InputFile, Inputs } from '../job/contents.ts';
 import type { HttpRequest } from '../job/http-request.ts';
 import type { JobKind } from '../job/job.ts';
 import type { Limits } from '../job/limits.ts';
 import type { Operation } from '../job/operation.ts';
-import { TMP } from '../job/paths.ts';
 import type { SessionTimes, TerminalSize } from '../job/session-fields.ts';
 import type { Capability } from './claims.ts';
 import type { EgressRules } from './egress-rules.ts';

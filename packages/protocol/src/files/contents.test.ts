@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sha256 } from '../encoding/canonical.ts';
+import { parseJob, parseJobWithContents, parseStoredJob } from '../job/job.ts';
+import { writeInputs } from '../job/job-inputs.ts';
+import { readJobJson } from '../job/job-text.ts';
 import { TRANSFER_BOUNDS } from './contents.ts';
 import { isMatch, startGlobs, stepGlobs } from './globs.ts';
-import { parseJob, parseJobWithContents, parseStoredJob } from './job.ts';
-import { writeInputs } from './job-inputs.ts';
-import { readJobJson } from './job-text.ts';
 
 const argv = ['cat'];
 

@@ -3,8 +3,8 @@ import { z } from 'zod';
 import { blobRefSchema } from '../api/blobs.ts';
 import { quote } from '../encoding/text.ts';
 import { type FieldPath, tryParse } from '../errors/issues.ts';
+import { isPlainObject } from '../job/json-bounds.ts';
 import { fileTimeSchema } from './file-times.ts';
-import { isPlainObject } from './json-bounds.ts';
 import { isPlainSandboxPath, parentsOf } from './workspace-paths.ts';
 import { contentFieldsSchema, dateAsText, normalizeTime, refuse } from './written-content.ts';
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { digestOf, sha256 } from '../encoding/canonical.ts';
+import { idempotencyDigest, parseJob, parseJobWithContents, parseStoredJob } from '../job/job.ts';
+import { writeInputs } from '../job/job-inputs.ts';
 import { formatFileTime, parseFileTime } from './file-times.ts';
-import { idempotencyDigest, parseJob, parseJobWithContents, parseStoredJob } from './job.ts';
-import { writeInputs } from './job-inputs.ts';
 import { findNested, isPlainPath } from './workspace-paths.ts';
 
 const argv = ['cat'];

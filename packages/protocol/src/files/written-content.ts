@@ -2,8 +2,8 @@
 import { z } from 'zod';
 import { KIB } from '../encoding/quantities.ts';
 import { errorFromIssues, type FieldPath, type Issue, tryParse } from '../errors/issues.ts';
+import { isPlainObject } from '../job/json-bounds.ts';
 import { formatFileTime, NS_PER_MS, parseFileTime, TIME_PROBLEM } from './file-times.ts';
-import { isPlainObject } from './json-bounds.ts';
 
 interface FileOptions {
   /** A file that is there keeps its mode unless this is given. */

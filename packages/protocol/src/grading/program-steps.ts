@@ -1,9 +1,9 @@
 // Expands a language's entry into the fields of ordinary jobs and steps.
 import { type Language, OPTIONS_WORD } from '../api/languages.ts';
 import { errorFromIssues } from '../errors/issues.ts';
+import type { FileInput } from '../files/written-content.ts';
 import type { JobInput } from '../job/job.ts';
 import { LIMIT_NAMES, type Limits } from '../job/limits.ts';
-import type { FileInput } from '../job/written-content.ts';
 import type { StepInput } from '../steps/written-steps.ts';
 
 export const COMPILE_STEP = 'compile';

@@ -2,9 +2,9 @@
 import { z } from 'zod';
 import { byteSize, formatBytes, GIB, KIB, MIB } from '../encoding/quantities.ts';
 import { sizeBound } from '../errors/issues.ts';
-import { filesSchema } from './contents.ts';
-import { kernelText, pathSchema, programSchema } from './paths.ts';
-import { referencesSchema } from './references.ts';
+import { filesSchema } from '../files/contents.ts';
+import { kernelText, pathSchema, programSchema } from '../files/paths.ts';
+import { referencesSchema } from '../files/references.ts';
 
 /** Together these stay under the 2 MiB that Linux gives a new program for arguments and environment. */
 export const JOB_BOUNDS = {

@@ -1,7 +1,7 @@
 // Where an image comes from, written as skopeo writes it.
 import { z } from 'zod';
 import { quote } from '../encoding/text.ts';
-import { kernelText } from './paths.ts';
+import { kernelText } from '../files/paths.ts';
 
 const SOURCE =
   /^(?:docker:\/\/(?<reference>\w[\w.:/@-]*)|(?<transport>oci|oci-archive|docker-archive):(?<path>[^:]+)(?<tag>:.+)?|dir:(?<directory>.+))$/s;

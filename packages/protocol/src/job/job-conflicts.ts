@@ -1,13 +1,14 @@
 // The rules about which of a job's fields go together.
+
+import { findReferenceFault } from '../files/references.ts';
+import { mustStayInside } from '../files/workspace-paths.ts';
 import { stepConflicts } from '../steps/step-conflicts.ts';
 import { COMMANDS } from './command-fields.ts';
 import type { JobFields } from './job-fields.ts';
 import { LIMIT_NAMES } from './limits.ts';
 import { SESSION_OPERATIONS, WORKSPACE_OPERATIONS } from './operation.ts';
 import { orchestratorConflicts } from './orchestrator-fields.ts';
-import { findReferenceFault } from './references.ts';
 import { OWN_LIMITS } from './session-fields.ts';
-import { mustStayInside } from './workspace-paths.ts';
 
 export const KINDS = ['argv', 'shell', 'python', 'http', 'operation', 'openSession', 'steps'] as const;
 

@@ -2,18 +2,18 @@
 import { z } from 'zod';
 import { nameSchema } from '../api/streams.ts';
 import { count, duration, KIB } from '../encoding/quantities.ts';
+import { contentSchema, TRANSFER_BOUNDS } from '../files/contents.ts';
+import { globSchema } from '../files/globs.ts';
+import { absolutePathSchema, kernelText } from '../files/paths.ts';
+import { sandboxPathSchema } from '../files/workspace-paths.ts';
 import { stepsSchema } from '../steps/step-fields.ts';
 import { atMost, commandFields, envNameSchema, JOB_BOUNDS, outputSchema, totalBytes } from './command-fields.ts';
-import { contentSchema, TRANSFER_BOUNDS } from './contents.ts';
-import { globSchema } from './globs.ts';
 import { httpRequestSchema, requestLineSchema } from './http-request.ts';
 import { labelsSchema } from './labels.ts';
 import { askedLimitsSchema } from './limits.ts';
 import { operationSchema } from './operation.ts';
 import { orchestratorFields } from './orchestrator-fields.ts';
-import { absolutePathSchema, kernelText } from './paths.ts';
 import { contextSchema, jobIdSchema, openSessionSchema, ptySchema } from './session-fields.ts';
-import { sandboxPathSchema } from './workspace-paths.ts';
 
 const PRIORITIES = ['high', 'normal', 'low'] as const;
 

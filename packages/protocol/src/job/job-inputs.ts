@@ -1,10 +1,10 @@
 // All the inputs of a job, with those of its steps.
 import { quote } from '../encoding/text.ts';
+import { type AllInputs, type Content, type Inputs, inTransferOrder, writtenInputs } from '../files/contents.ts';
+import type { Reference, References } from '../files/references.ts';
 import { commandsOfStep } from '../steps/step-commands.ts';
 import type { JobStep } from '../steps/step-fields.ts';
 import { writeSteps } from '../steps/written-steps.ts';
-import { type AllInputs, type Content, type Inputs, inTransferOrder, writtenInputs } from './contents.ts';
-import type { Reference, References } from './references.ts';
 
 type WithSteps<Fields> = Fields & { steps?: JobStep[] };
 

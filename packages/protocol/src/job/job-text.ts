@@ -3,8 +3,8 @@
 import { formatBytes } from '../encoding/quantities.ts';
 import { printable } from '../encoding/text.ts';
 import { ExecfleetError, messageOf } from '../errors/errors.ts';
+import { TRANSFER_BOUNDS } from '../files/contents.ts';
 import { JOB_BOUNDS } from './command-fields.ts';
-import { TRANSFER_BOUNDS } from './contents.ts';
 
 const MAX_STRINGS = 12 * TRANSFER_BOUNDS.files;
 

@@ -2,14 +2,21 @@ import type { z } from 'zod';
 import { digestOf } from '../encoding/canonical.ts';
 import { MIB } from '../encoding/quantities.ts';
 import { errorFromIssues, type Issue, parseOrThrow } from '../errors/issues.ts';
+import {
+  InputReader,
+  TRANSFER_BOUNDS,
+  takeInputs,
+  tooManyBytes,
+  tooManyFiles,
+  tooManyFilesInAll,
+} from '../files/contents.ts';
+import type { ContentInput, FileInput } from '../files/written-content.ts';
 import { STEP_BOUNDS } from '../steps/step-fields.ts';
 import { mapStepInputs, readSteps, type StepInput } from '../steps/written-steps.ts';
-import { InputReader, TRANSFER_BOUNDS, takeInputs, tooManyBytes, tooManyFiles, tooManyFilesInAll } from './contents.ts';
 import { conflictsIn, KINDS } from './job-conflicts.ts';
 import { jobFieldsSchema, metadataSchema } from './job-fields.ts';
 import { inputBytesOf, referencesOf } from './job-inputs.ts';
 import { findJsonFault, isPlainObject, type JsonBounds } from './json-bounds.ts';
-import type { ContentInput, FileInput } from './written-content.ts';
 
 const JSON_BOUNDS: JsonBounds = { depth: 16, values: 20_000, characters: 2 * MIB };
 

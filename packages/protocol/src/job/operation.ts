@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { blobRefSchema } from '../api/blobs.ts';
 import { count } from '../encoding/quantities.ts';
+import { sandboxPathSchema } from '../files/workspace-paths.ts';
 import { sessionTimesSchema } from './session-fields.ts';
-import { sandboxPathSchema } from './workspace-paths.ts';
 
 /** These work on a workspace and in a session alike. */
 export const FILE_OPERATIONS = ['read', 'write', 'list', 'download'] as const;

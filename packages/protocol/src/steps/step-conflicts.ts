@@ -1,8 +1,8 @@
 // The rules about which of a step's fields go together.
 import { quote } from '../encoding/text.ts';
+import { findReferenceFault } from '../files/references.ts';
+import { mustStayInside } from '../files/workspace-paths.ts';
 import { COMMANDS } from '../job/command-fields.ts';
-import { findReferenceFault } from '../job/references.ts';
-import { mustStayInside } from '../job/workspace-paths.ts';
 import { CHECKER_FILES, type Expectation, type JobStep, type Judge, nameOfStep, STEP_BOUNDS } from './step-fields.ts';
 
 type Conflicts = Generator<[path: (string | number)[], message: string], void>;

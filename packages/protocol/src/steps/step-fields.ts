@@ -2,10 +2,10 @@
 import { z } from 'zod';
 import { blobRefSchema } from '../api/blobs.ts';
 import { MIB } from '../encoding/quantities.ts';
+import { contentSchema } from '../files/contents.ts';
+import { kernelText, pathSchema } from '../files/paths.ts';
 import { argvSchema, commandFields, outputSchema } from '../job/command-fields.ts';
-import { contentSchema } from '../job/contents.ts';
 import { someLimitsSchema } from '../job/limits.ts';
-import { kernelText, pathSchema } from '../job/paths.ts';
 
 export const STEP_BOUNDS = {
   /** A thousand cases, and room to build what they run. */

@@ -1,10 +1,10 @@
 // Steps as a producer writes them, with the bytes of their inputs and expected outputs in place.
 import type { z } from 'zod';
 import type { FieldPath } from '../errors/issues.ts';
-import { type InputReader, takeInputs, writtenInputs } from '../job/contents.ts';
+import { type InputReader, takeInputs, writtenInputs } from '../files/contents.ts';
+import { isReference, readBlobInput } from '../files/references.ts';
+import { type ContentInput, type FileInput, refuse } from '../files/written-content.ts';
 import { isPlainObject } from '../job/json-bounds.ts';
-import { isReference, readBlobInput } from '../job/references.ts';
-import { type ContentInput, type FileInput, refuse } from '../job/written-content.ts';
 import type { expectSchema, JobStep, Judge, judgeSchema, stepSchema } from './step-fields.ts';
 
 type Written<Command> = Omit<Command, 'argv' | 'args' | 'files' | 'references'> & {
