@@ -51,8 +51,11 @@ export function secondTimeoutOf(
   if (!step) return undefined;
   // Only now does a program get all the time there is, or each that sleeps would hold a slot so long.
   if (wasStarved(step)) return (step.limits?.timeoutMs ?? 0) < mostWallMs ? mostWallMs : undefined;
-  // If it ends late again, it is late by itself. Cut off sooner, its start-up would make it look starved.
-  return endedLate(step, timeoutS) ? step.limits?.timeoutMs : undefined;
+  if (!endedLate(step, timeoutS)) return undefined;
+  // If it is late again, it is late by itself. Cut off early, its start-up could make it look starved, so it gets
+  // as long as before, if the request has that much left.
+  const leftMs = Math.min(step.limits?.timeoutMs ?? 0, mostWallMs - step.usage.wallMs);
+  return Math.ceil(Math.max(leftMs, timeoutS * 1000));
 }
 
 /** Throws if the result says nothing about the program. */
