@@ -82,6 +82,23 @@ test('a Python context keeps its variables through errors, exits and interruptio
   expect((await run(`${pooled}\n# ${'é'.repeat(400_000)}`)).stdout).toBe('[8, 9]\n');
 });
 
+test('a Python job that is stopped in its first instant is interrupted, and keeps the variables', async () => {
+  const session = await (await localFleet()).openSession();
+  const run = (python: string) => session.run({ python, context: 'a' });
+  // The interpreter reads the clock just before it tells the job's process that the code starts. That is frozen there.
+  await run(`import os, signal, socket, struct, sys, time
+def freeze_job(clock, read=time.clock_gettime):
+    global job
+    peer = sys._getframe(1).f_locals['connection'].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    job, time.clock_gettime = struct.unpack('3i', peer)[0], read
+    os.kill(job, signal.SIGSTOP)
+    return read(clock)
+time.clock_gettime = freeze_job`);
+  const stopped = await run('os.kill(job, signal.SIGTERM); os.kill(job, signal.SIGCONT)\nwhile True: time.sleep(0.01)');
+  expect(stopped.stderr).toContain('KeyboardInterrupt');
+  expect((await run('job > 1')).stdout).toBe('True\n');
+});
+
 test('stopping a Python job ends what that job started and nothing else, even if it was the first', async () => {
   const { host, fleet } = await fleetOnHost();
   const session = await fleet.openSession();

@@ -42,11 +42,16 @@ def lend(encoded):
             connection.connect(address)
             streams = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array('i', [0, 1, 2]))]
             connection.sendmsg([b'.'], streams)
-            connection.sendall(data + b'\n')
             replies = connection.makefile()
+            replies.readline()  # It is this job's turn.
+            # The code starts before its answer is read here, and a stop in between must not end this process.
+            stops = signal.SIGINT, signal.SIGTERM
+            signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+            connection.sendall(data + b'\n')
             interpreter, began = map(int, replies.readline().split())
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in stops:
                 signal.signal(number, interrupt)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, stops)
             os._exit(int(replies.readline()))
         except (OSError, ValueError):
             lost()
@@ -86,7 +91,7 @@ def serve(listener):
                 request = borrow(connection)
             except (OSError, ValueError, IndexError):
                 continue
-            status = run(request, '<call %d>' % count, vars(main))
+            status = run(connection, request, '<call %d>' % count, vars(main))
             if os.getpid() != own:
                 os._exit(status)
             fcntl.fcntl(connection, fcntl.F_SETFL, 0)
@@ -97,17 +102,16 @@ def borrow(connection):
     for target, stream in enumerate(streams):
         os.dup2(stream, target)
         os.close(stream)
+    connection.sendall(b'\n')
     with connection.makefile('rb') as lines:
         request = json.loads(lines.readline())
     # If the job is killed, its connection closes, and Linux kills the code that runs for it.
     fcntl.fcntl(connection, fcntl.F_SETOWN, -os.getpid())
     fcntl.fcntl(connection, 10, signal.SIGKILL)  # F_SETSIG
     fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
-    ticks = time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf('SC_CLK_TCK')
-    connection.sendall(b'%d %d\n' % (os.getpid(), ticks))
     return request
 
-def run(request, name, variables):
+def run(connection, request, name, variables):
     source, cwd = request['source'], request['cwd']
     linecache.cache[name] = len(source), None, source.splitlines(True), name
     sys.argv[1:] = request['args']
@@ -117,6 +121,9 @@ def run(request, name, variables):
     try:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+            # Only now can the job interrupt, so no interruption is missed.
+            ticks = time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf('SC_CLK_TCK')
+            connection.sendall(b'%d %d\n' % (os.getpid(), ticks))
             os.chdir(cwd or before)
             # Files that other jobs have written since must be found.
             __import__('importlib').invalidate_caches()
