@@ -1,17 +1,16 @@
 /*
  * One slot of the native sandbox. It stays resident and carries out the worker's plans, one at a time.
  *
- *   worker --- control (stdin) --->  launcher            outside every sandbox; removes cgroups
+ *   worker --- control (stdin) --->  launcher            outside every sandbox; keeps templates, removes cgroups
  *      ^                                | clone
  *      +------ events (stdout) ----   init (PID 1)       builds the root, holds the deadlines
  *                                       | fork    ^
  *                                       v         | stdout, stderr and status pipes
  *                                      job -------+      joins the cgroup, drops everything, execs
  *
- * PREPARE builds a sandbox as far as the exec, so that it can be done before a job arrives. RUN then
- * names the command. The launcher and init take turns at the two sockets and never use them together.
- *
- * After a TEMPLATE, and until RETIRE, a zygote takes the launcher's place and forks each init from that template.
+ * BASE says what the next sandboxes have in common, which init can build before a job arrives. PREPARE adds what is
+ * one job's own, and takes the sandbox as far as the exec. RUN then names the command. The launcher and init take turns
+ * at the two sockets and never use them together.
  *
  * Before RUN, and after a job whose files are wanted, init answers REQUESTs that move files, until DONE.
  *
@@ -25,8 +24,8 @@
  * Any failed call ends the launcher with a line on stderr, so it cannot be taken for a job's exit code.
  *
  *   protocol/   the frames and steps that the worker sends
- *   process/    init, the job's process and the zygote
- *   isolation/  namespaces and their ids, the root, cgroups, privileges, seccomp and Landlock
+ *   process/    the launcher's loop, init and the job's process
+ *   isolation/  namespaces and their ids, the root and its templates, cgroups, privileges, seccomp and Landlock
  *   monitor/    init's loop: deadlines, the workspace's quota, and the report
  *   session/    the jobs in a session, which processes are whose, and pausing them
  *   io/         output and live input, terminals, file transfers and sockets
@@ -34,46 +33,24 @@
  *   common/     errors, paths, queues of bytes and kernel definitions
  */
 #include "common/clock.h"
-#include "common/fail.h"
 #include "container/contained.h"
 #include "container/inspect_image.h"
 #include "isolation/landlock.h"
-#include "process/children.h"
-#include "process/init.h"
+#include "process/launcher.h"
 #include "process/scheduling.h"
 #include "process/signals.h"
-#include "process/zygote.h"
 #include "protocol/events.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static void send_hello(void) {
   char hello[64];
   int length = snprintf(hello, sizeof hello, "{\"landlockAbi\":%d,\"nowUs\":%" PRId64 "}", landlock_abi(), now_us());
   events_add(EVENT_HELLO, WHOLE_SANDBOX, 0, hello, (size_t)length);
   events_send_all();
-}
-
-static void serve(const struct plan *plan, enum role role) {
-  /* Nothing is written to this pipe. The zygote and every init poll it, and see it close if the launcher dies. */
-  int liveness_fd[2];
-  must(pipe2(liveness_fd, O_CLOEXEC), "create the liveness pipe");
-
-  pid_t child = namespaces_fork(plan, role);
-  if (child == 0) {
-    close(liveness_fd[1]);
-    if (role == ROLE_ZYGOTE) zygote_main(plan, liveness_fd[0]);
-    init_main(plan, liveness_fd[0], role);
-  }
-  close(liveness_fd[0]);
-  children_await(child, plan);
-  close(liveness_fd[1]);
 }
 
 int main(int argc, char **argv) {
@@ -83,16 +60,5 @@ int main(int argc, char **argv) {
   send_hello();
   if (argc > 1 && strcmp(argv[1], "--contained") == 0) contained_main();
   if (argc > 1 && strcmp(argv[1], "--inspect-image") == 0) inspect_image_main();
-
-  struct message message;
-  while (message_receive(CONTROL_FD, &message)) {
-    /* Anything else was meant for a sandbox that has ended in the meantime. */
-    if (message.type == CONTROL_PREPARE || message.type == CONTROL_TEMPLATE) {
-      struct plan plan = plan_parse(&message);
-      serve(&plan, message.type == CONTROL_PREPARE ? ROLE_INIT : ROLE_ZYGOTE);
-      plan_free(&plan);
-    }
-    message_free(&message);
-  }
-  return EXIT_SUCCESS;
+  launcher_main();
 }

@@ -136,8 +136,6 @@ export interface SandboxPlan extends PlanBase, Inputs {
   treeEntries?: PlannedEntry[];
   /** Directories of the host that /workspace starts with, the uppermost first. The job's changes never reach them. */
   layers?: string[];
-  /** One of `layers` that many sandboxes in a row will have. */
-  sharedLayer?: string;
   /** A file of the host, in place of `stdin`. */
   stdinFile?: string;
   /** For the fleet's own work on a workspace: transfers may read, and give away, the files of any of its users. */

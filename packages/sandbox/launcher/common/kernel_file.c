@@ -8,14 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
-void write_kernel_file(const char *path, const char *format, ...) {
+void write_kernel_file(int directory, const char *path, const char *format, ...) {
   char value[128];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(value, sizeof value, format, arguments);
   va_end(arguments);
 
-  int fd = must(open(path, O_WRONLY | O_CLOEXEC), "open %s", path);
+  int fd = must(openat(directory, path, O_WRONLY | O_CLOEXEC), "open %s", path);
   must(write(fd, value, strlen(value)), "write %s to %s", value, path);
   close(fd);
 }

@@ -5,21 +5,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-const char *host_prefix = "";
-
-const char *on_host(const char *path) {
-  static char joined[PATH_MAX];
-  if (snprintf(joined, sizeof joined, "%s%s", host_prefix, path) >= (int)sizeof joined) die("%s is too long", path);
-  return joined;
-}
 
 int open_without_links(int root, const char *path) {
   struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT};

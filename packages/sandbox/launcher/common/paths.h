@@ -12,9 +12,3 @@ int open_creating(const char *path, bool as_directory);
 int open_parent(const char *path, const char **name);
 
 bool is_directory(int fd);
-
-/* The prefix of the host's files: "" at first, and in a template the directory where some of them stay mounted. */
-extern const char *host_prefix;
-
-/* The result lasts until the next call. */
-const char *on_host(const char *path);

@@ -33,7 +33,7 @@ void contained_main(void) {
   struct plan plan = plan_parse(&message);
 
   check_mounts(&plan);
-  cgroup_create(&plan);
+  cgroup_set_up(&plan);
   quota_open(&plan);
   struct job *job = job_prepare(&plan, -1);
   limits_hit_open(&plan);

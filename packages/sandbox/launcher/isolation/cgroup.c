@@ -2,8 +2,8 @@
 
 #include "../common/fail.h"
 #include "../common/kernel_file.h"
-#include "../common/paths.h"
 #include "../container/contained.h"
+#include "host.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,15 +27,15 @@ static struct {
 
 static void create_group(const char *directory, const char *member_list) {
   if (hierarchies == MAX_HIERARCHIES) die("the plan has too many cgroups");
-  must(mkdir(on_host(directory), 0755), "create the cgroup %s", directory);
-  member_lists[hierarchies++] = must(open(on_host(member_list), O_WRONLY | O_CLOEXEC), "open %s", member_list);
+  must(mkdirat(host_root, on_host(directory), 0755), "create the cgroup %s", directory);
+  member_lists[hierarchies++] = must(openat(host_root, on_host(member_list), O_WRONLY | O_CLOEXEC), "open %s", member_list);
 }
 
 static void open_meter(const struct step *step) {
   uint64_t meter = step_number(step, 0);
   if (meter >= METER_COUNT || step_number(step, 3) == 0) die("the plan has an invalid meter");
   bool is_optional = step->op == OP_METER_IF_PRESENT;
-  int fd = open(on_host(step->args[1]), O_RDONLY | O_CLOEXEC);
+  int fd = openat(host_root, on_host(step->args[1]), O_RDONLY | O_CLOEXEC);
   /* A container's plan lists the meters of both cgroup versions, since the engine decides which one exists. */
   if (fd < 0 && (is_optional || (is_contained && access(step->args[1], F_OK) < 0))) return;
   meters[meter].fd = must(fd, "open %s", step->args[1]);
@@ -44,12 +44,12 @@ static void open_meter(const struct step *step) {
   meters[meter].divisor = (int64_t)step_number(step, 3);
 }
 
-void cgroup_create(const struct plan *plan) {
+void cgroup_set_up(const struct plan *plan) {
   each_step(step, plan) {
     if (step->op == OP_CGROUP) create_group(step->args[0], step->args[1]);
     if (step->op == OP_METER || step->op == OP_METER_IF_PRESENT) open_meter(step);
-    if (step->op == OP_SET || (step->op == OP_SET_IF_PRESENT && access(on_host(step->args[0]), F_OK) == 0))
-      write_kernel_file(on_host(step->args[0]), "%s", step->args[1]);
+    if (step->op == OP_SET || (step->op == OP_SET_IF_PRESENT && faccessat(host_root, on_host(step->args[0]), F_OK, 0) == 0))
+      write_kernel_file(host_root, on_host(step->args[0]), "%s", step->args[1]);
   }
 }
 
@@ -73,7 +73,7 @@ int64_t cgroup_read(enum meter meter) {
 }
 
 static void remove_group(const char *directory) {
-  for (int attempt = 0; rmdir(on_host(directory)) < 0 && errno != ENOENT; attempt++) {
+  for (int attempt = 0; rmdir(directory) < 0 && errno != ENOENT; attempt++) {
     /* The kernel may count a reaped process as a member for a moment longer. */
     if (errno != EBUSY || attempt == REMOVE_ATTEMPTS) must(-1, "remove the cgroup %s", directory);
     usleep(REMOVE_PAUSE_US);

@@ -8,8 +8,8 @@ enum meter {
   METER_FILE_BYTES, METER_ANON_BYTES, METER_COUNT
 };
 
-/* Called in init, while the host's files are in view. Init itself stays out, so no limit can starve or kill it. */
-void cgroup_create(const struct plan *plan);
+/* Called in init, while the host's files are in reach. Init itself stays out, so no limit can starve or kill it. */
+void cgroup_set_up(const struct plan *plan);
 
 /* Called in the job's process. */
 void cgroup_join(void);

@@ -13,11 +13,8 @@
 
 #include <sys/types.h>
 
-/* Called in a child that has a new user namespace, if the plan asks for one. It maps the identity alone. */
-void id_maps_write_own(const struct plan *plan);
-
-/* Called in that child's parent instead, if the plan has subordinate ids. Only setuid programs may map those. */
-void id_maps_write_subordinate(const struct plan *plan, pid_t child);
+/* Moves the launcher of a worker that is not root to a user namespace, for good. The first plan decides its ids. */
+void id_maps_enter_namespace(const struct plan *plan);
 
 /* Called in init, for the namespace that a root job's process has made. */
 void id_maps_write_root(const struct plan *plan, pid_t job);

@@ -1,42 +1,59 @@
 #include "network.h"
 
 #include "../common/fail.h"
-#include "../common/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* Files that change when a network namespace is used. Only the first line of sockstat is specific to the namespace. */
-static struct {
-  const char *path;
-  bool first_line_only;
-  int fd;
-  char baseline[8192];
-} counters[] = {
-    {.path = "/proc/self/net/sockstat", .first_line_only = true, .fd = -1},
-    {.path = "/proc/self/net/dev", .fd = -1},
-    {.path = "/proc/self/net/snmp", .fd = -1},
-    {.path = "/proc/self/net/snmp6", .fd = -1},
-    {.path = "/proc/self/net/ip6_flowlabel", .fd = -1},
-    {.path = "/proc/self/net/rt6_stats", .fd = -1},
+static const char *const COUNTERS[] = {
+    "/proc/self/net/sockstat", "/proc/self/net/dev",           "/proc/self/net/snmp",
+    "/proc/self/net/snmp6",    "/proc/self/net/ip6_flowlabel", "/proc/self/net/rt6_stats",
 };
-enum { COUNTER_COUNT = sizeof counters / sizeof *counters, COUNTER_BYTES = sizeof counters->baseline };
+enum { SOCKSTAT, COUNTER_COUNT = sizeof COUNTERS / sizeof *COUNTERS, MAX_COUNTERS_BYTES = 32 * 1024, MAX_NETWORKS = 16 };
 
-static void read_counter(int counter, char text[COUNTER_BYTES]) {
-  size_t length = 0;
-  for (ssize_t count = 1; count > 0 && length < COUNTER_BYTES - 1; length += (size_t)count)
-    count = must(pread(counters[counter].fd, text + length, COUNTER_BYTES - 1 - length, (off_t)length), "read %s", counters[counter].path);
-  text[length] = '\0';
-  if (counters[counter].first_line_only) *strchrnul(text, '\n') = '\0';
+/* One without a `subject` is unused. */
+static struct network {
+  char *subject;
+  uint64_t used_at;
+  int namespace, counters[COUNTER_COUNT];
+  char *when_new; /* What the counters said. */
+} networks[MAX_NETWORKS], *current;
+
+static uint64_t uses;
+
+static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
+
+static void read_counters(const struct network *network, char text[MAX_COUNTERS_BYTES]) {
+  char *end = text;
+  for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+    char *start = end;
+    for (ssize_t count = 1; count > 0 && network->counters[counter] >= 0; end += count) {
+      size_t room = (size_t)(text + MAX_COUNTERS_BYTES - 1 - end);
+      if (room == 0) die("the network's counters are too long");
+      count = must(pread(network->counters[counter], end, room, end - start), "read %s", COUNTERS[counter]);
+    }
+    *end = '\0';
+    if (counter == SOCKSTAT) end = strchrnul(start, '\n');
+  }
 }
 
-void network_enable_loopback(void) {
+/* True if no packet has been sent or refused since it was new, and no socket or flow label is left. */
+static bool is_untouched(const struct network *network) {
+  char text[MAX_COUNTERS_BYTES];
+  read_counters(network, text);
+  return strcmp(text, network->when_new) == 0;
+}
+
+static void enter_new(void) {
+  must(unshare(CLONE_NEWNET), "create namespaces");
   int fd = must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket");
   struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
   must(ioctl(fd, SIOCSIFFLAGS, &request), "bring loopback up");
@@ -44,39 +61,70 @@ void network_enable_loopback(void) {
 }
 
 /* A container may have made the setting read-only, which costs the job those ports and nothing else. */
-void network_open_low_ports(void) {
+static void open_low_ports(void) {
   int fd = open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_WRONLY | O_CLOEXEC);
   if (fd < 0) return;
   must(write(fd, "0", 1), "open the low ports");
   close(fd);
 }
 
-void network_stop_watching(void) {
+static void forget(struct network *network) {
+  if (!network->subject) return;
+  close(network->namespace);
   for (int counter = 0; counter < COUNTER_COUNT; counter++) {
-    if (counters[counter].fd >= 0) close(counters[counter].fd);
-    counters[counter].fd = -1;
+    if (network->counters[counter] >= 0) close(network->counters[counter]);
   }
+  free(network->subject);
+  free(network->when_new);
+  network->subject = NULL;
 }
 
-void network_renew(void) {
-  network_stop_watching();
-  must(unshare(CLONE_NEWNET), "create namespaces");
-  network_enable_loopback();
+static void renew(struct network *network, const char *subject) {
+  char *name = copy_of(subject), text[MAX_COUNTERS_BYTES];
+  forget(network);
+  enter_new();
+  network->subject = name;
+  network->namespace = must(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), "keep a network namespace");
   for (int counter = 0; counter < COUNTER_COUNT; counter++) {
-    counters[counter].fd = open(on_host(counters[counter].path), O_RDONLY | O_CLOEXEC);
+    network->counters[counter] = open(COUNTERS[counter], O_RDONLY | O_CLOEXEC);
     /* A kernel without IPv6 lacks those with a 6 in their name. */
-    if (counters[counter].fd < 0 && errno == ENOENT && strchr(counters[counter].path, '6')) continue;
-    must(counters[counter].fd, "open %s", counters[counter].path);
-    read_counter(counter, counters[counter].baseline);
+    if (network->counters[counter] < 0 && errno == ENOENT && strchr(COUNTERS[counter], '6')) continue;
+    must(network->counters[counter], "open %s", COUNTERS[counter]);
   }
+  read_counters(network, text);
+  network->when_new = copy_of(text);
 }
 
-bool network_is_untouched(void) {
-  for (int counter = 0; counter < COUNTER_COUNT; counter++) {
-    char text[COUNTER_BYTES];
-    if (counters[counter].fd < 0) continue;
-    read_counter(counter, text);
-    if (strcmp(text, counters[counter].baseline) != 0) return false;
+static struct network *enter_kept(const char *subject) {
+  struct network *oldest = networks;
+  for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) {
+    if (network->subject && strcmp(network->subject, subject) == 0) {
+      if (is_untouched(network)) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
+      else renew(network, subject);
+      return network;
+    }
+    if (network->used_at < oldest->used_at) oldest = network;
   }
-  return true;
+  renew(oldest, subject);
+  return oldest;
+}
+
+void network_enter(const struct plan *plan) {
+  const struct step *subject = plan_find(plan, OP_SUBJECT);
+  current = subject ? enter_kept(subject->args[0]) : NULL;
+  if (current) {
+    current->used_at = ++uses;
+    return;
+  }
+  enter_new();
+  /* A root job has no capability over its network, and would otherwise be unable to listen on port 80. */
+  if (plan_find(plan, OP_BECOME_ROOT)) open_low_ports();
+}
+
+void network_renew_if_used(void) {
+  if (current && !is_untouched(current)) renew(current, current->subject);
+}
+
+void network_forget_all(void) {
+  for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) forget(network);
 }

@@ -1,16 +1,15 @@
+/*
+ * Making and destroying a network namespace is slow, so the launcher keeps one for each recent subject, for as long as
+ * none of that subject's jobs has used it.
+ */
 #pragma once
-#include <stdbool.h>
+#include "../protocol/plan.h"
 
-void network_enable_loopback(void);
+/* Moves the launcher to the namespace that the plan's sandbox is to have. Without a subject, that is a new one. */
+void network_enter(const struct plan *plan);
 
-/* A root job has no capability over its network, and would otherwise be unable to listen on port 80. */
-void network_open_low_ports(void);
+/* Replaces the last sandbox's namespace if it was used, which its subject's next job would otherwise wait for. */
+void network_renew_if_used(void);
 
-/* Moves this process to a new network namespace, and records its counters as the baseline. */
-void network_renew(void);
-
-/* True if no packet has been sent or refused since then, and no socket or flow label is left. */
-bool network_is_untouched(void);
-
-/* Closes the counters' files. A child calls this, since it has no use for them. */
-void network_stop_watching(void);
+/* Called in init, which has no use for the namespaces that the launcher keeps. */
+void network_forget_all(void);

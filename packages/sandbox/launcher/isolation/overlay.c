@@ -2,7 +2,7 @@
 
 #include "../common/fail.h"
 #include "../common/kernel.h"
-#include "../common/paths.h"
+#include "host.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,9 +10,21 @@
 
 enum { MAX_LAYERS = 65, MAX_LOWER_BYTES = MAX_LAYERS * 32 };
 
-/* A directory on the host, or else the tmpfs at `target`. */
-static int open_layer(const char *host_path, int host_root, const char *target) {
-  return must(*host_path ? open_without_links(host_root, host_path) : open(target, O_PATH | O_CLOEXEC), "open the job's layer");
+/* Every root has this directory, and nothing uses it while the layers are stacked on it. */
+#define STAGE "/dev"
+
+static int open_tmpfs(const char *target) { return must(open(target, O_PATH | O_CLOEXEC), "open the job's layer"); }
+
+/* An overlay takes only directories of its own mount namespace. It keeps them when they are detached again. */
+static int stage(const char *host_path) {
+  int copy = host_copy_mount(host_path, AT_RECURSIVE);
+  must(syscall(NR_move_mount, copy, "", AT_FDCWD, STAGE, MOVE_MOUNT_F_EMPTY_PATH), "mount a layer");
+  return copy;
+}
+
+static void unstage(int staged) {
+  must(syscall(SYS_umount2, STAGE, MNT_DETACH), "detach a layer");
+  close(staged);
 }
 
 /* It would make the next mount fail, and it lies in directories that not even their owner may empty. */
@@ -42,10 +54,10 @@ static int mount_overlay(const char *target, const char *lower, int layer, const
   return 0;
 }
 
-int overlay_mount(const struct step *step, int host_root, const char *target) {
-  int image = must(open_without_links(host_root, step->args[0]), "open the image");
+int overlay_mount(const struct step *step, const char *target) {
+  int image = host_open(step->args[0]);
   if (!*step->args[1]) must(mount("tmpfs", target, "tmpfs", MS_NOSUID | MS_NODEV, step->args[2]), "mount the job's layer");
-  int layer = open_layer(step->args[1], host_root, target);
+  int layer = *step->args[1] ? host_open(step->args[1]) : open_tmpfs(target);
 
   /* A layer that lasts has the mark still if an earlier version mounted it, or if its launcher was killed. */
   remove_volatile_mark(layer, "work");
@@ -59,20 +71,21 @@ int overlay_mount(const struct step *step, int host_root, const char *target) {
   return -1;
 }
 
-void overlay_mount_layers(const struct plan *plan, const struct step *layered, int host_root) {
+void overlay_mount_layers(const struct plan *plan, const struct step *layered) {
   int inputs[MAX_LAYERS], count = 0;
   char lower[MAX_LOWER_BYTES] = "";
   size_t length = 0;
   each_step(step, plan) {
     if (step->op != OP_LAYER) continue;
     if (count == MAX_LAYERS) die("the plan has too many layers");
-    inputs[count] = must(open_without_links(host_root, step->args[0]), "open one of the job's inputs");
+    inputs[count] = stage(step->args[0]);
     length += (size_t)snprintf(lower + length, sizeof lower - length, "%s/proc/self/fd/%d", count ? ":" : "", inputs[count]);
     count++;
   }
   const char *target = layered->args[0];
-  int layer = open_layer(layered->args[1], host_root, target);
+  int layer = *layered->args[1] ? stage(layered->args[1]) : open_tmpfs(target);
   must(mount_overlay(target, lower, layer, "inputs-", layered->args[2]), "mount the job's inputs on %s", target);
-  while (count > 0) close(inputs[--count]);
-  close(layer);
+  if (*layered->args[1]) unstage(layer);
+  else close(layer);
+  while (count > 0) unstage(inputs[--count]);
 }

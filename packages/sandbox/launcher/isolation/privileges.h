@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-/* The bounding set limits only what an exec can gain, so the zygote empties it once for all its jobs. */
+/* The bounding set limits only what an exec can gain, so the launcher empties it once for all its jobs. */
 void privileges_empty_bounding_set(void);
 
 /* Leaves the job's process with the plan's uid and gid, no capability, and no way to gain one. */

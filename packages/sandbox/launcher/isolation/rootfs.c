@@ -3,6 +3,7 @@
 #include "../common/fail.h"
 #include "../common/kernel.h"
 #include "../common/paths.h"
+#include "host.h"
 #include "overlay.h"
 
 #include <errno.h>
@@ -14,51 +15,52 @@
 #include <unistd.h>
 
 #define STAGE "/tmp"
-/* Out of sight once a sandbox has mounted its own /proc, and detached before its job starts. */
-#define KEPT "/proc/.host"
 
 static const uint64_t WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 static const uint64_t READ_ONLY = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY;
 static const uint64_t DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
-
-static int host_root;
 
 static void restrict_mount(int fd, uint64_t attributes, unsigned flags, const char *path) {
   struct mount_attr change = {.attr_set = attributes};
   must(syscall(NR_mount_setattr, fd, "", AT_EMPTY_PATH | flags, &change, sizeof change), "restrict %s", path);
 }
 
-/* The copy is restricted, with all its submounts, before it is attached. */
-static void attach_copy(int source, int target, uint64_t attributes, const char *path) {
-  unsigned clone = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
-  int copy = must(syscall(NR_open_tree, source, "", clone), "copy the mount for %s", path);
-  restrict_mount(copy, attributes, AT_RECURSIVE, path);
-  must(syscall(NR_move_mount, copy, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH), "mount %s", path);
-  close(copy);
+static void attach(int detached, int target, const char *path) {
+  must(syscall(NR_move_mount, detached, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH), "mount %s", path);
+  close(detached);
 }
 
-int rootfs_open_on_host(const char *path) {
-  return must(open_without_links(host_root, path), "open the host's %s", path);
+/* The copy is restricted, with all its submounts, before it is attached. */
+static void attach_restricted(int copy, int target, uint64_t attributes, const char *path) {
+  restrict_mount(copy, attributes, AT_RECURSIVE, path);
+  attach(copy, target, path);
+}
+
+static int copy_mount(int source, const char *path) {
+  unsigned clone = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE;
+  return must(syscall(NR_open_tree, source, "", clone), "copy the mount for %s", path);
 }
 
 int rootfs_open_read_only(const char *path) {
-  int source = rootfs_open_on_host(path);
-  int copy = must(syscall(NR_open_tree, source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH), "copy the mount for stdin");
+  int copy = host_copy_mount(path, 0);
   restrict_mount(copy, READ_ONLY, 0, "stdin");
   char by_descriptor[32];
   snprintf(by_descriptor, sizeof by_descriptor, "/proc/self/fd/%d", copy);
   int file = must(open(by_descriptor, O_RDONLY | O_CLOEXEC), "open stdin");
   close(copy);
-  close(source);
   return file;
 }
 
 static void bind_from_host(const char *path, const char *host_path, const char *mode) {
   uint64_t attributes = strcmp(mode, "rw") == 0 ? WRITABLE : strcmp(mode, "device") == 0 ? DEVICE : READ_ONLY;
-  int source = rootfs_open_on_host(host_path);
-  int target = open_creating(path, is_directory(source));
-  attach_copy(source, target, attributes, path);
-  close(source);
+  int copy = host_copy_mount(host_path, AT_RECURSIVE), target = open_creating(path, is_directory(copy));
+  attach_restricted(copy, target, attributes, path);
+  close(target);
+}
+
+static void mount_proc(const char *hidepid) {
+  int proc = host_new_proc(hidepid), target = open_creating("/proc", true);
+  attach(proc, target, "/proc");
   close(target);
 }
 
@@ -70,7 +72,7 @@ static void mount_on(int target, const char *type, long flags, const char *optio
 }
 
 static void mount_fresh(const char *path, const char *type, const char *options) {
-  long flags = strcmp(type, "tmpfs") == 0 ? MS_NODEV : strcmp(type, "devpts") == 0 ? MS_NOEXEC : MS_NODEV | MS_NOEXEC;
+  long flags = strcmp(type, "tmpfs") == 0 ? MS_NODEV : MS_NOEXEC;
   int target = open_creating(path, true);
   mount_on(target, type, flags, options, path);
   close(target);
@@ -81,13 +83,8 @@ static void cover_if_present(int root, const char *path) {
   int target = open_without_links(root, path);
   if (target < 0 && errno == ENOENT) return;
   must(target, "open %s", path);
-  if (is_directory(target)) {
-    mount_on(target, "tmpfs", MS_NODEV | MS_RDONLY, "mode=000,size=4k", path);
-  } else {
-    int null = rootfs_open_on_host("/dev/null");
-    attach_copy(null, target, READ_ONLY, path);
-    close(null);
-  }
+  if (is_directory(target)) mount_on(target, "tmpfs", MS_NODEV | MS_RDONLY, "mode=000,size=4k", path);
+  else attach_restricted(host_copy_mount("/dev/null", 0), target, READ_ONLY, path);
   close(target);
 }
 
@@ -117,13 +114,13 @@ static void hide(const struct step *step) {
 
 static void seal(const char *path) {
   int target = open_creating(path, true);
-  attach_copy(target, target, READ_ONLY, path);
+  attach_restricted(copy_mount(target, path), target, READ_ONLY, path);
   close(target);
 }
 
 static void alias(const char *path, const char *same_as) {
   int source = open_creating(same_as, true), target = open_creating(path, true);
-  attach_copy(source, target, WRITABLE, path);
+  attach_restricted(copy_mount(source, path), target, WRITABLE, path);
   close(source);
   close(target);
 }
@@ -146,22 +143,24 @@ static void make_link(const char *path, const char *destination) {
 }
 
 /* A root job may have given the directory away, or closed it. */
-static void own(const struct step *step, const struct step *identity) {
+static void own(const struct step *step) {
   const char *path = step->args[0];
-  must(chown(path, (uid_t)step_number(identity, 0), (gid_t)step_number(identity, 1)), "give %s to the job", path);
+  must(chown(path, (uid_t)step_number(step, 2), (gid_t)step_number(step, 2)), "give %s to the job", path);
   must(chmod(path, (mode_t)step_number(step, 1)), "open %s to the job", path);
 }
 
-static void run_steps(const struct plan *plan) {
+void rootfs_add(const struct plan *plan) {
   each_step(step, plan) {
     switch (step->op) {
       case OP_DIRECTORY: close(open_creating(step->args[0], true)); break;
+      case OP_FILE_MOUNT_POINT: close(open_creating(step->args[0], false)); break;
       case OP_FILE: write_file(step->args[0], step->args[1]); break;
       case OP_LINK: make_link(step->args[0], step->args[1]); break;
       case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
       case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
-      case OP_LAYERED: overlay_mount_layers(plan, step, host_root); break;
-      case OP_OWN: own(step, plan_require(plan, OP_IDENTITY)); break;
+      case OP_PROC: mount_proc(step->args[0]); break;
+      case OP_LAYERED: overlay_mount_layers(plan, step); break;
+      case OP_OWN: own(step); break;
       case OP_ALIAS: alias(step->args[0], step->args[1]); break;
       case OP_HIDE: hide(step); break;
       case OP_MASK: mask(step->args[0]); break;
@@ -175,47 +174,29 @@ static void detach(int mounted, const char *what) {
   must(fchdir(mounted), "enter %s", what);
   must(syscall(SYS_umount2, ".", MNT_DETACH), "detach %s", what);
   must(chdir("/"), "return to the root");
-  close(mounted);
 }
 
 /*
  * Pivoting first puts the host's own STAGE back in view, and keeps every later path inside the new root. The old root
  * ends up on top of the new one, where no path leads to it.
  */
-static void enter_new_root(const struct plan *plan) {
-  must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-  host_root = must(open("/", O_PATH | O_CLOEXEC), "open the old root");
+void rootfs_build(const struct plan *plan) {
   const struct step *overlay = plan_find(plan, OP_OVERLAY);
-  int layer = overlay ? overlay_mount(overlay, host_root, STAGE) : -1;
+  int layer = overlay ? overlay_mount(overlay, STAGE) : -1;
   if (!overlay) must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the new root");
   must(chdir(STAGE), "enter the new root");
   must(syscall(SYS_pivot_root, ".", "."), "pivot to the new root");
-  if (layer >= 0) detach(layer, "the job's layer");
+  if (layer >= 0) {
+    detach(layer, "the job's layer");
+    close(layer);
+  }
+  rootfs_add(plan);
 }
 
 void rootfs_finish(const struct plan *plan) {
-  detach(host_root, "the old root");
-  if (!*host_prefix && !plan_find(plan, OP_WRITABLE_ROOT)) restrict_mount(AT_FDCWD, READ_ONLY, 0, "/");
-}
-
-void rootfs_build(const struct plan *plan) {
-  enter_new_root(plan);
-  run_steps(plan);
-}
-
-void rootfs_build_template(const struct plan *template) {
-  rootfs_build(template);
-  mount_fresh(KEPT, "tmpfs", "mode=700,size=64k");
-  host_prefix = KEPT;
-  each_step(step, template) {
-    if (step->op == OP_KEEP) bind_from_host(on_host(step->args[0]), step->args[0], "rw");
+  if (host_is_attached()) {
+    detach(host_root, "the old root");
+    if (!plan_find(plan, OP_WRITABLE_ROOT)) restrict_mount(AT_FDCWD, READ_ONLY, 0, "/");
   }
-  host_prefix = "";
-  rootfs_finish(template);
-  host_prefix = KEPT;
-}
-
-void rootfs_complete(const struct plan *plan) {
-  host_root = must(open(KEPT, O_PATH | O_CLOEXEC), "open what is kept of the host");
-  run_steps(plan);
+  host_let_go();
 }

@@ -4,7 +4,7 @@
 #include "../common/kernel.h"
 #include "../container/contained.h"
 #include "../isolation/privileges.h"
-#include "../isolation/rootfs.h"
+#include "../isolation/host.h"
 #include "limits_hit.h"
 
 #include <dirent.h>
@@ -143,16 +143,17 @@ static int64_t unlinked_bytes(void) {
   return bytes;
 }
 
+/* A copy of the one mount, so that nothing mounted below it is counted. In a container, nothing is. */
+static int open_one_mount(const char *path) {
+  if (is_contained) return must(open(path, O_RDONLY | O_CLOEXEC), "open %s", path);
+  return must(syscall(NR_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "open %s", path);
+}
+
 void quota_open(const struct plan *plan) {
   each_step(step, plan) {
     if (step->op != OP_QUOTA && step->op != OP_QUOTA_ON_HOST) continue;
     if (root_count == sizeof roots / sizeof *roots) die("the plan has too many quotas");
-    const char *path = step->args[0];
-    int directory = step->op == OP_QUOTA ? must(open(path, O_RDONLY | O_CLOEXEC), "open %s", path) : rootfs_open_on_host(path);
-    /* A copy of the one mount, so that nothing mounted below it is counted. In a container, nothing is. */
-    roots[root_count++] = is_contained ? directory
-        : must(syscall(NR_open_tree, directory, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC), "open %s", path);
-    if (!is_contained) close(directory);
+    roots[root_count++] = step->op == OP_QUOTA ? open_one_mount(step->args[0]) : host_copy_mount(step->args[0], 0);
     quota = (int64_t)step_number(step, 1);
   }
   const struct step *overlay = plan_find(plan, OP_OVERLAY), *layered = plan_find(plan, OP_LAYERED);

@@ -82,7 +82,7 @@ void confine(const struct plan *plan, uint32_t job_id, const int descriptors[FD_
     privileges_take_up();
   }
   cgroup_join();
-  write_kernel_file("/proc/self/oom_score_adj", "1000");
+  write_kernel_file(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
   if (is_root) become_root(plan, descriptors[FD_COMMAND]);
   /* Until here the process has capabilities that no job has, so the jobs of a session cannot reach into it. */
   keep_only(descriptors);

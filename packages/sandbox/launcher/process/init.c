@@ -4,7 +4,6 @@
 #include "../io/file_transfer.h"
 #include "../io/listeners.h"
 #include "../isolation/cgroup.h"
-#include "../isolation/id_maps.h"
 #include "../isolation/network.h"
 #include "../isolation/privileges.h"
 #include "../isolation/rootfs.h"
@@ -13,7 +12,9 @@
 #include "../monitor/watch.h"
 #include "job.h"
 
+#include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,16 +48,32 @@ static void begin_session(struct job *session) {
   must(setrlimit(RLIMIT_NOFILE, &files), "raise the nofile limit");
 }
 
-void init_main(const struct plan *plan, int liveness_fd, enum role role) {
-  if (role == ROLE_INIT) {
-    id_maps_write_own(plan);
-    network_enable_loopback();
-    if (plan_find(plan, OP_BECOME_ROOT)) network_open_low_ports();
-  }
-  namespaces_set_hostname(plan);
-  cgroup_create(plan);
-  if (role == ROLE_INIT) rootfs_build(plan);
-  else rootfs_complete(plan);
+/* Builds what does not depend on the job. Returns the steps that were not the template's. */
+static struct plan build_base(const struct plan *base, const struct template *template) {
+  struct plan rest = template ? plan_after(base, plan_require(base, OP_END_TEMPLATE)) : *base;
+  if (template) host_copy_template(template->own, template->host);
+  else host_unshare_mounts();
+  templates_forget();
+  network_forget_all();
+
+  const char *hostname = plan_require(&rest, OP_HOSTNAME)->args[0];
+  must(sethostname(hostname, strlen(hostname)), "set the host name");
+  cgroup_set_up(&rest);
+  if (template) rootfs_add(&rest);
+  else rootfs_build(&rest);
+  return rest;
+}
+
+void init_main(const struct plan *base, const struct template *template, int launcher, int liveness_fd) {
+  struct plan shared = build_base(base, template);
+  struct message prepare;
+  if (!message_receive(liveness_fd, &prepare)) _exit(EXIT_SUCCESS);
+  struct plan own = plan_parse(&prepare), joined = plan_join(&shared, &own), *plan = &joined;
+
+  must(setns(launcher, CLONE_NEWNET), "enter the job's network namespace");
+  close(launcher);
+  cgroup_set_up(&own);
+  rootfs_add(&own);
   listeners_hand_over(plan);
   quota_open(plan);
   const struct step *stdin_file = plan_find(plan, OP_STDIN_FILE);

@@ -9,7 +9,7 @@ enum { CONTROL_FD = 0, EVENT_FD = 1 };
 /* src/launcher/wire.ts has the same numbers, and says what each message is for. */
 enum {
   CONTROL_PREPARE = 1, CONTROL_RUN, CONTROL_LEASE, CONTROL_STOP, CONTROL_REQUEST, CONTROL_DATA, CONTROL_DONE,
-  CONTROL_TEMPLATE, CONTROL_RETIRE, CONTROL_SPAWN, CONTROL_INPUT, CONTROL_ADJUST
+  CONTROL_BASE, CONTROL_SPAWN, CONTROL_INPUT, CONTROL_ADJUST
 };
 enum { EVENT_HELLO = 1, EVENT_STDOUT, EVENT_STDERR, EVENT_REPORT, EVENT_REPLY, EVENT_FAULT, EVENT_STDOUT_END };
 
@@ -33,8 +33,8 @@ struct header header_encode(uint32_t type, uint32_t process, uint32_t request, s
 enum arrival { ARRIVAL_PARTIAL, ARRIVAL_WHOLE, ARRIVAL_CLOSED };
 
 /*
- * Reads once, so it does not block if `fd` is readable. It never reads past one message, because the launcher, the
- * zygote and init take turns at the same socket. A process has one message in progress at a time.
+ * Reads once, so it does not block if `fd` is readable. It never reads past one message, because the launcher and
+ * init take turns at the same socket. A process has one message in progress at a time.
  */
 enum arrival message_read_some(int fd, struct message *message);
 bool message_is_partly_read(void);
@@ -48,6 +48,8 @@ bool message_receive(int fd, struct message *message);
  * Waits for a message from the worker. Returns false if the worker has gone, or the launcher has closed `liveness_fd`.
  */
 bool message_await(struct message *message, int liveness_fd);
+/* Sends a message on, as it came. */
+bool message_forward(int fd, const struct message *message);
 void message_free(struct message *message);
 
 bool write_all(int fd, const char *bytes, size_t length);

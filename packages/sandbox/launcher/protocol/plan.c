@@ -32,8 +32,10 @@ static const struct {
     [OP_REMOVABLE] = {"removable", 1},
     [OP_QUOTA] = {"quota", 2},
     [OP_SCRATCH] = {"scratch", 1},
-    [OP_KEEP] = {"keep", 1},
-    [OP_NEW_NETWORK] = {"new-network", 0},
+    [OP_END_TEMPLATE] = {"end-template", 1},
+    [OP_SUBJECT] = {"subject", 1},
+    [OP_PROC] = {"proc", 1},
+    [OP_FILE_MOUNT_POINT] = {"file-mount-point", 1},
     [OP_EXPECT] = {"expect", 3},
     [OP_FORWARD] = {"forward", 3},
     [OP_ID_RANGE] = {"id-range", 2},
@@ -41,7 +43,7 @@ static const struct {
     [OP_BECOME_ROOT] = {"become-root", 0},
     [OP_OVERLAY] = {"overlay", 4},
     [OP_WRITABLE_ROOT] = {"writable-root", 0},
-    [OP_OWN] = {"own", 2},
+    [OP_OWN] = {"own", 3},
     [OP_ALIAS] = {"alias", 2},
     [OP_QUOTA_ON_HOST] = {"quota-on-host", 2},
     [OP_LAYER] = {"layer", 1},
@@ -114,6 +116,18 @@ struct plan plan_parse(const struct message *message) {
 }
 
 void plan_free(struct plan *plan) { free(plan->steps); }
+
+struct plan plan_after(const struct plan *plan, const struct step *step) {
+  size_t skipped = (size_t)(step - plan->steps) + 1;
+  return (struct plan){plan->steps + skipped, plan->count - skipped};
+}
+
+struct plan plan_join(const struct plan *first, const struct plan *second) {
+  struct plan joined = {must_allocate((first->count + second->count + 1) * sizeof *first->steps), first->count + second->count};
+  memcpy(joined.steps, first->steps, first->count * sizeof *first->steps);
+  memcpy(joined.steps + first->count, second->steps, second->count * sizeof *second->steps);
+  return joined;
+}
 
 struct step plan_parse_step(const struct message *message) {
   char *cursor = message->body, *end = message->body + message->length;

@@ -3,12 +3,12 @@
 #include "message.h"
 
 enum op {
-  /* TEMPLATE and PREPARE */
+  /* BASE and PREPARE */
   OP_MAP_USER, OP_IDENTITY, OP_HOSTNAME, OP_CGROUP, OP_SET, OP_SET_IF_PRESENT, OP_METER, OP_METER_IF_PRESENT,
   OP_DIRECTORY, OP_FILE, OP_LINK, OP_BIND, OP_MOUNT, OP_HIDE, OP_MASK, OP_SEAL,
-  OP_LISTEN, OP_RLIMIT, OP_REMOVABLE, OP_QUOTA, OP_SCRATCH, OP_KEEP, OP_NEW_NETWORK, OP_EXPECT, OP_FORWARD,
+  OP_LISTEN, OP_RLIMIT, OP_REMOVABLE, OP_QUOTA, OP_SCRATCH, OP_END_TEMPLATE, OP_SUBJECT, OP_EXPECT, OP_FORWARD,
   OP_ID_RANGE, OP_MAP_RANGE, OP_BECOME_ROOT, OP_OVERLAY, OP_WRITABLE_ROOT, OP_OWN, OP_ALIAS, OP_QUOTA_ON_HOST,
-  OP_LAYER, OP_LAYERED, OP_STDIN_FILE, OP_ALL_FILES, OP_SESSION,
+  OP_LAYER, OP_LAYERED, OP_STDIN_FILE, OP_ALL_FILES, OP_SESSION, OP_PROC, OP_FILE_MOUNT_POINT,
   /* SPAWN. A plain job has the first two in its PREPARE. */
   OP_OPEN_STDIN, OP_TERMINAL, OP_CONNECT,
   /* ADJUST */
@@ -36,6 +36,10 @@ struct plan {
 
 struct plan plan_parse(const struct message *message);
 void plan_free(struct plan *plan);
+
+/* The steps that follow `step`. They are still the plan's own. */
+struct plan plan_after(const struct plan *plan, const struct step *step);
+struct plan plan_join(const struct plan *first, const struct plan *second);
 
 /* For a REQUEST or an ADJUST, which has exactly one. */
 struct step plan_parse_step(const struct message *message);

@@ -13,18 +13,21 @@ export const CGROUP_VIEW = '/sys/fs/cgroup';
 export interface CgroupParent {
   version: 'v1' | 'v2' | null;
   controllers: Controller[];
-  /** The steps that are the same for every job. */
-  commonSteps: Step[];
+  /** What every job sees of the host's cgroups. */
+  templateSteps: Step[];
+  /** Makes the cgroup, with its meters and the job's view of it. */
+  baseSteps(name: string): Step[];
   /** A session outlives a process that runs out of memory, and a plain job does not. */
-  steps(name: string, limits: Limits, isSession?: boolean): Step[];
+  limitSteps(name: string, limits: Limits, isSession?: boolean): Step[];
   directories(name: string): string[];
 }
 
 export const NO_CGROUP: CgroupParent = {
   version: null,
   controllers: [],
-  commonSteps: [],
-  steps: () => [],
+  templateSteps: [],
+  baseSteps: () => [],
+  limitSteps: () => [],
   directories: () => [],
 };
 

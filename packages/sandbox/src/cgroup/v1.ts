@@ -1,10 +1,9 @@
 import { accessSync, constants, existsSync } from 'node:fs';
 import { posix } from 'node:path';
-import type { Limits } from '@execfleet/protocol';
 import type { Step } from '../launcher/wire.ts';
 import { readWords } from '../rootfs/host-files.ts';
 import { cpuMeterV1, memoryMetersV1, processMeters, throttleMeterV1 } from './meters.ts';
-import { CGROUP_VIEW, type CgroupParent, CONTROLLERS, CPU_PERIOD_US, NO_CGROUP } from './parent.ts';
+import { CGROUP_VIEW, type CgroupParent, CONTROLLERS, type Controller, CPU_PERIOD_US, NO_CGROUP } from './parent.ts';
 
 /** Jobs' cgroups go beneath the worker's own, in each hierarchy that it may write to. */
 export function v1Parent(own: ReadonlyMap<string, string>): CgroupParent {
@@ -27,26 +26,34 @@ export function v1Parent(own: ReadonlyMap<string, string>): CgroupParent {
     version: 'v1',
     controllers,
     directories,
-    commonSteps: cpusetSteps,
-    steps: (name, limits) => [
+    templateSteps: cpusetSteps,
+    baseSteps: (name) => [
       // A lone thread moves through `tasks` without the system-wide lock that `cgroup.procs` takes.
       ...directories(name).map((directory): Step => ['cgroup', directory, `${directory}/tasks`]),
       ...Object.entries({ ...usable, cpuacct: usable.cpu && cpuacct }).flatMap(([controller, parent]): Step[] =>
         parent ? [['bind', `${CGROUP_VIEW}/${controller}`, `${parent}/${name}`, 'r']] : [],
       ),
-      ...(memory ? memorySteps(`${memory}/${name}`, limits) : []),
-      ...(usable.cpu ? cpuSteps(`${cpu}/${name}`, `${cpuacct}/${name}`, Math.min(limits.cpus, ownCpus)) : []),
-      ...(pids
-        ? [['set', `${pids}/${name}/pids.max`, limits.processes] satisfies Step, ...processMeters(`${pids}/${name}`)]
-        : []),
+      ...(memory ? memorySteps(`${memory}/${name}`) : []),
+      ...(usable.cpu ? cpuSteps(`${cpu}/${name}`, `${cpuacct}/${name}`) : []),
+      ...(pids ? processMeters(`${pids}/${name}`) : []),
     ],
+    limitSteps(name, { memoryBytes, cpus, processes }) {
+      const quotaUs = Math.floor(Math.min(cpus, ownCpus) * CPU_PERIOD_US + 1e-6);
+      const byController: Record<Controller, Step[]> = {
+        memory: [
+          ['set', `${memory}/${name}/memory.limit_in_bytes`, memoryBytes],
+          ['set-if-present', `${memory}/${name}/memory.memsw.limit_in_bytes`, memoryBytes],
+        ],
+        cpu: [['set', `${cpu}/${name}/cpu.cfs_quota_us`, quotaUs]],
+        pids: [['set', `${pids}/${name}/pids.max`, processes]],
+      };
+      return controllers.flatMap((controller) => byController[controller]);
+    },
   };
 }
 
-function memorySteps(group: string, { memoryBytes }: Limits): Step[] {
+function memorySteps(group: string): Step[] {
   return [
-    ['set', `${group}/memory.limit_in_bytes`, memoryBytes],
-    ['set-if-present', `${group}/memory.memsw.limit_in_bytes`, memoryBytes],
     ['set', `${group}/memory.swappiness`, 0],
     // The setting is inherited from the parent. With the OOM killer disabled, a job at its limit would hang.
     ['set', `${group}/memory.oom_control`, 0],
@@ -54,10 +61,9 @@ function memorySteps(group: string, { memoryBytes }: Limits): Step[] {
   ];
 }
 
-function cpuSteps(cpuGroup: string, accountingGroup: string, cpus: number): Step[] {
+function cpuSteps(cpuGroup: string, accountingGroup: string): Step[] {
   return [
     ['set', `${cpuGroup}/cpu.cfs_period_us`, CPU_PERIOD_US],
-    ['set', `${cpuGroup}/cpu.cfs_quota_us`, Math.floor(cpus * CPU_PERIOD_US + 1e-6)],
     cpuMeterV1(accountingGroup),
     throttleMeterV1(cpuGroup),
   ];

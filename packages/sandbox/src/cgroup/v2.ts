@@ -39,31 +39,19 @@ export function claimV2Parent(own: string): CgroupParent {
   return {
     version: 'v2',
     controllers,
-    commonSteps: [],
+    templateSteps: [],
     directories: (name) => [`${cgroupParent}/${name}`],
-    steps: (name, limits, isSession = false) =>
-      v2Steps(`${cgroupParent}/${name}`, limits, controllers, { hasPeak, isSession }),
+    baseSteps: (name) => baseSteps(`${cgroupParent}/${name}`, controllers, hasPeak),
+    limitSteps: (name, limits, isSession = false) =>
+      limitSteps(`${cgroupParent}/${name}`, controllers, limits, isSession),
   };
 }
 
-function v2Steps(
-  group: string,
-  limits: Limits,
-  controllers: Controller[],
-  { hasPeak, isSession }: { hasPeak: boolean; isSession: boolean },
-): Step[] {
+function baseSteps(group: string, controllers: Controller[], hasPeak: boolean): Step[] {
   const byController: Record<Controller, Step[]> = {
-    memory: [
-      ['set', `${group}/memory.max`, limits.memoryBytes],
-      ['set-if-present', `${group}/memory.swap.max`, 0],
-      ['set', `${group}/memory.oom.group`, isSession ? 0 : 1],
-      ...memoryMetersV2(group, hasPeak),
-    ],
-    cpu: [
-      ['set', `${group}/cpu.max`, `${Math.round(limits.cpus * CPU_PERIOD_US)} ${CPU_PERIOD_US}`],
-      throttleMeterV2(group),
-    ],
-    pids: [['set', `${group}/pids.max`, limits.processes], ...processMeters(group)],
+    memory: [['set-if-present', `${group}/memory.swap.max`, 0], ...memoryMetersV2(group, hasPeak)],
+    cpu: [throttleMeterV2(group)],
+    pids: processMeters(group),
   };
   return [
     ['cgroup', group, `${group}/cgroup.procs`],
@@ -71,6 +59,18 @@ function v2Steps(
     cpuMeterV2(group),
     ...controllers.flatMap((controller) => byController[controller]),
   ];
+}
+
+function limitSteps(group: string, controllers: Controller[], limits: Limits, isSession: boolean): Step[] {
+  const byController: Record<Controller, Step[]> = {
+    memory: [
+      ['set', `${group}/memory.max`, limits.memoryBytes],
+      ['set', `${group}/memory.oom.group`, isSession ? 0 : 1],
+    ],
+    cpu: [['set', `${group}/cpu.max`, `${Math.round(limits.cpus * CPU_PERIOD_US)} ${CPU_PERIOD_US}`]],
+    pids: [['set', `${group}/pids.max`, limits.processes]],
+  };
+  return controllers.flatMap((controller) => byController[controller]);
 }
 
 // Repeats, since a process may fork while the others are being moved.

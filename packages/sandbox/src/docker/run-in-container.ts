@@ -22,7 +22,7 @@ import { CONTROL, type Step } from '../launcher/wire.ts';
 import { plainJob } from '../run/plain-job.ts';
 import { runInLauncher } from '../run/run-in-launcher.ts';
 import type { RunInSandbox } from '../run/run-plan.ts';
-import { processSteps } from '../steps/process.ts';
+import { identitySteps, processSteps } from '../steps/process.ts';
 import type { Engine } from './engine.ts';
 import { bindFlag, type ContainerSetup, INSIDE, limitFlags, runFlags } from './flags.ts';
 import { type ImageMap, type MountSpec, mountSpecs } from './mounts.ts';
@@ -53,6 +53,7 @@ export function runInContainer(
       started.send(CONTROL.prepare, [
         ...steps,
         ...METERS,
+        ...identitySteps({ id: setup.user.uid }),
         ...processSteps(plan, { id: setup.user.uid }, isolation.controllers).filter((step) => canTake(setup, step)),
       ]);
       return started;

@@ -2,7 +2,7 @@
 
 /** What the worker sends. Each is about the sandbox as a whole, or about one of a session's jobs. */
 export const CONTROL = {
-  /** Builds a sandbox. */
+  /** Builds a sandbox for one job, on the last base. */
   prepare: 1,
   /** Starts the command, or the session. A report follows. */
   run: 2,
@@ -13,15 +13,14 @@ export const CONTROL = {
   data: 6,
   /** Ends a sandbox in which nothing runs. */
   done: 7,
-  /** Builds a template for the next sandboxes, and drops it. */
-  template: 8,
-  retire: 9,
+  /** What the sandboxes from now on have in common. */
+  base: 8,
   /** Makes the process for a job in a session, or opens a connection. */
-  spawn: 10,
+  spawn: 9,
   /** Live input. The reply comes once it has been written. */
-  input: 11,
+  input: 10,
   /** One step for something that runs, such as a signal. */
-  adjust: 12,
+  adjust: 11,
 };
 
 /** What the launcher sends. A `fault` says why a process could not be confined, just before its report. */
@@ -54,18 +53,21 @@ export type Step =
   | [op: 'layered', path: string, layer: string, overlayOptions: string]
   | [op: 'overlay', image: string, layer: string, tmpfsOptions: string, overlayOptions: string]
   | [op: 'alias', path: string, sameAs: string]
-  | [op: 'own', path: string, mode: number]
+  | [op: 'own', path: string, mode: number, id: number]
   | [op: 'hostname', name: string]
   | [op: 'cgroup', directory: string, memberList: string]
   | [op: 'set' | 'set-if-present', file: string, value: string | number]
   | [op: 'meter' | 'meter-if-present', meter: number, file: string, linePrefix: string, divisor: number]
-  | [op: 'directory', path: string]
+  | [op: 'directory' | 'file-mount-point', path: string]
   | [op: 'file', path: string, content: string]
   | [op: 'link', path: string, destination: string]
   | [op: 'bind', path: string, hostPath: string, mode: 'r' | 'rw' | 'device']
-  | [op: 'mount', path: string, type: 'tmpfs' | 'proc' | 'devpts', options: string]
+  | [op: 'mount', path: string, type: 'tmpfs' | 'devpts', options: string]
+  | [op: 'proc', hidepid: 'ptraceable' | '']
+  | [op: 'end-template', hostVersion: string]
+  | [op: 'subject', name: string]
   | [op: 'hide', directory: string, name: string, device: bigint, inode: bigint]
-  | [op: 'mask' | 'seal' | 'removable' | 'keep' | 'scratch', path: string]
+  | [op: 'mask' | 'seal' | 'removable' | 'scratch', path: string]
   | [op: 'listen', listenerId: number, address: string, port: number]
   | [op: 'forward', address: string, port: number, socket: string]
   | [op: 'expect', path: string, device: bigint, inode: bigint]
@@ -78,7 +80,7 @@ export type Step =
   | [op: 'lease', endsAtUs: number]
   | [op: 'used', bytes: number]
   | [op: 'estimate', forUs: number, belowBytes: number]
-  | [op: 'new-network' | 'stdin' | 'linger' | 'more' | 'measure']
+  | [op: 'stdin' | 'linger' | 'more' | 'measure']
   | [op: 'make-directory' | 'read-link' | 'unlink' | 'make-whiteout' | 'is-opaque', parent: string, name: string]
   | [op: 'make-link', parent: string, name: string, target: string]
   | [op: 'attribute', parent: string, name: string, what: 'mode' | 'time' | 'owner' | 'opaque', value: string | number]

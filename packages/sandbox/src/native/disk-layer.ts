@@ -26,7 +26,6 @@ export async function runOnDiskLayer(
   }
   const ended = await run(layer.directory, {
     ...plan,
-    sharedLayer: undefined,
     quotaBytes: plan.quotaBytes ?? plan.limits.scratchBytes,
   });
   // If this fails, the image cache tries again.

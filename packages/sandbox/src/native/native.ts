@@ -5,7 +5,7 @@ import { sweepAbandoned } from '../cgroup/sweep.ts';
 import { launcherBinary } from '../launcher-binary.ts';
 import { cgroupWarnings, probe } from '../probe/probe.ts';
 import { remediesFor } from '../probe/remedies.ts';
-import { lastingLayer, prepareChanges } from '../rootfs/changes.ts';
+import { lastingLayer } from '../rootfs/changes.ts';
 import { type HostMap, type HostMapConfig, mapHost, withWorkspace } from '../rootfs/host-map.ts';
 import { hostView } from '../rootfs/host-view.ts';
 import { imageFacts, imageView, withImage } from '../rootfs/image-root.ts';
@@ -14,13 +14,12 @@ import { resolveIn } from '../rootfs/resolve.ts';
 import { runPlan } from '../run/run-plan.ts';
 import type { Resolver, RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
-import { type Identity, processSteps } from '../steps/process.ts';
-import { commonRootSteps, ownRootSteps } from '../steps/root.ts';
+import { Templates } from '../steps/template.ts';
 import { needsDiskLayer, runOnDiskLayer } from './disk-layer.ts';
 import { describeIds, identityFor, withProvedRange } from './identity.ts';
-import type { Confinement } from './prewarm.ts';
 import { runRootTask } from './root-task.ts';
 import { runInPool } from './run-in-pool.ts';
+import { sandboxSteps } from './sandbox-steps.ts';
 import { Slot } from './slot.ts';
 import { SlotPool } from './slot-pool.ts';
 
@@ -39,8 +38,12 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     await slot.close();
     throw new Error('a new launcher got fewer cgroup controllers than the probe did');
   }, config.onIdleFault);
-  const runOn = (mapped: HostMap) => runPlan.bind(null, runInPool(pool, identity, confinementFor(identity, mapped)));
-  function runnerOn(mapped: HostMap, image?: RootImage): Resolver & Pick<Sandbox, 'run'> {
+  function runnerOn(mapped: HostMap, image?: RootImage, templates = new Templates()): Resolver & Pick<Sandbox, 'run'> {
+    const runOn = (each: HostMap) =>
+      runPlan.bind(
+        null,
+        runInPool(pool, identity, (plan) => sandboxSteps(plan, each, identity, templates)),
+      );
     const run = runOn(mapped);
     return {
       ...resolverOf(mapped, first?.landlock === true, image),
@@ -62,15 +65,14 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     identity = await withProvedRange(identity, runnerOn(map));
     const root = { ...describeIds(identity), run: runRootTask.bind(null, runnerOn) };
     const digest = programDigester(isolation.uid);
-    function viewOf(mapped: HostMap, image?: RootImage): Sandbox {
-      // A prewarmed sandbox serves only the view that it was built for.
+    function viewOf(mapped: HostMap, image?: RootImage, templates = new Templates()): Sandbox {
       const inImages = new WeakMap<RootImage, Sandbox>();
       return {
-        ...runnerOn(mapped, image),
+        ...runnerOn(mapped, image, templates),
         ...{ isolation, warnings, root },
         digestProgram: (plan) => digest('program' in plan ? plan.program.file : undefined),
         withMounts: (next) => viewOf(mapHost(next)),
-        inWorkspace: (directory, changes) => viewOf(withWorkspace(mapped, directory, changes), image),
+        inWorkspace: (directory, changes) => viewOf(withWorkspace(mapped, directory, changes), image, templates),
         inImage(next) {
           const view = inImages.get(next) ?? viewOf(withImage(mapped, next), next);
           inImages.set(next, view);
@@ -84,14 +86,6 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     await pool.close();
     throw error;
   }
-}
-
-function confinementFor(identity: Identity, map: HostMap): Confinement {
-  return {
-    prepareHost: (plan) => prepareChanges(map, plan),
-    common: (plan) => commonRootSteps(plan, map, identity),
-    own: (plan, controllers) => [...ownRootSteps(plan, map, identity), ...processSteps(plan, identity, controllers)],
-  };
 }
 
 /** Resolves paths as the native back end would, for authorizing jobs without running them. It assumes Landlock. */

@@ -1,4 +1,5 @@
 import type { SandboxPlan } from '@execfleet/protocol';
+import { type Base, isSameBase } from './sandbox-steps.ts';
 import type { Slot } from './slot.ts';
 
 /** Opens slots as they are needed, so there are as many as there have been jobs at once. */
@@ -15,20 +16,23 @@ export class SlotPool {
     this.#onIdleFault = onIdleFault;
   }
 
-  async take(plan: SandboxPlan): Promise<Slot> {
+  async take(plan: SandboxPlan, base: Base): Promise<Slot> {
     if (this.#closed) throw new Error('it has been closed');
     this.#idle = this.#idle.filter((slot) => slot.alive);
     // A session keeps its launcher, so it leaves the warm ones to plain jobs.
-    const idle = plan.isSession ? undefined : this.#takeIdle(plan);
+    const idle = plan.isSession ? undefined : this.#takeIdle(base);
     const slot = idle ?? (await this.#add());
     this.#busy.add(slot);
     return slot;
   }
 
-  /** Prefers a slot that is prewarmed for this plan, and otherwise the one that has been idle longest. */
-  #takeIdle(plan: SandboxPlan): Slot | undefined {
-    const prepared = this.#idle.findIndex((slot) => slot.prewarmer.isWarmFor(plan));
-    return this.#idle.splice(Math.max(prepared, 0), 1)[0];
+  /** Prefers a slot that has built this base already, and otherwise the one that has been idle longest. */
+  #takeIdle(base: Base): Slot | undefined {
+    const slot =
+      this.#idle.find((idle) => isSameBase(idle.base, base)) ??
+      this.#idle.find((idle) => idle.base?.mapsSubordinateIds === base.mapsSubordinateIds);
+    this.#idle = this.#idle.filter((idle) => idle !== slot);
+    return slot;
   }
 
   #add(): Promise<Slot> {

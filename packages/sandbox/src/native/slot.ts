@@ -5,21 +5,24 @@ import { removeCgroup } from '../cgroup/remove.ts';
 import type { Listeners } from '../egress/listeners.ts';
 import { LauncherClient, type PreparedSandbox } from '../launcher/client.ts';
 import { type Launcher, startLauncher } from '../launcher/process.ts';
+import { CONTROL, encodeSteps } from '../launcher/wire.ts';
+import { mountPointsFor } from '../steps/template.ts';
 import { newOwnedName } from './owner-name.ts';
-import { type Confinement, Prewarmer } from './prewarm.ts';
+import { type Base, isSameBase, type SandboxSteps } from './sandbox-steps.ts';
 
 export interface SlotJob {
-  confinement: Confinement;
+  steps: SandboxSteps;
   listeners: Listeners;
 }
 
 /** One launcher, which runs one job or session at a time, each in a sandbox that is used once. */
 export class Slot {
   readonly cgroupParent: CgroupParent;
-  readonly prewarmer: Prewarmer;
   /** Resolves once the launcher and its cgroups are gone, with the reason for its failure, or '' after a clean close. */
   readonly ended: Promise<string>;
   alive = true;
+  /** That of its last sandbox. The launcher has begun to build the next one on it. */
+  base: Base | undefined;
 
   readonly #launcher: Launcher;
   readonly #cgroupName = newOwnedName();
@@ -33,10 +36,8 @@ export class Slot {
   private constructor(launcher: Launcher, cgroupParent: CgroupParent) {
     this.#launcher = launcher;
     this.cgroupParent = cgroupParent;
-    this.prewarmer = new Prewarmer(launcher, cgroupParent, this.#cgroupName);
     this.ended = launcher.ended.then(async (reason) => {
       this.alive = false;
-      this.prewarmer.stop();
       if (reason) await Promise.all(cgroupParent.directories(this.#cgroupName).map(removeCgroup));
       return reason;
     });
@@ -47,16 +48,29 @@ export class Slot {
     return this.#launcher.landlock;
   }
 
-  /** Builds a sandbox, unless one is ready, and ends it when `use` is done with it. */
+  /** Builds a sandbox, and ends it when `use` is done with it. */
   async withSandbox<Value>(
     plan: SandboxPlan,
     job: SlotJob,
     use: (sandbox: PreparedSandbox) => Promise<Value>,
   ): Promise<Value> {
-    const { confinement, listeners } = job;
+    const { steps, listeners } = job;
+    const { cgroupParent } = this;
     if (!this.alive) throw new Error(await this.ended);
-    this.prewarmer.provide(plan, confinement, listeners.steps);
+    if (!isSameBase(this.base, steps.base)) this.#sendBase(steps.base);
+    this.#launcher.send(CONTROL.prepare, [
+      ...cgroupParent.limitSteps(this.#cgroupName, plan.limits, plan.isSession),
+      ...steps.own(cgroupParent.controllers),
+      ...listeners.steps,
+    ]);
     return this.#client.withSandbox(listeners.take, use);
+  }
+
+  #sendBase(base: Base): void {
+    const cgroup = this.cgroupParent.baseSteps(this.#cgroupName);
+    const inTemplate = encodeSteps([...this.cgroupParent.templateSteps, ...mountPointsFor(cgroup)]);
+    this.#launcher.send(CONTROL.base, Buffer.from(base.root + inTemplate + base.rest + encodeSteps(cgroup)));
+    this.base = base;
   }
 
   close(): Promise<string> {

@@ -30,17 +30,25 @@ export function idRangeSteps({ range }: Identity): Step[] {
   return own ? [...steps, ['map-range', own.newuidmap, own.firstUid, own.newgidmap, own.firstGid]] : steps;
 }
 
-/** The steps that confine the job's process, apart from its root and its cgroup. */
-export function processSteps(plan: SandboxPlan, { id, hostUser }: Identity, controllers: readonly string[]): Step[] {
+export function identitySteps({ id, hostUser }: Identity): Step[] {
   return [
     ...(hostUser ? [['map-user', hostUser.uid, hostUser.gid] satisfies Step] : []),
-    ...(plan.isRoot ? [['become-root'] satisfies Step] : []),
     ['identity', id, id],
     ['hostname', HOSTNAME],
+  ];
+}
+
+/** The steps that confine the job's process, apart from its identity, its root and its cgroup. */
+export function processSteps(plan: SandboxPlan, { hostUser }: Identity, controllers: readonly string[]): Step[] {
+  // Counted per user namespace, with init and the launcher in it; under a root worker, across all its jobs.
+  const processes = plan.limits.processes + (hostUser ? 2 : 1);
+  return [
+    ...(plan.isRoot ? [['become-root'] satisfies Step] : []),
     ...(plan.isSession ? [['session'] satisfies Step] : []),
     ...streamSteps(plan),
     ...(plan.removableIn ?? []).map((path): Step => ['removable', path]),
-    ...rlimitSteps(plan.limits, controllers),
+    ...rlimitSteps(plan.limits),
+    ...(controllers.includes('pids') ? [] : [['rlimit', 'nproc', processes, processes] satisfies Step]),
   ];
 }
 
@@ -49,10 +57,10 @@ export function streamSteps({ pty, openStdin }: SandboxPlan): Step[] {
   return pty ? [['terminal', pty.cols, pty.rows]] : openStdin ? [['open-stdin']] : [];
 }
 
-function rlimitSteps(limits: Limits, controllers: readonly string[]): Step[] {
+function rlimitSteps(limits: Limits): Step[] {
   // Init enforces CPU time. This rlimit is a backstop, and is set higher because it counts in coarse ticks.
   const cpuSeconds = Math.ceil(limits.cpuMs / 1000) + 2;
-  const steps: Step[] = [
+  return [
     ['rlimit', 'cpu', cpuSeconds, cpuSeconds + Math.max(1, Math.ceil(limits.graceMs / 1000))],
     ['rlimit', 'fsize', limits.fileBytes, limits.fileBytes],
     ['rlimit', 'nofile', limits.openFiles, limits.openFiles],
@@ -63,7 +71,4 @@ function rlimitSteps(limits: Limits, controllers: readonly string[]): Step[] {
     ['rlimit', 'nice', 0, 0],
     ['rlimit', 'rtprio', 0, 0],
   ];
-  // Counted per user namespace, with init in it; under a root worker, across all its jobs.
-  if (!controllers.includes('pids')) steps.push(['rlimit', 'nproc', limits.processes + 1, limits.processes + 1]);
-  return steps;
 }

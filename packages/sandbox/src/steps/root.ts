@@ -4,7 +4,7 @@ import { hasChanges } from '../rootfs/changes.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
 import { generatedCpuLists } from './generated-files.ts';
 import { hideSteps, pinsFor } from './hide-paths.ts';
-import { type Identity, idRangeSteps } from './process.ts';
+import type { Identity } from './process.ts';
 import { showSteps } from './show.ts';
 import { scratchOptions, systemSteps, varTmpSteps } from './system.ts';
 
@@ -25,14 +25,25 @@ const MASKED_IN_PROC = ['acpi', 'asound', 'bus', 'cmdline', 'interrupts', 'irq',
 export function commonRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
   return [
     ...systemSteps(plan, map, identity),
-    ['directory', WORKSPACE],
+    ...[WORKSPACE, '/proc', '/dev/pts'].map((path): Step => ['directory', path]),
     ...generatedCpuLists(plan.limits),
     ...DEVICES.map((name): Step => ['bind', `/dev/${name}`, `/dev/${name}`, 'device']),
     ...Object.entries(DEVICE_LINKS).map(([name, destination]): Step => ['link', `/dev/${name}`, destination]),
   ];
 }
 
-/** The part of a job's root that no two jobs share, in the order that it must be built. */
+/** The kernel's own file systems, which are new for each job, and the same whatever the job is. */
+export function kernelMountSteps({ isSession }: SandboxPlan): Step[] {
+  return [
+    ['mount', '/dev/pts', 'devpts', 'newinstance,ptmxmode=0666,mode=0600,max=64'],
+    // A session's jobs must see each other's processes, which they may not be able to trace. Init is covered instead.
+    ['proc', isSession ? '' : 'ptraceable'],
+    ...[...MASKED_IN_PROC, ...(isSession ? ['1'] : [])].map((name): Step => ['mask', `/proc/${name}`]),
+    ['seal', '/proc/sys'],
+  ];
+}
+
+/** The part of a job's root that depends on the job, in the order that it must be built. */
 export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
   const { mounts: granted, limits, quotaBytes, isRoot, stdinFile, allFiles } = plan;
   const mounts = [...granted, ...pinsFor(granted, map)].sort((one, other) => one.path.length - other.path.length);
@@ -59,18 +70,12 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     if (kind !== 'workspace' || path !== area) return showSteps(path, map.sourceOf(mount), writable);
     // The directory is not checked first. If it has gone, the bind must fail, or the job would see an empty workspace.
     const bind: Step = ['bind', path, map.sourceOf(mount) ?? '', writable ? 'rw' : 'r'];
-    return changes && writable ? [bind, ['own', path, modeOf(path)]] : [bind];
+    return changes && writable ? [bind, ['own', path, modeOf(path), identity.id]] : [bind];
   }
   return [
-    ...(isRoot || changes || allFiles ? idRangeSteps(identity) : []),
     ...(allFiles ? [['all-files'] satisfies Step] : []),
     ...(stdinFile ? [['stdin-file', stdinFile] satisfies Step] : []),
     ...scratch('/dev/shm'),
-    ['mount', '/dev/pts', 'devpts', 'newinstance,ptmxmode=0666,mode=0600,max=64'],
-    // A session's jobs must see each other's processes, which they may not be able to trace. Init is covered instead.
-    ['mount', '/proc', 'proc', plan.isSession ? '' : 'hidepid=ptraceable'],
-    ...[...MASKED_IN_PROC, ...(plan.isSession ? ['1'] : [])].map((name): Step => ['mask', `/proc/${name}`]),
-    ['seal', '/proc/sys'],
     // The alias comes before any mount below /tmp, which root's leave to remove files in /var must not reach.
     ...mounts.flatMap((mount) => [...mountSteps(mount), ...(mount.path === TMP ? varTmpSteps(plan) : [])]),
     ...hideSteps(mounts, map),
@@ -79,7 +84,7 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
 }
 
 /** Only root can let a job rename a directory that a layer holds. Elsewhere that fails with EXDEV, and `mv` copies. */
-function layerSteps({ layers }: SandboxPlan, path: string, map: HostMap, { isHostRoot }: Identity): Step[] {
+function layerSteps({ layers }: SandboxPlan, path: string, map: HostMap, { id, isHostRoot }: Identity): Step[] {
   if (!layers || path !== WORKSPACE) return [];
   return [
     ...layers.map((layer): Step => ['layer', layer]),
@@ -89,7 +94,7 @@ function layerSteps({ layers }: SandboxPlan, path: string, map: HostMap, { isHos
       map.temporaryLayer ?? '',
       `index=off,metacopy=off,${isHostRoot ? 'redirect_dir=on' : 'userxattr'}`,
     ],
-    ['own', path, 0o755],
+    ['own', path, 0o755, id],
   ];
 }
 

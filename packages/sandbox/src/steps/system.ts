@@ -16,12 +16,20 @@ const VAR_TMP = '/var/tmp';
 
 const MOST_ENTRIES_BESIDE_A_MOUNT = 1000;
 
+/** Whether the job changes its image, or sees what earlier jobs have changed. */
+export function needsOverlay(plan: SandboxPlan, map: HostMap): boolean {
+  return map.rootfs !== undefined && (plan.isRoot === true || layerOf(plan, map) !== undefined);
+}
+
+function layerOf({ mounts, image, isRoot }: SandboxPlan, map: HostMap): string | undefined {
+  if (image && persistsAll(mounts)) return lastingLayer(map, image);
+  return isRoot ? map.temporaryLayer : undefined;
+}
+
 export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
-  const { mounts, image, isRoot, dockerSocket } = plan;
+  const { mounts, dockerSocket } = plan;
   const { rootfs } = map;
-  const temporaryLayer = isRoot ? map.temporaryLayer : undefined;
-  const layer = image && persistsAll(mounts) ? lastingLayer(map, image) : temporaryLayer;
-  if (rootfs && (isRoot || layer)) return overlaySteps(plan, rootfs, layer, identity);
+  if (rootfs && needsOverlay(plan, map)) return overlaySteps(plan, rootfs, layerOf(plan, map), identity);
 
   const links = [...map.links].map(([path, destination]): Step => ['link', path, destination]);
   const granted = mounts.filter(({ kind }) => kind === 'system');
@@ -97,14 +105,19 @@ function imageSteps(path: string, source: string, mountPoints: string[]): Step[]
 }
 
 /** Without a layer on disk, the job's changes go to scratch space. */
-function overlaySteps(plan: SandboxPlan, rootfs: string, layer: string | undefined, { isHostRoot }: Identity): Step[] {
+function overlaySteps(
+  plan: SandboxPlan,
+  rootfs: string,
+  layer: string | undefined,
+  { id, isHostRoot }: Identity,
+): Step[] {
   // With any of these features on, a file could be at one path in the layer and at another for the job.
   // A layer on disk is marked in the same way by every worker, so that its snapshot can be restored on any.
   const options = `index=off,metacopy=off,${isHostRoot && !layer ? 'redirect_dir=off' : 'userxattr'}`;
   const ownDirectories = ['/dev', '/sys', ...(plan.dockerSocket ? ['/run'] : [])];
   return [
     ['overlay', rootfs, layer ?? '', `mode=700,${scratchOptions(plan.limits)}`, options],
-    ['own', '/', 0o755],
+    ['own', '/', 0o755, id],
     ...(plan.isRoot ? [['writable-root'] satisfies Step] : []),
     ...(layer ? [] : [['scratch', '/'] satisfies Step]),
     ...ownDirectories.map((path): Step => ['mount', path, 'tmpfs', 'mode=755,size=64k,nr_inodes=256']),

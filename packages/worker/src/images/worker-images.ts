@@ -16,7 +16,7 @@ const RETRY_MS = { first: 300_000, most: 21_600_000 };
 
 interface Hold {
   image: CachedImage;
-  /** By the image's names. A sandbox is prewarmed for one such object. */
+  /** By the image's names. The sandbox keeps its templates for each such object. */
   named: Map<string, RootImage>;
   jobs: Set<string>;
   /** When it is let go, unless a job has it. */

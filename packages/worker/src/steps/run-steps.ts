@@ -97,11 +97,11 @@ function openSharedFiles(
   { allowed, plan, workspace, hooks }: StepsRequest,
   defer: Defer,
 ): SharedFiles {
-  const { job, sandbox } = allowed;
+  const { sandbox } = allowed;
   if (worker.stepsDirectory === undefined)
     throw new ExecfleetError('sandbox_unavailable', 'this worker has no directory for the files that steps share');
   const directory = workspace ?? newSharedDirectory(worker.stepsDirectory, plan, sandbox, defer);
-  const shared = new SharedFiles(directory, sandbox, plan, job.steps?.filter(({ discard }) => discard).length ?? 0);
+  const shared = new SharedFiles(directory, sandbox, plan);
   shared.usage = workspace === undefined ? { bytes: 0, estimateForMs: 0 } : hooks.diskUsage;
   return shared;
 }

@@ -6,9 +6,6 @@ import type { Defer } from '@execfleet/runtime';
 import { type DiskLayer, type DiskUsage, removeTree, type Sandbox } from '@execfleet/sandbox';
 import { holdsLayers } from '../blobs/worker-blobs.ts';
 
-/** Fewer cases do not repay the making of a template. */
-const MANY_CASES = 3;
-
 /** Whether a command's changes to the shared files last. */
 export type Access = 'write' | 'discard';
 
@@ -16,7 +13,7 @@ export interface Placed<Plan> {
   sandbox: Sandbox;
   plan: Plan;
   /** Once the command's own layers are known. */
-  withLayers(layers?: string[]): Pick<SandboxPlan, 'layers' | 'sharedLayer'>;
+  withLayers(layers?: string[]): Pick<SandboxPlan, 'layers'>;
 }
 
 export class SharedFiles {
@@ -25,23 +22,19 @@ export class SharedFiles {
   readonly #directory: string;
   readonly #sandbox: Sandbox;
   readonly #quotaBytes: number;
-  readonly #hasManyCases: boolean;
 
-  constructor(directory: string, sandbox: Sandbox, plan: StepsPlan, cases: number) {
+  constructor(directory: string, sandbox: Sandbox, plan: StepsPlan) {
     this.#directory = directory;
     this.#sandbox = sandbox;
     const asked = [plan, ...plan.steps.map(({ program }) => program)].map(({ limits }) => limits.scratchBytes);
     this.#quotaBytes = plan.quotaBytes ?? Math.max(...asked);
-    this.#hasManyCases = cases >= MANY_CASES;
   }
 
   /** Puts the shared files in a plan's empty /workspace: as they are, or under a layer that takes the changes. */
   place<Plan extends SandboxPlan>(plan: Plan, access: Access): Placed<Plan> {
     const [directory, sandbox] = [this.#directory, this.#sandbox];
-    if (access === 'discard' && plan.mounts.some((mount) => isShared(mount) && mount.writable)) {
-      const sharedLayer = this.#hasManyCases ? directory : undefined;
-      return { sandbox, plan, withLayers: (layers = []) => ({ layers: [...layers, directory], sharedLayer }) };
-    }
+    if (access === 'discard' && plan.mounts.some((mount) => isShared(mount) && mount.writable))
+      return { sandbox, plan, withLayers: (layers = []) => ({ layers: [...layers, directory] }) };
     const mounts = plan.mounts.map((mount): Mount => (isShared(mount) ? { ...mount, kind: 'workspace' } : mount));
     const quotaBytes = access === 'write' && mounts.some(isShared) ? this.#quotaBytes : undefined;
     return apart(sandbox.inWorkspace(directory), { ...plan, mounts, quotaBytes });

@@ -11,12 +11,12 @@ conforms(
     const workspace = harness.newWorkspace();
     const hooks = { newLayer: () => ({ directory: mkdtempSync(join(harness.state, 'layer-')) }) };
     const plan = await harness.planFor({
-      shell: 'cat d/a; ls /proc/.host; echo x >> d/a; rm -r d; mkdir d; touch left',
+      shell: 'cat d/a; echo x >> d/a; rm -r d; mkdir d; touch left',
     });
     for (const text of ['one', 'two']) {
       await harness.output(`mkdir -p d; echo ${text} > d/a`, { workspace });
       for (let round = 0; round < 2; round++) {
-        const run = await harness.runPlan({ ...plan, layers: [workspace], sharedLayer: workspace }, { hooks });
+        const run = await harness.runPlan({ ...plan, layers: [workspace] }, { hooks });
         assertOutcome(run, 'exited', 0);
         assert.equal(run.stdout.text, `${text}\n`);
       }

@@ -1,0 +1,16 @@
+/*
+ * A template is a mount namespace that holds the read-only part of a root. Each sandbox starts from a copy of one.
+ * The launcher keeps those that it has used last, until the host's mounts change.
+ */
+#pragma once
+#include "../protocol/plan.h"
+#include "host.h"
+
+struct template {
+  struct mounts own, host;
+};
+
+/* For the steps before the base's end-template step, or NULL if it has no such step. Builds it if need be. */
+const struct template *templates_find(const struct message *message, const struct plan *base);
+
+void templates_forget(void);
