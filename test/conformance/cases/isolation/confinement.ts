@@ -129,6 +129,38 @@ print(call(socket, 40, 1), call(socket, 38, 5), call(socket, 16, 3, 12), call(un
 );
 
 conforms(
+  'exactly the listed system calls are refused',
+  async ({ output }) => {
+    // A second filter sends each marked call to a tracer. There is none, so no call is made, and any refusal comes first.
+    const python = `
+import ctypes, errno, struct
+libc, MARK = ctypes.CDLL(None, use_errno=True), 0x5eccca11
+code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *each) for each in
+    [(0x20, 0, 0, 56), (0x15, 0, 1, MARK), (6, 0, 0, 0x7ff00000), (6, 0, 0, 0x7fff0000)]))
+assert libc.prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(code))) == 0
+# Go on only if the mark works: getpid would otherwise succeed.
+assert libc.syscall(*map(ctypes.c_long, (39, 0, 0, 0, 0, 0, MARK))) == -1 and ctypes.get_errno() == errno.ENOSYS
+def refused(first):
+    # Two calls for the kernel's own probes pass every filter.
+    for number in sorted(set(range(1024)) - {335, 336}):
+        libc.syscall(*map(ctypes.c_long, (number, first, 0, 0, 0, 0, MARK)))
+        if ctypes.get_errno() == errno.EPERM: yield number
+always = list(refused(0))
+print(*always)
+for first in 1, 0x20000: print(*(number for number in refused(first) if number not in always))`;
+    assert.deepEqual((await output({ python })).trim().split('\n'), [
+      '103 134 154 155 161 163 165 166 167 168 169 172 173 175 176 179 246 248 249 250 298 300 304 308 313 320 321 323 428 429 430 431 432 433 442 443',
+      // On init, and for a mount namespace.
+      '62 129 200 234 297 302 434',
+      '56 272',
+    ]);
+  },
+  'python3',
+  'x64',
+  'native',
+);
+
+conforms(
   'a call through the 32-bit ABI kills the job',
   async ({ run }) => {
     // mov eax, 20 (getpid); int 0x80; ret
