@@ -1,3 +1,4 @@
+import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalAround, canonicalJson, canonicalPieces } from './canonical.ts';
@@ -5,6 +6,17 @@ import { canonicalAround, canonicalJson, canonicalPieces } from './canonical.ts'
 const objects = fc.dictionary(fc.string({ unit: 'binary', maxLength: 3 }), fc.jsonValue({ stringUnit: 'binary' }));
 
 const joinedPieces = (value: object): string => [...canonicalPieces(value)].join('');
+
+test('any JSON has the form that another implementation gives it', () => {
+  const many = Object.fromEntries(
+    Array.from({ length: 300 }, (_, at) => [`${at}${'é😀\uffff'.slice(0, 3 * (at % 2))}`, at]),
+  );
+  const escapes = { '\\ud800': '\\\\ud800', toJSON: 1, numbers: [1e21, 1e-7, -0], many };
+  fc.assert(
+    fc.property(objects, (value) => canonicalJson(value) === canonicalize(value)),
+    { seed: 1, numRuns: 500, examples: [[escapes]] },
+  );
+});
 
 test('the pieces of any JSON add up to its canonical form', () => {
   fc.assert(
@@ -25,6 +37,6 @@ test('a value can be put into its place afterwards', () => {
   );
 });
 
-test.each([Number.NaN, Infinity, '\ud800', 1n])('%s has no canonical form', (value) => {
+test.each([Number.NaN, Infinity, '\ud800', '\\\udfff', { '\udc00': 1 }, 1n])('%s has no canonical form', (value) => {
   expect(() => canonicalJson({ value })).toThrow();
 });

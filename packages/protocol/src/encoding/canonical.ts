@@ -1,11 +1,17 @@
 import { hash } from 'node:crypto';
-import canonicalize from 'canonicalize';
+import { configure } from 'safe-stable-stringify';
 import { slicesOf } from './text.ts';
+
+const stringifySorted = configure({ strict: true, circularValue: TypeError });
+
+/** A surrogate is escaped only if it lacks its other half. */
+const LONE_SURROGATE = /(?<!\\)(?:\\\\)*\\ud[89a-f]/;
 
 /** RFC 8785: each JSON value has exactly one serialization, so that anyone can recompute a digest. */
 export function canonicalJson(value: unknown): string {
-  const json = canonicalize(value);
+  const json = stringifySorted(value);
   if (json === undefined) throw new TypeError(`${String(value)} has no JSON form`);
+  if (json.includes('\\ud') && LONE_SURROGATE.test(json)) throw new TypeError('a lone surrogate has no JSON form');
   return json;
 }
 
