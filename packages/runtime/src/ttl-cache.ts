@@ -1,4 +1,4 @@
-const TTL_MS = 1000;
+export const CACHE_TTL_MS = 1000;
 
 /**
  * Caches values for a second: a burst of jobs looks at the host once, and a newly installed package is still noticed.
@@ -7,7 +7,7 @@ export function ttlCache<Value>(load: (key: string) => Value): (key: string) => 
   const values = new Map<string, Value>();
   let since = 0;
   return (key) => {
-    if (performance.now() - since > TTL_MS) {
+    if (performance.now() - since > CACHE_TTL_MS) {
       values.clear();
       since = performance.now();
     }

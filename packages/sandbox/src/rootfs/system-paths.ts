@@ -37,8 +37,7 @@ const PATTERNS = Object.entries(NAMES_BY_DIRECTORY).map(([directory, names]) =>
   [...directory.split('/').slice(1), names.join('|')].map((pattern) => new RegExp(`^(${pattern})$`)),
 );
 
-/** `root` is '' for this host. */
-export const builtInSystemPaths = ttlCache((root) => {
+const search = ttlCache((root) => {
   const listings = new Map<string, string[]>();
   function matching(directory: string, [pattern, ...rest]: RegExp[]): string[] {
     if (!pattern) return [directory];
@@ -46,5 +45,15 @@ export const builtInSystemPaths = ttlCache((root) => {
     listings.set(directory, names);
     return names.filter((name) => pattern.test(name)).flatMap((name) => matching(posix.join(directory, name), rest));
   }
-  return PATTERNS.flatMap((patterns) => matching('/', patterns));
+  return { paths: PATTERNS.flatMap((patterns) => matching('/', patterns)), directories: [...listings.keys()] };
 });
+
+/** `root` is '' for this host. */
+export function builtInSystemPaths(root: string): string[] {
+  return search(root).paths;
+}
+
+/** The directories of this host in which one of those paths would appear. */
+export function systemPathDirectories(): string[] {
+  return search('').directories;
+}

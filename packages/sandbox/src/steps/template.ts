@@ -1,12 +1,17 @@
 // The read-only part of a job's root, which the launcher keeps for all jobs whose steps for it are the same.
+import { posix } from 'node:path';
 import { contains, type SandboxPlan } from '@execfleet/protocol';
-import { ttlCache } from '@execfleet/runtime';
 import { encodeSteps, type Step } from '../launcher/wire.ts';
 import { tryLstat } from '../rootfs/host-files.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
+import { systemPathDirectories } from '../rootfs/system-paths.ts';
+import { watchDirectories } from '../rootfs/watch-directories.ts';
+import { hostCpus } from './generated-files.ts';
 import type { Identity } from './process.ts';
 import { commonRootSteps } from './root.ts';
 import { needsOverlay } from './system.ts';
+
+const MAX_TEMPLATES = 256;
 
 export interface Template {
   encoded: string;
@@ -14,6 +19,7 @@ export interface Template {
   hostVersion: string;
   /** Taken for each job. A cover would come off a template when the host replaced the file beneath it. */
   hideSteps: Step[];
+  mayBeOutOfDate(): boolean;
 }
 
 /** The copies of a template share its files, and a session would keep them for hours. */
@@ -23,23 +29,33 @@ export function canHaveTemplate(plan: SandboxPlan, map: HostMap): boolean {
 
 /** The templates of one policy, on the host's /usr or on one image. */
 export class Templates {
-  readonly #recent = ttlCache(() => new Map<string, Template>());
+  readonly #known = new Map<string, Template>();
 
   for(plan: SandboxPlan, map: HostMap, identity: Identity): Template {
-    const recent = this.#recent('');
-    const key = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus)]);
-    const template = recent.get(key) ?? templateOf(commonRootSteps(plan, map, identity));
-    recent.set(key, template);
+    const key = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus), hostCpus()]);
+    const known = this.#known.get(key);
+    if (known && !known.mayBeOutOfDate()) return known;
+    if (this.#known.size >= MAX_TEMPLATES) this.#known.clear();
+    const template = templateFor(plan, map, identity);
+    this.#known.set(key, template);
     return template;
   }
 }
 
-function templateOf(steps: Step[]): Template {
-  const sources = steps.flatMap((step) => (step[0] === 'bind' ? [tryLstat(step[2])] : []));
+function templateFor(plan: SandboxPlan, map: HostMap, identity: Identity): Template {
+  const steps = commonRootSteps(plan, map, identity);
+  const sources = steps.flatMap((step) => (step[0] === 'bind' ? [step[2]] : []));
+  // One that is missing now has no step yet.
+  const granted = plan.mounts.flatMap(({ kind, path }) => (kind === 'system' ? [(map.rootfs ?? '') + path] : []));
+  const directories = [...[...sources, ...granted].map(posix.dirname), ...(map.rootfs ? [] : systemPathDirectories())];
   return {
     encoded: encodeSteps(steps.filter(([op]) => op !== 'hide')),
-    hostVersion: sources.map((source) => `${source?.dev}:${source?.ino}`).join(),
+    hostVersion: sources
+      .map(tryLstat)
+      .map((source) => `${source?.dev}:${source?.ino}`)
+      .join(),
     hideSteps: steps.filter(([op]) => op === 'hide'),
+    mayBeOutOfDate: watchDirectories([...new Set(directories)]),
   };
 }
 

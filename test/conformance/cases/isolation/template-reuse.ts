@@ -1,6 +1,10 @@
-// A run of jobs that are alike shares a template and, while none has used it, a network namespace.
+// A launcher's jobs share its templates, and one subject's share a network namespace while none has used it.
 import assert from 'node:assert/strict';
-import { conforms, type Harness, type RunOptions } from '../../harness.ts';
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Lease } from '@execfleet/sandbox';
+import { eventually } from '../../../support/host/host-traces.ts';
+import { conforms, type Harness, NO_AUDIT, type RunOptions } from '../../harness.ts';
 
 // Neither opens a socket nor starts a program that would.
 const COUNTERS =
@@ -50,37 +54,76 @@ conforms(
       }
     }),
   'python3',
-  'pids',
   'native',
 );
 
 conforms(
-  "a network namespace is never kept for another subject's job",
+  'each subject keeps a network namespace of its own, and more subjects than are kept never share one',
   (shared) =>
     alone(shared, async (harness) => {
-      const first = await sharedNetwork(harness);
-      assert.notEqual(await networkOf(harness, { claims: { sub: 'other' } }), first);
+      const networkFor = (sub: string) => networkOf(harness, { claims: { sub } });
+      await eventually(async () => {
+        const [a, b, aAgain, bAgain] = [
+          await networkFor('a'),
+          await networkFor('b'),
+          await networkFor('a'),
+          await networkFor('b'),
+        ];
+        assert.deepEqual([aAgain, bAgain], [a, b]);
+      });
+      const owners = new Map<string, string>();
+      for (const sub of 'abcdefghijklmnopqrab') {
+        const network = await networkFor(sub);
+        assert.equal(owners.get(network) ?? sub, sub);
+        owners.set(network, sub);
+      }
     }),
   'python3',
-  'pids',
   'native',
 );
 
 conforms(
-  'a copy of a template shows just what a sandbox built whole does, and nothing that the last job left',
+  'a copy of a template shows nothing that the last job left, and none of its mounts',
   (shared) =>
     alone(shared, async (harness) => {
-      const whole = await harness.output(ROOT);
+      const first = await harness.output(ROOT);
       const litter = `import ctypes, os
 for place in "/tmp", "/workspace", "/dev/shm": open(place + "/left", "w")
 os.openpty(); ctypes.CDLL(None).shmget(7, 4096, 0o1666)
 assert not any(os.access(place, os.W_OK) for place in ("/", "/etc", "/dev", "/usr"))
-assert os.sched_getscheduler(0) == os.SCHED_OTHER and not os.path.exists("/proc/.host")`;
+assert os.sched_getscheduler(0) == os.SCHED_OTHER`;
       await sharedNetwork(harness);
       await harness.output({ python: litter });
-      assert.equal(await harness.output(ROOT), whole);
+      assert.equal(await harness.output(ROOT), first);
+      for (const options of [{ withHost: true }, { workspace: harness.newWorkspace() }]) {
+        await harness.output({ python: litter }, options);
+        assert.equal(await harness.output(ROOT), first);
+      }
     }),
   'python3',
-  'pids',
   'native',
+);
+
+conforms(
+  'a job sees a system file that the host has replaced since its template was built',
+  async ({ base, open, planFor }) => {
+    const file = join(base, 'settings', 'file');
+    mkdirSync(join(base, 'settings'));
+    writeFileSync(file, 'old');
+    const sandbox = await open({ systemPaths: [file] });
+    try {
+      // The job's own /tmp would cover the file.
+      const plan = await planFor({ argv: ['cat', file] });
+      const mounts = 'mounts' in plan ? plan.mounts.filter(({ kind }) => kind === 'system') : [];
+      const read = async () =>
+        (await sandbox.run({ ...plan, mounts, cwd: '/' }, new Lease(600_000), NO_AUDIT)).stdout.text;
+      assert.equal(await read(), 'old');
+      writeFileSync(`${file}.new`, 'new');
+      renameSync(`${file}.new`, file);
+      await eventually(async () => assert.equal(await read(), 'new'));
+    } finally {
+      await sandbox.close();
+    }
+  },
+  'host',
 );

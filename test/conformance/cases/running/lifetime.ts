@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { Lease, monotonicUs, openNativeSandbox } from '@execfleet/sandbox';
 import {
   cgroupsHolding,
@@ -77,15 +77,23 @@ conforms(
 );
 
 conforms(
-  'an idle sandbox keeps no cgroup and no job process',
-  async ({ output }) => {
-    await output('true');
+  "an idle sandbox keeps no job's cgroup or process, but only an init and empty cgroups for the next",
+  async ({ run, writable }) => {
+    const { hold, started } = beacon(writable);
+    const stop = new AbortController();
+    const running = run({ shell: `${hold}; sleep 900` }, { withHost: true, signal: stop.signal });
+    await started;
+    const shell = descendantsOf(process.pid).find(({ name }) => name === 'sh');
+    const inodesOf = (paths: string[]) => paths.map((path) => statSync(path, { throwIfNoEntry: false })?.ino);
+    const its = cgroupsHolding(shell?.pid);
+    const inodes = inodesOf(its);
+    stop.abort();
+    await running;
     await eventually(() => {
-      assert.deepEqual(cgroupsOf(process.pid), []);
-      assert.deepEqual(
-        descendantsOf(process.pid).filter((each) => isLauncher(each) && each.parent !== process.pid),
-        [],
-      );
+      assert.ok(inodesOf(its).every((inode, at) => inode !== inodes[at]));
+      for (const cgroup of cgroupsOf(process.pid)) assert.equal(readFileSync(`${cgroup}/cgroup.procs`, 'utf8'), '');
+      const inits = descendantsOf(process.pid).filter((each) => isLauncher(each) && each.parent !== process.pid);
+      assert.ok(inits.every(({ pid }) => pid !== shell?.parent && descendantsOf(pid).length === 0));
     });
   },
   'native',
