@@ -4,6 +4,7 @@ import type { Step } from '../launcher/wire.ts';
 export const CONTROLLERS = ['memory', 'cpu', 'pids'] as const;
 export type Controller = (typeof CONTROLLERS)[number];
 
+/** What a new cgroup has, in both versions. */
 export const CPU_PERIOD_US = 100_000;
 
 /** A job sees its own cgroup here, read-only. Node and the JVM would otherwise size their heaps for the whole host. */

@@ -34,7 +34,7 @@ export function v1Parent(own: ReadonlyMap<string, string>): CgroupParent {
         parent ? [['bind', `${CGROUP_VIEW}/${controller}`, `${parent}/${name}`, 'r']] : [],
       ),
       ...(memory ? memorySteps(`${memory}/${name}`) : []),
-      ...(usable.cpu ? cpuSteps(`${cpu}/${name}`, `${cpuacct}/${name}`) : []),
+      ...(usable.cpu ? [cpuMeterV1(`${cpuacct}/${name}`), throttleMeterV1(`${cpu}/${name}`)] : []),
       ...(pids ? processMeters(`${pids}/${name}`) : []),
     ],
     limitSteps(name, { memoryBytes, cpus, processes }) {
@@ -58,14 +58,6 @@ function memorySteps(group: string): Step[] {
     // The setting is inherited from the parent. With the OOM killer disabled, a job at its limit would hang.
     ['set', `${group}/memory.oom_control`, 0],
     ...memoryMetersV1(group),
-  ];
-}
-
-function cpuSteps(cpuGroup: string, accountingGroup: string): Step[] {
-  return [
-    ['set', `${cpuGroup}/cpu.cfs_period_us`, CPU_PERIOD_US],
-    cpuMeterV1(accountingGroup),
-    throttleMeterV1(cpuGroup),
   ];
 }
 

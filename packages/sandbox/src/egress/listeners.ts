@@ -8,7 +8,7 @@ import {
 } from '@execfleet/protocol';
 import type { Step } from '../launcher/wire.ts';
 import type { Firewall } from './firewall.ts';
-import { createProxy } from './proxy.ts';
+import { createProxy, type JobProxy } from './proxy.ts';
 import { splice } from './splice.ts';
 
 const MAX_CONNECTIONS = 128;
@@ -42,12 +42,14 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan, firewall: Fi
   }
 
   if (egress && firewall) {
-    const proxy = createProxy(firewall);
-    open('127.0.0.1', PROXY_PORT, proxy.accept);
+    // Many a job that may use the network never does.
+    let made: JobProxy | undefined;
+    const proxy = (): JobProxy => (made ??= createProxy(firewall));
+    open('127.0.0.1', PROXY_PORT, (socket) => proxy().accept(socket));
     // Clients bypass the proxy for loopback addresses, so each of these gets a listener on its own port.
     for (const destination of loopbackDestinations(egress)) {
       const address = destination.host === 'localhost' ? '127.0.0.1' : destination.host;
-      open(address, destination.port, (socket) => proxy.acceptTunnel(socket, destination));
+      open(address, destination.port, (socket) => proxy().acceptTunnel(socket, destination));
     }
   }
   if (dockerSocket) {

@@ -79,7 +79,7 @@ export class JobProcess {
       this.#fault = how;
       this.#settle?.reject(how);
     } else this.#settle?.resolve(how);
-    this.#pending.failAll(this.id, how instanceof Error ? how : new ProcessEnded());
+    this.#pending.failAll(this.id, this.#fault);
   }
 }
 
@@ -103,9 +103,9 @@ export class PendingRequests {
     waiting.resolve(body);
   }
 
-  failAll(process: number, error: Error): void {
+  failAll(process: number, error: Error | undefined): void {
     for (const [request, waiting] of this.#waiting)
-      if (waiting.process === process && this.#waiting.delete(request)) waiting.reject(error);
+      if (waiting.process === process && this.#waiting.delete(request)) waiting.reject(error ?? new ProcessEnded());
   }
 }
 

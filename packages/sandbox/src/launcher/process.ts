@@ -99,9 +99,16 @@ export async function startLauncher({ file, args, env, isContained }: LauncherCo
     setHandlers(next) {
       handlers = next;
     },
-    send(type, body = [], process = WHOLE_SANDBOX, request = 0) {
-      const frame = encodeFrame({ type, process, request }, body);
-      if (subprocess.stdin.writable) subprocess.stdin.write(frame);
+    send(type, body = [], processId = WHOLE_SANDBOX, request = 0) {
+      const frame = encodeFrame({ type, process: processId, request }, body);
+      const { stdin } = subprocess;
+      if (!stdin.writable) return;
+      // The frames of one turn go in one write, so that the launcher wakes once.
+      if (!stdin.writableCorked) {
+        stdin.cork();
+        process.nextTick(() => stdin.uncork());
+      }
+      stdin.write(frame);
     },
     close: () => subprocess.stdin.end(),
     kill: () => subprocess.kill('SIGKILL'),
