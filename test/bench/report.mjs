@@ -1,8 +1,11 @@
+import { SHAPES } from './shapes.mjs';
 import { quantile } from './support.mjs';
 import { IMAGE_JOBS } from './trials.mjs';
 
 export const UNITS = {
   throughput: 'jobs/s',
+  shapes: 'jobs/s',
+  gateway: 'jobs/s',
   latency: 'ms',
   humaneval: 'jobs/s',
   images: 'jobs/s',
@@ -18,8 +21,13 @@ export const UNITS = {
 /** Each is worked out from the medians of one trial. */
 const RATIOS = [
   ['throughput', 'times the home-made stack', (m) => m.execfleet / m['home-made']],
-  ['latency', "p50, as a share of the home-made stack's", (m) => m['execfleet, p50'] / m['home-made, p50']],
-  ['latency', "p99, as a share of the home-made stack's", (m) => m['execfleet, p99'] / m['home-made, p99']],
+  ...Object.keys(SHAPES).map((shape) => ['shapes', `times home-made: ${shape}`, (m) => m[shape] / m['home-made']]),
+  ['gateway', 'share of the direct rate', (m) => m['through the gateway'] / m['straight to Redis']],
+  ...['p50', 'p99', "p50 of an agent's turn"].map((figure) => [
+    'latency',
+    `share of home-made: ${figure}`,
+    (m) => m[`execfleet, ${figure}`] / m[`home-made, ${figure}`],
+  ]),
   ['humaneval', 'share of the direct rate', (m) => m.execfleet / m.directly],
   ...Object.keys(IMAGE_JOBS).map((job) => [
     'images',

@@ -13,6 +13,13 @@ const POLICY = {
   queue: { max_waiting: 1_000_000, max_waiting_per_subject: 1_000_000 },
 };
 
+export const CAPABILITIES = ['ShellExecute', 'PythonExec', 'FilesystemRead', 'FilesystemWrite', 'FilesystemDelete'];
+
+async function runOk(client, job, options) {
+  const result = await client.run(job, options);
+  if (!result.ok) throw new Error(`a job failed: ${JSON.stringify(result)}`);
+}
+
 export async function openStage() {
   const root = mkdtempSync(join(tmpdir(), 'execfleet-bench-'));
   const path = `${root}/redis.sock`;
@@ -25,32 +32,32 @@ export async function openStage() {
     const dir = mkdtempSync(`${root}/fleet-`);
     const namespace = dir.slice(-6);
     writeFileSync(`${dir}/policy.yaml`, JSON.stringify({ ...POLICY, ...morePolicy }));
-    const capabilities = ['ShellExecute', 'PythonExec', 'FilesystemRead', 'FilesystemWrite', 'FilesystemDelete'];
-    const token = await issueToken(createKeys(`${dir}/keys`).signingKey, {
-      subject: 'bench',
-      namespace,
-      capabilities,
-      ttl: '1d',
-    });
+    const { signingKey } = createKeys(`${dir}/keys`);
+    const tokenFor = (request) => issueToken(signingKey, { namespace, ttl: '1d', ...request });
+    const token = await tokenFor({ subject: 'bench', capabilities: CAPABILITIES });
     const env = {
       ...{ EXECFLEET_DIR: dir, EXECFLEET_REDIS_URL: `unix://${path}`, EXECFLEET_NAMESPACE: namespace },
       ...{ EXECFLEET_POLICY: `${dir}/policy.yaml`, EXECFLEET_TOKEN: token },
     };
     const processes = [await startCommand(['notary', '--port', '0'], /notary ready/, env)];
     const client = await connect({ dir, redisUrl: env.EXECFLEET_REDIS_URL, namespace, token });
+    const clients = [client];
     const keep = (started) => started.then((running) => processes.push(running) && running);
     return {
-      ...{ client, env, notary: processes[0] },
+      ...{ client, env, tokenFor, notary: processes[0] },
       worker: (...flags) => keep(startCommand(['worker', ...flags], /worker ready/, env)),
-      gateway: () => keep(startCommand(['gateway', '--port', '0'], /gateway ready/, env)),
+      /** Starts a gateway, and resolves to a contender that goes through it. */
+      async overHttp() {
+        const { log } = await keep(startCommand(['gateway', '--port', '0'], /gateway ready/, env));
+        const remote = await connect({ url: /http:[/\d.:]+/.exec(log)[0], token });
+        clients.push(remote);
+        return { client: remote, run: (job) => runOk(remote, job) };
+      },
       workerWithoutSandbox: (slots) =>
         keep(startProcess([process.execPath, '.cache/bench/inside.mjs', 'worker', String(slots)], /worker ready/, env)),
-      async run(job) {
-        const result = await client.run(job);
-        if (!result.ok) throw new Error(`a job failed: ${JSON.stringify(result)}`);
-      },
+      run: (job, options) => runOk(client, job, options),
       async close() {
-        await Promise.all([client.close(), ...processes.map(({ stop }) => stop())]);
+        await Promise.all([...clients.map((each) => each.close()), ...processes.map(({ stop }) => stop())]);
       },
     };
   }

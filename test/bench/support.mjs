@@ -7,6 +7,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 
 export const CLI = resolve('dist/cli.js');
 export const CONCURRENCY = 10;
+export const TRUE = { argv: ['/usr/bin/true'] };
 
 export function quantile(values, share) {
   const sorted = values.toSorted((one, other) => one - other);

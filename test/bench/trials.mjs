@@ -4,12 +4,10 @@ import { resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import { execa } from 'execa';
-import { connect } from 'execfleet';
 import { echoOf, idleCostOf, medianOf, runIn, toFirstResult } from './sessions.mjs';
+import { fleetForShapes, SHAPES } from './shapes.mjs';
 import { casesAsJobs, casesAsSteps, compiled, roundTripUs } from './steps.mjs';
-import { CLI, CONCURRENCY, cpuMsOf, memoryOf, millisecondsFor, quantile, rateOver } from './support.mjs';
-
-const TRUE = { argv: ['/usr/bin/true'] };
+import { CLI, CONCURRENCY, cpuMsOf, memoryOf, millisecondsFor, quantile, rateOver, TRUE } from './support.mjs';
 
 export const IMAGE_JOBS = {
   true: () => TRUE,
@@ -82,18 +80,42 @@ export const TRIALS = {
     });
   },
 
+  async shapes(stage, { rounds, scale }) {
+    const [ours, homeMade] = [
+      await warmed(await fleetForShapes(stage)),
+      await warmed(await stage.bullmq('bubblewrap')),
+    ];
+    const contenders = { 'home-made': () => rateOf(homeMade, 10 * scale) };
+    for (const [name, features] of Object.entries(SHAPES)) {
+      const run = await ours.runnerFor(features);
+      await rateOver(1, IN_FLIGHT, run);
+      contenders[name] = async () => (await rateOver(10 * scale, IN_FLIGHT, run)).rate;
+    }
+    return inTurns(rounds, contenders);
+  },
+
+  async gateway({ execfleet }, { rounds, scale }) {
+    const direct = await warmed(await execfleet());
+    const remote = await warmed(await direct.overHttp());
+    return inTurns(rounds, {
+      'straight to Redis': () => rateOf(direct, 10 * scale),
+      'through the gateway': () => rateOf(remote, 10 * scale),
+    });
+  },
+
   async latency({ execfleet, bullmq }, { rounds, scale }) {
     const [ours, homeMade] = [await warmed(await execfleet()), await warmed(await bullmq('bubblewrap'))];
-    async function timesOf(run, jobs, pauseMs) {
+    async function timesOf(run, jobs, pauseMs, job = TRUE) {
       const times = [];
-      for (let job = 0; job < jobs * scale; job++)
-        times.push(await delay(pauseMs).then(() => millisecondsFor(() => run(TRUE))));
+      for (let done = 0; done < jobs * scale; done++)
+        times.push(await delay(pauseMs).then(() => millisecondsFor(() => run(job))));
       return times;
     }
     async function oneAtATime({ run }) {
-      // The short pause lets each finish whatever it does after a job. After the long one, no sandbox is built ahead.
-      const [warm, cold] = [await timesOf(run, 400, 20), await timesOf(run, 5, 2200)];
-      return { p50: quantile(warm, 0.5), p99: quantile(warm, 0.99), 'p50 after 2.2 s of quiet': quantile(cold, 0.5) };
+      // The short pause lets each finish whatever it does after a job. The long one is an agent's, between two calls.
+      const warm = await timesOf(run, 400, 20);
+      const turns = await timesOf(run, 9, 2500, { ...TRUE, workspace: 'agent' });
+      return { p50: quantile(warm, 0.5), p99: quantile(warm, 0.99), "p50 of an agent's turn": quantile(turns, 0.5) };
     }
     return inTurns(rounds, { execfleet: () => oneAtATime(ours), 'home-made': () => oneAtATime(homeMade) });
   },
@@ -139,8 +161,7 @@ export const TRIALS = {
     if (!existsSync(layout)) return 'it needs the image that `npm run test:images` makes';
     const ours = await warmed(await execfleet({ images: { debian: { source: `oci:${layout}:latest` } } }));
     const homeMade = await warmed(await bullmq('bubblewrap'));
-    const { log } = await ours.gateway();
-    const remote = await connect({ url: /http:[/\d.:]+/.exec(log)[0], token: ours.env.EXECFLEET_TOKEN });
+    const { client: remote } = await ours.overHttp();
     await ours.run({ ...TRUE, image: 'debian' });
     // The same warm-up as the home-made stack's.
     const first = await ours.client.openSession();
@@ -156,7 +177,7 @@ export const TRIALS = {
       'true in the home-made stack, ms': () => timeOf(() => homeMade.run(TRUE)),
       'echo through the gateway, ms': () => echoOf(remote, 200 * scale),
       '200 idle sessions': () => idleCostOf(ours.client, [ours.workerPid, redisPid], 20 * scale),
-    }).finally(() => remote.close());
+    });
   },
 
   async steps({ execfleet }, { rounds, scale }) {
