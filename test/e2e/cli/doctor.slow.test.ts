@@ -190,6 +190,7 @@ test.for([
   ['an old kernel', 'setarch --uname-2.6', 'host', /upgrade to Linux 5\.12/],
   ['no delegated cgroup', AS_NOBODY, 'memory limit', /Delegate=yes/],
   ['no CAP_SYS_ADMIN', 'setpriv --bounding-set=-sys_admin', 'sandbox', /root lacks CAP_SYS_ADMIN/],
+  ['no CAP_SYS_CHROOT', 'setpriv --bounding-set=-sys_chroot', 'sandbox', /root lacks CAP_SYS_CHROOT/],
   ['a seccomp filter', FILTERED, 'sandbox', /create namespaces.*seccomp=unconfined/],
   [
     'a masked /proc',

@@ -1,29 +1,53 @@
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 
-// In a mount namespace of its own, so that nothing is mounted on the host itself.
-const PROGRAM = `
+const SET_UP = `
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, rmSync, watch, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { startLocalFleet } from 'execfleet/local';
 
-const path = mkdtempSync(tmpdir() + '/mounts-');
+const path = mkdtempSync(tmpdir() + '/mounts-'), disk = path + '/disk';
 execFileSync('chmod', ['755', path]);
-mkdirSync(path + '/disk');
-const fleet = await startLocalFleet({ policy: { commands: [{ name: '*', capabilities: [] }], mounts: [{ path }] } });
-const list = async () => console.log(JSON.stringify((await fleet.run({ argv: ['ls', path + '/disk'] })).stdout));
-await list();
-execFileSync('mount', ['-t', 'tmpfs', 'disk', path + '/disk']);
-writeFileSync(path + '/disk/file', '');
-await list();
-execFileSync('umount', [path + '/disk']);
-await list();
-await fleet.close();
-rmSync(path, { recursive: true });`;
+mkdirSync(disk);
+const mount = () => execFileSync('mount', ['-t', 'tmpfs', 'disk', disk]);
+const unmount = () => execFileSync('umount', [disk]);
+const commands = [{ name: '*', capabilities: [] }];`;
+
+/** In a mount namespace of its own, so that nothing is mounted on the host itself. Resolves to its lines of JSON. */
+async function runApart(skip, program) {
+  skip(process.getuid?.() !== 0, 'it takes root to mount');
+  const source = `${SET_UP}${program}\nawait fleet.close();\nrmSync(path, { recursive: true });`;
+  const { stdout } = await execa('unshare', ['--mount', process.execPath, '--input-type=module', '-e', source]);
+  return stdout.split('\n').map((line) => JSON.parse(line));
+}
 
 test('the very next job sees what the host has mounted or unmounted', async ({ skip }) => {
-  skip(process.getuid?.() !== 0, 'it takes root to mount');
-  const { stdout } = await execa('unshare', ['--mount', process.execPath, '--input-type=module', '-e', PROGRAM]);
-  expect(stdout.split('\n').map((line) => JSON.parse(line))).toEqual(['', 'file\n', '']);
+  const program = `
+const fleet = await startLocalFleet({ policy: { commands, mounts: [{ path }] } });
+const list = async () => console.log(JSON.stringify((await fleet.run({ argv: ['ls', disk] })).stdout));
+await list();
+mount();
+writeFileSync(disk + '/file', '');
+await list();
+unmount();
+await list();`;
+  expect(await runApart(skip, program)).toEqual(['', 'file\n', '']);
+});
+
+test('a running job does not keep a disk in use that the host has unmounted', async ({ skip }) => {
+  // A watch hears of an unmount only once no namespace has the file system.
+  const program = `
+mount();
+const fleet = await startLocalFleet({ policy: { commands } });
+const job = await fleet.submit({ shell: 'echo started; sleep 20' }, { live: true });
+for await (const _ of job) break;
+const watcher = watch(disk);
+unmount();
+await once(watcher, 'change');
+watcher.close();
+await job.cancel();
+console.log(JSON.stringify((await job.result()).outcome));`;
+  expect(await runApart(skip, program)).toEqual(['cancelled']);
 });

@@ -7,7 +7,7 @@
 int host_root = AT_FDCWD;
 
 /* Set in a copy of a template. The kernel copies a mount only for a process that is in the mount's namespace. */
-static struct mounts apart = {-1, -1}, own;
+static struct mounts host_side = {-1, -1}, sandbox_side;
 
 void mounts_close(struct mounts mounts) {
   close(mounts.namespace);
@@ -16,7 +16,7 @@ void mounts_close(struct mounts mounts) {
 
 const char *on_host(const char *path) { return host_root == AT_FDCWD ? path : path + 1; }
 
-bool host_is_attached(void) { return apart.namespace < 0; }
+bool host_is_attached(void) { return host_side.namespace < 0; }
 
 static void enter(struct mounts mounts) {
   must(setns(mounts.namespace, CLONE_NEWNS), "enter a mount namespace");
@@ -42,41 +42,41 @@ void host_unshare_mounts(void) {
 }
 
 void host_copy_template(struct mounts template, struct mounts host) {
-  apart.namespace = must(fcntl(host.namespace, F_DUPFD_CLOEXEC, 0), "copy a descriptor");
-  apart.root = host_root = must(fcntl(host.root, F_DUPFD_CLOEXEC, 0), "copy a descriptor");
+  host_side.namespace = must(fcntl(host.namespace, F_DUPFD_CLOEXEC, 0), "copy a descriptor");
+  host_side.root = host_root = must(fcntl(host.root, F_DUPFD_CLOEXEC, 0), "copy a descriptor");
   enter(template);
   must(unshare(CLONE_NEWNS), "create namespaces");
-  own = host_current_mounts();
+  sandbox_side = host_current_mounts();
 }
 
 int host_open(const char *path) { return must(open_without_links(host_root, path), "open the host's %s", path); }
 
 int host_copy_mount(const char *path, unsigned flags) {
   int source = host_open(path);
-  visit(apart);
+  visit(host_side);
   int copy = must(syscall(NR_open_tree, source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | flags), "copy the mount for %s", path);
-  visit(own);
+  visit(sandbox_side);
   close(source);
   return copy;
 }
 
 /* An ordinary user may mount a /proc only in a namespace that has one already. */
 int host_new_proc(const char *hidepid) {
-  visit(apart);
+  visit(host_side);
   int context = must(syscall(NR_fsopen, "proc", FSOPEN_CLOEXEC), "mount proc");
   must(syscall(NR_fsconfig, context, FSCONFIG_SET_STRING, "source", "proc", 0), "mount proc");
   if (*hidepid) must(syscall(NR_fsconfig, context, FSCONFIG_SET_STRING, "hidepid", hidepid, 0), "mount proc");
   must(syscall(NR_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "mount proc");
   int proc = must(syscall(NR_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC), "mount proc");
-  visit(own);
+  visit(sandbox_side);
   close(context);
   return proc;
 }
 
 void host_let_go(void) {
   if (!host_is_attached()) {
-    close(apart.namespace);
-    mounts_close(own);
+    close(host_side.namespace);
+    mounts_close(sandbox_side);
   }
   close(host_root);
   host_root = AT_FDCWD;

@@ -1,5 +1,6 @@
 #include "network.h"
 
+#include "../common/clock.h"
 #include "../common/fail.h"
 
 #include <errno.h>
@@ -22,12 +23,10 @@ enum { SOCKSTAT, COUNTER_COUNT = sizeof COUNTERS / sizeof *COUNTERS, MAX_COUNTER
 /* One without a `subject` is unused. */
 static struct network {
   char *subject;
-  uint64_t used_at;
+  int64_t used_at;
   int namespace, counters[COUNTER_COUNT];
   char *when_new; /* What the counters said. */
 } networks[MAX_NETWORKS], *current;
-
-static uint64_t uses;
 
 static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
 
@@ -113,7 +112,7 @@ void network_enter(const struct plan *plan) {
   const struct step *subject = plan_find(plan, OP_SUBJECT);
   current = subject ? enter_kept(subject->args[0]) : NULL;
   if (current) {
-    current->used_at = ++uses;
+    current->used_at = now_us();
     return;
   }
   enter_new();
@@ -122,9 +121,13 @@ void network_enter(const struct plan *plan) {
 }
 
 void network_renew_if_used(void) {
-  if (current && !is_untouched(current)) renew(current, current->subject);
+  if (current && current->subject && !is_untouched(current)) renew(current, current->subject);
 }
 
-void network_forget_all(void) {
-  for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) forget(network);
+void network_forget_unused(int64_t since_us) {
+  for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) {
+    if (network->used_at < since_us) forget(network);
+  }
 }
+
+void network_forget_all(void) { network_forget_unused(INT64_MAX); }

@@ -11,5 +11,5 @@ void network_enter(const struct plan *plan);
 /* Replaces the last sandbox's namespace if it was used, which its subject's next job would otherwise wait for. */
 void network_renew_if_used(void);
 
-/* Called in init, which has no use for the namespaces that the launcher keeps. */
+void network_forget_unused(int64_t since_us);
 void network_forget_all(void);

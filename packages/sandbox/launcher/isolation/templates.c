@@ -1,5 +1,6 @@
 #include "templates.h"
 
+#include "../common/clock.h"
 #include "../common/fail.h"
 #include "../common/kernel.h"
 #include "rootfs.h"
@@ -15,11 +16,10 @@ enum { MAX_TEMPLATES = 16 };
 static struct entry {
   char *steps;
   size_t length;
-  uint64_t used_at;
+  int64_t used_at;
   struct mounts mounts;
 } entries[MAX_TEMPLATES];
 
-static uint64_t uses;
 static struct template found = {.host = {.namespace = -1}};
 
 /*
@@ -73,13 +73,20 @@ const struct template *templates_find(const struct message *message, const struc
   /* The step's one argument, the version of the host's files, is the last of the bytes that name the template. */
   size_t length = (size_t)(strchr(end->args[0], '\0') - message->body);
   struct entry *entry = entry_for(message->body, length, &(struct plan){base->steps, (size_t)(end - base->steps)});
-  entry->used_at = ++uses;
-  found.own = entry->mounts;
+  entry->used_at = now_us();
+  found.mounts = entry->mounts;
   return &found;
 }
 
-void templates_forget(void) {
-  for (struct entry *entry = entries; entry < entries + MAX_TEMPLATES; entry++) forget(entry);
-  if (found.host.namespace >= 0) mounts_close(found.host);
+void templates_forget_unused(int64_t since_us) {
+  bool is_any_left = false;
+  for (struct entry *entry = entries; entry < entries + MAX_TEMPLATES; entry++) {
+    if (entry->used_at < since_us) forget(entry);
+    is_any_left |= entry->steps != NULL;
+  }
+  if (is_any_left || found.host.namespace < 0) return;
+  mounts_close(found.host);
   found.host.namespace = -1;
 }
+
+void templates_forget_all(void) { templates_forget_unused(INT64_MAX); }

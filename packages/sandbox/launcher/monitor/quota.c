@@ -3,8 +3,8 @@
 #include "../common/fail.h"
 #include "../common/kernel.h"
 #include "../container/contained.h"
-#include "../isolation/privileges.h"
 #include "../isolation/host.h"
+#include "../isolation/privileges.h"
 #include "limits_hit.h"
 
 #include <dirent.h>

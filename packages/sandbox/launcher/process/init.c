@@ -51,9 +51,10 @@ static void begin_session(struct job *session) {
 /* Builds what does not depend on the job. Returns the steps that were not the template's. */
 static struct plan build_base(const struct plan *base, const struct template *template) {
   struct plan rest = template ? plan_after(base, plan_require(base, OP_END_TEMPLATE)) : *base;
-  if (template) host_copy_template(template->own, template->host);
+  if (template) host_copy_template(template->mounts, template->host);
   else host_unshare_mounts();
-  templates_forget();
+  /* These close only init's copies of the launcher's descriptors. */
+  templates_forget_all();
   network_forget_all();
 
   const char *hostname = plan_require(&rest, OP_HOSTNAME)->args[0];

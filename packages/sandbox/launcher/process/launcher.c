@@ -1,5 +1,6 @@
 #include "launcher.h"
 
+#include "../common/clock.h"
 #include "../common/fail.h"
 #include "../common/kernel.h"
 #include "../isolation/cgroup.h"
@@ -17,13 +18,21 @@
 /* Working ahead takes a core, so it waits until the last job's result has gone out. */
 enum { WORK_AHEAD_AFTER_MS = 2 };
 
-enum { SLOT_CONTROL, SLOT_HOST_MOUNTS, SLOT_INIT, SLOT_COUNT };
+/* What is kept takes the kernel's memory, and may hold the files of an image that has been removed. */
+enum { KEEP_UNUSED_MS = 30000 };
+
+enum { SLOT_HOST_MOUNTS, SLOT_INIT, SLOT_CONTROL, SLOT_COUNT };
+
+/* poll(2) reports each change to the host's mounts on this file, once. */
+static int host_mounts;
 
 /* The last BASE, which is in force until the next. */
 static struct message base_message;
 static struct plan base;
 
 static pid_t init;
+/* Readable once init has ended. */
+static int init_process = -1;
 /* Takes the PREPARE to init. Init then polls it, and sees it close if the launcher dies. */
 static int to_init = -1;
 
@@ -42,6 +51,7 @@ static void start_init(void) {
   close(launcher);
   close(ends[0]);
   to_init = ends[1];
+  init_process = must(syscall(NR_pidfd_open, init, 0), "open init's process");
 }
 
 /* If init failed, it has said why, and the launcher ends too. */
@@ -50,7 +60,8 @@ static void await_init(void) {
   must(waitpid(init, &status, 0), "wait for init");
   init = 0;
   if (to_init >= 0) close(to_init);
-  to_init = -1;
+  close(init_process);
+  to_init = init_process = -1;
   cgroup_remove(&base);
   if (WIFSIGNALED(status)) die("the sandbox's init was killed by signal %d", WTERMSIG(status));
   if (WEXITSTATUS(status) != 0) _exit(EXIT_FAILURE);
@@ -71,6 +82,26 @@ static void take_base(const struct message *message) {
   base = plan_parse(message);
 }
 
+static void forget_unused(void) {
+  int64_t since_us = now_us() - KEEP_UNUSED_MS * 1000LL;
+  templates_forget_unused(since_us);
+  network_forget_unused(since_us);
+}
+
+/*
+ * Waits on the first `count` slots, and returns false at the timeout. Templates are dropped as soon as the host's mounts
+ * change, since they would keep a disk in use that the host has unmounted.
+ */
+static bool await_event(struct pollfd slots[SLOT_COUNT], nfds_t count, int timeout_ms) {
+  slots[SLOT_HOST_MOUNTS] = (struct pollfd){.fd = host_mounts, .events = POLLPRI};
+  slots[SLOT_INIT] = (struct pollfd){.fd = init_process, .events = POLLIN};
+  slots[SLOT_CONTROL] = (struct pollfd){.fd = CONTROL_FD, .events = POLLIN};
+  int events = must(poll(slots, count, timeout_ms), "wait for the worker or init");
+  if (slots[SLOT_HOST_MOUNTS].revents) templates_forget_all();
+  forget_unused();
+  return events > 0;
+}
+
 static void run_sandbox(const struct message *prepare) {
   struct plan own = plan_parse(prepare);
   if (!init) start_init();
@@ -78,6 +109,10 @@ static void run_sandbox(const struct message *prepare) {
   plan_free(&own);
   /* This fails only if init has, which waiting for it will show. */
   message_forward(to_init, prepare);
+  /* The control socket is init's meanwhile. */
+  struct pollfd slots[SLOT_COUNT];
+  do await_event(slots, SLOT_CONTROL, KEEP_UNUSED_MS);
+  while (!slots[SLOT_INIT].revents);
   await_init();
 }
 
@@ -88,18 +123,13 @@ static void work_ahead(void) {
 }
 
 void launcher_main(void) {
-  /* poll(2) reports each change to the host's mounts on this file, once. */
-  int host_mounts = must(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the host's mounts");
+  host_mounts = must(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the host's mounts");
   for (bool has_just_served = false;;) {
-    struct pollfd slots[SLOT_COUNT] = {
-        [SLOT_CONTROL] = {.fd = CONTROL_FD, .events = POLLIN},
-        [SLOT_HOST_MOUNTS] = {.fd = host_mounts, .events = POLLPRI},
-        [SLOT_INIT] = {.fd = to_init},
-    };
-    if (must(poll(slots, SLOT_COUNT, has_just_served ? WORK_AHEAD_AFTER_MS : -1), "wait for the worker") == 0) work_ahead();
+    struct pollfd slots[SLOT_COUNT];
+    bool is_quiet = !await_event(slots, SLOT_COUNT, has_just_served ? WORK_AHEAD_AFTER_MS : KEEP_UNUSED_MS);
+    if (is_quiet && has_just_served) work_ahead();
+    else if (is_quiet || slots[SLOT_HOST_MOUNTS].revents || slots[SLOT_INIT].revents) discard_waiting_init();
     has_just_served = false;
-    if (slots[SLOT_HOST_MOUNTS].revents || slots[SLOT_INIT].revents) discard_waiting_init();
-    if (slots[SLOT_HOST_MOUNTS].revents) templates_forget();
     if (!slots[SLOT_CONTROL].revents) continue;
 
     struct message message;

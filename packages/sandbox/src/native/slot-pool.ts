@@ -2,7 +2,7 @@ import type { SandboxPlan } from '@execfleet/protocol';
 import { type Base, isSameBase } from './sandbox-steps.ts';
 import type { Slot } from './slot.ts';
 
-/** Opens slots as they are needed, so there are as many as there have been jobs at once. */
+/** Opens a slot when no idle one can serve a job. */
 export class SlotPool {
   readonly #open: () => Promise<Slot>;
   readonly #all = new Set<Promise<Slot>>();
@@ -26,7 +26,7 @@ export class SlotPool {
     return slot;
   }
 
-  /** Prefers a slot that has built this base already, and otherwise the one that has been idle longest. */
+  /** Prefers a slot that has built this base already, and otherwise the longest idle of those with the same ids. */
   #takeIdle(base: Base): Slot | undefined {
     const slot =
       this.#idle.find((idle) => isSameBase(idle.base, base)) ??

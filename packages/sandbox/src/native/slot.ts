@@ -21,7 +21,7 @@ export class Slot {
   /** Resolves once the launcher and its cgroups are gone, with the reason for its failure, or '' after a clean close. */
   readonly ended: Promise<string>;
   alive = true;
-  /** That of its last sandbox. The launcher has begun to build the next one on it. */
+  /** That of its last sandbox. If it has a template, the launcher begins the next one on it. */
   base: Base | undefined;
 
   readonly #launcher: Launcher;

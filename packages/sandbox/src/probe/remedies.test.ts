@@ -3,7 +3,13 @@ import { expect, test } from 'vitest';
 import { isOldKernel, remediesFor } from './remedies.ts';
 
 const host = (sysctls: object, more: object = {}) => ({
-  ...{ kernel: '6.8.0-31-generic', isRoot: false, hasSysAdmin: false, hasSeccompFilter: false, profile: undefined },
+  ...{
+    kernel: '6.8.0-31-generic',
+    isRoot: false,
+    missingCapabilities: ['CAP_SYS_ADMIN'],
+    hasSeccompFilter: false,
+    profile: undefined,
+  },
   ...{ inContainer: false, hasCgroupV1: false, sysctl: (name) => sysctls[name], ...more },
 });
 const UBUNTU = { 'kernel.apparmor_restrict_unprivileged_userns': '1' };
@@ -19,7 +25,7 @@ test.each([
 });
 
 test('AppArmor is not blamed for root, or for a fault of another kind', () => {
-  expect(remediesFor(REFUSED, host(UBUNTU, { isRoot: true, hasSysAdmin: true }))).toEqual([]);
+  expect(remediesFor(REFUSED, host(UBUNTU, { isRoot: true, missingCapabilities: [] }))).toEqual([]);
   expect(remediesFor('cannot fork the job: Cannot allocate memory', host(UBUNTU))).toEqual([]);
 });
 

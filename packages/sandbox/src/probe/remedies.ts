@@ -6,12 +6,13 @@ import { readWords } from '../rootfs/host-files.ts';
 
 export const OLDEST_KERNEL = '5.12';
 
-const CAP_SYS_ADMIN = 21n;
+/** What a root worker needs and may well lack, with each one's bit. */
+const CAPABILITY_BITS = { CAP_SYS_ADMIN: 21n, CAP_SYS_CHROOT: 18n };
 
 export interface HostEnvironment {
   kernel: string;
   isRoot: boolean;
-  hasSysAdmin: boolean;
+  missingCapabilities: string[];
   hasSeccompFilter: boolean;
   /** The AppArmor profile that confines this process, if one does. */
   profile: string | undefined;
@@ -28,7 +29,9 @@ export function hostEnvironment(): HostEnvironment {
   return {
     kernel: release(),
     isRoot: process.geteuid?.() === 0,
-    hasSysAdmin: ((BigInt(`0x${field('CapEff')}`) >> CAP_SYS_ADMIN) & 1n) === 1n,
+    missingCapabilities: Object.entries(CAPABILITY_BITS)
+      .filter(([, bit]) => ((BigInt(`0x${field('CapEff')}`) >> bit) & 1n) === 0n)
+      .map(([name]) => name),
     hasSeccompFilter: field('Seccomp') === '2',
     profile: mode === '(enforce)' ? profile : undefined,
     inContainer: ['/.dockerenv', '/run/.containerenv'].some(existsSync) || 'KUBERNETES_SERVICE_HOST' in process.env,
@@ -75,8 +78,8 @@ export function remediesFor(fault: string, host: HostEnvironment = hostEnvironme
         '&& sudo apparmor_parser -r /etc/apparmor.d/execfleet`',
     ],
     [
-      host.isRoot && !host.hasSysAdmin,
-      'root lacks CAP_SYS_ADMIN here: run the worker as an ordinary user, who needs no capability',
+      host.isRoot && host.missingCapabilities.length > 0,
+      `root lacks ${host.missingCapabilities.join(' and ')} here: run the worker as an ordinary user, who needs no capability`,
     ],
     [
       host.hasSeccompFilter,

@@ -52,7 +52,7 @@ function templateFor(plan: SandboxPlan, map: HostMap, identity: Identity): Templ
     encoded: encodeSteps(steps.filter(([op]) => op !== 'hide')),
     hostVersion: sources
       .map(tryLstat)
-      .map((source) => `${source?.dev}:${source?.ino}`)
+      .map((source) => `${source?.dev}:${source?.ino}:${source?.birthtimeNs}`)
       .join(),
     hideSteps: steps.filter(([op]) => op === 'hide'),
     mayBeOutOfDate: watchDirectories([...new Set(directories)]),

@@ -84,8 +84,9 @@ conforms(
     const running = run({ shell: `${hold}; sleep 900` }, { withHost: true, signal: stop.signal });
     await started;
     const shell = descendantsOf(process.pid).find(({ name }) => name === 'sh');
+    assert.ok(shell);
     const inodesOf = (paths: string[]) => paths.map((path) => statSync(path, { throwIfNoEntry: false })?.ino);
-    const its = cgroupsHolding(shell?.pid);
+    const its = cgroupsHolding(shell.pid);
     const inodes = inodesOf(its);
     stop.abort();
     await running;
@@ -93,7 +94,7 @@ conforms(
       assert.ok(inodesOf(its).every((inode, at) => inode !== inodes[at]));
       for (const cgroup of cgroupsOf(process.pid)) assert.equal(readFileSync(`${cgroup}/cgroup.procs`, 'utf8'), '');
       const inits = descendantsOf(process.pid).filter((each) => isLauncher(each) && each.parent !== process.pid);
-      assert.ok(inits.every(({ pid }) => pid !== shell?.parent && descendantsOf(pid).length === 0));
+      assert.ok(inits.every(({ pid }) => pid !== shell.parent && descendantsOf(pid).length === 0));
     });
   },
   'native',
