@@ -178,9 +178,10 @@ test("the AppArmor profile names this installation's launcher", async () => {
 });
 
 const AS_NOBODY = 'setpriv --reuid=65534 --regid=65534 --clear-groups';
+// Like a container engine's filter, it refuses a clone that makes any namespace.
 const FILTERED = `python3 -c 'import ctypes, os, struct, sys
 clone = {"x86_64": 56, "aarch64": 220}[os.uname().machine]
-steps = [(32, 0, 0, 0), (21, 0, 3, clone), (32, 0, 0, 16), (69, 0, 1, 0x20000), (6, 0, 0, 0x50001), (6, 0, 0, 0x7fff0000)]
+steps = [(32, 0, 0, 0), (21, 0, 3, clone), (32, 0, 0, 16), (69, 0, 1, 0x7e020000), (6, 0, 0, 0x50001), (6, 0, 0, 0x7fff0000)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 assert ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
 os.execvp(sys.argv[1], sys.argv[1:])'`;
