@@ -121,15 +121,16 @@ export class FileTransfer {
     return this.#begin('write', path, ['attribute', ...placeOf(path), what, value]);
   }
 
-  async createFile(path: string, { executable, force, modifiedNs }: WriteOptions): Promise<unknown> {
+  /** `first` is the start of its content, and `write` adds the rest. */
+  async createFile(path: string, { executable, force, modifiedNs }: WriteOptions, first?: Buffer): Promise<unknown> {
     await this.#set('force', force ? 'yes' : 'no');
     await this.#set('time', modifiedNs === undefined ? 'shared' : toTimespec(modifiedNs).join(' '));
     const mode = executable === undefined ? 'same' : executable ? 'yes' : 'no';
-    return this.#begin('write', path, ['put', ...placeOf(path), mode]);
+    return this.#create(path, ['put', ...placeOf(path), mode], first);
   }
 
-  createStdin(): Promise<unknown> {
-    return this.#begin('write', 'stdin', ['stdin']);
+  createStdin(first?: Buffer): Promise<unknown> {
+    return this.#create('stdin', ['stdin'], first);
   }
 
   write(piece: Buffer): Promise<unknown> {
@@ -181,6 +182,11 @@ export class FileTransfer {
   #real(path: string): string {
     const [written, real] = this.#alias ?? [];
     return written && real && contains(written, path) ? posix.join(real, path.slice(written.length)) : path;
+  }
+
+  // Sent together, a small file takes one round trip. If the step fails, no file is open for the piece to land in.
+  #create(path: string, step: Step, first: Buffer | undefined): Promise<unknown> {
+    return Promise.all([this.#begin('write', path, step), first && this.write(first)]);
   }
 
   #begin(doing: 'read' | 'write', path: string, step: Step): Promise<Buffer> {

@@ -34,18 +34,22 @@ export async function writeInputs(
   const times = await timesFor(incoming, () => newestOtherFileTime(transfer, incoming));
 
   const read = chunkReader(chunks);
-  async function fill(name: string, { bytes, sha256 }: Content, isThere = false): Promise<void> {
+  /** Without `create`, the bytes are only checked. */
+  async function fill(name: string, { bytes, sha256 }: Content, create?: (first?: Buffer) => Promise<unknown>) {
     const hash = createHash('sha256');
+    let isFirst = true;
     for await (const piece of read(bytes)) {
       hash.update(piece);
-      if (!isThere) await transfer.write(piece);
+      if (create) await (isFirst ? create(piece) : transfer.write(piece));
+      isFirst = false;
     }
+    if (bytes === 0) await create?.();
     // Without this check, the digests in the provenance might not be those of what the job was given.
     if (hash.digest('hex') === sha256) return;
     throw new ExecfleetError('invalid_args', `the stored bytes of ${name} are missing, or not those of its digest`);
   }
 
-  if (stdin) await transfer.createStdin().then(() => fill('stdin', stdin));
+  if (stdin) await fill('stdin', stdin, (first) => transfer.createStdin(first));
   const inTrees = new Map(treeEntries.map((entry) => [entry.path, entry]));
   const targets = Object.fromEntries(incoming.map((file) => [file.path, file]));
   for (const path of directoriesFor({ files: targets, directories })) {
@@ -63,17 +67,18 @@ export async function writeInputs(
       old.executable === incomingFile.executable &&
       times.get(path) === old.modifiedNs
     ) {
-      await fill(quote(path), incomingFile, true);
+      await fill(quote(path), incomingFile);
       continue;
     }
     // Each of a tree's files is its own, so writing one must not change the other names of what it replaces.
     const linkedMode = mode !== undefined && old?.inode ? old.mode : undefined;
     if (linkedMode !== undefined) await transfer.unlink(path);
     const options = { ...incomingFile, modifiedNs: times.get(path), ...(layers && { force: true }) };
-    await replacingLink(transfer, path, Boolean(layers) || mode !== undefined, () =>
-      transfer.createFile(path, options),
+    await fill(quote(path), incomingFile, (first) =>
+      replacingLink(transfer, path, Boolean(layers) || mode !== undefined, () =>
+        transfer.createFile(path, options, first),
+      ),
     );
-    await fill(quote(path), incomingFile);
     const wanted = old ? linkedMode && modeWith(linkedMode & 0o777, incomingFile.executable === true) : mode;
     if (wanted !== undefined && !USUAL_MODES.includes(wanted)) await transfer.setAttribute(path, 'mode', wanted);
   }

@@ -91,7 +91,7 @@ class SessionJob implements JobChannel {
   readonly #stopped = new AbortController();
   readonly #spawned: JobProcess[] = [];
   /** The process that moves files now. It becomes the command, unless that needs a terminal. */
-  #mover: JobProcess | undefined;
+  #mover: Promise<JobProcess> | undefined;
   /** Another process may have stopped the one that moves files, so a transfer has a deadline of its own. */
   #transferDeadline: NodeJS.Timeout | undefined;
 
@@ -125,8 +125,8 @@ class SessionJob implements JobChannel {
     const { whole } = this.#state.sandbox;
     this.#transferDeadline ??= setTimeout(() => this.#stop(outcomeWithoutCommand('timed_out')), plan.limits.timeoutMs);
     const isForInit = !Buffer.isBuffer(request) && request[0] === 'measure';
-    if (!isForInit) this.#mover ??= await this.#spawn(plan.pty ? [] : streamSteps(plan));
-    const process = (!isForInit && this.#mover) || whole;
+    if (!isForInit) this.#mover ??= this.#spawn(plan.pty ? [] : streamSteps(plan));
+    const process = (!isForInit && (await this.#mover)) || whole;
     try {
       if (whole.hasEnded) throw new ProcessEnded();
       return await unlessAborted(askForFiles(process, request), this.#stopped.signal);
@@ -143,8 +143,8 @@ class SessionJob implements JobChannel {
     clearTimeout(this.#transferDeadline);
     this.#transferDeadline = undefined;
     // A file that is still open for writing could not be executed.
-    if (plan.pty && this.#mover) await this.#stopAndWait(this.#mover);
-    const process = (!plan.pty && this.#mover) || (await this.#spawn(streamSteps(plan)));
+    if (plan.pty && this.#mover) await this.#stopAndWait(await this.#mover);
+    const process = await ((!plan.pty && this.#mover) || this.#spawn(streamSteps(plan)));
     this.#mover = undefined;
     await this.#whenMayStart();
     process.tell(CONTROL.run, steps);
