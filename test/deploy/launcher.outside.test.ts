@@ -15,12 +15,29 @@ async function build(compiler: string, file: string): Promise<void> {
   await execa('node', ['packages/sandbox/build-launcher.mjs', '--strict', '--to', file], { env: { CC: compiler } });
 }
 
-/** The filters are all the data that seccomp.c has. */
+// Asks for every optional rule, and prints each filter in place of installing it.
+const PRINT_FILTERS = `
+#include "${SOURCE}/common/kernel.h"
+#include <stdbool.h>
+#include <stdio.h>
+void seccomp_apply(const void *plan);
+bool is_contained = true;
+const void *plan_find(void) { return ""; }
+bool plan_has_quota(void) { return true; }
+long __wrap_syscall(long call, int mode, int flags, const struct sock_fprog *program) {
+  for (size_t at = 0; at < program->len * sizeof *program->filter; at++) printf("%02x", ((unsigned char *)program->filter)[at]);
+  return 0;
+}
+int main(void) { seccomp_apply(NULL); }`;
+
 async function filtersFrom(compiler: string): Promise<string> {
   const cwd = temporaryDirectory();
-  await execa(compiler, [...FLAGS, '-c', join(SOURCE, 'isolation/seccomp.c')], { cwd });
-  await execa('objcopy', ['-O', 'binary', '--only-section=.data', 'seccomp.o', 'filters'], { cwd });
-  return readFileSync(join(cwd, 'filters'), 'hex');
+  const sources = ['isolation/seccomp.c', 'isolation/call_filter.c', 'common/fail.c'].map((file) => join(SOURCE, file));
+  const link = (...flags) =>
+    execa(compiler, [...FLAGS, ...flags, '-Wl,--wrap=syscall', ...sources, '-xc', '-'], { cwd, input: PRINT_FILTERS });
+  // Each of the old C libraries links in only one of the two ways.
+  await link('-static').catch(() => link());
+  return (await execa('./a.out', { cwd })).stdout;
 }
 
 test.for([
