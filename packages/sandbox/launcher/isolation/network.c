@@ -26,6 +26,7 @@ static struct network {
   int64_t used_at;
   int namespace, counters[COUNTER_COUNT];
   char *when_new; /* What the counters said. */
+  bool is_checked; /* It has been found untouched since its last job, and nothing is left in it that could touch it. */
 } networks[MAX_NETWORKS], *current;
 
 static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
@@ -35,20 +36,21 @@ static void read_counters(const struct network *network, char text[MAX_COUNTERS_
   for (int counter = 0; counter < COUNTER_COUNT; counter++) {
     char *start = end;
     for (ssize_t count = 1; count > 0 && network->counters[counter] >= 0; end += count) {
-      size_t room = (size_t)(text + MAX_COUNTERS_BYTES - 1 - end);
+      size_t room = (size_t)(text + MAX_COUNTERS_BYTES - 2 - end);
       if (room == 0) die("the network's counters are too long");
       count = must(pread(network->counters[counter], end, room, end - start), "read %s", COUNTERS[counter]);
     }
     *end = '\0';
-    if (counter == SOCKSTAT) end = strchrnul(start, '\n');
+    if (counter == SOCKSTAT) end = stpcpy(strchrnul(start, '\n'), "\n");
   }
 }
 
-/* True if no packet has been sent or refused since it was new, and no socket or flow label is left. */
-static bool is_untouched(const struct network *network) {
+/* USED if a packet has been sent or refused since it was new, or a flow label is left. */
+static enum { UNTOUCHED, HAS_SOCKETS, USED } state_of(const struct network *network) {
   char text[MAX_COUNTERS_BYTES];
   read_counters(network, text);
-  return strcmp(text, network->when_new) == 0;
+  if (strcmp(text, network->when_new) == 0) return UNTOUCHED;
+  return strcmp(strchr(text, '\n'), strchr(network->when_new, '\n')) == 0 ? HAS_SOCKETS : USED;
 }
 
 static void enter_new(void) {
@@ -98,7 +100,7 @@ static struct network *enter_kept(const char *subject) {
   struct network *oldest = networks;
   for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) {
     if (network->subject && strcmp(network->subject, subject) == 0) {
-      if (is_untouched(network)) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
+      if (network->is_checked || state_of(network) == UNTOUCHED) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
       else renew(network, subject);
       return network;
     }
@@ -113,6 +115,7 @@ void network_enter(const struct plan *plan) {
   current = subject ? enter_kept(subject->args[0]) : NULL;
   if (current) {
     current->used_at = now_us();
+    current->is_checked = false;
     return;
   }
   enter_new();
@@ -121,7 +124,11 @@ void network_enter(const struct plan *plan) {
 }
 
 void network_renew_if_used(void) {
-  if (current && current->subject && !is_untouched(current)) renew(current, current->subject);
+  if (!current || !current->subject) return;
+  int state = state_of(current);
+  if (state == USED) renew(current, current->subject);
+  /* The worker may be about to close the job's listening sockets, so the next job looks again. */
+  current->is_checked = state != HAS_SOCKETS;
 }
 
 void network_forget_unused(int64_t since_us) {
