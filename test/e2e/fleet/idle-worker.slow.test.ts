@@ -8,7 +8,7 @@ function namespacesHeldBy({ pid }) {
   return targets.flatMap((target) => /^(mnt|net):/.exec(target)?.[1] ?? []);
 }
 
-test('a worker that is left idle gives up its templates, networks and cgroups, and then runs a job', async () => {
+test('a worker that is left idle gives up the templates, networks and cgroups that it kept, and then runs a job', async () => {
   const fleet = await startLocalFleet({ policy: { commands: [{ name: '*', capabilities: [] }] } });
   onTestFinished(() => fleet.close());
   const held = () => new Set(descendantsOf(process.pid).filter(isLauncher).flatMap(namespacesHeldBy));

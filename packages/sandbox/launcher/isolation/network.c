@@ -26,7 +26,6 @@ static struct network {
   int64_t used_at;
   int namespace, counters[COUNTER_COUNT];
   char *when_new; /* What the counters said. */
-  bool is_checked; /* It has been found untouched since its last job, and nothing is left in it that could touch it. */
 } networks[MAX_NETWORKS], *current;
 
 static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
@@ -100,7 +99,7 @@ static struct network *enter_kept(const char *subject) {
   struct network *oldest = networks;
   for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) {
     if (network->subject && strcmp(network->subject, subject) == 0) {
-      if (network->is_checked || state_of(network) == UNTOUCHED) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
+      if (state_of(network) == UNTOUCHED) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
       else renew(network, subject);
       return network;
     }
@@ -115,7 +114,6 @@ void network_enter(const struct plan *plan) {
   current = subject ? enter_kept(subject->args[0]) : NULL;
   if (current) {
     current->used_at = now_us();
-    current->is_checked = false;
     return;
   }
   enter_new();
@@ -123,12 +121,9 @@ void network_enter(const struct plan *plan) {
   if (plan_find(plan, OP_BECOME_ROOT)) open_low_ports();
 }
 
+/* Sockets alone are no reason, since the worker may be about to close the job's listeners. */
 void network_renew_if_used(void) {
-  if (!current || !current->subject) return;
-  int state = state_of(current);
-  if (state == USED) renew(current, current->subject);
-  /* The worker may be about to close the job's listening sockets, so the next job looks again. */
-  current->is_checked = state != HAS_SOCKETS;
+  if (current && current->subject && state_of(current) == USED) renew(current, current->subject);
 }
 
 void network_forget_unused(int64_t since_us) {

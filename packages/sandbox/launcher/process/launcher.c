@@ -21,7 +21,8 @@ enum { WORK_AHEAD_AFTER_MS = 2 };
 /* What is kept takes the kernel's memory, and may hold the files of an image that has been removed. */
 enum { KEEP_UNUSED_MS = 30000 };
 
-enum { SLOT_HOST_MOUNTS, SLOT_INIT, SLOT_CONTROL, SLOT_COUNT };
+/* The mounts are looked at last, so a job is never noticed without a change that came before it. */
+enum { SLOT_CONTROL, SLOT_INIT, SLOT_HOST_MOUNTS, SLOT_COUNT };
 
 /* poll(2) reports each change to the host's mounts on this file, once. */
 static int host_mounts;
@@ -89,14 +90,14 @@ static void forget_unused(void) {
 }
 
 /*
- * Waits on the first `count` slots, and returns false at the timeout. Templates are dropped as soon as the host's mounts
- * change, since they would keep a disk in use that the host has unmounted.
+ * Returns false at the timeout. Templates are dropped as soon as the host's mounts change, since they would keep a disk
+ * in use that the host has unmounted.
  */
-static bool await_event(struct pollfd slots[SLOT_COUNT], nfds_t count, int timeout_ms) {
-  slots[SLOT_HOST_MOUNTS] = (struct pollfd){.fd = host_mounts, .events = POLLPRI};
+static bool await_event(struct pollfd slots[SLOT_COUNT], int control, int timeout_ms) {
+  slots[SLOT_CONTROL] = (struct pollfd){.fd = control, .events = POLLIN};
   slots[SLOT_INIT] = (struct pollfd){.fd = init_process, .events = POLLIN};
-  slots[SLOT_CONTROL] = (struct pollfd){.fd = CONTROL_FD, .events = POLLIN};
-  int events = must(poll(slots, count, timeout_ms), "wait for the worker or init");
+  slots[SLOT_HOST_MOUNTS] = (struct pollfd){.fd = host_mounts, .events = POLLPRI};
+  int events = must(poll(slots, SLOT_COUNT, timeout_ms), "wait for the worker or init");
   if (slots[SLOT_HOST_MOUNTS].revents) templates_forget_all();
   forget_unused();
   return events > 0;
@@ -111,7 +112,7 @@ static void run_sandbox(const struct message *prepare) {
   message_forward(to_init, prepare);
   /* The control socket is init's meanwhile. */
   struct pollfd slots[SLOT_COUNT];
-  do await_event(slots, SLOT_CONTROL, KEEP_UNUSED_MS);
+  do await_event(slots, -1, KEEP_UNUSED_MS);
   while (!slots[SLOT_INIT].revents);
   await_init();
 }
@@ -126,7 +127,7 @@ void launcher_main(void) {
   host_mounts = must(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the host's mounts");
   for (bool has_just_served = false;;) {
     struct pollfd slots[SLOT_COUNT];
-    bool is_quiet = !await_event(slots, SLOT_COUNT, has_just_served ? WORK_AHEAD_AFTER_MS : KEEP_UNUSED_MS);
+    bool is_quiet = !await_event(slots, CONTROL_FD, has_just_served ? WORK_AHEAD_AFTER_MS : KEEP_UNUSED_MS);
     if (is_quiet && has_just_served) work_ahead();
     else if (is_quiet || slots[SLOT_HOST_MOUNTS].revents || slots[SLOT_INIT].revents) discard_waiting_init();
     has_just_served = false;

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { BlobWriter, CachedBlobs, DiskCache, openTree, putDirectory, readWhole, saveTree } from '@execfleet/blobs';
 import { GIB, MIB } from '@execfleet/protocol';
 import { removeTree, restoreAttributes, snapshotDirectory } from '@execfleet/sandbox';
@@ -51,6 +52,21 @@ conforms(
     }
     assert.deepEqual(describeTree(join(layer, 'in')), describeTree(source));
     assert.equal(await harness.output('ls -A; cat'), '');
+  },
+  'native',
+);
+
+conforms(
+  "a job's file takes the place of a tree's link, and its bytes reach no other file",
+  async (harness) => {
+    const source = writeTree(mkdtempSync(join(harness.base, 'tree-')), { target: 'kept ' });
+    symlinkSync('target', join(source, 'link'));
+    const files = { 'in/a': 'first ', 'in/link': 'second' };
+    const plan = await harness.planFor({ shell: 'cat in/target in/a in/link', files });
+    const inputs = Readable.from([Buffer.from('first second')])[Symbol.asyncIterator]();
+    const hooks = { ...withLayer(harness).hooks, inputs };
+    const { stdout } = await harness.runPlan({ ...plan, layers: [await layerOf(harness, source)] }, { hooks });
+    assert.equal(stdout.text, 'kept first second');
   },
   'native',
 );

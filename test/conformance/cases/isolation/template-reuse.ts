@@ -58,6 +58,20 @@ conforms(
 );
 
 conforms(
+  'a job that leaves its proxy unused keeps its network namespace, however slow the worker is to close the proxy',
+  (shared) =>
+    alone(shared, async (harness) => {
+      const policy = { hosts: ['allowed.invalid'] };
+      // The job ends, and the launcher looks at the namespace, while the worker is held up.
+      const onOutput = () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+      const first = await networkOf(harness, { policy, hooks: { onOutput } });
+      assert.equal(await networkOf(harness, { policy }), first);
+    }),
+  'python3',
+  'native',
+);
+
+conforms(
   'each subject keeps a network namespace of its own, and more subjects than are kept never share one',
   (shared) =>
     alone(shared, async (harness) => {
