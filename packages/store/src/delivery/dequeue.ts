@@ -2,6 +2,7 @@
 // and the lease account for the job, so BullMQ's locks, retries and stall counts never decide anything.
 
 import { randomUUID } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { withDeadline } from '@execfleet/runtime';
 import type { Worker } from 'bullmq';
 import type { Connection } from '../redis/connection.ts';
@@ -44,8 +45,10 @@ export function openPoolReader(connection: Connection, pool: string, { take, onE
     opening ??= open();
     const entry = await (await opening).getNextJob(token, { block: width === 0 });
     if (!entry?.id) return false;
-    if (take(entry.id.replace(ID_PREFIX, ''))) entry.moveToCompleted(null, token, false).catch(onError);
-    else await entry.moveToWait(token);
+    if (!take(entry.id.replace(ID_PREFIX, ''))) return entry.moveToWait(token).then(() => true);
+    // The job's own first call to Redis goes ahead of the acknowledgement and the next fetch.
+    await nextTurn();
+    entry.moveToCompleted(null, token, false).catch(onError);
     return true;
   }
 
