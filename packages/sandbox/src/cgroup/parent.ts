@@ -32,10 +32,13 @@ export const NO_CGROUP: CgroupParent = {
   directories: () => [],
 };
 
+/** The kernel throttles only at a tick, which on a busy virtual machine comes late, however small the job's share is. */
+const LATE_THROTTLE_US = 500_000;
+
 /**
  * A throttled job gets each period's quota at the start of the period, so it can run ahead of its average. If `cpuMs`
  * is no tighter than the timeout, the deadline allows for that, and the job ends as timed out.
  */
 export function cpuDeadlineUs({ cpuMs, timeoutMs, cpus }: Limits): number {
-  return cpuMs * 1000 + (cpuMs >= timeoutMs * cpus ? Math.ceil(2 * cpus * CPU_PERIOD_US) : 0);
+  return cpuMs * 1000 + (cpuMs >= timeoutMs * cpus ? Math.ceil(2 * cpus * CPU_PERIOD_US) + LATE_THROTTLE_US : 0);
 }
