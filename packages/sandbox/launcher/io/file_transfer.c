@@ -246,6 +246,7 @@ void file_transfer_serve(const struct message *message, int job_input, enum reac
     struct step step = plan_parse_step(message);
     failed = run_step(&step, job_input) < 0;
   }
+  if (message->request == 0) return (void)must(failed ? -1 : 0, "take the job's input");
   events_add_reply(message->request, failed ? errno : 0, reply, reply_length);
   if (failed) file_transfer_close();
   events_send_all();

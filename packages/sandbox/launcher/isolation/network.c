@@ -18,7 +18,7 @@ static const char *const COUNTERS[] = {
     "/proc/self/net/sockstat", "/proc/self/net/dev",           "/proc/self/net/snmp",
     "/proc/self/net/snmp6",    "/proc/self/net/ip6_flowlabel", "/proc/self/net/rt6_stats",
 };
-enum { SOCKSTAT, COUNTER_COUNT = sizeof COUNTERS / sizeof *COUNTERS, MAX_COUNTERS_BYTES = 32 * 1024, MAX_NETWORKS = 16 };
+enum { SOCKSTAT, DEVICES, COUNTER_COUNT = sizeof COUNTERS / sizeof *COUNTERS, MAX_COUNTERS_BYTES = 32 * 1024, MAX_NETWORKS = 16 };
 
 /* One without a `subject` is unused. */
 static struct network {
@@ -30,9 +30,10 @@ static struct network {
 
 static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
 
-static void read_counters(const struct network *network, char text[MAX_COUNTERS_BYTES]) {
+/* Reads those from `first` to `last`. */
+static void read_counters(const struct network *network, int first, int last, char text[MAX_COUNTERS_BYTES]) {
   char *end = text;
-  for (int counter = 0; counter < COUNTER_COUNT; counter++) {
+  for (int counter = first; counter <= last; counter++) {
     char *start = end;
     for (ssize_t count = 1; count > 0 && network->counters[counter] >= 0; end += count) {
       size_t room = (size_t)(text + MAX_COUNTERS_BYTES - 2 - end);
@@ -44,12 +45,17 @@ static void read_counters(const struct network *network, char text[MAX_COUNTERS_
   }
 }
 
-/* USED if a packet has been sent or refused since it was new, or a flow label is left. */
-static enum { UNTOUCHED, HAS_SOCKETS, USED } state_of(const struct network *network) {
+/* False if it has a socket or a flow label, or a packet has been sent or refused since it was new. */
+static bool is_untouched(const struct network *network) {
   char text[MAX_COUNTERS_BYTES];
-  read_counters(network, text);
-  if (strcmp(text, network->when_new) == 0) return UNTOUCHED;
-  return strcmp(strchr(text, '\n'), strchr(network->when_new, '\n')) == 0 ? HAS_SOCKETS : USED;
+  read_counters(network, 0, COUNTER_COUNT - 1, text);
+  return strcmp(text, network->when_new) == 0;
+}
+
+static bool has_carried_packets(const struct network *network) {
+  char text[MAX_COUNTERS_BYTES];
+  read_counters(network, DEVICES, DEVICES, text);
+  return !strstr(network->when_new, text);
 }
 
 static void enter_new(void) {
@@ -91,7 +97,7 @@ static void renew(struct network *network, const char *subject) {
     if (network->counters[counter] < 0 && errno == ENOENT && strchr(COUNTERS[counter], '6')) continue;
     must(network->counters[counter], "open %s", COUNTERS[counter]);
   }
-  read_counters(network, text);
+  read_counters(network, 0, COUNTER_COUNT - 1, text);
   network->when_new = copy_of(text);
 }
 
@@ -99,7 +105,7 @@ static struct network *enter_kept(const char *subject) {
   struct network *oldest = networks;
   for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) {
     if (network->subject && strcmp(network->subject, subject) == 0) {
-      if (state_of(network) == UNTOUCHED) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
+      if (is_untouched(network)) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
       else renew(network, subject);
       return network;
     }
@@ -121,9 +127,9 @@ void network_enter(const struct plan *plan) {
   if (plan_find(plan, OP_BECOME_ROOT)) open_low_ports();
 }
 
-/* Sockets alone are no reason, since the worker may be about to close the job's listeners. */
+/* This only saves the next job time. Sockets are no reason, since the worker may be about to close the job's listeners. */
 void network_renew_if_used(void) {
-  if (current && current->subject && state_of(current) == USED) renew(current, current->subject);
+  if (current && current->subject && has_carried_packets(current)) renew(current, current->subject);
 }
 
 void network_forget_unused(int64_t since_us) {

@@ -41,16 +41,16 @@ static void remove_volatile_mark(int layer, const char *work) {
  * The overlay's changes go to NAMEupper in `layer`. Everything is given by descriptor, so that no path needs escaping and
  * the job learns none from its list of mounts.
  */
-static int mount_overlay(const char *target, const char *lower, int layer, const char *name, const char *features) {
+static int mount_overlay(const char *target, const char *lower, int layer, bool is_on_disk, const char *name, const char *features) {
   char upper[32], work[32], options[MAX_LOWER_BYTES + 256];
   snprintf(upper, sizeof upper, "%supper", name);
   snprintf(work, sizeof work, "%swork", name);
   if ((mkdirat(layer, upper, 0755) < 0 && errno != EEXIST) || (mkdirat(layer, work, 0700) < 0 && errno != EEXIST)) return -1;
   /* Unless it is volatile, an overlay syncs the whole of its layer's disk when the job ends, other jobs' files included. */
-  snprintf(options, sizeof options, "lowerdir=%s,upperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s,volatile,%s", lower,
-      layer, upper, layer, work, features);
+  snprintf(options, sizeof options, "lowerdir=%s,upperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s,%s%s", lower, layer, upper,
+      layer, work, is_on_disk ? "volatile," : "", features);
   if (mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options) < 0) return -1;
-  remove_volatile_mark(layer, work);
+  if (is_on_disk) remove_volatile_mark(layer, work);
   return 0;
 }
 
@@ -64,7 +64,7 @@ int overlay_mount(const struct step *step, const char *target) {
 
   char lower[32];
   snprintf(lower, sizeof lower, "/proc/self/fd/%d", image);
-  must(mount_overlay(target, lower, layer, "", step->args[3]), "mount an overlay on the image");
+  must(mount_overlay(target, lower, layer, *step->args[1], "", step->args[3]), "mount an overlay on the image");
   close(image);
   if (!*step->args[1]) return layer;
   close(layer);
@@ -84,7 +84,7 @@ void overlay_mount_layers(const struct plan *plan, const struct step *layered) {
   }
   const char *target = layered->args[0];
   int layer = *layered->args[1] ? stage(layered->args[1]) : open_tmpfs(target);
-  must(mount_overlay(target, lower, layer, "inputs-", layered->args[2]), "mount the job's inputs on %s", target);
+  must(mount_overlay(target, lower, layer, *layered->args[1], "inputs-", layered->args[2]), "mount the job's inputs on %s", target);
   if (*layered->args[1]) unstage(layer);
   else close(layer);
   while (count > 0) unstage(inputs[--count]);

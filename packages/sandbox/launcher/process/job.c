@@ -125,9 +125,7 @@ struct job *job_prepare(const struct plan *plan, int stdin_file) {
 }
 
 void job_send(struct job *job, const struct message *message) {
-  struct header header = header_encode(message->type, message->process, message->request, message->length);
-  queue_add(&job->unsent, &header, sizeof header);
-  queue_add(&job->unsent, message->body, message->length);
+  message_append(&job->unsent, message);
   job_flush(job);
 }
 

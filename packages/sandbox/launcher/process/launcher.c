@@ -108,8 +108,11 @@ static void run_sandbox(const struct message *prepare) {
   if (!init) start_init();
   network_enter(&own);
   plan_free(&own);
+  struct queue unsent = {0};
+  message_append(&unsent, prepare);
   /* This fails only if init has, which waiting for it will show. */
-  message_forward(to_init, prepare);
+  queue_flush(&unsent, to_init, write);
+  queue_free(&unsent);
   /* The control socket is init's meanwhile. */
   struct pollfd slots[SLOT_COUNT];
   do await_event(slots, -1, KEEP_UNUSED_MS);

@@ -72,9 +72,10 @@ bool message_await(struct message *message, int liveness_fd) {
   return !slots[1].revents && message_receive(CONTROL_FD, message);
 }
 
-bool message_forward(int fd, const struct message *message) {
+void message_append(struct queue *queue, const struct message *message) {
   struct header header = header_encode(message->type, message->process, message->request, message->length);
-  return write_all(fd, (const char *)&header, sizeof header) && write_all(fd, message->body, message->length);
+  queue_add(queue, &header, sizeof header);
+  queue_add(queue, message->body, message->length);
 }
 
 void message_free(struct message *message) { free(message->body); }

@@ -1,5 +1,7 @@
 /* Frames on the two sockets: a header of four 32-bit little-endian numbers, then the body. */
 #pragma once
+#include "../common/queue.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -48,8 +50,8 @@ bool message_receive(int fd, struct message *message);
  * Waits for a message from the worker. Returns false if the worker has gone, or the launcher has closed `liveness_fd`.
  */
 bool message_await(struct message *message, int liveness_fd);
-/* Sends a message on, as it came. */
-bool message_forward(int fd, const struct message *message);
+/* For sending a message on, as it came. */
+void message_append(struct queue *queue, const struct message *message);
 void message_free(struct message *message);
 
 bool write_all(int fd, const char *bytes, size_t length);

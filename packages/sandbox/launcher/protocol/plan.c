@@ -98,7 +98,7 @@ static char *take_string(char **cursor, const char *end) {
 static struct step take_step(char **cursor, const char *end) {
   const char *name = take_string(cursor, end);
   struct step step = {0};
-  while (step.op < OP_COUNT && strcmp(OPS[step.op].name, name) != 0) step.op++;
+  while (step.op < OP_COUNT && (*OPS[step.op].name != *name || strcmp(OPS[step.op].name, name) != 0)) step.op++;
   if (step.op == OP_COUNT) die("the plan has an unknown step: %s", name);
   for (int i = 0; i < OPS[step.op].arity; i++) step.args[i] = take_string(cursor, end);
   return step;

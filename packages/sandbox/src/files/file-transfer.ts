@@ -18,6 +18,14 @@ import type { Step } from '../launcher/wire.ts';
 /** Resolves to the reply. Requests are answered in the order that they were made. */
 export type SendRequest = (request: Step | Buffer) => Promise<Buffer>;
 
+export interface FileChannel {
+  sendRequest: SendRequest;
+  /** Makes a request that has no reply. If it fails, so does the sandbox. */
+  tell?(request: Step | Buffer): void;
+  /** Other processes are alive, and a path may be anywhere in the sandbox. */
+  isInSession?: boolean;
+}
+
 export interface FileInfo extends Pick<DirectoryEntry, 'type' | 'bytes' | 'executable'> {
   modifiedNs: bigint;
   isReadOnly: boolean;
@@ -68,14 +76,14 @@ export function hasErrno(error: unknown, ...errnos: string[]): boolean {
 export class FileTransfer {
   /** Whether a path may be absolute. */
   readonly reachesAnywhere: boolean;
-  readonly #channel: { sendRequest: SendRequest };
+  readonly #channel: FileChannel;
   #alias: [path: string, real: string] | undefined;
   readonly #throwIfAborted: () => void;
   readonly #options = { force: 'no', time: 'shared' };
   #current: { doing: 'read' | 'write'; path: string } = { doing: 'read', path: '.' };
 
   /** `throwIfAborted` throws once the work is to stop. */
-  constructor(channel: { sendRequest: SendRequest; isInSession?: boolean }, throwIfAborted: () => void) {
+  constructor(channel: FileChannel, throwIfAborted: () => void) {
     this.#channel = channel;
     this.reachesAnywhere = channel.isInSession === true;
     this.#throwIfAborted = throwIfAborted;
@@ -129,8 +137,14 @@ export class FileTransfer {
     return this.#create(path, ['put', ...placeOf(path), mode], first);
   }
 
-  createStdin(first?: Buffer): Promise<unknown> {
-    return this.#create('stdin', ['stdin'], first);
+  /** Where no job can make this fail, it is not waited for, so that a small stdin goes in one write with its command. */
+  async createStdin(first?: Buffer): Promise<void> {
+    const { tell } = this.#channel;
+    if (!tell) return void (await this.#create('stdin', ['stdin'], first));
+    this.#throwIfAborted();
+    this.#current = { doing: 'write', path: 'stdin' };
+    tell(['stdin']);
+    if (first) tell(first);
   }
 
   write(piece: Buffer): Promise<unknown> {

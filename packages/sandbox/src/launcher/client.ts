@@ -127,5 +127,9 @@ export class LauncherClient {
 }
 
 export function askForFiles(process: JobProcess, request: Step | Buffer): Promise<Buffer> {
-  return Buffer.isBuffer(request) ? process.ask(CONTROL.data, request) : process.ask(CONTROL.request, [request]);
+  return process.ask(...fileMessage(request));
+}
+
+export function fileMessage(request: Step | Buffer): [type: number, body: Step[] | Buffer] {
+  return Buffer.isBuffer(request) ? [CONTROL.data, request] : [CONTROL.request, [request]];
 }

@@ -52,8 +52,8 @@ export class JobProcess {
   }
 
   /** Does nothing once the job has ended, when the launcher may be building its next sandbox. */
-  tell(type: number, steps: Step[] = []): void {
-    if (!this.#hasEnded) this.#launcher.send(type, steps, this.id);
+  tell(type: number, body: Step[] | Buffer = []): void {
+    if (!this.#hasEnded) this.#launcher.send(type, body, this.id);
   }
 
   stop(): void {

@@ -8,7 +8,7 @@ export const CONTROL = {
   run: 2,
   lease: 3,
   stop: 4,
-  /** One step of a file transfer, and then the bytes of a file. Each has a reply. */
+  /** One step of a file transfer, and then the bytes of a file. Each has a reply, if one is wanted. */
   request: 5,
   data: 6,
   /** Ends a sandbox in which nothing runs. */

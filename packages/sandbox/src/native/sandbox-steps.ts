@@ -5,12 +5,13 @@ import { hasChanges, prepareChanges } from '../rootfs/changes.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
 import { type Identity, identitySteps, idRangeSteps, processSteps } from '../steps/process.ts';
 import { commonRootSteps, kernelMountSteps, ownRootSteps } from '../steps/root.ts';
-import { canHaveTemplate, mountPointsFor, type Templates } from '../steps/template.ts';
+import { canHaveTemplate, isSameTemplate, mountPointsFor, type Template, type Templates } from '../steps/template.ts';
 
 /** Encoded steps, without those for the cgroup, which is the slot's. */
 export interface Base {
+  template: Template | undefined;
+  /** What the job adds to the template, or else the whole root. */
   root: string;
-  /** Begins by ending the template, if `root` is one. */
   rest: string;
   /** A launcher keeps the user namespace of its first sandbox. */
   mapsSubordinateIds: boolean;
@@ -22,7 +23,7 @@ export interface SandboxSteps {
 }
 
 export function isSameBase(one: Base | undefined, other: Base): boolean {
-  return one?.root === other.root && one.rest === other.rest;
+  return one?.root === other.root && one.rest === other.rest && isSameTemplate(one.template, other.template);
 }
 
 /** Also makes the directories on the host that the steps need. */
@@ -33,15 +34,9 @@ export function sandboxSteps(plan: SandboxPlan, map: HostMap, identity: Identity
   const mounts = ownRootSteps(plan, map, identity);
   return {
     base: {
-      root: template
-        ? template.encoded + encodeSteps(mountPointsFor(mounts))
-        : encodeSteps(commonRootSteps(plan, map, identity)),
-      rest: encodeSteps([
-        ...(template ? [['end-template', template.hostVersion] satisfies Step] : []),
-        ...identitySteps(identity),
-        ...range,
-        ...kernelMountSteps(plan),
-      ]),
+      template,
+      root: encodeSteps(template ? mountPointsFor(mounts) : commonRootSteps(plan, map, identity)),
+      rest: encodeSteps([...identitySteps(identity), ...range, ...kernelMountSteps(plan)]),
       mapsSubordinateIds: range.some(([op]) => op === 'map-range'),
     },
     own: (controllers) => [

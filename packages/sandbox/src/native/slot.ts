@@ -67,9 +67,13 @@ export class Slot {
   }
 
   #sendBase(base: Base): void {
+    const { template, root, rest } = base;
     const cgroup = this.cgroupParent.baseSteps(this.#cgroupName);
-    const inTemplate = encodeSteps([...this.cgroupParent.templateSteps, ...mountPointsFor(cgroup)]);
-    this.#launcher.send(CONTROL.base, Buffer.from(base.root + inTemplate + base.rest + encodeSteps(cgroup)));
+    const shared = root + encodeSteps(this.cgroupParent.templateSteps);
+    const first = template
+      ? template.encoded + shared + encodeSteps([...mountPointsFor(cgroup), ['end-template', template.hostVersion]])
+      : shared;
+    this.#launcher.send(CONTROL.base, Buffer.from(first + rest + encodeSteps(cgroup)));
     this.base = base;
   }
 

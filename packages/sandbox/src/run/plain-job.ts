@@ -1,4 +1,4 @@
-import type { PreparedSandbox } from '../launcher/client.ts';
+import { fileMessage, type PreparedSandbox } from '../launcher/client.ts';
 import type { OutputHandlers } from '../launcher/job-process.ts';
 import { controlsOf } from './controls.ts';
 import type { JobChannel, RunRequest } from './run-in-launcher.ts';
@@ -8,6 +8,7 @@ export function plainJob(sandbox: PreparedSandbox, request: RunRequest, output: 
   const { plan, lease, signal, onStart } = request;
   return {
     sendRequest: sandbox.sendRequest,
+    tell: (request) => sandbox.whole.tell(...fileMessage(request)),
     run(steps) {
       sandbox.whole.sendOutputTo(output);
       const reported = sandbox.run({ steps, expectedMs: plan.limits.timeoutMs + plan.limits.graceMs, lease, signal });

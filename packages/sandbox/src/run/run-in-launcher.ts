@@ -12,7 +12,7 @@ import {
 import { checkQuota } from '../files/check-quota.ts';
 import { collect, type TransferContext } from '../files/collect.ts';
 import { type DiskUsage, estimated, measured } from '../files/disk-usage.ts';
-import { FileTransfer, type SendRequest } from '../files/file-transfer.ts';
+import { type FileChannel, FileTransfer } from '../files/file-transfer.ts';
 import { runOperation } from '../files/run-operation.ts';
 import { writeInputs } from '../files/write-inputs.ts';
 import type { Report } from '../launcher/report.ts';
@@ -35,12 +35,9 @@ export interface RunRequest extends RunHooks {
 }
 
 /** How one job reaches its sandbox, whether that is its own or a session's. */
-export interface JobChannel {
-  sendRequest: SendRequest;
+export interface JobChannel extends FileChannel {
   /** Starts the command, and resolves once it has ended. */
   run(steps: Step[]): Promise<Report>;
-  /** Other processes are alive, and a path may be anywhere in the sandbox. */
-  isInSession?: boolean;
 }
 
 /** Thrown between two requests to stop a file transfer. */

@@ -11,7 +11,7 @@ import type { Identity } from './process.ts';
 import { commonRootSteps } from './root.ts';
 import { needsOverlay } from './system.ts';
 
-const MAX_TEMPLATES = 256;
+const MAX_KNOWN = 256;
 
 export interface Template {
   encoded: string;
@@ -27,6 +27,10 @@ export function canHaveTemplate(plan: SandboxPlan, map: HostMap): boolean {
   return !plan.isRoot && !plan.isSession && !plan.dockerSocket && !needsOverlay(plan, map);
 }
 
+export function isSameTemplate(one: Template | undefined, other: Template | undefined): boolean {
+  return one?.encoded === other?.encoded && one?.hostVersion === other?.hostVersion;
+}
+
 /** The templates of one policy, on the host's /usr or on one image. */
 export class Templates {
   readonly #known = new Map<string, Template>();
@@ -35,7 +39,7 @@ export class Templates {
     const key = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus), hostCpus()]);
     const known = this.#known.get(key);
     if (known && !known.mayBeOutOfDate()) return known;
-    if (this.#known.size >= MAX_TEMPLATES) this.#known.clear();
+    if (this.#known.size >= MAX_KNOWN) this.#known.clear();
     const template = templateFor(plan, map, identity);
     this.#known.set(key, template);
     return template;

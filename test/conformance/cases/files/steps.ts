@@ -6,7 +6,7 @@ import { MIB } from '@execfleet/protocol';
 import { assertOutcome, conforms } from '../../harness.ts';
 
 conforms(
-  'sandboxes in a row see a shared layer as it is now, and leave nothing in it',
+  'sandboxes in a row see a layer as it is now, and leave nothing in it',
   async (harness) => {
     const workspace = harness.newWorkspace();
     const hooks = { newLayer: () => ({ directory: mkdtempSync(join(harness.state, 'layer-')) }) };
