@@ -37,7 +37,11 @@ async function workerWithoutSandbox(concurrency: number) {
     log: createLogger('info'),
     async openSandbox(config) {
       const real = await openNativeSandbox({ ...config, launcherPath });
-      return { ...real, run: async () => ({ ...runWithoutSandbox(null), isolation: real.isolation }) };
+      return {
+        ...real,
+        prepare: undefined,
+        run: async () => ({ ...runWithoutSandbox(null), isolation: real.isolation }),
+      };
     },
   });
   process.once('SIGTERM', () => worker.stop().then(() => process.exit()));

@@ -23,6 +23,7 @@ export type {
   DiskLayer,
   OpenSession,
   Output,
+  PreparedRun,
   RootAccess,
   RootImage,
   Run,

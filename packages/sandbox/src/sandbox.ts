@@ -10,6 +10,7 @@ import type {
   Plan,
   Resolution,
   Result,
+  SandboxPlan,
   StoredResult,
 } from '@execfleet/protocol';
 import type { AuditEgress } from './egress/firewall.ts';
@@ -83,6 +84,8 @@ export interface RunHooks {
   diskUsage?: DiskUsage;
   /** For a plan that has `layers`. */
   newLayer?(): DiskLayer;
+  /** What `prepare` gave. The plan may have changed since in its variables, its files and its stdin. */
+  prepared?: PreparedRun;
   /** In place of the plan's operation. */
   operate?(transfer: FileTransfer): Promise<void>;
   /** Called once the command's inputs are in place. It starts when this resolves. */
@@ -151,6 +154,13 @@ export interface RootAccess {
   run(task: RootTask): Promise<Run>;
 }
 
+/** A sandbox that waits for its job. */
+export interface PreparedRun {
+  run: Sandbox['run'];
+  /** Ends the sandbox if it has not been run. It must be called, and not while the sandbox runs. */
+  discard(): void;
+}
+
 /** What every back end provides. */
 export interface Sandbox extends Resolver {
   /** What the start-up probe found enforced. */
@@ -161,6 +171,8 @@ export interface Sandbox extends Resolver {
   digestProgram(plan: Plan): Promise<string | null>;
   /** Never rejects: a fault of the sandbox is a run that `failed`. */
   run(plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run>;
+  /** Begins to build the plan's sandbox, if that can be done without changing anything. No command runs and no file moves. */
+  prepare?(plan: SandboxPlan): PreparedRun | undefined;
   /** The same back end under another policy. Throws if this host cannot offer its mounts. */
   withMounts(config: HostMapConfig): Sandbox;
   /**

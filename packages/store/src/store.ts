@@ -22,6 +22,7 @@ import { readStatus } from './fleet/status.ts';
 import { readUsage } from './fleet/usage.ts';
 import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
 import { admit } from './jobs/admit.ts';
+import { admitAndWait } from './jobs/admit-and-wait.ts';
 import { renew } from './jobs/attempts.ts';
 import { cancel, isRevoked, revoke } from './jobs/cancel.ts';
 import { finish } from './jobs/finish.ts';
@@ -36,6 +37,7 @@ import { openConnection, type StoreConfig } from './redis/connection.ts';
 import { createPubSub, POOLS_CHANNEL, STOP_CHANNEL, workerChannel } from './redis/pubsub.ts';
 import { createReplicated } from './redis/replication.ts';
 import { checkServer, readServerFacts } from './redis/server-facts.ts';
+import { createInbox } from './results/inbox.ts';
 import { awaitAnyEnd, awaitEnd, peek, peekMany } from './results/peek.ts';
 import { awaitResult, inspect, withFiles } from './results/results.ts';
 import { announceSession, awaitSession, closeSession, listSessions, readSession } from './sessions/sessions.ts';
@@ -64,18 +66,20 @@ export function startCleaning({ cleanBlobs }: Store, onError: (error: unknown) =
 /** Connects to one namespace, or throws `unavailable`. */
 export async function openStore(config: StoreConfig & { backend?: BlobBackend }) {
   const connection = await openConnection(config);
+  const pubsub = createPubSub(connection);
   const context: StoreContext = {
     ...connection,
     replicated: createReplicated(connection, config.replicaPatienceMs),
     enqueue: createEnqueue(connection),
-    pubsub: createPubSub(connection),
+    pubsub,
+    inbox: createInbox(pubsub),
     backend: config.backend,
   };
-  const { pubsub, enqueue } = context;
+  const { enqueue } = context;
   return {
     // For producers and readers.
     ...bindAll(context, { admit, inspect, awaitResult, withFiles, withContents, output: readOutput, cancel, revoke }),
-    ...bindAll(context, { status: readStatus, workspaces: listWorkspaces }),
+    ...bindAll(context, { admitAndWait, status: readStatus, workspaces: listWorkspaces }),
     ...bindAll(context, { reader: openReader, trimming: readTrimming, updateGroup }),
     ...bindAll(context, { blobs: blobsOf, blobUsage, deleteBlob, snapshots: listSnapshots, drainNode }),
     ...bindAll(context, { session: readSession, sessions: listSessions, awaitSession, closeSession, sendInput }),

@@ -21,12 +21,14 @@ let lastListenerId = 0;
  */
 export interface Listeners {
   steps: Step[];
+  /** Until this has been called, the proxy closes every connection. */
+  useFirewall(firewall: Firewall): void;
   /** False if the socket is not one of this job's. */
   take(listenerId: unknown, server: Server): boolean;
   close(): void;
 }
 
-export function listenersFor({ egress, dockerSocket }: SandboxPlan, firewall: Firewall | undefined): Listeners {
+export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
   const steps: Step[] = [];
   const handlers = new Map<unknown, (socket: Socket) => void>();
   const servers: Server[] = [];
@@ -41,15 +43,28 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan, firewall: Fi
     steps.push(['listen', lastListenerId, host, port]);
   }
 
-  if (egress && firewall) {
-    // Many a job that may use the network never does.
-    let made: JobProxy | undefined;
-    const proxy = (): JobProxy => (made ??= createProxy(firewall));
-    open('127.0.0.1', PROXY_PORT, (socket) => proxy().accept(socket));
+  let firewall: Firewall | undefined;
+  if (egress) {
+    let proxy: JobProxy | undefined;
+    const throughProxy = (accept: (made: JobProxy, socket: Socket) => void) => (socket: Socket) => {
+      // Many a job that may use the network never does.
+      proxy ??= firewall && createProxy(firewall);
+      if (proxy) accept(proxy, socket);
+      else socket.destroy();
+    };
+    open(
+      '127.0.0.1',
+      PROXY_PORT,
+      throughProxy((made, socket) => made.accept(socket)),
+    );
     // Clients bypass the proxy for loopback addresses, so each of these gets a listener on its own port.
     for (const destination of loopbackDestinations(egress)) {
       const address = destination.host === 'localhost' ? '127.0.0.1' : destination.host;
-      open(address, destination.port, (socket) => proxy().acceptTunnel(socket, destination));
+      open(
+        address,
+        destination.port,
+        throughProxy((made, socket) => made.acceptTunnel(socket, destination)),
+      );
     }
   }
   if (dockerSocket) {
@@ -60,6 +75,9 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan, firewall: Fi
 
   return {
     steps,
+    useFirewall(given) {
+      firewall = given;
+    },
     take(listenerId, server) {
       const handler = handlers.get(listenerId);
       if (!handler) return false;

@@ -11,14 +11,13 @@ import { hostView } from '../rootfs/host-view.ts';
 import { imageFacts, imageView, withImage } from '../rootfs/image-root.ts';
 import { programDigester } from '../rootfs/program-digest.ts';
 import { resolveIn } from '../rootfs/resolve.ts';
-import { runPlan } from '../run/run-plan.ts';
 import type { Resolver, RootImage, Sandbox, SandboxConfig } from '../sandbox.ts';
 import { hostCpus } from '../steps/generated-files.ts';
 import { Templates } from '../steps/template.ts';
 import { needsDiskLayer, runOnDiskLayer } from './disk-layer.ts';
 import { describeIds, identityFor, withProvedRange } from './identity.ts';
 import { runRootTask } from './root-task.ts';
-import { runInPool } from './run-in-pool.ts';
+import { canBePrepared, type PoolRunner, prepareInPool, runInPool } from './run-in-pool.ts';
 import { sandboxSteps } from './sandbox-steps.ts';
 import { Slot } from './slot.ts';
 import { SlotPool } from './slot-pool.ts';
@@ -38,21 +37,26 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
     await slot.close();
     throw new Error('a new launcher got fewer cgroup controllers than the probe did');
   }, config.onIdleFault);
-  function runnerOn(mapped: HostMap, image?: RootImage, templates = new Templates()): Resolver & Pick<Sandbox, 'run'> {
-    const runOn = (each: HostMap) =>
-      runPlan.bind(
-        null,
-        runInPool(pool, identity, (plan) => sandboxSteps(plan, each, identity, templates)),
-      );
-    const run = runOn(mapped);
+  function runnerOn(
+    mapped: HostMap,
+    image?: RootImage,
+    templates = new Templates(),
+  ): Resolver & Pick<Sandbox, 'run' | 'prepare'> {
+    const on = (each: HostMap): PoolRunner => ({
+      ...{ pool, identity },
+      stepsFor: (plan) => sandboxSteps(plan, each, identity, templates),
+    });
     return {
       ...resolverOf(mapped, first?.landlock === true, image),
+      prepare: (plan) => (canBePrepared(plan) ? prepareInPool(on(mapped), plan) : undefined),
       run(plan, lease, hooks) {
+        if (hooks.prepared) return hooks.prepared.run(plan, lease, hooks);
         // Only the image cache can remove the files of a root job's other users.
         const newLayer = 'isRoot' in plan && plan.isRoot ? image?.newLayer : hooks.newLayer;
-        if (!newLayer || plan.kind === 'http' || !needsDiskLayer(plan, identity)) return run(plan, lease, hooks);
+        if (!newLayer || plan.kind === 'http' || !needsDiskLayer(plan, identity))
+          return runInPool(on(mapped), plan, lease, hooks);
         return runOnDiskLayer(newLayer, plan, (temporaryLayer, onDisk) =>
-          runOn({ ...mapped, temporaryLayer })(onDisk, lease, hooks),
+          runInPool(on({ ...mapped, temporaryLayer }), onDisk, lease, hooks),
         );
       },
     };

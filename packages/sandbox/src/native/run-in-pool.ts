@@ -1,7 +1,12 @@
-import type { Isolation, SandboxPlan } from '@execfleet/protocol';
+import { type Isolation, type Plan, persistsAll, type SandboxPlan } from '@execfleet/protocol';
+import { type Listeners, listenersFor } from '../egress/listeners.ts';
+import type { PreparedSandbox } from '../launcher/client.ts';
+import type { OutputHandlers } from '../launcher/job-process.ts';
+import type { Lease } from '../lease.ts';
 import { plainJob } from '../run/plain-job.ts';
-import { runInLauncher } from '../run/run-in-launcher.ts';
-import type { RunInSandbox } from '../run/run-plan.ts';
+import { type RunRequest, runInLauncher } from '../run/run-in-launcher.ts';
+import { type RunInSandbox, runPlan } from '../run/run-plan.ts';
+import type { PreparedRun, Run, RunHooks } from '../sandbox.ts';
 import { runSession } from '../session/run-session.ts';
 import type { Identity } from '../steps/process.ts';
 import type { SandboxSteps } from './sandbox-steps.ts';
@@ -10,31 +15,84 @@ import type { SlotPool } from './slot-pool.ts';
 
 export const NAMESPACES = ['pid', 'mount', 'ipc', 'uts', 'network', 'cgroup'];
 
-/** Carries out each plan in one of the pool's slots. */
-export function runInPool(
-  pool: SlotPool,
-  identity: Identity,
-  stepsFor: (plan: SandboxPlan) => SandboxSteps,
-): RunInSandbox {
-  return async (request, { listeners, ...output }) => {
-    const { plan } = request;
-    const steps = stepsFor(plan);
-    const slot = await pool.take(plan, steps.base);
-    const isolation = isolationOf(slot, identity, plan);
-    try {
-      const done = await slot.withSandbox(plan, { listeners, steps }, (sandbox) =>
-        plan.kind === 'openSession'
-          ? runSession(sandbox, { ...request, plan }, isolation)
-          : runInLauncher(plainJob(sandbox, request, output), request),
-      );
-      if (plan.isSession) await slot.close();
-      else pool.release(slot);
-      return { ...done, isolation };
-    } catch (error) {
-      await slot.close();
-      throw error;
-    }
+export interface PoolRunner {
+  pool: SlotPool;
+  identity: Identity;
+  stepsFor(plan: SandboxPlan): SandboxSteps;
+}
+
+/** Carries out a plan in one of the pool's slots. */
+export function runInPool(runner: PoolRunner, plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run> {
+  const runInSlot: RunInSandbox = (request, io) =>
+    withSandbox(runner, request.plan, io.listeners, (...built) => carryOut(...built, request, io));
+  return runPlan(runInSlot, plan, lease, hooks);
+}
+
+/** Building a sandbox for root, or for what lasts outside /workspace, writes to the host's disk. */
+export function canBePrepared({ isRoot, isSession, mounts }: SandboxPlan): boolean {
+  // Until its job has started, a workspace may be closed to the worker, and a part of it would then be left out.
+  const hasPart = mounts.some(({ kind, path, area }) => kind === 'workspace' && path !== area);
+  return !(isRoot || isSession || hasPart || persistsAll(mounts));
+}
+
+/** Builds the plan's sandbox now, and leaves it waiting. */
+export function prepareInPool(runner: PoolRunner, plan: SandboxPlan): PreparedRun {
+  const listeners = listenersFor(plan);
+  let decide: (job?: Parameters<RunInSandbox>) => void = () => {};
+  const decided = new Promise<Parameters<RunInSandbox> | undefined>((resolve) => {
+    decide = resolve;
+  });
+  const ended = withSandbox(runner, plan, listeners, async (...built) => {
+    const job = await decided;
+    return job && carryOut(...built, ...job);
+  });
+  // A run reports the failure. Without one there is nobody to tell.
+  ended.catch(() => {});
+  const runInSlot: RunInSandbox = async (...job) => {
+    decide(job);
+    return (await ended) ?? Promise.reject(new Error('it has been discarded'));
   };
+  return {
+    run: (staged, lease, hooks) => runPlan(runInSlot, staged, lease, hooks, listeners),
+    discard() {
+      decide();
+      listeners.close();
+    },
+  };
+}
+
+async function withSandbox<Value>(
+  { pool, identity, stepsFor }: PoolRunner,
+  plan: SandboxPlan,
+  listeners: Listeners,
+  use: (sandbox: PreparedSandbox, isolation: Isolation) => Promise<Value>,
+): Promise<Value> {
+  const steps = stepsFor(plan);
+  const slot = await pool.take(plan, steps.base);
+  try {
+    const value = await slot.withSandbox(plan, { listeners, steps }, (sandbox) =>
+      use(sandbox, isolationOf(slot, identity, plan)),
+    );
+    if (plan.isSession) await slot.close();
+    else pool.release(slot);
+    return value;
+  } catch (error) {
+    await slot.close();
+    throw error;
+  }
+}
+
+async function carryOut(
+  sandbox: PreparedSandbox,
+  isolation: Isolation,
+  request: RunRequest,
+  output: OutputHandlers,
+): ReturnType<RunInSandbox> {
+  const { plan } = request;
+  const done = await (plan.kind === 'openSession'
+    ? runSession(sandbox, { ...request, plan }, isolation)
+    : runInLauncher(plainJob(sandbox, request, output), request));
+  return { ...done, isolation };
 }
 
 function isolationOf({ cgroupParent }: Slot, { id, hostUser }: Identity, plan: SandboxPlan): Isolation {

@@ -18,7 +18,14 @@ export type JobIo = OutputHandlers & { listeners: Listeners };
 /** The part of a run that each back end implements. It rejects only if the sandbox itself fails. */
 export type RunInSandbox = (request: RunRequest, io: JobIo) => Promise<Omit<Run, 'stdout' | 'stderr'>>;
 
-export function runPlan(runInSandbox: RunInSandbox, plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run> {
+/** `listeners` are those of a sandbox that has been built already. */
+export function runPlan(
+  runInSandbox: RunInSandbox,
+  plan: Plan,
+  lease: Lease,
+  hooks: RunHooks,
+  listeners?: Listeners,
+): Promise<Run> {
   const masks = new SecretMasks(hooks.secrets);
   const captures = capturesFor(plan, masks, hooks);
   const withFirewall = async (rules: EgressRules, use: (firewall: Firewall) => Promise<Run>): Promise<Run> => {
@@ -28,7 +35,7 @@ export function runPlan(runInSandbox: RunInSandbox, plan: Plan, lease: Lease, ho
   if (plan.kind === 'http')
     return withFirewall(plan.egress, (firewall) => runHttpJob(plan, firewall, lease, captures, hooks.signal));
   const inSandbox = (firewall?: Firewall): Promise<Run> =>
-    runIsolated(runInSandbox, { ...hooks, plan, lease, masks }, captures, firewall);
+    runIsolated(runInSandbox, { ...hooks, plan, lease, masks }, captures, listeners ?? listenersFor(plan), firewall);
   return plan.egress ? withFirewall(plan.egress, inSandbox) : inSandbox();
 }
 
@@ -46,9 +53,10 @@ async function runIsolated(
   runInSandbox: RunInSandbox,
   request: RunRequest,
   { stdout, stderr }: Captures,
+  listeners: Listeners,
   firewall?: Firewall,
 ): Promise<Run> {
-  const listeners = listenersFor(request.plan, firewall);
+  if (firewall) listeners.useFirewall(firewall);
   const outputLimit = new OutputLimit(request.plan);
   const writerOf = (stream: OutputStream, capture: OutputCapture) => (piece: Buffer) => {
     outputLimit.count(stream, piece.length);

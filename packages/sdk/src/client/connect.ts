@@ -106,7 +106,8 @@ export function clientOver(transport: Transport, settings: Settings): Client {
 
   const running: Pick<Client, 'run' | 'submit'> = {
     submit: async (job, options) => submit(job, readOptions(submitOptionsSchema, options)),
-    run: async (job, options) => (await submit(job, readOptions(runOptionsSchema, options))).result(),
+    run: async (job, options) =>
+      (await submit(job, { ...readOptions(runOptionsSchema, options), isAwaited: true })).result(),
   };
 
   const sessionHost: SessionHost = { transport, send, handleFor, openBlobs };
@@ -131,7 +132,10 @@ export function clientOver(transport: Transport, settings: Settings): Client {
       const pipeline = transport.pipeline?.();
       // Leaving the loop ends a wait for room, but only the caller's own signal cancels.
       const submitOne = async (job: unknown, giveUp: AbortSignal): Promise<JobHandle> =>
-        handleFor(await send(job, { token, signal: giveUp, waitForRoom: true }, pipeline), pacing.signal);
+        handleFor(
+          await send(job, { token, signal: giveUp, waitForRoom: true, isAwaited: true }, pipeline),
+          pacing.signal,
+        );
       yield* runMany(submitOne, jobs, { ...pacing, hasRoom: pipeline?.hasRoom });
     },
     result: async (id, options) => existing(id).result(readOptions(waitOptionsSchema, options)),

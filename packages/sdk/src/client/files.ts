@@ -15,6 +15,7 @@ import {
   type workspacePathSchema,
 } from '@execfleet/protocol';
 import { type Defer, withCleanUp } from '@execfleet/runtime';
+import type { Submitting } from '../transport/transport.ts';
 import { type OpenBlobs, putLocalTree, readLocal, readRef, saveLocalTree } from './blobs.ts';
 import {
   listOptionsSchema,
@@ -39,11 +40,11 @@ export type Operate = (
 export const LONG = { limits: { timeoutMs: 'max' } } as const;
 
 export function operateBy(
-  submit: (make: () => Promise<OperationJob>, options: SubmitOptions) => Promise<JobHandle>,
+  submit: (make: () => Promise<OperationJob>, options: Partial<Submitting>) => Promise<JobHandle>,
 ): Operate {
   return async (job, options) => {
     const make = async (): Promise<OperationJob> => (typeof job === 'function' ? job() : job);
-    const result = await (await submit(make, readOptions(runOptionsSchema, options))).result();
+    const result = await (await submit(make, { ...readOptions(runOptionsSchema, options), isAwaited: true })).result();
     if (result.ok) return result;
     if (result.outcome === 'cancelled') options?.signal?.throwIfAborted();
     throw errorOf(result);

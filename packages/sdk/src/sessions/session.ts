@@ -70,7 +70,8 @@ export function sessionOn(
 
   return {
     id,
-    run: async (job, options) => (await submit(job, readOptions(runOptionsSchema, options))).result(),
+    run: async (job, options) =>
+      (await submit(job, { ...readOptions(runOptionsSchema, options), isAwaited: true })).result(),
     submit: async (job, options) => submit(job, { waitForRoom: false, ...readOptions(submitOptionsSchema, options) }),
     async spawn(job, options) {
       const hasInput = !isPlainObject(job) || job.stdin !== undefined || job.pty !== undefined;

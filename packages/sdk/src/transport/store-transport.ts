@@ -43,14 +43,14 @@ export function storeTransport(
       rotateCallbackSecret: async (secret) => store.rotateCallbackSecret(await ownClaims(), secret),
       usage: store.usage,
     },
-    async submit({ job, contents }, { token, waitForRoom, ...options }) {
+    async submit({ job, contents }, { token, waitForRoom, isAwaited, ...options }) {
       const claims = await claimsOf(token);
       checkAgainstToken(job, claims);
-      const id = await store.admit(
-        { job, contents, token, claims },
-        { ...options, waitForRoomMs: waitForRoom ? Infinity : 0 },
-      );
-      return accepted(id, token, claims.sub);
+      const submission = { job, contents, token, claims };
+      const admitting = { ...options, waitForRoomMs: waitForRoom ? Infinity : 0 };
+      if (!isAwaited) return accepted(await store.admit(submission, admitting), token, claims.sub);
+      const { id, result } = await store.admitAndWait(submission, admitting);
+      return { ...accepted(id, token, claims.sub), result };
     },
     job: (id, token) => accepted(id, token),
     sessions: (token = settings.token) => ({

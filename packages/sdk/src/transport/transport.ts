@@ -36,6 +36,8 @@ export interface Submitting {
   token: string;
   waitForRoom?: boolean;
   live?: boolean;
+  /** The caller will ask for the result as soon as the job has been accepted. */
+  isAwaited?: boolean;
   /** Ends a wait for room in the queue. A submission in flight always completes, so that its job can be cancelled. */
   signal?: AbortSignal;
 }

@@ -6,16 +6,27 @@ import { profileOf, type WorkerResources } from '../delivery/needs.ts';
 
 const replySchema = z.tuple([releasedSchema, z.array(z.string())]);
 
-/** Counts the worker in for `presentMs`, or out with 0. Resolves to the pools whose queues it is to read. */
+/**
+ * Counts the worker in for `presentMs`, or out with 0. For `listeningMs`, jobs may be handed to it on its channel.
+ * Resolves to the pools whose queues it is to read.
+ */
 export async function heartbeat(
   { script, enqueue }: StoreContext,
   worker: WorkerStatus,
   presentMs: number,
   resources?: WorkerResources,
+  listeningMs = 0,
 ): Promise<string[]> {
   const joined = canonicalJson({ worker: worker.id, labels: worker.labels });
   const [reply] = await Promise.all([
-    script('heartbeat', JSON.stringify({ v: 1, ...worker }), profileOf(worker, resources), joined, presentMs),
+    script(
+      'heartbeat',
+      JSON.stringify({ v: 1, ...worker }),
+      profileOf(worker, resources),
+      joined,
+      presentMs,
+      listeningMs,
+    ),
     presentMs > 0 && script('expireWorkers', presentMs),
   ]);
   const [released, pools] = replySchema.parse(reply);

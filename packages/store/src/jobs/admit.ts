@@ -57,6 +57,8 @@ export interface AdmitOptions {
   live?: boolean;
   /** The trace that it belongs to. By default, the program's active one. */
   trace?: Context;
+  /** The address of the inbox that is to get its result. */
+  replyTo?: string;
 }
 
 const replySchema = z.union([
@@ -87,7 +89,7 @@ async function send(
   context: StoreContext,
   id: string,
   { job, contents: all = [], token, claims, offloaded }: Submission & { offloaded: string[] },
-  { waitForRoomMs = 0, signal, live }: AdmitOptions,
+  { waitForRoomMs = 0, signal, live, replyTo }: AdmitOptions,
   trace: Context,
 ): Promise<string | undefined> {
   const { sub: subject, jti: tokenId } = claims;
@@ -138,6 +140,7 @@ async function send(
     inputBytes,
     chunks,
     willWait: waitForRoomMs > 0,
+    replyTo,
     ...headersOf(trace),
   });
   const args = [

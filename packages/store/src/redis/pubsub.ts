@@ -12,7 +12,15 @@ export function finishedChannel(subject: string): string {
   return `finished:${subject}`;
 }
 
-/** Carries "take ID" for a job in one of the worker's sessions, and "input ID" when one of its jobs has been sent more. */
+/** Carries "ID RESULT" to one process, just before the id goes on its subject's channel. */
+export function inboxChannel(address: string): string {
+  return `finished:to:${address}`;
+}
+
+/**
+ * Carries "run ID" for a job that has one of the worker's slots, "take ID" for a job in one of its sessions, and
+ * "input ID" when one of its jobs has been sent more. A job's record may follow its id.
+ */
 export function workerChannel(worker: string): string {
   return `worker:${worker}`;
 }

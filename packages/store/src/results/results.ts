@@ -15,8 +15,11 @@ import { finishIfOverdue } from '../jobs/overdue.ts';
 import { withContents } from '../payloads/chunks.ts';
 import { fromPairs } from '../redis/hashes.ts';
 import { finishedChannel } from '../redis/pubsub.ts';
+import type { Expected } from './inbox.ts';
 import { evictedResult } from './summary.ts';
 
+/** A new job can be overdue at once. Its producer then ends it no later than a sweep would. */
+const FIRST_LOOK_MS = 500;
 const LOOK_ANYWAY_MS = 10_000;
 const STILL_OVERDUE_MS = 1000;
 
@@ -54,12 +57,30 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
-export function awaitResult(context: StoreContext, id: string, options: WaitOptions = {}): Promise<Result> {
+export function awaitResult(
+  context: StoreContext,
+  id: string,
+  options: WaitOptions = {},
+  expected?: Expected,
+): Promise<Result> {
   return awaitJob(context, id, options, async () => {
-    const { status, overdueInMs } = await lookUpAndExpire(context, id);
+    const { status, overdueInMs } = recall(id, options, expected) ?? (await lookUpAndExpire(context, id));
     const ended = status.state === 'finished' ? await withContents(context, status.result) : undefined;
     return { ended, subject: status.subject, overdueInMs };
   });
+}
+
+/** Undefined if Redis has to be asked, as it has at any look but the first unless the result has come. */
+function recall(id: string, { subject }: WaitOptions, expected?: Expected): JobLookup | undefined {
+  if (!expected || subject === undefined) return undefined;
+  if (expected.json !== undefined) return finished(id, subject, readResult(expected.json, `the result of job ${id}`));
+  if (expected.mayHaveEnded) return undefined;
+  expected.mayHaveEnded = true;
+  return { status: { id, state: 'waiting', subject }, overdueInMs: FIRST_LOOK_MS };
+}
+
+function finished(id: string, subject: string, result: StoredResult): JobLookup {
+  return { status: { id, state: 'finished', subject, result }, overdueInMs: Infinity };
 }
 
 /** Calls `check` whenever the job may have ended, for as long as the job takes, and through outages. */
@@ -109,5 +130,5 @@ async function look({ script }: StoreContext, id: string): Promise<JobLookup> {
     reply[0] === 'finished'
       ? readResult(reply[2], `the result of job ${id}`)
       : evictedResult({ id, subject, metadata: reply[3], summary: fromPairs(reply[2]) });
-  return { status: { id, state: 'finished', subject, result }, overdueInMs: Infinity };
+  return finished(id, subject, result);
 }

@@ -1,5 +1,4 @@
-// Jobs reach a worker in three ways: from its pools' queues, in the reply to its last result, and from the outbox.
-// A job in a session has no choice of worker, so it is named on that worker's channel in place of the first two.
+// Jobs reach a worker on its own channel, in the reply to its last result, from its pools' queues, and from the outbox.
 import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isLeftForNewer } from '@execfleet/protocol';
@@ -36,11 +35,13 @@ export function startIntake(context: WorkerContext) {
       withoutSlot.add(id);
       capacity.hold(id);
     }
-    handle({ id, record, next: { worker, take: takeNext }, freeSlot }, () => {
-      if (!following || take(following.id, following.record)) return;
-      if (following.record?.releasedTo) void store.enqueue([[following.id, following.record.releasedTo]]);
-    });
+    handle({ id, record, next: { worker, take: takeNext }, freeSlot }, () => following && takeOrPassOn(following));
     return true;
+  }
+
+  /** For a job that no other worker has heard of. */
+  function takeOrPassOn({ id, record }: Delivery): void {
+    if (!take(id, record) && record?.releasedTo) void store.enqueue([[id, record.releasedTo]]);
   }
 
   function takeInSession(id: string, record?: Delivery['record']): void {
@@ -95,6 +96,7 @@ export function startIntake(context: WorkerContext) {
   draining.addEventListener('abort', () => readPools([]));
   return {
     take,
+    takeOrPassOn,
     takeInSession,
     readPools,
     /** False if there is room for a job, and no fetch has come back of late. */

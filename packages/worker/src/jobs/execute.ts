@@ -133,7 +133,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
         runSteps(context, { allowed, attempt, plan, workspace: directory, secretEnv, hooks: { ...hooks, ...own } }),
       )
     : runWithStreams(context, allowed, attempt, secretEnv, (staged, hooks) =>
-        sandbox.run(staged, attempt.lease, { ...hooks, ...own }),
+        sandbox.run(staged, attempt.lease, { ...hooks, ...own, prepared: attempt.prepared }),
       )
   ).finally(holder?.end);
   if (workspace && writesWorkspace(allowed)) workspace.changedAt = performance.now();

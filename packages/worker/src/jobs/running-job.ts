@@ -1,4 +1,4 @@
-import type { JobControls, Lease } from '@execfleet/sandbox';
+import type { JobControls, Lease, PreparedRun } from '@execfleet/sandbox';
 import type { Attempt } from '@execfleet/store';
 import type { LiveInput } from './live-input.ts';
 import type { LiveOutput } from './live-output.ts';
@@ -21,4 +21,6 @@ export interface RunningJob extends Attempt, LiveStreams {
   /** Aborted with a `StopReason`. */
   stop: AbortController;
   takesSlot: boolean;
+  /** Its sandbox, if that was begun before the start. */
+  prepared?: PreparedRun;
 }

@@ -7,6 +7,7 @@ import { digestPrograms } from '../steps/steps-audit.ts';
 import { dispatchAudit } from './build-result.ts';
 import { writesWorkspace } from './execute.ts';
 import { openLiveStreams } from './open-live-streams.ts';
+import { prepareSandbox } from './prepare-sandbox.ts';
 import { reserveRoom } from './reserve-room.ts';
 import type { RunningJob, StopReason } from './running-job.ts';
 
@@ -24,6 +25,7 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
     (plan.kind === 'steps' ? null : await rules.sandbox.digestProgram(plan));
   const steps = plan.kind === 'steps' ? await digestPrograms(rules.sandbox, plan) : undefined;
 
+  const prepared = prepareSandbox(context, job);
   const attempt = { jobId: record.id, attemptId: copy?.workspace.generation ?? randomUUID() };
   const stop = new AbortController();
   const streams = openLiveStreams(context, job, attempt, stop);
@@ -47,7 +49,16 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
 
   if (started.isWatched) streams.live.watch();
   const takesSlot = !job.session && !job.job.openSession;
-  const runningJob = { ...attempt, ...streams, lease, stop, programSha256, takesSlot, startedAt: started.startedAt };
+  const runningJob = {
+    ...attempt,
+    ...streams,
+    lease,
+    stop,
+    prepared,
+    programSha256,
+    takesSlot,
+    startedAt: started.startedAt,
+  };
   running.set(record.id, runningJob);
   // The lease has been running since before the start, which Redis may have been slow to confirm.
   for (let renewals = 0; (lease.isHalfExpired || mayBeStopped) && renewals < MOST_RENEWALS_BEFORE_RUN; renewals++) {

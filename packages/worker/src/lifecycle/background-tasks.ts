@@ -9,6 +9,8 @@ import { renewLeases } from './leases.ts';
 
 const EVERY_MS = 1000;
 const RECONCILE_EVERY = 3;
+/** A worker that misses a heartbeat may have frozen, and then shares its jobs with its pool again. */
+const LISTENING_MS = 1.5 * EVERY_MS;
 const OUT_OF_TOUCH_MS = 4 * EVERY_MS;
 
 /** A worker's background work, in tasks of their own so that nothing holds up the renewal of leases. */
@@ -46,7 +48,7 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   /** Tells Redis what the worker offers now. After leaving, that would make it join again. */
   async function announce(): Promise<void> {
     if (hasLeft) return;
-    const pools = sendHeartbeat(context, leaseMs, intake.isFlowing());
+    const pools = sendHeartbeat(context, leaseMs, intake.isFlowing(), LISTENING_MS);
     heartbeatsAnswered = Promise.allSettled([heartbeatsAnswered, pools]).then(() => {});
     intake.readPools(await pools);
   }
@@ -58,8 +60,9 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
 
   function onMessage(message?: string): void {
     const [what, id = '', ...record] = message?.split(' ') ?? [];
-    if (what === 'take')
-      intake.takeInSession(id, record.length > 0 ? readAnnouncedRecord(id, record.join(' ')) : undefined);
+    const announced = record.length > 0 ? readAnnouncedRecord(id, record.join(' ')) : undefined;
+    if (what === 'run') intake.takeOrPassOn({ id, record: announced });
+    else if (what === 'take') intake.takeInSession(id, announced);
     else if (what === 'input') inputs.get(id)?.wake();
     else if (message === undefined) {
       channelOutages++;
@@ -100,7 +103,12 @@ export function startBackgroundTasks(context: WorkerContext, intake: Intake) {
   };
 }
 
-export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowing: boolean): Promise<string[]> {
+export function sendHeartbeat(
+  context: WorkerContext,
+  presentMs: number,
+  isFlowing: boolean,
+  listeningMs = 0,
+): Promise<string[]> {
   const { id, labels, store, capacity, rules, draining, workspaces } = context;
   const images = rules.policy.images.size > 0 ? context.images.states() : undefined;
   const status = {
@@ -111,14 +119,15 @@ export function sendHeartbeat(context: WorkerContext, presentMs: number, isFlowi
     draining: workspaces?.isDraining || undefined,
   };
   const mounts = rules.policy.mounts.map(({ path }) => path);
-  return store.heartbeat(status, presentMs, {
+  const resources = {
     mounts,
     secrets: [...rules.secrets.keys()],
     defaultImage: rules.policy.defaultImage,
     blobStore: context.blobs && store.backend?.id,
     sessions: sessionsOf(context),
     steps: context.stepsDirectory !== undefined,
-  });
+  };
+  return store.heartbeat(status, presentMs, resources, status.ready ? listeningMs : 0);
 }
 
 function slotsOf(context: WorkerContext): number {

@@ -19,9 +19,9 @@ print(socket.socket(socket.AF_UNIX).getsockopt(socket.SOL_SOCKET, 71, 8).hex())`
 const networkOf = ({ output }: Harness, options?: RunOptions) => output({ python: PROBE }, options);
 
 /** Resolves to a network namespace that has just served two jobs in a row. */
-async function sharedNetwork(harness: Harness): Promise<string> {
-  for (let [earlier, tries] = ['', 0]; tries < 200; tries++) {
-    const network = await networkOf(harness);
+async function sharedNetwork(harness: Harness, options?: RunOptions): Promise<string> {
+  for (let [earlier, tries] = ['', 0]; tries < 20; tries++) {
+    const network = await networkOf(harness, options);
     if (network === earlier) return network;
     earlier = network;
   }
@@ -64,8 +64,7 @@ conforms(
       const policy = { hosts: ['allowed.invalid'] };
       // The job ends, and the launcher looks at the namespace, while the worker is held up.
       const onOutput = () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
-      const first = await networkOf(harness, { policy, hooks: { onOutput } });
-      assert.equal(await networkOf(harness, { policy }), first);
+      await sharedNetwork(harness, { policy, hooks: { onOutput } });
     }),
   'python3',
   'native',

@@ -10,6 +10,7 @@ export { default as ledger } from './jobs/ledger.lua';
 export { default as sessions } from './jobs/sessions.lua';
 export { default as stopping } from './jobs/stopping.lua';
 export { default as prelude } from './prelude.lua';
+export { default as announce } from './scheduling/announce.lua';
 export { default as fleet } from './scheduling/fleet.lua';
 export { default as pools } from './scheduling/pools.lua';
 export { default as release } from './scheduling/release.lua';

@@ -3,7 +3,7 @@
 --      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, restores, restoresLost, reads, watched,
 --      inputBytes, chunks, blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, offloaded, readsStore,
 --      isSession, session, runsBeside, hasTerminal, grants (those of the token, for a job with live input),
---      delayMs, tokenExpiresAt, tracked (see tracked.lua),
+--      delayMs, tokenExpiresAt, tracked (see tracked.lua), replyTo (the inbox that is to get its result),
 --      traceparent, tracestate and willWait (the producer will wait for room); the inputs, if they are one chunk;
 --      and 1 if the producer has just reported on the server
 -- Out: {'accepted', the job's id, released jobs}, {'lost', the job's id} if it was accepted for a session that has ended,
@@ -13,7 +13,7 @@
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
 --      the size of the audit events that no notary is sealing, and perhaps 1 if the bound is the subject's own}
--- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs describe sessions subject-bounds usage tracking
+-- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs announce sessions subject-bounds usage tracking
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
 local REFUSAL_REMEMBERED_MS = 60000
@@ -139,6 +139,7 @@ if is_reserved then end_reservation(reservation, id) end
 if options.chunks == 1 then redis.call('HSET', input, 0, ARGV[9]) end
 redis.call('HSET', job_key(id), 'v', 1, 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
   'submittedAt', NOW, 'retries', options.retries)
+if options.replyTo then redis.call('HSET', job_key(id), 'replyTo', options.replyTo) end
 if next(held) then hold_for_job(id, subject, held) end
 if options.offloaded then redis.call('HSET', job_key(id), 'offloaded', 1) end
 if options.readsStore then redis.call('HSET', job_key(id), 'readsStore', options.readsStore) end
@@ -154,8 +155,9 @@ count_waiting(id, subject, 1, entry.notBefore)
 if is_new_workspace then save_workspace(entry, {usedAt = now}) end
 if options.isSession then redis.call('SADD', sessions_key(subject), id) end
 local session = options.session or session_to_run_beside(entry)
--- Redis drops a subscriber that falls far behind, so only a short job goes on the channel.
-local described_by = options.session and #job < 4096 and describe
-if session then return join_session(id, entry, session, options.hasTerminal, described_by) and {'accepted', id, {}} or {'lost', id} end
+local is_short = #job < SHORT_JOB_BYTES
+if session then return join_session(id, entry, session, options.hasTerminal, is_short and options.session) and {'accepted', id, {}} or {'lost', id} end
 if entry.workspace then join_workspace_queue(id, entry, seq) else enqueue(id, entry) end
-return {'accepted', id, release()}
+local released = release()
+local is_handed_over = is_short and #released == 1 and released[1][1] == id and hand_over(id)
+return {'accepted', id, is_handed_over and {} or released}

@@ -18,8 +18,10 @@
 -- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs sessions live-bytes usage tracking
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
-local holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output, jobs_cpu_ms = fields_of(id,
-  'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput', 'jobsCpuMs')
+-- Redis drops a subscriber that falls far behind.
+local SHORT_RESULT_BYTES = 8192
+local holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output, jobs_cpu_ms, reply_to =
+  fields_of(id, 'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput', 'jobsCpuMs', 'replyTo')
 local condition = checked_state(id)
 
 local function is_callers()
@@ -103,6 +105,7 @@ add_later(prefix .. 'outcomes', options.outcome)
 count_usage(1)
 remove_from_queues()
 if entry.workspace then leave_workspace_queue(id, entry, entry.deletes and options.outcome == 'exited' and 'deleted' or options.workspaceOutcome) end
+if reply_to and #result <= SHORT_RESULT_BYTES then redis.call('PUBLISH', prefix .. 'finished:to:' .. reply_to, id .. ' ' .. result) end
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
 
 local worker = options.nextFor

@@ -3,7 +3,7 @@
 --      what it counts for in bytes, the writer and its count of messages or '' and 0, and an audit payload
 -- Out: {'taken'}; {'full'}; {'closed', 'ended', 'no_input' or 'stdin'}; {'gap', the count that was due}; {'writers'};
 --      {'check', the grants of the job's token}; or nil if the subject has no such job
--- @include prelude audit ledger sessions live-bytes
+-- @include prelude audit ledger announce live-bytes
 local id, subject, token_id, is_checked, kind, value, bytes, writer, count_sent, payload = unpack(ARGV)
 local MOST_WRITERS, MOST_PAST_SHARE = 1000, 64
 local version, state, owner, grants, worker, last, held, has_ended, writers, writers_count, is_known = fields_of(id, 'v', 'state',

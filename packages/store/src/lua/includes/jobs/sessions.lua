@@ -1,7 +1,7 @@
 -- A session is a job that gives its slot back when it starts. The jobs in it take none either: each can run on one
--- worker only, which is told of it on a channel of its own. The outbox makes up for a message that is missed.
+-- worker only, which is told of it on a channel of its own.
 -- In the ledger, a session has isSession; a job in one has session; and both have host, the worker, once it has started.
--- @include prelude ledger workspaces subject-queues release workspace-queues
+-- @include prelude ledger workspaces subject-queues release workspace-queues announce
 local IN_SESSION = 'session'
 local RANK_SPAN = 2 ^ 48
 
@@ -9,15 +9,13 @@ local RANK_SPAN = 2 ^ 48
 local function sessions_key(subject) return prefix .. 'session:of:' .. subject end
 local function session_jobs_key(id) return prefix .. 'session:jobs:' .. id end
 
-local function tell_worker(worker, what, id) redis.call('PUBLISH', prefix .. 'worker:' .. worker, what .. ' ' .. id) end
-
--- With `described_by`, the message brings the record, which spares the worker a round trip.
-local function send_to_host(id, entry, host, described_by)
+-- For a short job the message brings the record, which spares the worker a round trip.
+local function send_to_host(id, entry, host, is_short)
   entry.host, entry.pool = host, IN_SESSION
   save_entry(id, entry)
   redis.call('ZADD', OUTBOX, NOW, id)
   redis.call('SADD', UNSLOTTED, id)
-  tell_worker(host, 'take', described_by and id .. ' ' .. cjson.encode(described_by(id, host)) or id)
+  tell_worker(host, 'take', is_short and with_record(id, host) or id)
 end
 
 local function has_room_for_job(session_id) return redis.call('HLEN', session_jobs_key(session_id)) < JOBS_PER_SESSION end
@@ -28,14 +26,14 @@ local function find_session(session_id, subject)
   return session.isSession and session.subject == subject and not fields_of(session_id, 'stop') and session or nil
 end
 
-local function join_session(id, entry, session_id, has_terminal, described_by)
+local function join_session(id, entry, session_id, has_terminal, is_short)
   local session = find_session(session_id, entry.subject)
   entry.session = session_id
   save_entry(id, entry)
   redis.call('HSET', job_key(id), 'session', session_id)
   if not session then return fail_waiting_job(id, entry, 'session_lost') end
   redis.call('HSET', session_jobs_key(session_id), id, has_terminal and 1 or 0)
-  if session.host then send_to_host(id, entry, session.host, described_by) end
+  if session.host then send_to_host(id, entry, session.host, is_short) end
   return true
 end
 

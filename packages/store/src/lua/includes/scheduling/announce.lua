@@ -1,0 +1,19 @@
+-- Tells a worker of a job on the worker's own channel. The outbox makes up for a message that is missed.
+-- @include prelude ledger describe
+
+-- Redis drops a subscriber that falls far behind, so only a short job goes on the channel with its record.
+local SHORT_JOB_BYTES = 4096
+
+-- There while the worker's last heartbeat is recent, so that one which has frozen soon gets no more jobs to itself.
+local function listening_key(worker) return prefix .. 'pool:listening:' .. worker end
+
+-- False if nobody has heard it.
+local function tell_worker(worker, what, id) return redis.call('PUBLISH', prefix .. 'worker:' .. worker, what .. ' ' .. id) > 0 end
+
+local function with_record(id, worker) return id .. ' ' .. cjson.encode(describe(id, worker)) end
+
+-- Gives a released job to the worker whose slot it has. False if it must go through BullMQ.
+local function hand_over(id)
+  local worker = entry_of(id).worker
+  return redis.call('EXISTS', listening_key(worker)) == 1 and tell_worker(worker, 'run', with_record(id, worker))
+end
