@@ -11,6 +11,7 @@ import './cases/isolation/listeners.ts';
 import './cases/isolation/containers.ts';
 import './cases/running/lifetime.ts';
 import './cases/isolation/template-reuse.ts';
+import './cases/isolation/prepared.ts';
 import './cases/images/toolchains.ts';
 import './cases/images/images.ts';
 import './cases/images/root-inside.ts';
