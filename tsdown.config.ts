@@ -1,4 +1,5 @@
 import { defineConfig, type UserConfig } from 'tsdown';
+import { asciiOnly } from './infra/build/ascii-only.ts';
 import { writeCommonJsEntries } from './infra/build/commonjs-entries.ts';
 import { lazyExternals } from './infra/build/lazy-externals.ts';
 import { notices } from './infra/build/notices.ts';
@@ -67,7 +68,7 @@ export default defineConfig([
     format: 'cjs',
     deps: { alwaysBundle: () => true, onlyBundle: false },
     outputOptions: { codeSplitting: false, dynamicImportInCjs: false, comments: false },
-    plugins: [...common.plugins, lazyExternals(NOT_BUNDLED), notices('program.licences.txt')],
+    plugins: [...common.plugins, lazyExternals(NOT_BUNDLED), asciiOnly(), notices('program.licences.txt')],
     dts: false,
   },
   // What a gateway serves. Everything that the pages load is in here.

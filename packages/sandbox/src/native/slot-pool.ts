@@ -2,13 +2,16 @@ import type { SandboxPlan } from '@execfleet/protocol';
 import { type Base, isSameBase } from './sandbox-steps.ts';
 import type { Slot } from './slot.ts';
 
+/** About how long a launcher takes to remove one sandbox and build the base of the next. */
+const WORK_AHEAD_MS = 10;
+
 /** Opens a slot when no idle one can serve a job. */
 export class SlotPool {
   readonly #open: () => Promise<Slot>;
   readonly #all = new Set<Promise<Slot>>();
   readonly #onIdleFault: (reason: string) => void;
   readonly #busy = new WeakSet<Slot>();
-  #idle: Slot[] = [];
+  #idle: { slot: Slot; since: number }[] = [];
   #closed = false;
 
   constructor(open: () => Promise<Slot>, onIdleFault: (reason: string) => void = () => {}) {
@@ -18,7 +21,7 @@ export class SlotPool {
 
   async take(plan: SandboxPlan, base: Base): Promise<Slot> {
     if (this.#closed) throw new Error('it has been closed');
-    this.#idle = this.#idle.filter((slot) => slot.alive);
+    this.#idle = this.#idle.filter(({ slot }) => slot.alive);
     // A session keeps its launcher, so it leaves the warm ones to plain jobs.
     const idle = plan.isSession ? undefined : this.#takeIdle(base);
     const slot = idle ?? (await this.#add());
@@ -26,13 +29,19 @@ export class SlotPool {
     return slot;
   }
 
-  /** Prefers a slot that has built this base already, and otherwise the longest idle of those with the same ids. */
+  /**
+   * Prefers a slot that has built this base already: the last to have had time to begin its next sandbox, so that a
+   * light load keeps to a few slots and those stay warm. Otherwise it is the longest idle of those with the same ids.
+   */
   #takeIdle(base: Base): Slot | undefined {
-    const slot =
-      this.#idle.find((idle) => isSameBase(idle.base, base)) ??
-      this.#idle.find((idle) => idle.base?.mapsSubordinateIds === base.mapsSubordinateIds);
-    this.#idle = this.#idle.filter((idle) => idle !== slot);
-    return slot;
+    const readyIfBefore = performance.now() - WORK_AHEAD_MS;
+    const same = this.#idle.filter(({ slot }) => isSameBase(slot.base, base));
+    const taken =
+      same.findLast(({ since }) => since < readyIfBefore) ??
+      same[0] ??
+      this.#idle.find(({ slot }) => slot.base?.mapsSubordinateIds === base.mapsSubordinateIds);
+    this.#idle = this.#idle.filter((idle) => idle !== taken);
+    return taken?.slot;
   }
 
   #add(): Promise<Slot> {
@@ -51,7 +60,7 @@ export class SlotPool {
 
   release(slot: Slot): void {
     this.#busy.delete(slot);
-    this.#idle.push(slot);
+    this.#idle.push({ slot, since: performance.now() });
   }
 
   async close(): Promise<void> {

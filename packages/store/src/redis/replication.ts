@@ -27,7 +27,7 @@ export function createReplicated(connection: Connection, patienceMs = DEFAULT_PA
   const dedicated = connection.dedicated();
   const replicasNeeded = address.replicas === undefined ? detectReplicas(connection, patienceMs) : undefined;
   const queued: Write[] = [];
-  let flushing = false;
+  let [flushing, hadNone] = [false, false];
 
   // Writes that arrive during one WAIT share the next.
   async function flush(): Promise<void> {
@@ -61,8 +61,11 @@ export function createReplicated(connection: Connection, patienceMs = DEFAULT_PA
 
   const send = (name: ScriptName, args: ScriptArgs): Promise<Replies> =>
     connection.call(async (client, abandoned) => {
-      const replicas = (await replicasNeeded?.()) ?? address.replicas ?? 0;
-      if (replicas === 0) return runScript(client, prefix, name, args);
+      const counting = replicasNeeded?.() ?? address.replicas ?? 0;
+      // If there was no replica before, the script does not wait for the count. If one has come, it is run again.
+      const [replicas, replies] = await Promise.all([counting, hadNone && runScript(client, prefix, name, args)]);
+      hadNone = replicas === 0;
+      if (replicas === 0) return replies || runScript(client, prefix, name, args);
       return new Promise<Replies>((resolve, reject) => {
         queued.push({ name, args, replicas, abandoned, resolve, reject });
         if (!flushing) void flush();

@@ -1,3 +1,4 @@
+import '../../process/small-heap.ts';
 import { startNotary } from '@execfleet/notary';
 import { PORT_RANGE } from '@execfleet/protocol';
 import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
@@ -5,10 +6,8 @@ import { createLogger } from '@execfleet/telemetry/log';
 import { configuredTrust } from '../../flags/fleet-config.ts';
 import { countFlag, fleetSettingsFrom } from '../../flags/settings.ts';
 import { serviceSignals } from '../../process/service-signals.ts';
-import { keepHeapSmall } from '../../process/small-heap.ts';
 
 export async function notary({ port: written, ...flags }: SettingOverrides): Promise<void> {
-  keepHeapSmall();
   const settings = fleetSettingsFrom(flags);
   const { host, tlsCert, tlsKey, allowPlainHttp } = settings;
   // EXECFLEET_PORT is the gateway's, which may well run beside it.

@@ -1,3 +1,4 @@
+import '../../process/small-heap.ts';
 import {
   blobStoreOf,
   imageDirectory,
@@ -11,11 +12,9 @@ import { startWorker, type Worker } from '@execfleet/worker';
 import { configuredBackEnd, configuredPolicy, configuredTrust } from '../../flags/fleet-config.ts';
 import { fleetFiles, fleetSettingsFrom } from '../../flags/settings.ts';
 import { serviceSignals } from '../../process/service-signals.ts';
-import { keepHeapSmall } from '../../process/small-heap.ts';
 import { endTraceExport } from '../../process/trace-export.ts';
 
 export async function worker(flags: SettingOverrides): Promise<void> {
-  keepHeapSmall();
   const settings = fleetSettingsFrom(flags);
   let running: Worker | undefined;
   const { stopping, serve } = serviceSignals(() => running?.cutDrainShort());
