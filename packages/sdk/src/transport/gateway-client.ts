@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { json, text } from 'node:stream/consumers';
 import type { Bytes } from '@execfleet/blobs';
 import {
   type ErrorDetails,
@@ -12,6 +13,7 @@ import {
 import type { TraceHeaders } from '@execfleet/telemetry';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { z } from 'zod';
+import { bodyUntilAborted } from './response-body.ts';
 
 /** A request's timeout, in addition to the time that the gateway was asked to hold it. */
 const DEADLINE_MS = 15_000;
@@ -22,6 +24,9 @@ const SLOWEST_BYTES_PER_MS = 300;
 const IN_FLIGHT_BYTES = 16 * 2 ** 20;
 
 const UNEXPECTED_RESPONSE = 'its answer is not one that execfleet gives';
+
+/** Every request ends by aborting, and an error of its own would be slow to make. */
+const ENDED = new Error('the request has ended');
 
 const failureSchema = z.object({ error: jobErrorSchema });
 
@@ -40,6 +45,11 @@ export interface RequestOptions {
 
 /** The connection ended partway through a response. Proxies do this, so it does not mean that the gateway is down. */
 export class TruncatedResponseError extends ExecfleetError {}
+
+interface Answer {
+  headers: Headers;
+  body: AsyncIterable<Buffer>;
+}
 
 interface PendingRequest {
   signal: AbortSignal;
@@ -72,7 +82,7 @@ export class GatewayClient {
     try {
       const response = await this.#fetch(path, call, pending);
       pending.allowFor(Number(response.headers.get('content-length')));
-      const answer = JSON.parse(await response.text().catch(() => Promise.reject(this.#cutShort('its answer'))));
+      const answer = JSON.parse(await text(response.body).catch(() => Promise.reject(this.#cutShort('its answer'))));
       if (!schema.safeParse(answer).success) throw new Error(UNEXPECTED_RESPONSE);
       // Return the raw answer, because a result's signature covers fields that this version's schema may not know.
       return answer as z.output<Schema>;
@@ -91,12 +101,12 @@ export class GatewayClient {
   ): AsyncGenerator<Buffer, void> {
     const pending = this.#begin({ ...call, heldMs: IN_FLIGHT_BYTES / SLOWEST_BYTES_PER_MS });
     const cutShort = (): Error => this.#cutShort('its answer');
-    async function* piecesOf({ body }: Response): AsyncGenerator<Buffer, void> {
+    async function* piecesOf({ body }: Answer): AsyncGenerator<Buffer, void> {
       try {
-        for await (const piece of body ?? []) {
+        for await (const piece of body) {
           // The deadline is for the gateway, and must not run while the reader is the slow one.
           pending.liftDeadline();
-          yield Buffer.from(piece.buffer, piece.byteOffset, piece.length);
+          yield piece;
           pending.allowFor(0);
         }
       } catch {
@@ -123,8 +133,8 @@ export class GatewayClient {
       if (!response.headers.get('content-type')?.startsWith('text/event-stream')) throw new Error(UNEXPECTED_RESPONSE);
       const arrived: EventSourceMessage[] = [];
       const parser = createParser({ onEvent: (event) => arrived.push(event) });
-      for await (const text of textUntilClosed(response)) {
-        parser.feed(text);
+      for await (const part of textUntilClosed(response)) {
+        parser.feed(part);
         for (const message of arrived.splice(0)) {
           const { event, data } = message;
           if (event === 'end' || call.signal?.aborted) return;
@@ -144,7 +154,7 @@ export class GatewayClient {
     path: string,
     { token, body, upload, method, trace }: RequestOptions,
     pending: PendingRequest,
-  ): Promise<Response> {
+  ): Promise<Answer> {
     // Check the token here, because fetch would quote an invalid header value in its error message.
     if (token !== undefined && !/^[\x21-\x7e]{1,16384}$/.test(token)) {
       throw new ExecfleetError(
@@ -158,12 +168,12 @@ export class GatewayClient {
       ...(body && { 'content-type': 'application/json' }),
       ...(upload && { 'content-type': 'application/octet-stream', 'content-length': String(upload.bytes) }),
     };
-    const json: string | undefined = JSON.stringify(body);
-    pending.allowFor(upload ? IN_FLIGHT_BYTES : (json?.length ?? 0));
-    const fetched = await fetch(this.#base + path, {
+    const written: string | undefined = JSON.stringify(body);
+    pending.allowFor(upload ? IN_FLIGHT_BYTES : (written?.length ?? 0));
+    const response = await fetch(this.#base + path, {
       method: method ?? (upload ? 'PUT' : body ? 'POST' : 'GET'),
       headers,
-      body: upload ? sending(upload.source, pending) : json,
+      body: upload ? sending(upload.source, pending) : written,
       duplex: 'half',
       // With both of these, fetch keeps no copy of the body for a second try.
       redirect: 'error',
@@ -171,16 +181,13 @@ export class GatewayClient {
       signal: pending.signal,
     });
     // With those options, fetch stops following the signal at the next garbage collection, and a quiet body would never end.
-    const response = new Response(
-      fetched.body?.pipeThrough(new TransformStream(), { signal: pending.signal }),
-      fetched,
-    );
-    if (response.ok) return response;
-    const refusal = errorInBody(await response.json().catch(() => undefined));
+    const answer = { headers: response.headers, body: bodyUntilAborted(response, pending.signal) };
+    if (response.ok) return answer;
+    const refusal = errorInBody(await json(answer.body).catch(() => undefined));
     if (refusal || response.status !== 413) throw refusal ?? new Error(`it answered ${response.status}`);
     throw new ExecfleetError(
       'too_large',
-      `a proxy in front of ${this.#who} at ${this.#base} refused the request's ${formatBytes(upload?.bytes ?? Buffer.byteLength(json ?? ''))} as too large (413); send less, or raise the proxy's limit, which for nginx is client_max_body_size`,
+      `a proxy in front of ${this.#who} at ${this.#base} refused the request's ${formatBytes(upload?.bytes ?? Buffer.byteLength(written ?? ''))} as too large (413); send less, or raise the proxy's limit, which for nginx is client_max_body_size`,
       { tooLarge: true, lasting: true },
     );
   }
@@ -207,7 +214,7 @@ export class GatewayClient {
       end(): void {
         clearTimeout(timer);
         for (const source of sources) source.removeEventListener('abort', follow);
-        controller.abort();
+        controller.abort(ENDED);
       },
     };
   }
@@ -246,9 +253,10 @@ async function* sending(source: Bytes, { allowFor, fail, signal }: PendingReques
   }
 }
 
-async function* textUntilClosed({ body }: Response): AsyncGenerator<string, void> {
+async function* textUntilClosed({ body }: Answer): AsyncGenerator<string, void> {
+  const decoder = new TextDecoder();
   try {
-    yield* body?.pipeThrough(new TextDecoderStream()) ?? [];
+    for await (const piece of body) yield decoder.decode(piece, { stream: true });
   } catch {
     // A connection that breaks is no different from one that is closed early.
   }
