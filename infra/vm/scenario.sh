@@ -9,6 +9,8 @@ EVERYTHING=${PATTERN:-.}
 CGROUP_CASES=${PATTERN:-'limit|memory|CPU|core|cgroup|usage|lease runs out|closing ends|probe|is not root|through the worker'}
 # Enough to show that a cgroup was found, limits a job and is removed, and that sockets reach the worker.
 ESSENTIALS=${PATTERN:-'past its memory limit|has its limits|through the worker|closing ends|start-up probe'}
+# A plain job, and jobs in a session.
+STARTS=${PATTERN:-'past its memory limit|jobs run side by side, and each'}
 
 # scenario TITLE LAUNCHER PATTERN COMMAND...
 scenario() {

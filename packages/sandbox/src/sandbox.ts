@@ -157,8 +157,8 @@ export interface RootAccess {
 /** A sandbox that waits for its job. */
 export interface PreparedRun {
   run: Sandbox['run'];
-  /** Ends the sandbox if it has not been run. It must be called, and not while the sandbox runs. */
-  discard(): void;
+  /** It must be called. Ends the sandbox if it has not been run, and resolves once its launcher is free. */
+  discard(): Promise<void>;
 }
 
 /** What every back end provides. */

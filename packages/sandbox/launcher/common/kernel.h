@@ -34,6 +34,13 @@ struct open_how {
 };
 #endif
 
+#ifndef CLONE_INTO_CGROUP
+#define CLONE_INTO_CGROUP (1ULL << 33)
+#endif
+struct clone3_args {
+  uint64_t flags, pidfd, child_tid, parent_tid, exit_signal, stack, stack_size, tls, set_tid, set_tid_size, cgroup;
+};
+
 /* Mounts. <sys/mount.h> declares more of these in each version of glibc, so it cannot be included beside this file. */
 #define mount(source, target, type, flags, data) syscall(SYS_mount, source, target, type, (long)(flags), data)
 enum { MS_RDONLY = 1, MS_NOSUID = 2, MS_NODEV = 4, MS_NOEXEC = 8, MS_BIND = 0x1000, MS_REC = 0x4000, MS_PRIVATE = 0x40000 };

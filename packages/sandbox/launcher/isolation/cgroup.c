@@ -1,13 +1,16 @@
 #include "cgroup.h"
 
 #include "../common/fail.h"
+#include "../common/kernel.h"
 #include "../common/kernel_file.h"
 #include "../container/contained.h"
 #include "host.h"
+#include "privileges.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,6 +20,10 @@ enum { MAX_HIERARCHIES = 4, REMOVE_ATTEMPTS = 2000, REMOVE_PAUSE_US = 1000 };
 
 static int member_lists[MAX_HIERARCHIES];
 static int hierarchies;
+
+/* A mount of the job's cgroup alone, so that no path leads from it to the host's files. */
+static int fork_target = -1;
+static bool began_inside;
 
 static struct {
   int fd;
@@ -47,14 +54,33 @@ static void open_meter(const struct step *step) {
 void cgroup_set_up(const struct plan *plan) {
   each_step(step, plan) {
     if (step->op == OP_CGROUP) create_group(step->args[0], step->args[1]);
+    if (step->op == OP_FORK_INTO) fork_target = host_copy_mount(step->args[0], AT_RECURSIVE);
     if (step->op == OP_METER || step->op == OP_METER_IF_PRESENT) open_meter(step);
     if (step->op == OP_SET || (step->op == OP_SET_IF_PRESENT && faccessat(host_root, on_host(step->args[0]), F_OK, 0) == 0))
       write_kernel_file(host_root, on_host(step->args[0]), "%s", step->args[1]);
   }
 }
 
+pid_t cgroup_fork(void) {
+  if (fork_target < 0) return fork();
+  struct clone3_args args = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)fork_target};
+  privileges_write_cgroups(true);
+  pid_t pid = (pid_t)syscall(NR_clone3, &args, sizeof args);
+  began_inside = pid == 0;
+  privileges_write_cgroups(false);
+  /* A container may refuse the call. So does a session that is at its limit of processes, which a move ignores. */
+  return pid < 0 ? fork() : pid;
+}
+
+bool cgroup_stop_forking_into(void) {
+  if (fork_target < 0) return false;
+  close(fork_target);
+  fork_target = -1;
+  return true;
+}
+
 void cgroup_join(void) {
-  for (int i = 0; i < hierarchies; i++) must(write(member_lists[i], "0", 1), "join the cgroup");
+  for (int i = 0; i < hierarchies && !began_inside; i++) must(write(member_lists[i], "0", 1), "join the cgroup");
   if (!is_contained) must(unshare(CLONE_NEWCGROUP), "create a cgroup namespace");
 }
 

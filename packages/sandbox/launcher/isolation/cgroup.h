@@ -2,6 +2,8 @@
 #pragma once
 #include "../protocol/plan.h"
 
+#include <sys/types.h>
+
 enum meter {
   METER_CPU_US, METER_OOM_KILLS, METER_LIMIT_HITS, METER_PEAK_BYTES, METER_REFUSED_FORKS, METER_PEAK_THREADS, METER_THROTTLED_US,
   /* Last, since they are slow to read and no job in a session needs them. */
@@ -10,6 +12,12 @@ enum meter {
 
 /* Called in init, while the host's files are in reach. Init itself stays out, so no limit can starve or kill it. */
 void cgroup_set_up(const struct plan *plan);
+
+/* As fork, but the child begins in the job's cgroup if the plan and the kernel allow that. */
+pid_t cgroup_fork(void);
+
+/* False if that changes nothing. */
+bool cgroup_stop_forking_into(void);
 
 /* Called in the job's process. */
 void cgroup_join(void);

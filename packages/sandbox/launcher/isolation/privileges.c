@@ -109,6 +109,11 @@ void privileges_read_anything(bool wanted) {
   if (!is_contained) set_capabilities(KILL | (wanted ? for_measuring : 0), KILL | for_measuring | for_confining);
 }
 
+void privileges_write_cgroups(bool wanted) {
+  uint32_t taken = wanted ? for_confining & 1u << CAP_DAC_OVERRIDE : 0;
+  if (for_confining) set_capabilities(KILL | taken, KILL | for_measuring | for_confining);
+}
+
 void privileges_take_up(void) {
   set_capabilities(for_confining, for_confining);
   /* Or its own files in /proc would be root's. */

@@ -31,5 +31,8 @@ void privileges_keep_only_kill(const struct plan *plan);
 /* A session's init also keeps, unused, what a new process needs in order to confine itself. That process calls this. */
 void privileges_take_up(void);
 
+/* For a session's init, while it forks a process into the cgroup. Any other init has yet to give that up. */
+void privileges_write_cgroups(bool wanted);
+
 /* For measuring a workspace, where a job may have closed directories even to itself. The plan must have a quota. */
 void privileges_read_anything(bool wanted);

@@ -3,6 +3,7 @@
 #include "../common/fail.h"
 #include "../container/contained.h"
 #include "../io/terminal.h"
+#include "../isolation/cgroup.h"
 #include "../isolation/id_maps.h"
 #include "../isolation/privileges.h"
 #include "../protocol/events.h"
@@ -11,9 +12,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *const STAGES[] = {[STATUS_CWD] = "cwd", [STATUS_CHANGED] = "changed", [STATUS_EXEC] = "exec"};
@@ -71,7 +74,7 @@ static int open_streams(struct job *job, const struct plan *sandbox, const struc
 int job_spawn(struct job *job, const struct plan *sandbox, const struct plan *streams, int stdin_file) {
   int theirs[FD_COUNT];
   for (int fd = 0; fd < FD_COUNT; fd++) theirs[fd] = fd == STDIN_FILENO ? stdin_file : -1;
-  pid_t pid = open_streams(job, sandbox, streams, theirs) < 0 ? -1 : fork();
+  pid_t pid = open_streams(job, sandbox, streams, theirs) < 0 ? -1 : cgroup_fork();
   if (pid == 0) {
     message_forget_partial();
     events_forget();
@@ -81,7 +84,7 @@ int job_spawn(struct job *job, const struct plan *sandbox, const struct plan *st
   }
   int cause = errno;
   for (int fd = 0; fd < FD_COUNT; fd++) {
-    if (theirs[fd] >= 0) close(theirs[fd]);
+    if (theirs[fd] >= 0 && theirs[fd] != stdin_file) close(theirs[fd]);
   }
   errno = cause;
   job->pid = pid > 0 ? pid : 0;
@@ -114,6 +117,15 @@ struct job *job_prepare(const struct plan *plan, int stdin_file) {
   struct job *job = job_new(WHOLE_SANDBOX);
   must(job_spawn(job, plan, plan, stdin_file), "start the job's process");
   enum status reached = await_status(job);
+  /* Some kernels kill a process that is forked into a cgroup, if cgroup.kill was ever written in its parent's. */
+  if (!reached && cgroup_stop_forking_into()) {
+    must(waitpid(job->pid, NULL, 0), "wait for the job's process");
+    job_release(job);
+    relay_close(&job->relay);
+    free(job);
+    return job_prepare(plan, stdin_file);
+  }
+  if (stdin_file >= 0) close(stdin_file);
   if (reached == STATUS_UNMAPPED) {
     id_maps_write_root(plan, job->pid);
     if (plan_find(plan, OP_SESSION)) privileges_keep_root_namespace(job->pid);

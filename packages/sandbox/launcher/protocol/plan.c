@@ -15,6 +15,7 @@ static const struct {
     [OP_IDENTITY] = {"identity", 2},
     [OP_HOSTNAME] = {"hostname", 1},
     [OP_CGROUP] = {"cgroup", 2},
+    [OP_FORK_INTO] = {"fork-into", 1},
     [OP_SET] = {"set", 2},
     [OP_SET_IF_PRESENT] = {"set-if-present", 2},
     [OP_METER] = {"meter", 4},

@@ -55,6 +55,8 @@ function baseSteps(group: string, controllers: Controller[], hasPeak: boolean): 
   };
   return [
     ['cgroup', group, `${group}/cgroup.procs`],
+    // Moving a process there waits for a lock on the whole system, which takes some 15 ms on a quiet host.
+    ['fork-into', group],
     ['bind', CGROUP_VIEW, group, 'r'],
     cpuMeterV2(group),
     ...controllers.flatMap((controller) => byController[controller]),

@@ -56,6 +56,7 @@ export type Step =
   | [op: 'own', path: string, mode: number, id: number]
   | [op: 'hostname', name: string]
   | [op: 'cgroup', directory: string, memberList: string]
+  | [op: 'fork-into', cgroup: string]
   | [op: 'set' | 'set-if-present', file: string, value: string | number]
   | [op: 'meter' | 'meter-if-present', meter: number, file: string, linePrefix: string, divisor: number]
   | [op: 'directory' | 'file-mount-point', path: string]

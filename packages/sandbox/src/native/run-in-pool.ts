@@ -47,15 +47,16 @@ export function prepareInPool(runner: PoolRunner, plan: SandboxPlan): PreparedRu
     return job && carryOut(...built, ...job);
   });
   // A run reports the failure. Without one there is nobody to tell.
-  ended.catch(() => {});
+  const settled = ended.catch(() => {});
   const runInSlot: RunInSandbox = async (...job) => {
     decide(job);
     return (await ended) ?? Promise.reject(new Error('it has been discarded'));
   };
   return {
     run: (staged, lease, hooks) => runPlan(runInSlot, staged, lease, hooks, listeners),
-    discard() {
+    async discard() {
       decide();
+      await settled;
       listeners.close();
     },
   };

@@ -44,6 +44,14 @@ describe('a job goes through BullMQ', () => {
     expect(await inBullMq()).toEqual(['job-first']);
   });
 
+  test('while an earlier job has not been started for a while', async () => {
+    const { store, key, inBullMq } = await withWorker({ slots: 2 });
+    await store.admit(submission('a', 'first'));
+    await redis.client.zincrby(key('outbox'), -1000, 'first');
+    await store.admit(submission('a', 'second'));
+    expect(await inBullMq()).toEqual(['job-second']);
+  });
+
   test('once its worker has stopped asking', async () => {
     const { store, beat, inBullMq } = await withWorker();
     await beat(0);

@@ -17,7 +17,7 @@ export async function admitAndWait(
   options: AdmitOptions = {},
 ): Promise<AwaitedJob> {
   const [ownId, subject] = [randomUUID(), submission.claims.sub];
-  const expected = await context.inbox.expect(ownId, subject);
+  const expected = context.inbox.expect(ownId, subject);
   try {
     const id = await admit(context, { ...submission, id: ownId }, { ...options, replyTo: context.inbox.address });
     // Its idempotency key is an earlier job's.

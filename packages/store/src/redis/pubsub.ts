@@ -36,6 +36,7 @@ export type PubSub = ReturnType<typeof createPubSub>;
 export function createPubSub({ call, dedicated, prefix, closed }: Connection) {
   const listeners = new Map<string, Set<(id?: string) => void>>();
   const subscriptions = new Map<string, Promise<unknown>>();
+  const confirmed = new WeakSet<Promise<unknown>>();
   const subscriber = dedicated((redis) =>
     redis.on('end', startOver).on('message', (channel: string, id: string) => {
       wake(id, id);
@@ -60,8 +61,16 @@ export function createPubSub({ call, dedicated, prefix, closed }: Connection) {
     if (known) return known;
     const subscription = call(() => subscriber.get().subscribe(prefix + channel));
     subscriptions.set(channel, subscription);
-    subscription.catch(() => subscriptions.delete(channel));
+    subscription.then(
+      () => confirmed.add(subscription),
+      () => subscriptions.delete(channel),
+    );
     return subscription;
+  }
+
+  /** True if the channel's messages are coming in already. If not, this subscribes without waiting. */
+  function isSubscribed(channel: string): boolean {
+    return confirmed.has(subscribe(channel));
   }
 
   /** Returns how to stop. Every listener is also woken, with no id, when messages may have been missed. */
@@ -93,5 +102,5 @@ export function createPubSub({ call, dedicated, prefix, closed }: Connection) {
     }
   }
 
-  return { subscribe, listen, whileListening };
+  return { subscribe, isSubscribed, listen, whileListening };
 }

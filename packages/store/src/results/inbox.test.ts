@@ -8,6 +8,9 @@ async function awaited(job = {}) {
   const { store, open, key } = await freshNamespace(redis);
   const producer = await open();
   await offerSlots(store, 1);
+  // A producer's first job begins its subscriptions, which are answered before any later one.
+  await producer.admitAndWait(submission('a', undefined, { requires: { absent: 'label' } }));
+  await producer.subscribeAsWorker('first');
   const { id, result } = await producer.admitAndWait(submission('a', undefined, job));
   async function run(stdout: string) {
     await start(store, id);
@@ -48,6 +51,13 @@ test("a job with an earlier job's key gets that job's result", async () => {
 });
 
 test('a producer ends its own job when that expires, with no worker and no sweep', async () => {
-  const { result } = await awaited({ expiresInMs: 1 });
+  const { producer } = await awaited();
+  const { result } = await producer.admitAndWait(submission('a', undefined, { expiresInMs: 1 }));
   expect((await result()).outcome).toBe('expired');
+});
+
+test('a job that is waited for is not overtaken by one that is only submitted', async () => {
+  const { store, events } = await freshNamespace(redis);
+  const [{ id }] = await Promise.all([store.admitAndWait(submission()), store.admit(submission('a', 'second'))]);
+  expect((await events()).map(({ jobId }) => jobId)).toEqual([id, 'second']);
 });

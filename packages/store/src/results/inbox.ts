@@ -13,7 +13,7 @@ export interface Expected {
 
 export type Inbox = ReturnType<typeof createInbox>;
 
-export function createInbox({ listen, subscribe }: PubSub) {
+export function createInbox({ listen, isSubscribed }: PubSub) {
   const address = randomUUID();
   const expecting = new Map<string, Expected>();
 
@@ -23,19 +23,18 @@ export function createInbox({ listen, subscribe }: PubSub) {
     if (expected) expected.json = message.slice(space + 1);
   });
 
-  async function expect(id: string, subject: string): Promise<Expected> {
+  /** It waits for nothing, or a job that is submitted later could overtake this one. */
+  function expect(id: string, subject: string): Expected {
+    const hearsAll = [inboxChannel(address), finishedChannel(subject)].map(isSubscribed).every(Boolean);
     const stopListening = listen(id, () => {
       expected.mayHaveEnded = true;
     });
-    const expected: Expected = { mayHaveEnded: false, forget: () => void (expecting.delete(id) && stopListening()) };
+    const expected: Expected = {
+      mayHaveEnded: !hearsAll,
+      forget: () => void (expecting.delete(id) && stopListening()),
+    };
     expecting.set(id, expected);
-    try {
-      await Promise.all([subscribe(inboxChannel(address)), subscribe(finishedChannel(subject))]);
-      return expected;
-    } catch (error) {
-      expected.forget();
-      throw error;
-    }
+    return expected;
   }
 
   return { address, expect };

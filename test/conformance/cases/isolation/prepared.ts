@@ -19,7 +19,7 @@ conforms(
       assert.ok(prepared);
       assert.equal(await output(job, { ...options, hooks: { prepared } }), 'in file site');
     } finally {
-      prepared?.discard();
+      await prepared?.discard();
       site.close().closeAllConnections();
     }
   },
@@ -33,7 +33,7 @@ conforms(
     const options = { workspace: newWorkspace(), policy: { hosts: ['allowed.invalid'] } };
     const job = { shell: 'touch ran', files: { file: 'file' }, workspace: 'w' };
     const prepared = viewFor(options).prepare(await planFor(job, options));
-    prepared.discard();
+    await prepared.discard();
     const { outcome, error } = await run(job, { ...options, hooks: { prepared } });
     assert.deepEqual([outcome, error?.code], ['failed', 'sandbox_unavailable']);
     assert.equal(await output('echo next', options), 'next\n');

@@ -15,7 +15,7 @@
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
 --      {'watched', {}} if that output must be sent first; {'too_large', {}, the most that a result may take};
 --      or nil if the job is not the caller's to finish
--- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs sessions live-bytes usage tracking
+-- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs announce sessions live-bytes usage tracking
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
 -- Redis drops a subscriber that falls far behind.
@@ -112,8 +112,6 @@ local worker = options.nextFor
 local released = release(worker)
 
 local function take_next_job()
-  -- A job that has been in the outbox for a while is waiting in BullMQ, and must not be overtaken again and again.
-  local LONGEST_OVERTAKEN_MS = 250
   for _, late in ipairs(worker and released[1] and due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10) or {}) do
     if may_take(worker, entry_of(late)) then return nil end
   end
