@@ -68,7 +68,8 @@ function model(bytes: Buffer): string {
 test('any stream, in any pieces, is read as the format says or refused, and never out of bounds', async () => {
   const program = `${temporaryDirectory()}/parser`;
   const flags = ['-D_GNU_SOURCE', '-O1', '-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-no-pie'];
-  await execa('cc', [...flags, '-o', program, 'test/fuzz/parser.c', `${PROTOCOL}/message.c`, `${PROTOCOL}/plan.c`]);
+  const sources = ['message.c', 'plan.c', '../common/queue.c'].map((name) => `${PROTOCOL}/${name}`);
+  await execa('cc', [...flags, '-o', program, 'test/fuzz/parser.c', ...sources]);
   const numRuns = Number(process.env.FUZZ_RUNS ?? 10_000);
   const cases = fc.sample(fc.noBias(fc.tuple(stream, fc.constantFrom(1, 3, 7, 16, 17, 100, 9999))), {
     seed: 1,

@@ -157,7 +157,7 @@ export interface RootAccess {
 /** A sandbox that waits for its job. */
 export interface PreparedRun {
   run: Sandbox['run'];
-  /** It must be called. Ends the sandbox if it has not been run, and resolves once its launcher is free. */
+  /** It must be called. Ends the sandbox if it has not been run, and resolves once its slot has been given back. */
   discard(): Promise<void>;
 }
 

@@ -24,6 +24,8 @@ static int hierarchies;
 /* A mount of the job's cgroup alone, so that no path leads from it to the host's files. */
 static int fork_target = -1;
 static bool began_inside;
+/* The kernel counts these with the job's own. */
+static int64_t forks_refused_to_init;
 
 static struct {
   int fd;
@@ -64,12 +66,15 @@ void cgroup_set_up(const struct plan *plan) {
 pid_t cgroup_fork(void) {
   if (fork_target < 0) return fork();
   struct clone3_args args = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)fork_target};
+  int64_t refused = cgroup_read(METER_REFUSED_FORKS);
   privileges_write_cgroups(true);
   pid_t pid = (pid_t)syscall(NR_clone3, &args, sizeof args);
   began_inside = pid == 0;
   privileges_write_cgroups(false);
+  if (pid >= 0) return pid;
   /* A container may refuse the call. So does a session that is at its limit of processes, which a move ignores. */
-  return pid < 0 ? fork() : pid;
+  if (cgroup_read(METER_REFUSED_FORKS) > refused) forks_refused_to_init++;
+  return fork();
 }
 
 bool cgroup_stop_forking_into(void) {
@@ -90,9 +95,10 @@ int64_t cgroup_read(enum meter meter) {
   char text[2048];
   text[must(pread(meters[meter].fd, text, sizeof text - 1, 0), "read a cgroup meter")] = '\0';
 
+  int64_t not_the_jobs = meter == METER_REFUSED_FORKS ? forks_refused_to_init : 0;
   char *rest;
   for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-    if (strncmp(line, key, strlen(key)) == 0) return strtoll(line + strlen(key), NULL, 10) / meters[meter].divisor;
+    if (strncmp(line, key, strlen(key)) == 0) return strtoll(line + strlen(key), NULL, 10) / meters[meter].divisor - not_the_jobs;
   }
   if (meters[meter].is_optional) return -1;
   die("a cgroup meter has no line that starts with \"%s\"", key);

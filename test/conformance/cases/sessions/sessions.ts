@@ -259,3 +259,19 @@ conformsInImages(
     assert.equal((await run({ argv: ['tool'] }, options)).error?.errno, 'ENOENT');
   },
 );
+
+conformsInSessions(
+  'a job starts in a session that is at its limit of processes, and no other job is said to have hit that limit',
+  async (harness) => {
+    const session = await withSession(harness, { limits: { processes: 4 } }, {}, async (inside) => {
+      const shell = 'sleep 600 & sleep 600 & sleep 600 & echo full; read line';
+      const filling = await startLive(harness, { shell, stdin: { open: true } }, inside);
+      await filling.sees(/full/);
+      assertOutcome(await harness.run({ argv: ['true'] }, inside), 'exited', 0);
+      await filling.type('\n');
+      assert.equal((await filling.ended).limitsHit, undefined);
+    });
+    assert.equal(session.limitsHit, undefined);
+  },
+  'pids',
+);

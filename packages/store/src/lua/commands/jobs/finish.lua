@@ -112,9 +112,7 @@ local worker = options.nextFor
 local released = release(worker)
 
 local function take_next_job()
-  for _, late in ipairs(worker and released[1] and due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10) or {}) do
-    if may_take(worker, entry_of(late)) then return nil end
-  end
+  if not (worker and released[1]) or has_late_job(worker) then return nil end
   for i, job in ipairs(released) do
     if entry_of(job[1]).worker == worker then
       table.remove(released, i)

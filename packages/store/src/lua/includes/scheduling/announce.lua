@@ -1,11 +1,8 @@
 -- Tells a worker of a job on the worker's own channel. The outbox makes up for a message that is missed.
--- @include prelude ledger describe
+-- @include prelude ledger pools describe
 
 -- Redis drops a subscriber that falls far behind, so only a short job goes on the channel with its record.
 local SHORT_JOB_BYTES = 4096
-
--- A job that has been in the outbox for this long must not be overtaken again and again.
-local LONGEST_OVERTAKEN_MS = 250
 
 -- There while the worker's last heartbeat is recent, so that one which has frozen soon gets no more jobs to itself.
 local function listening_key(worker) return prefix .. 'pool:listening:' .. worker end
@@ -15,10 +12,19 @@ local function tell_worker(worker, what, id) return redis.call('PUBLISH', prefix
 
 local function with_record(id, worker) return id .. ' ' .. cjson.encode(describe(id, worker)) end
 
--- Gives a released job to the worker whose slot it has. False if it must go through BullMQ, as it must while another
--- job is late: that one is waiting there, or was given to a worker that has just frozen.
+-- A job that has been in the outbox for a while is waiting in BullMQ, or was given to a worker that has just frozen.
+-- It must not be overtaken again and again.
+local function has_late_job(worker)
+  local LONGEST_OVERTAKEN_MS = 250
+  for _, late in ipairs(due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10)) do
+    if may_take(worker, entry_of(late)) then return true end
+  end
+  return false
+end
+
+-- Gives a released job to the worker whose slot it has. False if it must go through BullMQ.
 local function hand_over(id)
   local worker = entry_of(id).worker
-  if redis.call('EXISTS', listening_key(worker)) == 0 or due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 1)[1] then return false end
+  if redis.call('EXISTS', listening_key(worker)) == 0 or has_late_job(worker) then return false end
   return tell_worker(worker, 'run', with_record(id, worker))
 end
