@@ -37,7 +37,7 @@ struct open_how {
 #ifndef CLONE_INTO_CGROUP
 #define CLONE_INTO_CGROUP (1ULL << 33)
 #endif
-struct clone3_args {
+struct clone_args {
   uint64_t flags, pidfd, child_tid, parent_tid, exit_signal, stack, stack_size, tls, set_tid, set_tid_size, cgroup;
 };
 

@@ -65,7 +65,7 @@ void cgroup_set_up(const struct plan *plan) {
 
 pid_t cgroup_fork(void) {
   if (fork_target < 0) return fork();
-  struct clone3_args args = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)fork_target};
+  struct clone_args args = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)fork_target};
   int64_t refused = cgroup_read(METER_REFUSED_FORKS);
   privileges_write_cgroups(true);
   pid_t pid = (pid_t)syscall(NR_clone3, &args, sizeof args);
