@@ -109,14 +109,40 @@ test('stopping a Python job ends what that job started and nothing else, even if
       python: `import subprocess, time\n${before}\n${child}\ntime.sleep(900)`,
       context: 'a',
     });
-    await started;
-    await Promise.all([job.cancel(), ended]);
+    expect(await Promise.race([started, job.result()])).toBeUndefined();
+    const [stopped] = await Promise.all([job.cancel(), ended]);
+    expect(stopped.stderr).not.toContain('variables are lost');
   }
   await startAndStop('x = 1');
   await session.run({ python: 'server = subprocess.Popen(["sleep", "900"])', context: 'a' });
   await startAndStop('x += 1');
   const python = 'import asyncio\nawait asyncio.sleep(0, (x, server.poll()))';
   expect((await session.run({ python, context: 'a' })).stdout).toBe('(2, None)\n');
+});
+
+test('stopping a Python job also ends a process that is started at that very moment', async () => {
+  const session = await (await localFleet()).openSession();
+  // Each shell starts its successor and then ends the last one's sleep, so a list of them is soon out of date.
+  const busy = 'sleep 900 & echo busy; while :; do old=$!; sleep 900 & kill -9 $old; wait $old 2>&-; done';
+  const python = `import subprocess\nshell = subprocess.Popen(${JSON.stringify(busy)}, shell=True)\nshell.wait()`;
+  for (let round = 0; round < 10; round++) {
+    const job = await session.spawn({ python, context: 'a' });
+    await watching(job)(/busy/);
+    await job.cancel();
+  }
+  const left = await session.run({ shell: "grep -ls '(sleep) S' /proc/[0-9]*/stat" });
+  expect([left.stdout, left.stderr]).toEqual(['', '']);
+});
+
+test('a Python job is interrupted again if Python drops the first interruption', async () => {
+  const session = await (await localFleet()).openSession();
+  // An exception in a destructor is printed and ignored.
+  const slowToGo = 'class Slow:\n def __del__(self): print("going", flush=True); time.sleep(900)';
+  const job = await session.spawn({ python: `import time\nx = 1\n${slowToGo}\nSlow()\ntime.sleep(900)`, context: 'a' });
+  await watching(job)(/going/);
+  await job.kill('SIGTERM');
+  expect((await job.result()).stderr).toMatch(/ignored.*KeyboardInterrupt.*KeyboardInterrupt\n$/s);
+  expect((await session.run({ python: 'x', context: 'a' })).stdout).toBe('1\n');
 });
 
 test.each([0, 5000])('Python that cannot be interrupted ends with its job, with a grace of %i ms', async (graceMs) => {

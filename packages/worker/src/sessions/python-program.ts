@@ -23,15 +23,15 @@ def lend(encoded):
         return
 
     def interrupt(*_):
-        started = started_by(interpreter, began)
-        os.kill(interpreter, signal.SIGINT)
-        for process in started:
-            try:
-                os.kill(process, signal.SIGKILL)
-            except OSError:
-                pass
-        signal.signal(signal.SIGALRM, lost)
-        signal.alarm(1)
+        send(signal.SIGKILL, stop_all(interpreter, began)[1:])
+        send(signal.SIGINT, [interpreter])
+        send(signal.SIGCONT, [interpreter])
+        # Python drops an interruption that comes in a destructor, or just before a call that blocks.
+        handler, seconds = next(retries, (lost, 1))
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    retries = iter([(interrupt, 0.25)])
 
     def lost(*_):
         os.write(2, b'[the interpreter has ended, and its variables are lost]\n')
@@ -56,20 +56,40 @@ def lend(encoded):
         except (OSError, ValueError):
             lost()
 
+def send(number, processes):
+    for process in processes:
+        try:
+            os.kill(process, number)
+        except OSError:
+            pass
+
+def stop_all(interpreter, began):
+    """A list of running processes is out of date as soon as one of them forks."""
+    stopped = []
+    for _ in range(100):
+        found, running = started_by(interpreter, began)
+        if set(found) <= set(stopped) and running.isdisjoint(found):
+            break
+        send(signal.SIGSTOP, found)
+        stopped += [each for each in found if each not in stopped]
+    return stopped
+
 def started_by(interpreter, began):
-    children = {}
+    children, running = {}, set()
     for name in filter(str.isdigit, os.listdir('/proc')):
         try:
             with open('/proc/%s/stat' % name, 'rb') as file:
                 fields = file.read().rpartition(b')')[2].split()
         except OSError:
             continue
+        if fields[0] == b'R':
+            running.add(int(name))
         if int(fields[19]) >= began:
             children.setdefault(int(fields[1]), []).append(int(name))
     found = [interpreter]
     for parent in found:
         found += children.pop(parent, [])
-    return found[1:]
+    return found, running
 
 def serve(listener):
     global ast, fcntl, linecache, time, traceback, types
