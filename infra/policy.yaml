@@ -10,7 +10,11 @@ commands:
   - { name: ls, capabilities: [ShellRead] }
   # - { name: "*", capabilities: [ShellExecute] }
 # The hosts that a job with HttpGet or HttpPost can reach, such as api.example.com or "*.example.org:8443".
+# An entry such as { host: api.example.com, methods: [GET], paths: [/v1/items] } allows only those requests.
 hosts: []
+
+# The worker opens jobs' TLS connections, so that HttpGet allows only GET there too. A list of hosts opens only theirs.
+inspect_tls: true
 
 # The host's directories that a token may be granted, such as { path: /srv/data, mode: r }.
 mounts: []
@@ -25,6 +29,7 @@ images: {}
 #   php: { enabled: false }
 
 # Values that a token may be granted by name, such as deploy: { file: /etc/execfleet/deploy.secret }.
+# With inject: { host: api.example.com, header: Authorization, prefix: "Bearer " }, a job can use one but never has it.
 secrets: {}
 
 # What a job gets unless it asks, and the most that it may ask for.

@@ -5,9 +5,26 @@ import { setUp } from './set-up.mjs';
 import { giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
 import { IMAGE_TOOLS, program } from './system-packages.mjs';
 
-const PACKAGES = 'python3-pip,npm,git,curl,gcc,libc6-dev,make';
+/** The clients that must get through the egress proxy, on the host and in the image. */
+const CLIENTS = {
+  '/usr/bin/curl': 'curl',
+  '/usr/bin/wget': 'wget',
+  '/usr/bin/git': 'git',
+  '/usr/bin/npm': 'npm',
+  '/usr/bin/go': 'golang-go',
+  '/usr/bin/javac': 'default-jdk-headless',
+  '/usr/lib/python3/dist-packages/pip': 'python3-pip',
+  '/usr/lib/python3/dist-packages/requests': 'python3-requests',
+  '/usr/lib/python3/dist-packages/aiohttp': 'python3-aiohttp',
+};
+const PACKAGES = [...Object.values(CLIENTS), 'gcc', 'libc6-dev', 'make'].join();
 
-setUp({ needs: [...IMAGE_TOOLS, program('mmdebstrap')], tasks: ['bundle:conformance'] });
+const clients = Object.entries(CLIENTS).map(([path, name]) => ({
+  what: name,
+  packages: [name],
+  isMet: () => existsSync(path),
+}));
+setUp({ needs: [...IMAGE_TOOLS, program('mmdebstrap'), ...clients], tasks: ['bundle:conformance'] });
 
 const cwd = join(ROOT, '.cache/images');
 if (!existsSync(join(cwd, 'debian'))) {
@@ -25,4 +42,4 @@ if (!existsSync(join(cwd, 'debian'))) {
   renameSync(join(cwd, 'draft'), join(cwd, 'debian'));
 }
 
-runVitest('conformance/debian.outside', 'docs/image-example.outside');
+runVitest('conformance/debian.outside', 'docs/image-example.outside', 'egress/clients.outside');

@@ -33,6 +33,9 @@ export interface LocalFleetOptions {
   blobStore?: string;
   /** How much of it the worker keeps on its own disk. */
   blobCache?: number | string;
+  /** The URL of a proxy for jobs' connections and for callbacks, and the hosts that are reached without it. */
+  upstreamProxy?: string;
+  upstreamBypass?: string[];
   /** Directories to mount, each with its `bin` on the PATH. */
   toolchain?: string[];
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
@@ -75,6 +78,8 @@ const optionsSchema = z.strictObject({
     .transform((location) => (isDirectoryStore(location) ? resolve(location) : location))
     .optional(),
   blobCache: SETTINGS.blobCache.optional(),
+  upstreamProxy: SETTINGS.upstreamProxy.optional(),
+  upstreamBypass: SETTINGS.upstreamBypass.optional(),
   toolchain: SETTINGS.toolchain.optional(),
   gateway: z
     .strictObject({

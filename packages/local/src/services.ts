@@ -43,7 +43,15 @@ import { claimStateDirectory, publishEnvFile, socketPathFor } from './state-dire
 export interface ServicesConfig
   extends Pick<
       WorkerConfig,
-      'leaseMs' | 'drainMs' | 'jobUid' | 'memoryBudget' | 'labels' | 'backEnd' | 'onImageProgress'
+      | 'leaseMs'
+      | 'drainMs'
+      | 'jobUid'
+      | 'memoryBudget'
+      | 'labels'
+      | 'backEnd'
+      | 'onImageProgress'
+      | 'upstreamProxy'
+      | 'upstreamBypass'
     >,
     PolicyOverrides {
   dir?: string;
@@ -143,6 +151,8 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
           ...shared,
           ...tuning,
           backEnd: config.backEnd,
+          upstreamProxy: config.upstreamProxy,
+          upstreamBypass: config.upstreamBypass,
           keyDirectory: workerKeyDirectory(dir),
           nodesDirectory: nodesDirectory(dir),
           dataDirectory: isPersistent ? config.dataDir : undefined,

@@ -11,6 +11,7 @@ export * from './auth/claims.ts';
 export * from './auth/egress-rules.ts';
 export * from './auth/hosts.ts';
 export * from './auth/plan.ts';
+export * from './auth/request-rules.ts';
 export * from './defaults.ts';
 export * from './encoding/canonical.ts';
 export * from './encoding/format-version.ts';

@@ -13,7 +13,7 @@ import type {
   SandboxPlan,
   StoredResult,
 } from '@execfleet/protocol';
-import type { AuditEgress } from './egress/firewall.ts';
+import type { AuditEgress, FirewallOptions } from './egress/firewall.ts';
 import type { DiskUsage } from './files/disk-usage.ts';
 import type { FileTransfer } from './files/file-transfer.ts';
 import type { Lease } from './lease.ts';
@@ -64,7 +64,7 @@ export interface DiskLayer {
   discard?(): Promise<void>;
 }
 
-export interface RunHooks {
+export interface RunHooks extends Pick<FirewallOptions, 'upstreamProxy' | 'injectedSecrets'> {
   /** Aborting gives `cancelled`. */
   signal?: AbortSignal;
   /** Stores an audit event. A connection waits for this, and is not made if it fails. */

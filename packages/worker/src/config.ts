@@ -48,6 +48,9 @@ export interface WorkerConfig extends z.input<typeof workerTuningSchema> {
   /** A directory or `s3://bucket/prefix`, and how much of it the worker may keep on its own disk. */
   blobStore?: string;
   blobCacheBytes?: number;
+  /** The URL of a proxy for jobs' connections and for callbacks, and the hosts that are reached without it. */
+  upstreamProxy?: string;
+  upstreamBypass?: readonly string[];
   /** In place of the log. */
   onImageProgress?(name: string, text: string): void;
   allowMissingCgroup?: boolean;

@@ -2,7 +2,7 @@ import type { ResultSigner } from '@execfleet/audit';
 import type { Authorizer, Policy, TokenVerifier } from '@execfleet/policy';
 import type { Claims, Job, JobError, JobPlan, Labels, Metadata, StoredResult } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
-import type { Sandbox } from '@execfleet/sandbox';
+import type { Sandbox, UpstreamProxy } from '@execfleet/sandbox';
 import type { FinishOptions, JobRecord, Store } from '@execfleet/store';
 import type { Traced } from '@execfleet/telemetry';
 import type { Logger } from 'pino';
@@ -82,6 +82,7 @@ export interface WorkerContext {
   log: Logger;
   leaseMs: number;
   sign: ResultSigner;
+  upstreamProxy: UpstreamProxy | undefined;
   rules: Rules;
   authorizer: Authorizer;
   capacity: Capacity;

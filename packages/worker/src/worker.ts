@@ -5,9 +5,9 @@ import { fingerprintOf, resultSigner } from '@execfleet/audit';
 import { openBackend } from '@execfleet/blobs';
 import { makeImageDirectory } from '@execfleet/images';
 import { Authorizer, createTokenVerifier, loadSecrets, type Policy, type Reloadable } from '@execfleet/policy';
-import { DEFAULTS, type Isolation, parseOrThrow } from '@execfleet/protocol';
+import { DEFAULTS, hostRuleOf, type Isolation, parseOrThrow } from '@execfleet/protocol';
 import { type Defer, startOrUndo, waitAtMost } from '@execfleet/runtime';
-import { openSandbox as openBackEnd } from '@execfleet/sandbox';
+import { openSandbox as openBackEnd, type UpstreamProxy } from '@execfleet/sandbox';
 import { openStore, parseRedisUrl } from '@execfleet/store';
 import { openWorkerBlobs } from './blobs/worker-blobs.ts';
 import { type WorkerConfig, workerTuningSchema } from './config.ts';
@@ -86,6 +86,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   const context: WorkerContext = {
     ...{ id, namespace, store, log, leaseMs, workspaces, blobs, draining: draining.signal, givingUp: givingUp.signal },
     sign: resultSigner(key),
+    upstreamProxy: upstreamProxyOf(config),
     authorizer,
     images,
     languages,
@@ -156,6 +157,12 @@ function reloading(context: WorkerContext, config: WorkerConfig, serving: Servin
 /** Languages are run as steps. */
 async function findLanguages({ stepsDirectory, languages, rules }: WorkerContext): Promise<void> {
   if (stepsDirectory !== undefined) await languages.useRules(rules);
+}
+
+function upstreamProxyOf({ upstreamProxy, upstreamBypass = [] }: WorkerConfig): UpstreamProxy | undefined {
+  return upstreamProxy === undefined
+    ? undefined
+    : { url: new URL(upstreamProxy), bypass: upstreamBypass.map(hostRuleOf) };
 }
 
 function mountsFor(config: WorkerConfig, { mounts, systemPaths, dockerSocket, secrets }: Policy) {

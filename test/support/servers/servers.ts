@@ -20,10 +20,10 @@ export async function listening(server: Server, path?: string): Promise<number> 
   return (server.address() as AddressInfo).port;
 }
 
-/** Self-signed, for that name and 127.0.0.1. */
-export function certificateIn(directory: string, name = 'localhost'): { cert: string; key: string } {
+/** Self-signed, for those names and 127.0.0.1. */
+export function certificateIn(directory: string, name = 'localhost', ...more: string[]): { cert: string; key: string } {
   const [cert, key] = [join(directory, 'cert.pem'), join(directory, 'key.pem')];
-  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=${name} -addext subjectAltName=DNS:${name},IP:127.0.0.1`;
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=${name} -addext subjectAltName=DNS:${[name, ...more].join(',DNS:')},IP:127.0.0.1`;
   execFileSync('openssl', [...request.split(' '), '-out', cert, '-keyout', key], { stdio: 'ignore' });
   chmodSync(cert, 0o644);
   return { cert, key };
@@ -43,7 +43,7 @@ export async function mockSite(handler: Handler = echo, tls?: { cert: string; ke
     ? createTlsServer({ cert: readFileSync(tls.cert), key: readFileSync(tls.key) }, listener)
     : createServer(listener);
   const port = await listening(server);
-  return { port, seen, entry: `127.0.0.1:${port}`, url: `${tls ? 'https' : 'http'}://127.0.0.1:${port}` };
+  return { server, port, seen, entry: `127.0.0.1:${port}`, url: `${tls ? 'https' : 'http'}://127.0.0.1:${port}` };
 }
 
 /** A JSON request to a gateway. A string body goes as it is. */

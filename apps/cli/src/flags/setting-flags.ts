@@ -45,6 +45,8 @@ export const SETTING_FLAGS = {
     '--drain <time>',
     `how long running jobs or requests get on SIGTERM (default: ${DEFAULTS.drainMs / 1000}s; less for dev)`,
   ],
+  upstreamProxy: ['--upstream-proxy <url>', "make jobs' connections and callbacks through this HTTP proxy"],
+  upstreamBypass: ['--upstream-bypass <hosts>', 'but not to these hosts, with commas between them'],
   jobUid: ['--job-uid <id>', `the user and group id that jobs run as (default: ${DEFAULTS.jobUid})`],
   allowMissing: ['--allow-missing <layer>', '"cgroup": run although memory, CPU and processes cannot all be limited'],
   sandboxType: ['--sandbox-type <type>', 'native, or docker for a container a job (default: native)'],
@@ -106,6 +108,8 @@ export const WORKER_FLAGS = [
   ...IMAGE_CACHE_FLAGS,
   'blobStore',
   'blobCache',
+  'upstreamProxy',
+  'upstreamBypass',
 ] as const;
 export const AUDIT_READER_FLAGS = [...CLIENT_FLAGS, 'notaryUrl', 'notaryDir'] as const;
 export const NOTARY_FLAGS = ['auditTail', 'provenanceLog'] as const;

@@ -4,6 +4,7 @@ import {
   type Capability,
   type Claims,
   checkDestination,
+  checkRequest,
   destinationOf,
   ExecfleetError,
   type Job,
@@ -14,6 +15,7 @@ import {
   type Mount,
   type SessionPlan,
   takesInput,
+  targetOf,
 } from '@execfleet/protocol';
 import { checkCallback } from '../callbacks/callback-rules.ts';
 import { EVENT_LOOP_STEPS } from '../guard/budget.ts';
@@ -76,9 +78,8 @@ async function planFor(
   const [job, claims] = session ? enterSession(written, token, session) : [written, token];
   const required = checkAgainstToken(job, claims);
   const limits = limitsFor(job, claims, policy, venue, session);
-  const egress = egressRulesFor(claims, policy);
-
   checkPolicySecrets(job, policy);
+  const egress = egressRulesFor(claims, policy, job.secrets);
   if (job.callback) checkCallback(job.callback, token, policy);
 
   async function byKind(): Promise<JobPlan> {
@@ -113,6 +114,7 @@ async function planFor(
   const plan = await byKind();
   for (const { url } of job.http ? [job.http] : (job.requests ?? []))
     checkDestination(session?.plan.egress ?? egress, destinationOf(new URL(url)));
+  if (job.http) checkRequest(egress, job.http.method, targetOf(new URL(job.http.url)));
 
   required.push(...plan.requiredCapabilities);
   const granted = [...required, ...plan.capabilities, ...(plan.egress ? egressCapabilities(claims) : [])];
@@ -151,7 +153,7 @@ function mountsOf({ workspace, persist }: Job, claims: Claims, policy: Policy, {
 }
 
 function sessionPlan(job: Job, claims: Claims, policy: Policy, venue: Venue, limits: Limits): SessionPlan {
-  const [mounts, egress] = [mountsOf(job, claims, policy, venue), egressRulesFor(claims, policy)];
+  const [mounts, egress] = [mountsOf(job, claims, policy, venue), egressRulesFor(claims, policy, job.secrets)];
   return {
     ...{ kind: 'openSession', isSession: true, subject: claims.sub, limits, mounts, requiredCapabilities: [] },
     ...sessionTimes(job.openSession ?? {}, policy, limits.timeoutMs),

@@ -25,7 +25,7 @@ import type { ShellJob } from '../guard/guard.ts';
 import type { Policy } from '../policy/policy.ts';
 import { ANY_PROGRAM } from '../policy/policy-schema.ts';
 import { checkAllowlist } from './allowlist.ts';
-import { PROXY_ENV } from './egress.ts';
+import { egressEnv, withJavaTrust } from './egress.ts';
 import { environmentOf, type ShellSettings, searchPathOf, shellFor } from './environment.ts';
 import { hasLayer } from './images.ts';
 import { grantsOn } from './mounts.ts';
@@ -62,8 +62,8 @@ export async function commandPlan(
 ): Promise<Omit<CommandPlan, 'limits' | 'subject'>> {
   const kind = job.argv ? 'argv' : job.shell === undefined ? 'python' : 'shell';
   const dockerSocket = dockerSocketFor(claims, policy);
-  const network = { ...(egress && PROXY_ENV), ...(dockerSocket && { DOCKER_HOST: `unix://${DOCKER_SOCKET}` }) };
-  const env = environmentOf(job, policy, { host, mounts, limits }, network);
+  const network = { ...(egress && egressEnv(egress)), ...(dockerSocket && { DOCKER_HOST: `unix://${DOCKER_SOCKET}` }) };
+  const env = withJavaTrust(environmentOf(job, policy, { host, mounts, limits }, network), egress);
   const argv = argvOf(job, policy);
   const cwd = job.cwd === undefined ? WORKSPACE : job.cwd.startsWith('/') ? job.cwd : `${WORKSPACE}/${job.cwd}`;
   const commands = job.argv ? policy.commands.map(({ name }) => name).filter((name) => name !== ANY_PROGRAM) : [];

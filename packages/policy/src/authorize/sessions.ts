@@ -4,6 +4,7 @@ import {
   type AskedLimits,
   type AskedTimes,
   type Claims,
+  type EgressRules,
   ExecfleetError,
   innermost,
   type Job,
@@ -118,12 +119,22 @@ export function checkStillAllowed({ plan }: SessionGrant, current: SandboxPlan):
     const offered = innermost(current.mounts, path);
     return offered?.area === area && (offered.writable || !writable);
   });
-  const hasHosts = plan.egress?.listed.every((rule) =>
-    current.egress?.listed.some((each) => isDeepStrictEqual(each, rule)),
-  );
-  if (hasMounts && hasHosts !== false && (plan.dockerSocket ?? current.dockerSocket) === current.dockerSocket) return;
-  const message = 'the policy no longer allows all the mounts and hosts that the session has; open a new one';
+  const hasHosts = !plan.egress || (current.egress !== undefined && allowsAsMuch(current.egress, plan.egress));
+  if (hasMounts && hasHosts && (plan.dockerSocket ?? current.dockerSocket) === current.dockerSocket) return;
+  const message = 'the policy no longer allows all the mounts, hosts and requests that the session has; open a new one';
   throw new ExecfleetError('permission_denied', message, { field: 'session' });
+}
+
+function allowsAsMuch(current: EgressRules, opened: EgressRules): boolean {
+  const hasAll = <Item>(list: readonly Item[] = [], items: readonly Item[] = []): boolean =>
+    items.every((item) => list.some((each) => isDeepStrictEqual(each, item)));
+  const inspectsAsMuch =
+    opened.inspected === true || (current.inspected !== true && hasAll(opened.inspected, current.inspected));
+  return (
+    hasAll(current.listed, opened.listed) &&
+    inspectsAsMuch &&
+    isDeepStrictEqual([current.restrictions, current.injections], [opened.restrictions, opened.injections])
+  );
 }
 
 export function sharedLimitsOf({ plan }: SessionGrant): Partial<Limits> {

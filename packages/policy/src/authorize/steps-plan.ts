@@ -178,7 +178,7 @@ class CommandPlanner {
   ): Promise<CommandPlan> {
     const { claims: token, policy, venue, checkScript } = this.#rules;
     const claims = hasNetwork ? token : { ...token, caps: token.caps.filter((name) => name !== 'DockerAccess') };
-    const rules = egressRulesFor(claims, policy);
+    const rules = egressRulesFor(claims, policy, inherited.secrets);
     const granted = { mounts, limits, egress: hasNetwork && allowsAnyHost(rules) ? rules : undefined };
     const job = {
       ...inherited,

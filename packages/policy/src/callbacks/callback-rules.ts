@@ -2,11 +2,14 @@ import {
   type Callback,
   type Claims,
   checkDestination,
-  destinationOf,
+  checkRequest,
+  covers,
   type EgressRules,
   ExecfleetError,
   hostRuleOf,
   jobErrorFrom,
+  methodOfCallback,
+  targetOf,
 } from '@execfleet/protocol';
 import type { Policy } from '../policy/policy.ts';
 
@@ -15,19 +18,22 @@ import type { Policy } from '../policy/policy.ts';
  * unless this one does. Its sender must still check the addresses that the name resolves to, by the returned rules.
  */
 export function checkCallback(
-  { url }: Callback,
+  callback: Callback,
   { caps, hosts }: Pick<Claims, 'caps' | 'hosts'>,
   policy: Policy,
 ): EgressRules {
   const mayPost = caps.includes('HttpPost');
+  const target = targetOf(new URL(callback.url));
   const rules: EgressRules = {
     listed: [...policy.callbacks.hosts, ...(mayPost ? policy.hosts : [])],
     narrowedTo: hosts?.map(hostRuleOf),
     anyPublicHost: mayPost && caps.includes('HttpAllHosts'),
     methods: ['HttpPost'],
+    restrictions: policy.callbacks.hosts.some((rule) => covers(rule, target)) ? [] : policy.restrictions,
   };
   try {
-    checkDestination(rules, destinationOf(new URL(url)));
+    checkDestination(rules, target);
+    checkRequest(rules, methodOfCallback(callback), target);
     return rules;
   } catch (error) {
     const { message, host } = jobErrorFrom(error);

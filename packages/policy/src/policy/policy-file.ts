@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { ExecfleetError, quote } from '@execfleet/protocol';
 import { z } from 'zod';
 import { conflictsIn } from './conflicts.ts';
+import { type HostEntry, hostsSchema } from './egress-schema.ts';
 import { type Policy, policyFrom } from './policy.ts';
-import { hostsSchema, policySchema } from './policy-schema.ts';
+import { policySchema } from './policy-schema.ts';
 import { readTextFile } from './text-file.ts';
 import { readYaml } from './yaml-file.ts';
 
@@ -63,7 +64,7 @@ function toolchainMount(path: string): Policy['mounts'][number] {
 }
 
 /** A list under `hosts:`, a bare list, or one host a line. */
-function loadHosts(file: string): string[] {
+function loadHosts(file: string): HostEntry[] {
   const text = readTextFile(file, 'the hosts file', 'name another with --hosts-file');
   if (/^\s*\{?\s*"?hosts"?\s*:/m.test(text)) {
     return readYaml(text, file, z.strictObject({ hosts: hostsSchema.default([]) }), 'the hosts file').hosts;

@@ -10,7 +10,6 @@ import {
   duration,
   envSchema,
   GIB,
-  hostEntrySchema,
   imageSourceSchema,
   KIB,
   LIMIT_RANGES,
@@ -29,6 +28,7 @@ import { z } from 'zod';
 import { compilePattern, PROFILES, RULE_NAMES } from '../guard/settings.ts';
 import { languagesSchema } from '../languages/language-table.ts';
 import { conflictsIn } from './conflicts.ts';
+import { hostListSchema, hostsSchema, inspectTlsSchema, secretSourceSchema } from './egress-schema.ts';
 
 export const ANY_PROGRAM = '*';
 
@@ -114,17 +114,6 @@ const sessionsSchema = z
   })
   .partial();
 
-// The errors never quote the input, in case someone has written the secret's value here.
-const secretSourceSchema = z
-  .strictObject({
-    file: z.string().startsWith('/', 'must be an absolute path').optional(),
-    env: z
-      .string()
-      .regex(/^[A-Za-z_]\w*$/, 'must be the name of a variable')
-      .optional(),
-  })
-  .refine(({ file, env }) => (file === undefined) !== (env === undefined), 'must have either file or env');
-
 const patternSchema = z
   .string()
   .min(1)
@@ -149,11 +138,9 @@ const shellToolSchema = z.strictObject({
   timeout_seconds: duration({ ...LIMIT_RANGES.timeoutMs, min: 0 }, 's').optional(),
 });
 
-export const hostsSchema = z.array(hostEntrySchema).max(1000);
-
 const callbacksSchema = z
   .strictObject({
-    hosts: hostsSchema,
+    hosts: hostListSchema,
     attempts: count({ min: 1, max: 100 }),
     timeout: duration({ min: 100, max: 60_000 }, 's'),
   })
@@ -177,6 +164,7 @@ const subjectSchema = z
 const documentSchema = z.strictObject({
   commands: z.array(commandSchema).max(1000).default([]),
   hosts: hostsSchema.default([]),
+  inspect_tls: inspectTlsSchema.optional(),
   docker_socket: absolutePathSchema.optional(),
   images: z
     .record(nameSchema, imageSchema)

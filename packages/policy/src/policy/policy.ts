@@ -9,12 +9,14 @@ import {
   parseOrThrow,
   type QueueBounds,
   RESULTS_SHARE,
+  type Restriction,
   SESSION_DEFAULTS,
   TMP,
 } from '@execfleet/protocol';
 import { type GuardSettings, guardSettings } from '../guard/settings.ts';
 import { type Languages, languagesFrom } from '../languages/language-table.ts';
 import { isSystemToolchain } from './conflicts.ts';
+import type { HostEntry } from './egress-schema.ts';
 import { type PolicyDocument, policySchema } from './policy-schema.ts';
 
 const CALLBACK_DEFAULTS = { attempts: 12, timeoutMs: 15_000 };
@@ -31,6 +33,8 @@ export interface Policy {
   systemPaths: string[];
   scratch: string[];
   hosts: HostRule[];
+  restrictions: Restriction[];
+  inspectTls: true | HostRule[];
   callbacks: { hosts: HostRule[]; attempts: number; timeoutMs: number };
   dockerSocket: string | undefined;
   guard: GuardSettings;
@@ -66,7 +70,8 @@ export function parsePolicy(value: unknown): Policy {
 }
 
 export function policyFrom(document: PolicyDocument): Policy {
-  const { sandbox } = document;
+  const { sandbox, inspect_tls: inspected } = document;
+  const entries = document.hosts.map(restrictionOf);
   const fixed = { memoryBytes: sandbox.memory_limit, cpus: sandbox.cpu_limit, processes: sandbox.max_processes };
   const defaults = { ...defined({ ...fixed, timeoutMs: sandbox.timeout_seconds }), ...defined(document.defaults) };
   return {
@@ -77,7 +82,9 @@ export function policyFrom(document: PolicyDocument): Policy {
     systemToolchains: document.mounts.filter(isSystemToolchain),
     systemPaths: sandbox.system_paths ?? [],
     scratch: [...new Set([TMP, ...sandbox.writable_paths])],
-    hosts: document.hosts.map(hostRuleOf),
+    hosts: entries.map(({ rule }) => rule),
+    restrictions: entries.filter(({ methods, paths }) => methods || paths),
+    inspectTls: inspected === true || (inspected || []).map(hostRuleOf),
     callbacks: {
       hosts: document.callbacks?.hosts?.map(hostRuleOf) ?? [],
       attempts: document.callbacks?.attempts ?? CALLBACK_DEFAULTS.attempts,
@@ -99,6 +106,11 @@ export function policyFrom(document: PolicyDocument): Policy {
     secrets: document.secrets,
     sha256: digestOf(document),
   };
+}
+
+function restrictionOf(entry: HostEntry): Restriction {
+  if (typeof entry === 'string') return { rule: hostRuleOf(entry) };
+  return { rule: hostRuleOf(entry.host), methods: entry.methods, paths: entry.paths };
 }
 
 function sessionRulesFrom({ sessions = {} }: PolicyDocument, forJobs: Partial<Limits>): Policy['sessions'] {

@@ -1,6 +1,5 @@
 // Which connections a job may make. Pure: the caller resolves names.
 import { ExecfleetError } from '../errors/errors.ts';
-import { capabilityForMethod } from '../job/http-request.ts';
 import {
   covers,
   coversHost,
@@ -11,6 +10,7 @@ import {
   isLoopback,
   isPublicAddress,
   samplesOf,
+  WEB_PORTS,
 } from './hosts.ts';
 
 /** On the job's own loopback, above the ports that Linux hands out by itself. */
@@ -23,6 +23,27 @@ export interface EgressRules {
   narrowedTo?: HostRule[];
   anyPublicHost: boolean;
   methods: ('HttpGet' | 'HttpPost')[];
+  /** The policy's `inspect_tls`. The hosts of restrictions and injections are inspected whatever it says. */
+  inspected?: true | HostRule[];
+  restrictions?: Restriction[];
+  injections?: Injection[];
+}
+
+/** An entry of the policy's hosts that allows only some requests. */
+export interface Restriction {
+  rule: HostRule;
+  methods?: string[];
+  /** Prefixes, which match whole segments. */
+  paths?: string[];
+}
+
+/** A secret that the proxy puts in a header, and that the job never has. */
+export interface Injection {
+  secret: string;
+  rule: HostRule;
+  /** In lower case. */
+  header: string;
+  prefix: string;
 }
 
 export function allowsAnyHost(rules: EgressRules): boolean {
@@ -36,15 +57,17 @@ export function loopbackDestinations(rules: EgressRules): Destination[] {
   return samplesIn(rules).filter((sample) => isLoopback(sample.host) && !denialReason(rules, sample));
 }
 
+/** The ports on which a job may reach some host by its name. Of those that HttpAllHosts allows, only the web's. */
+export function portsByName(rules: EgressRules): number[] {
+  const anyName = rules.anyPublicHost ? WEB_PORTS.map((port) => ({ host: '*', port })) : [];
+  const named = [...anyName, ...samplesIn(rules)].filter(({ host }) => !isAddress(host) && !isLoopback(host));
+  return [...new Set(named.filter((sample) => !denialReason(rules, sample)).map(({ port }) => port))];
+}
+
 /** Checks everything about a destination that can be checked without DNS. */
 export function checkDestination(rules: EgressRules, destination: Destination): void {
   const reason = denialReason(rules, destination);
   if (reason) throw netDenied(destination, reason);
-}
-
-export function checkMethod({ methods }: EgressRules, method: string, destination: Destination): void {
-  const capability = capabilityForMethod(method);
-  if (!methods.includes(capability)) throw netDenied(destination, `${method} needs the ${capability} capability`);
 }
 
 /** Of the addresses that an allowed name resolved to, those that may be connected to. There is at least one. */
@@ -71,7 +94,7 @@ export function netDenied(destination: Destination, reason: string): ExecfleetEr
   return new ExecfleetError('net_denied', message, { host: destination.host });
 }
 
-function denialReason(
+export function denialReason(
   { listed, narrowedTo, anyPublicHost }: EgressRules,
   destination: Destination,
 ): string | undefined {

@@ -2,7 +2,7 @@ import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
 import { quote } from '../encoding/text.ts';
 
-const WEB_PORTS = [80, 443];
+export const WEB_PORTS = [80, 443];
 
 /** A canonical name or address, and a port. */
 export interface Destination {
@@ -83,6 +83,11 @@ export function portsOf({ port }: HostRule): number[] {
 
 export function covers(rule: HostRule, { host, port }: Destination): boolean {
   return coversHost(rule, host) && portsOf(rule).includes(port);
+}
+
+/** For a list that picks among the hosts that are allowed already. There, an entry without a port is for every port. */
+export function selects(rule: HostRule, { host, port }: Destination): boolean {
+  return coversHost(rule, host) && (rule.port ?? port) === port;
 }
 
 /** One example destination for each of the rule's ports. Any rule that contains this rule covers the examples too. */

@@ -31,23 +31,24 @@ const urlSchema = z
     return url?.href ?? z.NEVER;
   });
 
-const methodSchema = z
+export const methodSchema = z
   .string()
   .transform((method) => method.toUpperCase())
-  .pipe(z.enum(METHODS))
-  .default('GET');
+  .pipe(z.enum(METHODS));
 
-const headerNameSchema = z
+export const headerNameSchema = z
   .string()
   .regex(/^[\w!#$%&'*+.^`|~-]{1,256}$/, 'is not a valid header name')
   .refine((name) => !RESERVED_HEADER.test(name), 'is a header that the worker sets itself');
 
-export const requestLineSchema = z.strictObject({ method: methodSchema, url: urlSchema });
+export const headerValueSchema = z.string().regex(/^[\t\x20-\x7e]*$/, 'must be printable ASCII on one line');
+
+export const requestLineSchema = z.strictObject({ method: methodSchema.default('GET'), url: urlSchema });
 
 export const httpRequestSchema = requestLineSchema
   .extend({
     headers: z
-      .record(headerNameSchema, z.string().regex(/^[\t\x20-\x7e]*$/, 'must be printable ASCII on one line'))
+      .record(headerNameSchema, headerValueSchema)
       .refine(
         (headers) => JSON.stringify(headers).length <= MAX_HEADER_BYTES,
         sizeBound('must be at most 64 KiB in all'),

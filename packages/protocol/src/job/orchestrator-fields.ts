@@ -72,3 +72,7 @@ export function salvageTags(job: unknown): { tags?: Tags } {
   const tags = given && Object.keys(given).length <= TAG_BOUNDS.tags ? tagsSchema.safeParse(given).data : undefined;
   return tags ? { tags } : {};
 }
+
+export function methodOfCallback({ format }: Callback): 'POST' | 'PUT' {
+  return format === 'judge0' ? 'PUT' : 'POST';
+}

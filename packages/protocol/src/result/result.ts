@@ -68,6 +68,8 @@ export const provenanceSchema = z.object({
   session: z.string().optional(),
   /** The names of the secrets that the job was given. */
   secrets: z.array(z.string()).optional(),
+  /** For a job that could use the network: whether the worker could check the method of every request, inside TLS too. */
+  methodsEnforced: z.boolean().optional(),
   sha256: z.object({
     job: digestSchema,
     policy: digestSchema,

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -125,13 +126,24 @@ static void alias(const char *path, const char *same_as) {
   close(target);
 }
 
-static void write_file(const char *path, const char *content) {
+static void write_file(const char *path, const char *content, size_t length) {
   const char *name;
   int parent = open_parent(path, &name);
   int fd = must(openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "create %s", path);
-  must(write_all(fd, content, strlen(content)) ? 0 : -1, "write %s", path);
+  must(write_all(fd, content, length) ? 0 : -1, "write %s", path);
   close(fd);
   close(parent);
+}
+
+static int value_of(char digit) { return digit <= '9' ? digit - '0' : digit - 'a' + 10; }
+
+/* A step's argument cannot hold a NUL. */
+static void write_from_hex(const char *path, const char *hex) {
+  size_t length = strlen(hex) / 2;
+  char *content = must_allocate(length + 1);
+  for (size_t at = 0; at < length; at++) content[at] = (char)(value_of(hex[2 * at]) * 16 + value_of(hex[2 * at + 1]));
+  write_file(path, content, length);
+  free(content);
 }
 
 static void make_link(const char *path, const char *destination) {
@@ -154,7 +166,8 @@ void rootfs_add(const struct plan *plan) {
     switch (step->op) {
       case OP_DIRECTORY: close(open_creating(step->args[0], true)); break;
       case OP_FILE_MOUNT_POINT: close(open_creating(step->args[0], false)); break;
-      case OP_FILE: write_file(step->args[0], step->args[1]); break;
+      case OP_FILE: write_file(step->args[0], step->args[1], strlen(step->args[1])); break;
+      case OP_BINARY_FILE: write_from_hex(step->args[0], step->args[1]); break;
       case OP_LINK: make_link(step->args[0], step->args[1]); break;
       case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
       case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;

@@ -1,9 +1,9 @@
 // Runs one job in a container of its own.
 import { once } from 'node:events';
-import { chmodSync, mkdtempSync, rmSync } from 'node:fs';
+import { chmodSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type { Isolation } from '@execfleet/protocol';
 import {
   cpuMeterV1,
@@ -15,6 +15,7 @@ import {
   throttleMeterV2,
 } from '../cgroup/meters.ts';
 import { CGROUP_VIEW } from '../cgroup/parent.ts';
+import { type TrustFiles, trustFilesFor } from '../egress/inspection/trust-files.ts';
 import type { Listeners } from '../egress/listeners.ts';
 import { LauncherClient } from '../launcher/client.ts';
 import type { Launcher } from '../launcher/process.ts';
@@ -44,7 +45,7 @@ export function runInContainer(
 ): RunInSandbox {
   return async (request, { listeners, ...output }) => {
     const { plan } = request;
-    const launcher = await withListeners(listeners, async (listenerMounts) => {
+    const launcher = await withListeners(listeners, trustFilesFor(plan.egress), async (listenerMounts) => {
       const specs = [...mountSpecs(setup, map, plan), ...listenerMounts];
       const steps = specs.flatMap((spec) => spec.steps);
       const ownProcesses = steps.some(([op]) => op === 'forward') ? 2 : 1;
@@ -78,11 +79,12 @@ function canTake({ runtime }: ContainerSetup, [op, name]: Step): boolean {
 }
 
 /**
- * Serves each listener on a Unix socket that is mounted into the container. The socket's name is removed from the host
- * once the container has started, so that it cannot be left behind.
+ * Serves each TCP listener on a Unix socket that is mounted into the container, as the trust files are. Their names are
+ * removed from the host once the container has started, so that they cannot be left behind.
  */
 async function withListeners(
   listeners: Listeners,
+  trustFiles: TrustFiles | undefined,
   start: (specs: MountSpec[]) => Promise<Launcher>,
 ): Promise<Launcher> {
   const wanted = listeners.steps.filter((step) => step[0] === 'listen');
@@ -91,6 +93,12 @@ async function withListeners(
   const directory = mkdtempSync(join(process.env.RUNTIME_DIRECTORY ?? tmpdir(), 'execfleet-'));
   try {
     const specs: MountSpec[] = [];
+    for (const [inside, content] of trustFiles ?? []) {
+      const file = join(directory, basename(inside));
+      writeFileSync(file, content);
+      chmodSync(file, 0o444);
+      specs.push({ flags: [bindFlag(file, inside, false)], steps: [] });
+    }
     for (const [, listenerId, address, port] of wanted) {
       const [socket, inside] = [join(directory, String(listenerId)), `${INSIDE}/listener-${listenerId}`];
       const server = createServer({ allowHalfOpen: true });

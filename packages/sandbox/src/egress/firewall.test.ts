@@ -26,7 +26,7 @@ function firewallFor(given: EgressRules, ...answers: string[][]) {
   const events: [string, object][] = [];
   const asked: string[] = [];
   const resolver = async (name: string) => answers[asked.push(name) - 1] ?? answers.at(-1) ?? [PUBLIC];
-  const firewall = new Firewall(given, async (kind, payload) => void events.push([kind, payload]), resolver);
+  const firewall = new Firewall(given, async (kind, payload) => void events.push([kind, payload]), { resolver });
   const reach = (host: string, port = 443, method?: string) =>
     firewall.admit({ host: canonicalHost(host) ?? '', port, method }).then(
       ({ addresses }) => addresses,

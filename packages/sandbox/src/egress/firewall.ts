@@ -1,22 +1,40 @@
 import { lookup } from 'node:dns/promises';
 import {
   checkDestination,
-  checkMethod,
+  checkRequest,
+  covers,
   type Destination,
+  denialReason,
   type EgressRules,
   ExecfleetError,
   errnoOf,
   formatDestination,
+  type HostRule,
+  type Injection,
   isAddress,
+  isInspected,
+  isLoopback,
   messageOf,
   netDenied,
+  portsByName,
+  type RequestTarget,
+  requestDenialReason,
+  restrictionsOn,
+  selects,
   usableAddresses,
 } from '@execfleet/protocol';
+import { GitFetches } from './inspection/git-fetches.ts';
 
 /** This many of a job's connections each get an event. After that, only the first one to each destination. */
 const AUDITED_CONNECTIONS = 100;
+/** This many uses of injected secrets each get an event, beyond those. */
+const AUDITED_SECRET_USES = 10_000;
 /** Bounds both the look-ups and the events that one job can cause. */
 const MAX_DESTINATIONS = 500;
+
+const DNS_PORT = 53;
+const METHOD_OVERRIDE = /^x[-_](http[-_])?method([-_]override)?$/i;
+const PATH_OVERRIDE = /^x[-_](original|rewrite)[-_]ur[il]$/i;
 
 export type Resolver = (name: string) => Promise<string[]>;
 export type AuditEgress = (
@@ -27,11 +45,33 @@ export type AuditEgress = (
 export interface ConnectionAttempt extends Destination {
   /** Absent for a TLS tunnel, which hides it. */
   method?: string;
+  /** Checked, but never audited. */
+  path?: string;
+  /** It only reads, whatever its method. */
+  isRead?: boolean;
+  /** The names of the secrets that it is to carry. */
+  secrets?: string[];
+}
+
+/** A proxy that stands between the worker and the network. */
+export interface UpstreamProxy {
+  url: URL;
+  /** The hosts that are reached without it, as loopback always is. */
+  bypass: HostRule[];
+}
+
+export interface FirewallOptions {
+  resolver?: Resolver;
+  upstreamProxy?: UpstreamProxy;
+  /** The values of the secrets that the rules inject, by name. */
+  injectedSecrets?: ReadonlyMap<string, string>;
 }
 
 /** A destination and the addresses that were checked for it. Nothing else is ever connected to. */
 export interface Route extends Destination {
   addresses: string[];
+  /** It resolves the name, so the route has no addresses. */
+  proxy?: URL;
 }
 
 export const systemResolver: Resolver = async (name) =>
@@ -39,31 +79,66 @@ export const systemResolver: Resolver = async (name) =>
 
 /** Checks each of one job's connections against its egress rules, and audits it. */
 export class Firewall {
+  readonly gitFetches = new GitFetches();
   readonly #rules: EgressRules;
   readonly #audit: AuditEgress;
-  readonly #resolver: Resolver;
+  readonly #options: FirewallOptions;
   readonly #resolved = new Map<string, Promise<string[]>>();
   readonly #firstRecords = new Map<string, Promise<void>>();
   /** Looked up for a tunnel, and not yet allowed or refused. */
   readonly #undecided = new Map<string, ConnectionAttempt>();
   readonly #counts = { allowed: 0, denied: 0, unrecorded: 0 };
+  readonly #secretUses = new Map<string, number>();
+  readonly #refusedNames = new Set<string>();
+  #namedPorts: number[] | undefined;
+  #requestsWithSecrets = 0;
   #lookups = 0;
   #closed = false;
 
-  constructor(rules: EgressRules, audit: AuditEgress, resolver = systemResolver) {
+  constructor(rules: EgressRules, audit: AuditEgress, options: FirewallOptions = {}) {
     this.#rules = rules;
     this.#audit = audit;
-    this.#resolver = resolver;
+    this.#options = options;
   }
 
-  get mayPost(): boolean {
-    return this.#rules.methods.includes('HttpPost');
+  inspects(destination: Destination): boolean {
+    return isInspected(this.#rules, destination);
   }
 
-  /** Drops the method override headers unless the job may POST, since many servers take them as the real method. */
-  permitted<Value>(headers: Record<string, Value>): Record<string, Value> {
-    const overrides = /^x-(http-)?method(-override)?$/i;
-    return Object.fromEntries(Object.entries(headers).filter(([name]) => this.mayPost || !overrides.test(name)));
+  /** Drops the headers that many servers take for the real method or path, wherever that would get past a rule. */
+  permitted<Value>(headers: Record<string, Value>, destination: Destination): Record<string, Value> {
+    const isRestricted = restrictionsOn(this.#rules, destination).length > 0;
+    if (!isRestricted && this.#rules.methods.includes('HttpPost')) return headers;
+    const isOverride = (name: string): boolean =>
+      METHOD_OVERRIDE.test(name) || (isRestricted && PATH_OVERRIDE.test(name));
+    return Object.fromEntries(Object.entries(headers).filter(([name]) => !isOverride(name)));
+  }
+
+  /** For a request over TLS that the worker verifies. */
+  injectedFor(destination: Destination): (Injection & { value: string })[] {
+    return (this.#rules.injections ?? []).flatMap((injection) => {
+      const value = this.#options.injectedSecrets?.get(injection.secret);
+      return value !== undefined && covers(injection.rule, destination) ? [{ ...injection, value }] : [];
+    });
+  }
+
+  /** Whether a job may reach this name on some port. A name that it may not is audited, once. */
+  allowsName(host: string): boolean {
+    this.#namedPorts ??= portsByName(this.#rules);
+    const reasons = this.#namedPorts.map((port) => denialReason(this.#rules, { host, port }));
+    if (reasons.includes(undefined)) return true;
+    if (this.#refusedNames.size < MAX_DESTINATIONS && !this.#refusedNames.has(host)) {
+      this.#refusedNames.add(host);
+      void this.#recordDenial({ host, port: DNS_PORT }, `the name was not resolved: ${reasons[0]}`);
+    }
+    return false;
+  }
+
+  /** Refuses `what`, which is not a POST, unless a POST would be allowed in its place. */
+  async requirePost(attempt: ConnectionAttempt & RequestTarget, what: string): Promise<void> {
+    if (!this.#rules.methods.includes('HttpPost')) return this.refuse(attempt, `${what} needs the HttpPost capability`);
+    const reason = requestDenialReason(this.#rules, 'POST', attempt);
+    if (reason) return this.refuse(attempt, `${what} counts as a POST, and ${reason}`);
   }
 
   /** Checks a CONNECT request before the tunnel's protocol is known. A refusal is audited and thrown. */
@@ -73,10 +148,18 @@ export class Firewall {
   }
 
   async #route(attempt: ConnectionAttempt): Promise<Route> {
-    const { host, port, method } = attempt;
+    const { host, port, method, path = '/' } = attempt;
+    const { upstreamProxy } = this.#options;
     try {
       checkDestination(this.#rules, attempt);
-      if (method !== undefined) checkMethod(this.#rules, method, attempt);
+      const target = { host, port, path };
+      const isAllowedRead = attempt.isRead && this.inspects(target) && !requestDenialReason(this.#rules, 'GET', target);
+      if (method !== undefined && !isAllowedRead) checkRequest(this.#rules, method, target);
+      if (upstreamProxy && !isLoopback(host) && !upstreamProxy.bypass.some((rule) => selects(rule, target))) {
+        // A proxy answers this itself, with the request that it got, and so with the worker's credentials.
+        if (method === 'TRACE') throw netDenied(target, 'TRACE is not passed to the upstream proxy');
+        return { host, port, addresses: [], proxy: upstreamProxy.url };
+      }
       return { host, port, addresses: usableAddresses(this.#rules, attempt, await this.#addressesOf(attempt)) };
     } catch (error) {
       await this.#recordDenial(attempt, error);
@@ -91,16 +174,21 @@ export class Firewall {
     const key = formatDestination(attempt);
     this.#undecided.delete(key);
     const first = this.#firstRecords.get(key);
-    if (first && this.#isPastBound()) {
-      await first;
-      this.#counts.unrecorded++;
-      this.#counts.allowed++;
-      return route;
-    }
     if (!first && this.#firstRecords.size >= MAX_DESTINATIONS) return this.refuse(attempt, TOO_MANY);
 
+    const { method = null, secrets = [] } = attempt;
+    for (const name of secrets) this.#secretUses.set(name, (this.#secretUses.get(name) ?? 0) + 1);
+    const isAuditedUse = secrets.length > 0 && ++this.#requestsWithSecrets <= AUDITED_SECRET_USES;
+    const isSkipped = first && this.#isPastBound() && !isAuditedUse;
     this.#counts.allowed++;
-    const recorded = this.#audit('egress.allowed', { ...route, method: attempt.method ?? null });
+    if (isSkipped) {
+      this.#counts.unrecorded++;
+      await first;
+      return route;
+    }
+    const { proxy, ...checked } = route;
+    const more = { ...(proxy && { proxy: proxy.host }), ...(secrets.length > 0 && { secrets }) };
+    const recorded = this.#audit('egress.allowed', { ...checked, method, ...more });
     this.#firstRecords.set(key, recorded);
     await recorded;
     return route;
@@ -121,7 +209,8 @@ export class Firewall {
     );
     this.#closed = true;
     await Promise.all(unused);
-    if (this.#counts.unrecorded > 0) await this.#audit('egress.summary', { ...this.#counts }).catch(() => {});
+    const uses = this.#secretUses.size > 0 && { secretUses: Object.fromEntries(this.#secretUses) };
+    if (this.#counts.unrecorded > 0) await this.#audit('egress.summary', { ...this.#counts, ...uses }).catch(() => {});
   }
 
   #isPastBound(): boolean {
@@ -149,7 +238,7 @@ export class Firewall {
     if (known) return known;
     if (++this.#lookups > MAX_DESTINATIONS) throw netDenied(destination, TOO_MANY);
 
-    const addresses = this.#resolver(host).catch((error: unknown) => {
+    const addresses = (this.#options.resolver ?? systemResolver)(host).catch((error: unknown) => {
       this.#resolved.delete(host);
       throw new ExecfleetError('not_found', `cannot resolve ${host}: ${errnoOf(error) ?? messageOf(error)}`);
     });

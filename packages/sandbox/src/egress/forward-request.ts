@@ -1,73 +1,56 @@
+// Passes on one of a job's HTTP requests, and its answer.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import {
-  canonicalHost,
-  capabilityForMethod,
-  type Destination,
-  destinationOf,
-  isLoopback,
-  parseUrl,
-} from '@execfleet/protocol';
+import { SecretMasks } from '../output/secret-masks.ts';
+import { checkedRequest, endToEnd, type Tunnel } from './check-request.ts';
+import { answerFailure } from './failures.ts';
 import type { Firewall } from './firewall.ts';
-import { send } from './upstream.ts';
+import { maskingStream } from './inspection/mask-response.ts';
+import { ClosedWhileIdle, send, type UpstreamAgent } from './upstream.ts';
 
-const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$/;
-
-/** Passes on one plain HTTP request. `tunnel` is where its connection leads, unless it came to the proxy itself. */
+/** Never rejects. With an `agent`, the connection to the server is kept for the job's next request. */
 export async function forwardRequest(
   firewall: Firewall,
   request: IncomingMessage,
   response: ServerResponse,
-  tunnel?: Destination,
+  tunnel?: Tunnel,
+  agent?: UpstreamAgent,
 ): Promise<void> {
-  const { method = 'GET', url: target = '', headers } = request;
+  const { socket } = request;
   const gone = new AbortController();
-  request.socket.once('close', () => gone.abort());
-
-  // The path goes on exactly as it was written.
-  const [, origin, path = target] = /^(https?:\/\/[^/?#\\]*)(.*)$/is.exec(target) ?? [];
-  const written = origin ?? `http://${headers.host ?? ''}`;
-  const url = parseUrl(written);
-  const attempt = { ...(tunnel ?? (url && origin ? destinationOf(url) : { host: '', port: 0 })), method };
-
-  // Many sites share one address, so the name that the server sees must be the one that was checked.
-  if (!url || !namesSameHost(url.hostname, attempt))
-    return firewall.refuse(attempt, 'the request does not name that host');
-  const chunked = headers['transfer-encoding'] !== undefined;
-  if (
-    !firewall.mayPost &&
-    capabilityForMethod(method) === 'HttpGet' &&
-    (chunked || Number(headers['content-length']) > 0)
-  ) {
-    return firewall.refuse(attempt, 'a request with a body needs the HttpPost capability');
+  const abort = (): void => gone.abort();
+  socket.once('close', abort);
+  try {
+    const { route, masked, ...onward } = await checkedRequest(firewall, request, tunnel);
+    const answer = await send(route, { ...onward, body: request, signal: gone.signal }, agent);
+    firewall.gitFetches.learn({ ...route, path: onward.path }, answer);
+    await passAnswer(answer, response, masked);
+    if (!request.complete) abort();
+  } catch (error) {
+    abort();
+    // The job's client knows whether its request may be repeated, and is used to a kept connection that closes.
+    if (error instanceof ClosedWhileIdle) socket.destroy();
+    else answerFailure(response, error);
   }
-
-  const route = await firewall.admit(attempt);
-  gone.signal.throwIfAborted();
-  const answer = await send(route, {
-    secure: url.protocol === 'https:' && !tunnel,
-    method,
-    path: path.startsWith('/') ? path : `/${path}`,
-    // Without this header, a chunked body would reach the server as a second, unchecked request.
-    headers: {
-      ...firewall.permitted(endToEnd(request)),
-      host: url.host,
-      ...(chunked && { 'transfer-encoding': 'chunked' }),
-    },
-    body: request,
-    signal: gone.signal,
-  });
-  await pipeline(answer, response.writeHead(answer.statusCode ?? 502, endToEnd(answer)));
+  socket.off('close', abort);
+  // What the server did not wait for stands between the proxy and the next request.
+  request.unpipe().resume();
 }
 
-export function namesSameHost(name: string, { host }: Destination): boolean {
-  const canonical = canonicalHost(name);
-  return canonical !== undefined && (canonical === host || (isLoopback(canonical) && isLoopback(host)));
+export async function passAnswer(answer: IncomingMessage, response: ServerResponse, masked: string[]): Promise<void> {
+  const { 'content-encoding': content = 'identity', 'transfer-encoding': transfer = 'chunked' } = answer.headers;
+  if (masked.length > 0 && !/^identity chunked$/i.test(`${content} ${transfer}`))
+    throw new Error('the server compressed its answer unasked, so it cannot be searched for the secret');
+  response.writeHead(answer.statusCode ?? 502, answerHeaders(answer, masked));
+  // A stream of events may be quiet for a long time before its first.
+  if (answer.readableLength === 0 && !answer.complete) response.flushHeaders();
+  await (masked.length > 0 ? pipeline(answer, maskingStream(masked), response) : pipeline(answer, response));
 }
 
-function endToEnd({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
-  // Once Node has seen the length, it re-encodes Content-Disposition and refuses a file name that is not ASCII.
-  const { 'content-length': length, ...others } = headersDistinct;
-  const passed = Object.entries(others).filter(([name]) => !HOP_BY_HOP.test(name));
-  return { ...Object.fromEntries(passed), ...(length && { 'content-length': length[0] }) };
+export function answerHeaders(answer: IncomingMessage, masked: string[]): OutgoingHttpHeaders {
+  const headers = endToEnd(answer);
+  if (masked.length === 0) return headers;
+  const masks = new SecretMasks(masked);
+  const mask = (text: string): string => masks.inText(text);
+  return Object.fromEntries(Object.entries(headers).map(([name, values]) => [mask(name), [values].flat().map(mask)]));
 }

@@ -1,18 +1,11 @@
 import type { IncomingMessage } from 'node:http';
-import {
-  destinationOf,
-  errnoOf,
-  type HttpPlan,
-  type HttpRequest,
-  isExecfleetError,
-  parseUrl,
-} from '@execfleet/protocol';
+import { errnoOf, type HttpPlan, type HttpRequest, isExecfleetError, parseUrl, targetOf } from '@execfleet/protocol';
 import { type Lease, monotonicUs } from '../lease.ts';
 import type { Captures } from '../output/capture.ts';
 import { LEASE_EXPIRED, outcomeWithoutCommand } from '../run/outcome.ts';
 import type { Run, RunOutcome } from '../sandbox.ts';
+import { reasonFor } from './failures.ts';
 import type { Firewall } from './firewall.ts';
-import { reasonFor } from './proxy.ts';
 import { send } from './upstream.ts';
 
 const MAX_REDIRECTS = 10;
@@ -87,15 +80,16 @@ async function ask(
   signal: AbortSignal,
 ): Promise<IncomingMessage> {
   signal.throwIfAborted();
-  const target = new URL(url);
-  const route = await firewall.admit({ ...destinationOf(target), method });
+  const parsed = new URL(url);
+  const target = targetOf(parsed);
+  const route = await firewall.admit({ ...target, method });
   signal.throwIfAborted();
   const framing = body === undefined ? {} : { 'content-length': Buffer.byteLength(body) };
-  const all = { 'user-agent': 'execfleet', accept: '*/*', ...firewall.permitted(headers ?? {}), ...framing };
+  const all = { 'user-agent': 'execfleet', accept: '*/*', ...firewall.permitted(headers ?? {}, target), ...framing };
   return send(route, {
-    secure: target.protocol === 'https:',
+    secure: parsed.protocol === 'https:',
     method,
-    path: target.pathname + target.search,
+    path: target.path,
     headers: all,
     body,
     signal,

@@ -1,17 +1,25 @@
-import { connect, type Server, type Socket } from 'node:net';
+import { Socket as UdpSocket } from 'node:dgram';
+import { connect, createServer, Server, type Socket } from 'node:net';
 import {
   DOCKER_SOCKET,
   formatDestination,
   loopbackDestinations,
   PROXY_PORT,
+  portsByName,
   type SandboxPlan,
 } from '@execfleet/protocol';
+import type { HandedSocket } from '../launcher/process.ts';
 import type { Step } from '../launcher/wire.ts';
 import type { Firewall } from './firewall.ts';
 import { createProxy, type JobProxy } from './proxy.ts';
+import { NAME_SERVER, NAMED_ADDRESS, serveNames } from './resolver.ts';
 import { splice } from './splice.ts';
 
 const MAX_CONNECTIONS = 128;
+/** Each costs every job a socket. Further ports are reached only by programs that use the proxy. */
+const MAX_NAMED_PORTS = 16;
+
+type Handler = (socket: Socket) => void;
 
 // Never reused, so a socket that arrives after its job has ended cannot be served under another job's rules.
 let lastListenerId = 0;
@@ -24,34 +32,69 @@ export interface Listeners {
   /** Until this has been called, the proxy closes every connection. */
   useFirewall(firewall: Firewall): void;
   /** False if the socket is not one of this job's. */
-  take(listenerId: unknown, server: Server): boolean;
+  take(listenerId: unknown, socket: HandedSocket): boolean;
   close(): void;
 }
 
 export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
   const steps: Step[] = [];
-  const handlers = new Map<unknown, (socket: Socket) => void>();
-  const servers: Server[] = [];
+  const takers = new Map<unknown, (handed: HandedSocket) => void>();
+  const held = new Set<HandedSocket>();
   const sockets = new Set<Socket>();
   const taken = new Set<string>();
 
-  function open(host: string, port: number, handler: (socket: Socket) => void): void {
+  function expect(take: (handed: HandedSocket) => void): number {
+    takers.set(++lastListenerId, take);
+    return lastListenerId;
+  }
+
+  function serve(server: Server, handler: Handler): Server {
+    return server
+      .on('error', () => {})
+      .on('connection', (socket) => {
+        socket.on('error', () => {}).once('close', () => sockets.delete(socket));
+        socket.setNoDelay().allowHalfOpen = true;
+        if (sockets.add(socket).size > MAX_CONNECTIONS) socket.destroy();
+        else handler(socket);
+      });
+  }
+
+  function open(host: string, port: number, handler: Handler): void {
     const place = formatDestination({ host, port });
     if (taken.has(place)) return;
     taken.add(place);
-    handlers.set(++lastListenerId, handler);
-    steps.push(['listen', lastListenerId, host, port]);
+    steps.push(['listen', expect((handed) => handed instanceof Server && serve(handed, handler)), host, port]);
   }
 
   let firewall: Firewall | undefined;
+  let proxy: JobProxy | undefined;
+  const throughProxy = (accept: (made: JobProxy, socket: Socket) => void) => (socket: Socket) => {
+    // Many a job that may use the network never does.
+    proxy ??= firewall && createProxy(firewall);
+    if (proxy) accept(proxy, socket);
+    else socket.destroy();
+  };
+
+  // A listener would keep the job's own servers off its port, so these wait until a program looks up an allowed name.
+  function openByName(ports: number[]): void {
+    const binders: (() => void)[] = [];
+    for (const port of ports) {
+      const handler = throughProxy((made, socket) => made.acceptTunnel(socket, { port }));
+      const bind = (handed: HandedSocket): void => {
+        if (handed instanceof Server || handed instanceof UdpSocket || handed.bind(NAMED_ADDRESS, port) !== 0) return;
+        held.delete(handed);
+        held.add(serve(createServer(), handler).listen(handed));
+      };
+      steps.push(['unbound-socket', expect((handed) => binders.push(() => bind(handed)))]);
+    }
+    function bindAll(): void {
+      for (const bind of binders.splice(0)) bind();
+    }
+    const take = (handed: HandedSocket) => handed instanceof UdpSocket && serveNames(handed, () => firewall, bindAll);
+    steps.push(['listen-udp', expect(take), NAME_SERVER.host, NAME_SERVER.port]);
+  }
+
   if (egress) {
-    let proxy: JobProxy | undefined;
-    const throughProxy = (accept: (made: JobProxy, socket: Socket) => void) => (socket: Socket) => {
-      // Many a job that may use the network never does.
-      proxy ??= firewall && createProxy(firewall);
-      if (proxy) accept(proxy, socket);
-      else socket.destroy();
-    };
     open(
       '127.0.0.1',
       PROXY_PORT,
@@ -66,6 +109,8 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
         throughProxy((made, socket) => made.acceptTunnel(socket, destination)),
       );
     }
+    const ports = portsByName(egress);
+    if (ports.length > 0) openByName(ports.slice(0, MAX_NAMED_PORTS));
   }
   if (dockerSocket) {
     // Relayed and not bind-mounted, since the job's uid is in no group that may open the host's socket.
@@ -78,21 +123,17 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
     useFirewall(given) {
       firewall = given;
     },
-    take(listenerId, server) {
-      const handler = handlers.get(listenerId);
-      if (!handler) return false;
-      servers.push(server.on('error', () => {}));
-      server.on('connection', (socket) => {
-        socket.on('error', () => {}).once('close', () => sockets.delete(socket));
-        socket.allowHalfOpen = true;
-        if (sockets.add(socket).size > MAX_CONNECTIONS) socket.destroy();
-        else handler(socket);
-      });
+    take(listenerId, handed) {
+      const take = takers.get(listenerId);
+      if (!take) return false;
+      held.add(handed);
+      take(handed);
       return true;
     },
     close() {
-      handlers.clear();
-      for (const server of servers) server.close();
+      takers.clear();
+      for (const handed of held) handed.close();
+      held.clear();
       for (const socket of sockets) socket.destroy();
     },
   };

@@ -9,7 +9,7 @@ test('a name with a private address is called only if that address is listed too
   function post(entries: string[], path = '/', timeoutMs = 10_000) {
     const rules: EgressRules = { listed: entries.map(hostRuleOf), anyPublicHost: false, methods: ['HttpPost'] };
     const request = { url: `http://${name}${path}`, method: 'POST', headers: {}, body: '{}' } as const;
-    return postCallback(rules, request, timeoutMs, async () => ['127.0.0.1']);
+    return postCallback(rules, request, timeoutMs, { resolver: async () => ['127.0.0.1'] });
   }
   await expect(post([name])).rejects.toMatchObject({ code: 'net_denied' });
   expect(site.seen).toEqual([]);

@@ -1,7 +1,7 @@
-import { destinationOf, type EgressRules, isExecfleetError } from '@execfleet/protocol';
+import { type EgressRules, isExecfleetError, targetOf } from '@execfleet/protocol';
 import { withDeadline } from '@execfleet/runtime';
-import { Firewall, type Resolver, systemResolver } from './firewall.ts';
-import { reasonFor } from './proxy.ts';
+import { reasonFor } from './failures.ts';
+import { Firewall, type FirewallOptions, type Resolver, systemResolver } from './firewall.ts';
 import { send } from './upstream.ts';
 
 export interface CallbackRequest {
@@ -28,12 +28,15 @@ export async function postCallback(
   rules: EgressRules,
   { url, method, headers, body }: CallbackRequest,
   timeoutMs: number,
-  resolver = sharedResolver,
+  { resolver = sharedResolver, upstreamProxy }: FirewallOptions = {},
 ): Promise<{ status: number; retryAfter: string | undefined }> {
   const [target, done] = [new URL(url), new AbortController()];
   async function exchange() {
     // The caller audits the attempt.
-    const route = await new Firewall(rules, async () => {}, resolver).admit({ ...destinationOf(target), method });
+    const route = await new Firewall(rules, async () => {}, { resolver, upstreamProxy }).admit({
+      ...targetOf(target),
+      method,
+    });
     done.signal.throwIfAborted();
     const response = await send(route, {
       ...{ secure: target.protocol === 'https:', method, path: target.pathname + target.search },

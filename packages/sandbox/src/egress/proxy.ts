@@ -1,32 +1,27 @@
-import { createServer, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
-import { connect } from 'node:net';
+import { createServer, type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
-import {
-  canonicalHost,
-  type Destination,
-  errnoOf,
-  isAddress,
-  isExecfleetError,
-  isLoopback,
-  messageOf,
-  quote,
-} from '@execfleet/protocol';
+import { canonicalHost, errnoOf, isAddress, isLoopback, quote } from '@execfleet/protocol';
+import { namesSameHost, type Tunnel } from './check-request.ts';
 import { peekOpening } from './client-hello.ts';
+import { connectTo } from './connect.ts';
+import { describeFailure } from './failures.ts';
 import type { Firewall } from './firewall.ts';
-import { forwardRequest, namesSameHost } from './forward-request.ts';
+import { forwardRequest } from './forward-request.ts';
+import { createInspector } from './inspection/inspector.ts';
 import { pacedSocket } from './paced-socket.ts';
 import { splice } from './splice.ts';
-import { connectionOptions, MAX_HEADER_BYTES } from './upstream.ts';
+import { MAX_HEADER_BYTES } from './upstream.ts';
 
 export interface JobProxy {
   /** A connection to the proxy's own port. */
   accept(socket: Duplex): void;
-  /** A connection that already has its destination. It may carry TLS or plain HTTP, and nothing else. */
-  acceptTunnel(socket: Duplex, destination: Destination): void;
+  /** A connection that already has its port, and perhaps its host. It may carry TLS or plain HTTP, and nothing else. */
+  acceptTunnel(socket: Duplex, tunnel: Tunnel): void;
 }
 
 export function createProxy(firewall: Firewall): JobProxy {
-  const tunnels = new WeakMap<Duplex, Destination>();
+  const tunnels = new WeakMap<Duplex, Tunnel>();
+  let inspect: ReturnType<typeof createInspector> | undefined;
   const used = new WeakSet<Duplex>();
 
   // One request on each connection, or a job could pipeline its way past the cap on connections.
@@ -39,9 +34,7 @@ export function createProxy(firewall: Firewall): JobProxy {
   const http = createServer({ requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES }, (request, response) => {
     if (!isFirstUse(request.socket)) return;
     response.shouldKeepAlive = false;
-    forwardRequest(firewall, request, response, tunnels.get(request.socket)).catch((error: unknown) =>
-      answerFailure(response, error),
-    );
+    void forwardRequest(firewall, request, response, tunnels.get(request.socket));
   });
 
   http.on('connect', (request: IncomingMessage, socket: Duplex, head: Buffer) => {
@@ -67,20 +60,21 @@ export function createProxy(firewall: Firewall): JobProxy {
     const tunnel = tunnels.get(socket);
     const isOtherProtocol = tunnel && errnoOf(error)?.startsWith('HPE_') && !socket.destroyed;
     socket.destroy();
-    if (isOtherProtocol) firewall.refuse(tunnel, 'only TLS and HTTP are carried').catch(() => {});
+    if (isOtherProtocol) firewall.refuse({ host: '', ...tunnel }, 'only TLS and HTTP are carried').catch(() => {});
   });
 
-  async function carry(socket: Duplex, destination: Destination): Promise<void> {
+  async function carry(socket: Duplex, tunnel: Tunnel): Promise<void> {
     const opening = await peekOpening(socket);
     if (opening.protocol === 'other') {
       // Plain HTTP in a tunnel is read like any other, so that its method is checked.
-      tunnels.set(socket, destination);
+      tunnels.set(socket, tunnel);
       used.delete(socket);
       http.emit('connection', socket);
       socket.resume();
       return;
     }
     const { readable, serverName } = opening;
+    const destination = { host: tunnel.host ?? canonicalHost(serverName ?? '') ?? '', port: tunnel.port };
     // Clients send no name for an address.
     const nameless = isAddress(destination.host) || isLoopback(destination.host);
     if (!readable || (serverName === undefined ? !nameless : !namesSameHost(serverName, destination))) {
@@ -89,16 +83,26 @@ export function createProxy(firewall: Firewall): JobProxy {
         `the TLS handshake names ${serverName === undefined ? 'no server' : quote(serverName)}`,
       );
     }
-    splice(socket, connect(connectionOptions(await firewall.admit(destination))));
+    if (firewall.inspects(destination)) {
+      await firewall.precheck(destination);
+      inspect ??= createInspector(firewall);
+      if (!socket.destroyed) inspect(socket, destination);
+      return;
+    }
+    const route = await firewall.admit(destination);
+    if (socket.destroyed) return;
+    const gone = new AbortController();
+    socket.once('close', () => gone.abort());
+    splice(socket, await connectTo(route, gone.signal));
   }
 
-  function acceptTunnel(socket: Duplex, destination: Destination): void {
-    carry(socket, destination).catch(() => socket.destroy());
+  function acceptTunnel(socket: Duplex, tunnel: Tunnel): void {
+    carry(socket, tunnel).catch(() => socket.destroy());
   }
 
   return {
     accept: (socket) => void http.emit('connection', fromJob(socket)),
-    acceptTunnel: (socket, destination) => acceptTunnel(fromJob(socket), destination),
+    acceptTunnel: (socket, tunnel) => acceptTunnel(fromJob(socket), tunnel),
   };
 }
 
@@ -107,25 +111,4 @@ function fromJob(socket: Duplex): Duplex {
   const inner = pacedSocket(socket);
   socket.once('close', () => inner.destroy());
   return inner;
-}
-
-function answerFailure(response: ServerResponse, error: unknown): void {
-  // A body that is cut short must not look complete.
-  if (response.headersSent) return void response.destroy();
-  const { status, body } = describeFailure(error);
-  response
-    .writeHead(status, STATUS_CODES[status], {
-      'content-type': 'text/plain; charset=utf-8',
-      'content-length': Buffer.byteLength(body),
-    })
-    .end(body);
-}
-
-function describeFailure(error: unknown): { status: number; body: string } {
-  // A system error's text has the address in it, which the job is not told.
-  return { status: isExecfleetError(error, 'net_denied') ? 403 : 502, body: `execfleet: ${reasonFor(error)}\n` };
-}
-
-export function reasonFor(error: unknown): string {
-  return isExecfleetError(error) ? error.message : (errnoOf(error) ?? messageOf(error));
 }

@@ -1,14 +1,20 @@
-import { Agent as HttpAgent, request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
-import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
-import { isIPv6, type LookupFunction, type TcpNetConnectOpts } from 'node:net';
-import type { Readable } from 'node:stream';
+// Makes a request of a server, for a job or a callback.
+import {
+  Agent,
+  type ClientRequestArgs,
+  request as httpRequest,
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+} from 'node:http';
+import type { Duplex, Readable } from 'node:stream';
+import { errnoOf, formatDestination } from '@execfleet/protocol';
+import { connectTo, connectToProxy, proxyHeaders, refusalByProxy, startTls } from './connect.ts';
 import type { Route } from './firewall.ts';
 import { pacedSocket } from './paced-socket.ts';
 
-// Node's 250 ms gives up on an address that is merely far away.
-const NEXT_ADDRESS_AFTER_MS = 2000;
-
 export const MAX_HEADER_BYTES = 64 * 1024;
+
+const PROXY_WANTS_CREDENTIALS = 407;
 
 export interface UpstreamRequest {
   secure: boolean;
@@ -19,42 +25,80 @@ export interface UpstreamRequest {
   signal: AbortSignal;
 }
 
-/** Connects to the route's own addresses, and asks no name server again. */
-export function connectionOptions({ host, port, addresses }: Route): TcpNetConnectOpts {
-  const found = addresses.map((address) => ({ address, family: isIPv6(address) ? 6 : 4 }));
-  const lookup: LookupFunction = (_, __, answer) => process.nextTick(answer, null, found);
-  return { host, port, lookup, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: NEXT_ADDRESS_AFTER_MS };
+/** The server closed a kept connection just as a request was sent on it. */
+export class ClosedWhileIdle extends Error {}
+
+/** The connections of one job to one server. No other job will ever use them. */
+export class UpstreamAgent extends Agent {
+  readonly #closed = new AbortController();
+
+  override createConnection(
+    options: ClientRequestArgs,
+    done?: (error: Error | null, socket: Duplex) => void,
+  ): undefined {
+    const { route, secure } = options as { route: Route; secure: boolean };
+    const { signal } = this.#closed;
+    const open = async (): Promise<Duplex> => {
+      if (secure) return startTls(await connectTo(route, signal), route.host, signal);
+      // Most proxies open no tunnel to port 80, so a plain request is given to the proxy itself.
+      return route.proxy ? connectToProxy(route.proxy, signal) : connectTo(route, signal);
+    };
+    open().then(
+      // Responses are paced too, since the job's author may control the server.
+      (socket) => done?.(null, Object.assign(pacedSocket(socket), { allowHalfOpen: false })),
+      (error: Error) => done?.(error, undefined as never),
+    );
+  }
+
+  // Node's own versions of these two call methods that only a TCP socket has.
+  override keepSocketAlive(): boolean {
+    return true;
+  }
+
+  override reuseSocket(): void {}
+
+  override destroy(): void {
+    this.#closed.abort();
+    super.destroy();
+  }
 }
 
-/** One request on a connection of its own, which no other job will ever use. */
-export function send(route: Route, { secure, body, ...options }: UpstreamRequest): Promise<IncomingMessage> {
+/** If the request asks for an upgrade and gets it, the response's `socket` is the connection. */
+export function send(route: Route, upstream: UpstreamRequest, kept?: UpstreamAgent): Promise<IncomingMessage> {
+  const { secure, body, method, path, headers, signal } = upstream;
+  const proxy = secure ? undefined : route.proxy;
   return new Promise((resolve, reject) => {
-    const request = (secure ? httpsRequest : httpRequest)({
-      ...connectionOptions(route),
-      ...options,
-      agent: pacedAgent(secure),
+    signal.throwIfAborted();
+    const agent = kept ?? new UpstreamAgent();
+    const request = httpRequest({
+      ...{ agent, route, secure, host: route.host, port: route.port, defaultPort: secure ? 443 : 80, method, signal },
+      path: proxy ? `http://${formatDestination(route)}${path}` : path,
+      headers: proxy ? { ...headers, ...proxyHeaders(proxy) } : headers,
       maxHeaderSize: MAX_HEADER_BYTES,
     });
+    // A request's own signal does not end a connection that is still being made.
+    const giveUp = (): void => agent.destroy();
+    if (!kept) signal.addEventListener('abort', giveUp);
+    request.once('close', () => signal.removeEventListener('abort', giveUp));
     request.on('response', (response) => {
-      response.on('error', () => {});
-      if ((response.statusCode ?? 0) >= 200) resolve(response);
-      else request.destroy(new Error(`the server answered with the status ${response.statusCode}`));
+      const { statusCode = 0 } = response.on('error', () => {});
+      if (proxy && statusCode === PROXY_WANTS_CREDENTIALS) request.destroy(refusalByProxy(statusCode));
+      else if (statusCode < 200) request.destroy(new Error(`the server answered with the status ${statusCode}`));
+      else resolve(response);
     });
+    if (headers.upgrade)
+      request.on('upgrade', (response, socket, head) => {
+        socket.unshift(head);
+        resolve(response);
+      });
     request
-      .on('error', reject)
+      .on('error', (error) => reject(request.reusedSocket && isReset(error) ? new ClosedWhileIdle() : error))
       .on('close', () => reject(new Error('the server closed the connection without a response')));
     if (typeof body === 'object') body.pipe(request);
     else request.end(body);
   });
 }
 
-// Responses are paced too, since the job's author may control the server.
-function pacedAgent(secure: boolean): HttpAgent {
-  const agent = secure ? new HttpsAgent() : new HttpAgent();
-  const open = agent.createConnection.bind(agent);
-  agent.createConnection = (options) => {
-    const socket = open(options);
-    return socket && pacedSocket(socket);
-  };
-  return agent;
+function isReset(error: Error): boolean {
+  return ['ECONNRESET', 'EPIPE'].includes(errnoOf(error) ?? '');
 }

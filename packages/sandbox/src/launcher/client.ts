@@ -1,7 +1,6 @@
-import type { Server } from 'node:net';
 import type { Lease } from '../lease.ts';
 import { JobProcess, PendingRequests, ProcessEnded } from './job-process.ts';
-import type { Launcher } from './process.ts';
+import type { Launcher, LauncherHandlers } from './process.ts';
 import type { Report } from './report.ts';
 import { CONTROL, EVENT, type Step, WHOLE_SANDBOX } from './wire.ts';
 
@@ -51,7 +50,7 @@ export class LauncherClient {
 
   /** Calls `use` with the sandbox that has been prepared, and ends the sandbox afterwards. */
   async withSandbox<Value>(
-    listening: (listenerId: unknown, server: Server) => boolean,
+    listening: LauncherHandlers['listening'],
     use: (sandbox: PreparedSandbox) => Promise<Value>,
   ): Promise<Value> {
     const launcher = this.#launcher;

@@ -1,5 +1,6 @@
+import type { Socket as UdpSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { Server } from 'node:net';
+import type { Server } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { execa } from 'execa';
 import { z } from 'zod';
@@ -21,11 +22,20 @@ export interface LauncherCommand {
   isContained?: boolean;
 }
 
+/** Node's own handle for a TCP socket, which `server.listen` takes. `bind` returns 0, or an error's number. */
+interface UnboundSocket {
+  bind(address: string, port: number): number;
+  close(): void;
+}
+
+/** A socket that was made in a sandbox's network. */
+export type HandedSocket = Server | UdpSocket | UnboundSocket;
+
 export interface LauncherHandlers {
   /** Output comes in whatever pieces it arrived in, and any other event whole. */
   event(header: Header, body: Buffer): void;
   /** False if the socket is not wanted. */
-  listening(listenerId: unknown, server: Server): boolean;
+  listening(listenerId: unknown, socket: HandedSocket): boolean;
 }
 
 /** A running launcher process. */
@@ -75,7 +85,8 @@ export async function startLauncher({ file, args, env, isContained }: LauncherCo
   });
 
   subprocess.on('message', (listenerId, handle) => {
-    if (handle instanceof Server && !handlers?.listening(listenerId, handle)) handle.close();
+    const socket = handle as HandedSocket | undefined;
+    if (socket && !handlers?.listening(listenerId, socket)) socket.close();
   });
 
   // An init that is stuck in the kernel can hold the sockets open after its launcher has died.

@@ -33,8 +33,12 @@ export function listDirectory(directory: string): string[] {
   return orUndefined(() => readdirSync(directory)) ?? [];
 }
 
+export function tryReadText(file: string): string | undefined {
+  return orUndefined(() => readFileSync(file, 'utf8'));
+}
+
 export function readWords(file: string): string[] {
-  return orUndefined(() => readFileSync(file, 'utf8').match(/\S+/g)) ?? [];
+  return tryReadText(file)?.match(/\S+/g) ?? [];
 }
 
 export function isProgram<File extends FileStats>(file: File | undefined): file is File {

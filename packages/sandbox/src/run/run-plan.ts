@@ -29,7 +29,7 @@ export function runPlan(
   const masks = new SecretMasks(hooks.secrets);
   const captures = capturesFor(plan, masks, hooks);
   const withFirewall = async (rules: EgressRules, use: (firewall: Firewall) => Promise<Run>): Promise<Run> => {
-    const firewall = new Firewall(rules, (kind, payload) => hooks.audit(kind, masks.inFields(payload)));
+    const firewall = new Firewall(rules, (kind, payload) => hooks.audit(kind, masks.inFields(payload)), hooks);
     return use(firewall).finally(() => firewall.close());
   };
   if (plan.kind === 'http')

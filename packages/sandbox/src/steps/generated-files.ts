@@ -19,13 +19,13 @@ export function jobAccount(id: number): { passwd: string; group: string } {
   return { passwd: `job:x:${id}:${id}:job:/tmp:/bin/sh\n`, group: `job:x:${id}:\n` };
 }
 
-export function generatedEtc(id: number): Step[] {
+export function generatedEtc(id: number, hasNameServer: boolean): Step[] {
   const { passwd, group } = jobAccount(id);
   const files = {
     ...HOST_IDENTITY,
     passwd: `root:x:0:0::/:/bin/false\n${passwd}nobody:x:65534:65534::/:/bin/false\n`,
     group: `root:x:0:\n${group}nogroup:x:65534:\n`,
-    'nsswitch.conf': 'passwd: files\ngroup: files\nhosts: files\n',
+    'nsswitch.conf': `passwd: files\ngroup: files\nhosts: files${hasNameServer ? ' dns' : ''}\n`,
   };
   return [
     ...Object.entries(files).map(([name, content]): Step => ['file', `/etc/${name}`, content]),

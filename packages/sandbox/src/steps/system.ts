@@ -1,6 +1,15 @@
 // The steps that show a job its programs and their settings: the host's, or those of an image.
 import { posix } from 'node:path';
-import { contains, KIB, type Limits, type Mount, persistsAll, quote, type SandboxPlan, TMP } from '@execfleet/protocol';
+import {
+  contains,
+  KIB,
+  type Limits,
+  persistsAll,
+  portsByName,
+  quote,
+  type SandboxPlan,
+  TMP,
+} from '@execfleet/protocol';
 import { ttlCache } from '@execfleet/runtime';
 import type { Step } from '../launcher/wire.ts';
 import { lastingLayer } from '../rootfs/changes.ts';
@@ -21,6 +30,10 @@ export function needsOverlay(plan: SandboxPlan, map: HostMap): boolean {
   return map.rootfs !== undefined && (plan.isRoot === true || layerOf(plan, map) !== undefined);
 }
 
+export function hasNameServer({ egress }: SandboxPlan): boolean {
+  return egress !== undefined && portsByName(egress).length > 0;
+}
+
 function layerOf({ mounts, image, isRoot }: SandboxPlan, map: HostMap): string | undefined {
   if (image && persistsAll(mounts)) return lastingLayer(map, image);
   return isRoot ? map.temporaryLayer : undefined;
@@ -35,7 +48,7 @@ export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity)
   const granted = mounts.filter(({ kind }) => kind === 'system');
   if (!rootfs) {
     const shown = granted.flatMap((mount) => showSteps(mount.path, map.sourceOf(mount), false));
-    return [...links, ...hostFileSteps(mounts, map, identity.id), ...shown];
+    return [...links, ...hostFileSteps(plan, map, identity.id), ...shown];
   }
   const mountPoints = mounts.filter(({ kind }) => kind !== 'system').map(({ path }) => path);
   const shown = [
@@ -64,10 +77,11 @@ export function scratchOptions({ scratchBytes }: Limits): string {
 }
 
 /** What the host's programs need outside /usr. A path that the policy names takes the place of a built-in one. */
-function hostFileSteps(mounts: Mount[], map: HostMap, id: number): Step[] {
+function hostFileSteps(plan: SandboxPlan, map: HostMap, id: number): Step[] {
+  const { mounts } = plan;
   const { systemPaths } = map;
   const builtIn = [
-    ...generatedEtc(id),
+    ...generatedEtc(id, hasNameServer(plan)),
     ...builtInSystemPaths('').flatMap(systemPathSteps),
     ['link', VAR_TMP, TMP] satisfies Step,
   ];

@@ -9,7 +9,7 @@ import { watchDirectories } from '../rootfs/watch-directories.ts';
 import { hostCpus } from './generated-files.ts';
 import type { Identity } from './process.ts';
 import { commonRootSteps } from './root.ts';
-import { needsOverlay } from './system.ts';
+import { hasNameServer, needsOverlay } from './system.ts';
 
 const MAX_KNOWN = 256;
 
@@ -36,7 +36,7 @@ export class Templates {
   readonly #known = new Map<string, Template>();
 
   for(plan: SandboxPlan, map: HostMap, identity: Identity): Template {
-    const key = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus), hostCpus()]);
+    const key = JSON.stringify([plan.mounts, Math.ceil(plan.limits.cpus), hostCpus(), hasNameServer(plan)]);
     const known = this.#known.get(key);
     if (known && !known.mayBeOutOfDate()) return known;
     if (this.#known.size >= MAX_KNOWN) this.#known.clear();

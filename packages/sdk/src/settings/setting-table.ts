@@ -41,6 +41,16 @@ const httpUrlSchema = text.refine(
   'must be an http:// or https:// URL, without a user or password',
 );
 
+// Never echoed, as it may hold a password.
+const proxyUrlSchema = text.refine(
+  (url) => /^https?:\/\/[^/?#]+\/?$/i.test(url) && URL.canParse(url) && !/%(?![\da-f]{2})/i.test(url),
+  'must be like http://proxy.example.com:3128 or https://USER:PASSWORD@proxy.example.com, with the password percent-encoded',
+);
+
+const hostListSchema = z
+  .union([text.transform((list) => list.split(/[\s,]+/).filter(Boolean)), z.array(text)])
+  .pipe(z.array(hostEntrySchema));
+
 const switchSchema = z.union([z.boolean(), z.stringbool()], 'must be true or false');
 
 const toolsSchema = z
@@ -131,6 +141,8 @@ export const SETTINGS = {
   label: labelListSchema.pipe(workerLabelsSchema),
   lease: duration(WORKER_RANGES.leaseMs, 's'),
   drain: duration(WORKER_RANGES.drainMs, 's'),
+  upstreamProxy: proxyUrlSchema,
+  upstreamBypass: hostListSchema,
   jobUid: count(WORKER_RANGES.jobUid),
   allowMissing: z.enum(['cgroup']),
   sandboxType: sandboxTypeSchema,
@@ -143,7 +155,7 @@ export const SETTINGS = {
   tlsCert: text,
   tlsKey: text,
   allowPlainHttp: switchSchema,
-  allowedHosts: text.transform((list) => list.split(/[\s,]+/).filter(Boolean)).pipe(z.array(hostEntrySchema)),
+  allowedHosts: hostListSchema,
   keepAlive: duration(CONNECTION_TIME_RANGE, 's'),
   clientTimeout: duration(CONNECTION_TIME_RANGE, 's'),
   proxyTimeout: duration(CONNECTION_TIME_RANGE, 's'),

@@ -1,7 +1,15 @@
 // What a receiver gets. The headers and the signature are those of Standard Webhooks.
 import { createHmac } from 'node:crypto';
 import { judge0Callback } from '@execfleet/dialects';
-import { type Callback, ExecfleetError, formatBytes, MIB, type StoredResult, salvageTags } from '@execfleet/protocol';
+import {
+  type Callback,
+  ExecfleetError,
+  formatBytes,
+  MIB,
+  methodOfCallback,
+  type StoredResult,
+  salvageTags,
+} from '@execfleet/protocol';
 import type { CallbackRequest } from '@execfleet/sandbox';
 
 /** A worker holds hundreds of bodies while their receivers are slow. */
@@ -11,12 +19,7 @@ export function callbackBody({ format }: Callback, result: StoredResult): string
   return format === 'judge0' ? judge0Body(result) : ownBody(result);
 }
 
-export function callbackRequest(
-  { url, format }: Callback,
-  id: string,
-  body: string,
-  secrets: string[],
-): CallbackRequest {
+export function callbackRequest(callback: Callback, id: string, body: string, secrets: string[]): CallbackRequest {
   const timestamp = String(Math.floor(Date.now() / 1000));
   const signatures = secrets.map((secret) => {
     const hmac = createHmac('sha256', Buffer.from(secret.replace(/^whsec_/, ''), 'base64'));
@@ -28,7 +31,7 @@ export function callbackRequest(
     'webhook-timestamp': timestamp,
     'webhook-signature': signatures.join(' '),
   };
-  return { url, method: format === 'judge0' ? 'PUT' : 'POST', headers, body };
+  return { url: callback.url, method: methodOfCallback(callback), headers, body };
 }
 
 function ownBody(result: StoredResult): string {

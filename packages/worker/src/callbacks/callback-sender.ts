@@ -20,7 +20,7 @@ export function startCallbackSender(context: WorkerContext) {
     const { policy } = context.rules;
     const attempt = await store.claimCallback(id, policy.callbacks.timeoutMs + leaseMs);
     if (!attempt) return;
-    const ending = await sendCallback(attempt, policy, readPayload);
+    const ending = await sendCallback(attempt, policy, readPayload, context.upstreamProxy);
     await attempt.end(ending);
     if (ending.how === 'failed') log.warn({ jobId: id, reason: ending.problem }, 'gave up on a callback');
   }

@@ -1,6 +1,6 @@
 import { checkCallback, type Policy } from '@execfleet/policy';
 import { ExecfleetError, isExecfleetError, messageOf } from '@execfleet/protocol';
-import { postCallback } from '@execfleet/sandbox';
+import { postCallback, type UpstreamProxy } from '@execfleet/sandbox';
 import type { CallbackAttempt, CallbackEnding } from '@execfleet/store';
 import { callbackRequest } from './callback-request.ts';
 import type { PayloadReader } from './payload-reader.ts';
@@ -14,6 +14,7 @@ export async function sendCallback(
   { id, subject, request, secrets, number }: CallbackAttempt,
   policy: Policy,
   readPayload: PayloadReader,
+  upstreamProxy?: UpstreamProxy,
 ): Promise<CallbackEnding> {
   function retry(problem: string, retryAfter?: string): CallbackEnding {
     if (number >= policy.callbacks.attempts) return { how: 'failed', problem };
@@ -30,7 +31,7 @@ export async function sendCallback(
     // Such a token grants nothing, which leaves the policy's own hosts for callbacks.
     const rules = checkCallback(callback, hasBadToken ? { ...grants, caps: [] } : grants, policy);
     const signed = callbackRequest(callback, id, body, secrets);
-    const { status, retryAfter } = await postCallback(rules, signed, policy.callbacks.timeoutMs);
+    const { status, retryAfter } = await postCallback(rules, signed, policy.callbacks.timeoutMs, { upstreamProxy });
     if (status < 300) return { how: 'delivered' };
     const problem = `the receiver answered ${status}`;
     return status === GONE ? { how: 'failed', problem } : retry(problem, retryAfter);

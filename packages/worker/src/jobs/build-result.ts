@@ -6,6 +6,7 @@ import {
   digestIn,
   digestOf,
   emptyResult,
+  enforcesMethods,
   type Job,
   type JobPlan,
   kindOf,
@@ -97,6 +98,7 @@ export function runResult(
       workspace:
         name && node ? { name, node, bytes: run.diskUsage?.bytes ?? null, restoredFrom: run.restoredFrom } : undefined,
       secrets: secrets && [...new Set(Object.values(secrets))].sort(),
+      methodsEnforced: plan.egress && (plan.kind === 'http' || enforcesMethods(plan.egress)),
       sha256: {
         ...provenance.sha256,
         ...(run.input && { stdin: run.input.sha256 }),

@@ -9,6 +9,7 @@ import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
 import type { Session } from '../sessions/session.ts';
 import { runSteps } from '../steps/run-steps.ts';
+import { secretsFor, valuesToMask } from './job-secrets.ts';
 import type { RunningJob, StopReason } from './running-job.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
 
@@ -92,6 +93,7 @@ async function runInSession(
 async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
   const { workspaces, blobs } = context;
   const { job, claims, rules } = allowed;
+  const { env: secretEnv, revealed, injected } = secretsFor(job, rules);
   let { workspace } = allowed;
   try {
     if (job.operation?.kind === 'delete') {
@@ -104,7 +106,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
         name: job.workspace,
         generation: generationOf(allowed, attempt),
       });
-    if (workspace) workspaces?.open(workspace, Object.values(job.secrets ?? {}));
+    if (workspace) workspaces?.open(workspace, revealed);
   } catch (error) {
     context.log.error({ jobId: attempt.jobId, err: error }, 'could not use a workspace');
     return runWithoutSandbox({
@@ -115,14 +117,14 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
 
   const directory = job.workspace && (workspace?.directory ?? workspaces?.emptyDirectory);
   const sandbox = directory ? allowed.sandbox.inWorkspace(directory, workspace?.changes) : allowed.sandbox;
-  const given = Object.entries(job.secrets ?? {});
-  const secretEnv = Object.fromEntries(given.map(([variable, name]) => [variable, rules.secrets.get(name) ?? '']));
   // A file that an earlier job wrote may hold a secret that this job was not given.
-  const toMask = (workspace?.secrets ?? given.map(([, name]) => name)).flatMap((name) => rules.secrets.get(name) ?? []);
+  const toMask = valuesToMask(workspace?.secrets ?? revealed, rules);
   const holder = job.openSession && holdSession(context, allowed, attempt, { sandbox, secretEnv, toMask });
   const { plan } = allowed;
   const own: Partial<RunHooks> = {
     secrets: toMask,
+    injectedSecrets: injected,
+    upstreamProxy: context.upstreamProxy,
     // Beside a session, the files change all the time.
     diskUsage: allowed.session ? undefined : workspace?.diskUsage,
     newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,

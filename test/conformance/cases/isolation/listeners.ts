@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { conforms } from '../../harness.ts';
+import { conforms, type RunOptions } from '../../harness.ts';
 
 conforms(
   'a job reaches an allowed host and the Docker socket through the worker',
@@ -20,4 +20,37 @@ conforms(
     }
   },
   'curl',
+);
+
+// No name is looked up behind an upstream proxy, and this one answers every plain request itself.
+async function withSiteByName(use: (options: RunOptions) => Promise<void>): Promise<void> {
+  const proxy = createServer(({ url }, response) => response.end(`${url}\n`));
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  const url = new URL(`http://127.0.0.1:${(proxy.address() as AddressInfo).port}`);
+  await use({
+    policy: { hosts: [{ host: 'site.test', methods: ['GET'] }] },
+    hooks: { upstreamProxy: { url, bypass: [] } },
+  }).finally(() => proxy.close().closeAllConnections());
+}
+
+const REFUSED_INSIDE_TLS = 'execfleet: site.test:443 is not allowed: the policy does not allow POST there\n';
+
+conforms(
+  "a job trusts the worker's authority, and its requests are checked inside TLS",
+  ({ output }) =>
+    withSiteByName(async (options) =>
+      assert.equal(await output('curl -sS -d a https://site.test', options), REFUSED_INSIDE_TLS),
+    ),
+  'curl',
+);
+
+conforms(
+  'a program that ignores the proxy finds an allowed host by its name, on the ports of the web',
+  ({ output }) =>
+    withSiteByName(async (options) => {
+      const shell = "curl -sS --noproxy '*' http://site.test/a && curl -sS --noproxy '*' -d a https://site.test";
+      assert.equal(await output(shell, options), `http://site.test:80/a\n${REFUSED_INSIDE_TLS}`);
+    }),
+  'curl',
+  'native',
 );

@@ -43,6 +43,8 @@ export async function worker(flags: SettingOverrides): Promise<void> {
     leaseMs: settings.lease,
     drainMs: settings.drain,
     jobUid: settings.jobUid,
+    upstreamProxy: settings.upstreamProxy,
+    upstreamBypass: settings.upstreamBypass,
     host: settings.host,
     healthPort: settings.healthPort,
     log,

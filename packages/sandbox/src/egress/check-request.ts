@@ -1,0 +1,90 @@
+// Turns a job's HTTP request into the one that the proxy may make for it.
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import {
+  canonicalHost,
+  capabilityForMethod,
+  type Destination,
+  destinationOf,
+  isLoopback,
+  parseUrl,
+} from '@execfleet/protocol';
+import type { Firewall, Route } from './firewall.ts';
+import type { UpstreamRequest } from './upstream.ts';
+
+const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$/;
+
+/** Where a connection leads. One that a job made to a name's address has no host until it names one. */
+export interface Tunnel {
+  host?: string;
+  port: number;
+  /** The proxy has ended its TLS. */
+  isSecure?: boolean;
+}
+
+export interface CheckedRequest extends Omit<UpstreamRequest, 'body' | 'signal'> {
+  route: Route;
+  /** The values of the secrets in its headers. */
+  masked: string[];
+}
+
+/** Resolves once the request has been audited, or throws its refusal. A request to the proxy itself has no `tunnel`. */
+export async function checkedRequest(
+  firewall: Firewall,
+  request: IncomingMessage,
+  tunnel: Tunnel | undefined,
+  { isUpgrade = false } = {},
+): Promise<CheckedRequest> {
+  const { method = 'GET', url: target = '', headers } = request;
+  // The path goes on exactly as it was written.
+  const [, origin, written = target] = /^(https?:\/\/[^/?#\\]*)(.*)$/is.exec(target) ?? [];
+  const path = written.startsWith('/') ? written : `/${written}`;
+  const url = parseUrl(origin ?? `${tunnel?.isSecure ? 'https' : 'http'}://${headers.host ?? ''}`);
+  const named = url && (origin || tunnel) ? destinationOf(url) : { host: '', port: 0 };
+  const attempt = { host: tunnel?.host ?? named.host, port: tunnel?.port ?? named.port, method, path };
+
+  // Many sites share one address, so the name that the server sees must be the one that was checked.
+  if (!url || !namesSameHost(url.hostname, attempt))
+    return firewall.refuse(attempt, 'the request does not name that host');
+
+  const isChunked = headers['transfer-encoding'] !== undefined;
+  const hasBody = isChunked || Number(headers['content-length']) > 0;
+  if (isUpgrade && (method !== 'GET' || hasBody || headers.upgrade?.toLowerCase() !== 'websocket'))
+    return firewall.refuse(attempt, 'a connection can be upgraded only to a WebSocket');
+  // Either of these can send whatever a POST can.
+  if (isUpgrade) await firewall.requirePost(attempt, 'a WebSocket');
+  if (hasBody && capabilityForMethod(method) === 'HttpGet')
+    await firewall.requirePost(attempt, 'a request with a body');
+
+  const secure = tunnel ? tunnel.isSecure === true : url.protocol === 'https:';
+  const injected = secure ? firewall.injectedFor(attempt) : [];
+  const secrets = injected.map(({ secret }) => secret);
+  const route = await firewall.admit({ ...attempt, secrets, isRead: firewall.gitFetches.has(attempt, headers) });
+  const onward: OutgoingHttpHeaders = {
+    ...firewall.permitted(endToEnd(request), attempt),
+    host: url.host,
+    // Without this header, a chunked body would reach the server as a second, unchecked request.
+    ...(isChunked && { 'transfer-encoding': 'chunked' }),
+    ...(isUpgrade && { connection: 'Upgrade', upgrade: 'websocket' }),
+  };
+  if (injected.length > 0) {
+    // A secret cannot be found in what is compressed.
+    onward['accept-encoding'] = 'identity';
+    delete onward['sec-websocket-extensions'];
+    for (const { header, prefix, value } of injected) onward[header] = prefix + value;
+  }
+  return { route, secure, method, path, headers: onward, masked: injected.map(({ value }) => value) };
+}
+
+export function namesSameHost(name: string, { host }: Destination): boolean {
+  const canonical = canonicalHost(name);
+  return canonical !== undefined && (canonical === host || (isLoopback(canonical) && isLoopback(host)));
+}
+
+export function endToEnd({ headersDistinct }: IncomingMessage): Record<string, string | string[]> {
+  // Once Node has seen the length, it re-encodes Content-Disposition and refuses a file name that is not ASCII.
+  const { 'content-length': [length] = [], ...others } = headersDistinct;
+  const passed = Object.entries(others).flatMap(([name, values = []]) =>
+    HOP_BY_HOP.test(name) ? [] : [[name, values]],
+  );
+  return { ...Object.fromEntries(passed), ...(length && { 'content-length': length }) };
+}

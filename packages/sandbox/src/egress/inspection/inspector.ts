@@ -1,0 +1,81 @@
+// Ends a job's TLS with the worker's own certificate, and passes on the requests inside it one at a time.
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { TLSSocket } from 'node:tls';
+import { type Destination, errnoOf } from '@execfleet/protocol';
+import type { Tunnel } from '../check-request.ts';
+import type { Firewall } from '../firewall.ts';
+import { forwardRequest } from '../forward-request.ts';
+import { MAX_HEADER_BYTES, UpstreamAgent } from '../upstream.ts';
+import { workerAuthority } from './authority.ts';
+import { forwardUpgrade } from './websocket.ts';
+
+/** apt sends ten requests before it reads an answer. */
+const MAX_PIPELINED = 32;
+
+interface Connection {
+  tunnel: Tunnel;
+  agent: UpstreamAgent;
+  unanswered: number;
+  /** Resolves once the last request has been answered. */
+  turn: Promise<void>;
+}
+
+/** Returns a function that takes a connection to an allowed destination, with its ClientHello still unread. */
+export function createInspector(firewall: Firewall): (socket: Duplex, destination: Destination) => void {
+  const connections = new WeakMap<Duplex, Connection>();
+  const http = createServer({ requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 });
+
+  http.on('request', (request: IncomingMessage, response: ServerResponse) => {
+    const { socket } = request;
+    const connection = connections.get(socket);
+    if (!connection || ++connection.unanswered > MAX_PIPELINED) return void socket.destroy();
+    const { tunnel, agent, turn } = connection;
+    connection.turn = turn.then(async () => {
+      if (!socket.destroyed) await forwardRequest(firewall, request, response, tunnel, agent);
+      connection.unanswered--;
+    });
+  });
+
+  http.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    const connection = connections.get(socket);
+    if (!connection || connection.unanswered > 0) return void socket.destroy();
+    socket.pause().unshift(head);
+    forwardUpgrade(firewall, request, socket, connection.tunnel);
+  });
+
+  function refuse(socket: Duplex, reason: string): void {
+    const tunnel = connections.get(socket)?.tunnel;
+    connections.delete(socket);
+    socket.destroy();
+    if (tunnel) firewall.refuse({ host: tunnel.host ?? '', port: tunnel.port }, reason).catch(() => {});
+  }
+
+  http.on('connect', (_, socket: Duplex) => refuse(socket, 'a tunnel cannot be opened inside inspected TLS'));
+  http.on('clientError', fail);
+
+  function fail(error: Error, socket: Duplex): void {
+    const code = errnoOf(error) ?? '';
+    if (code.startsWith('ERR_SSL_')) refuse(socket, `TLS with the job failed: ${code}`);
+    else if (code.startsWith('HPE_')) refuse(socket, 'only HTTP/1 is carried inside inspected TLS');
+    else socket.destroy();
+  }
+
+  return (outer, destination) => {
+    const secureContext = workerAuthority().contextFor(destination.host);
+    const socket = new TLSSocket(outer, { isServer: true, secureContext, ALPNProtocols: ['http/1.1', 'http/1.0'] });
+    const agent = new UpstreamAgent({ keepAlive: true });
+    connections.set(socket, {
+      tunnel: { ...destination, isSecure: true },
+      agent,
+      unanswered: 0,
+      turn: Promise.resolve(),
+    });
+    // Without a tls.Server around it, a socket reports the errors of its records under the second name only.
+    for (const event of ['error', '_tlsError']) socket.on(event, (error: Error) => fail(error, socket));
+    socket.once('close', () => agent.destroy());
+    outer.once('close', () => socket.destroy());
+    http.emit('connection', socket);
+  };
+}
