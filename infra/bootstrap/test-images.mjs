@@ -11,15 +11,15 @@ const CLIENTS = {
   '/usr/bin/wget': 'wget',
   '/usr/bin/git': 'git',
   '/usr/bin/npm': 'npm',
-  '/usr/bin/go': 'golang-go',
-  '/usr/bin/javac': 'default-jdk-headless',
+  '/usr/bin/java': 'default-jre-headless',
   '/usr/lib/python3/dist-packages/pip': 'python3-pip',
   '/usr/lib/python3/dist-packages/requests': 'python3-requests',
   '/usr/lib/python3/dist-packages/aiohttp': 'python3-aiohttp',
 };
+const COMPILERS = { '/usr/bin/go': 'golang-go', '/usr/bin/javac': 'default-jdk-headless' };
 const PACKAGES = [...Object.values(CLIENTS), 'gcc', 'libc6-dev', 'make'].join();
 
-const clients = Object.entries(CLIENTS).map(([path, name]) => ({
+const clients = Object.entries({ ...CLIENTS, ...COMPILERS }).map(([path, name]) => ({
   what: name,
   packages: [name],
   isMet: () => existsSync(path),

@@ -1,6 +1,6 @@
 // Real clients, with nothing in the job for the proxy's sake, on the host's /usr and in the image of `npm run test:images`.
 import { execFileSync, spawn } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
@@ -26,9 +26,9 @@ const FILES = {
     func main() { r, err := http.Get("https://${SITE}/go"); if err != nil { panic(err) }; io.Copy(os.Stdout, r.Body) }`,
   'Fetch.java': `import java.net.URI; import java.net.http.*; import java.util.concurrent.*;
     class Fetch { public static void main(String[] args) throws Exception {
-      System.out.write(new java.net.URL("https://${SITE}/java").openStream().readAllBytes());
+      System.out.write(new java.net.URL("https://" + args[0] + "/java").openStream().readAllBytes());
       var client = HttpClient.newHttpClient();
-      System.out.print(client.send(HttpRequest.newBuilder(URI.create("https://${SITE}/java-client")).build(), HttpResponse.BodyHandlers.ofString()).body());
+      System.out.print(client.send(HttpRequest.newBuilder(URI.create("https://" + args[0] + "/java-client")).build(), HttpResponse.BodyHandlers.ofString()).body());
     } }`,
   'aio.py': `import aiohttp, asyncio, sys
 async def main():
@@ -42,21 +42,21 @@ asyncio.run(main())`,
 };
 
 const APT =
-  '-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=- -o Dir::State::Lists=$PWD -o Dir::Cache=$PWD';
+  '-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=- -o Dir::State::Lists=/tmp -o Dir::Cache=/tmp';
 
 /** Each prints its own name. */
 const CLIENTS = {
   curl: `curl -sS https://${SITE}/curl`,
   wget: `wget -qO- https://${SITE}/wget`,
   cloned: `git clone -q https://${SITE}/repo.git && git -C repo log --format=%s`,
-  npm: `npm install --silent --registry https://${SITE}/npm pkg && test -d node_modules/pkg && echo npm`,
+  npm: `npm install --fetch-retries 0 >&2 --registry https://${SITE}/npm pkg && test -d node_modules/pkg && echo npm`,
   pip: `python3 -m pip download -q --index-url https://${SITE}/pip pkg && test -f pkg-1.0-py3-none-any.whl && echo pip`,
   urllib: `python3 -c 'import urllib.request as u; print(u.urlopen("https://${SITE}/urllib").read().decode(), end="")'`,
   requests: `python3 -c 'import requests; print(requests.get("https://${SITE}/requests").text, end="")'`,
   aiohttp: 'python3 aio.py',
   node: `node -e 'fetch("https://${SITE}/node").then((r) => r.text()).then((text) => process.stdout.write(text))'`,
-  go: 'go run fetch.go',
-  'java\njava-client': 'java Fetch.java',
+  go: './fetch',
+  'java\njava-client': `java Fetch ${SITE}`,
 };
 
 async function registries(tls: { cert: string; key: string }) {
@@ -101,49 +101,57 @@ async function registries(tls: { cert: string; key: string }) {
 
 const IMAGES = { debian: { source: `oci:${resolve('.cache/images/debian')}:latest`, root: true } };
 
-test.for([
-  ["the host's /usr", true, {}],
-  ['an image', [SITE], { image: 'debian' }],
-  ['an image, as root', true, { image: 'debian', user: 'root' }],
-])(
-  'on %s, each client trusts the worker, and reads with HttpGet alone',
-  { timeout: 300_000 },
-  async ([, inspected, place]) => {
-    const tls = sitesCertificate();
-    const site = await registries(tls);
-    // Only a proxy can lead port 443 to a server that a test has started.
-    const flags = ['--upstream-proxy', (await mockUpstreamProxy({ 443: site.port })).url];
+/** Go and Java are compiled on the host, which keeps their compilers out of the image. */
+function programs() {
+  const cwd = temporaryDirectory();
+  for (const [name, text] of Object.entries(FILES)) writeFileSync(`${cwd}/${name}`, text);
+  const env = { PATH: '/usr/bin', HOME: cwd, CGO_ENABLED: '0' };
+  execFileSync('sh', ['-ec', 'go build fetch.go && javac Fetch.java'], { cwd, env });
+  const names = ['sources.list', 'aio.py', 'fetch', 'Fetch.class'];
+  return Object.fromEntries(names.map((name) => [name, { data: readFileSync(`${cwd}/${name}`), executable: true }]));
+}
+
+test("each client trusts the worker, and reads with HttpGet alone, on the host's /usr and in an image", {
+  timeout: 400_000,
+}, async () => {
+  const [tls, files, imageDirectory] = [sitesCertificate(), programs(), temporaryDirectory()];
+  const site = await registries(tls);
+  // Only a proxy can lead port 443 to a server that a test has started.
+  const flags = ['--upstream-proxy', (await mockUpstreamProxy({ 443: site.port })).url, '--image-dir', imageDirectory];
+
+  for (const [inspected, place] of [
+    [true, {}],
+    [[SITE], { image: 'debian' }],
+    [true, { image: 'debian', user: 'root' }],
+  ]) {
     const policy = {
       hosts: [SITE, OTHER_SITE],
       inspect_tls: inspected,
-      images: IMAGES,
-      defaults: { timeoutMs: '4m', memoryBytes: '1g', cpus: 2 },
+      images: place.image && IMAGES,
+      defaults: { timeoutMs: '4m' },
     };
     const fleet = await egressFleet(tls, policy, { flags });
-    const files = Object.fromEntries(Object.entries(FILES).map(([name, text]) => [name, { text }]));
-    const run = (shell: string, options = fleet.getOnly, more = {}) =>
-      fleet.run({ shell, files, ...place, ...more }, options);
-
-    const read = await run(Object.values(CLIENTS).join('\n'));
-    expect(read.stdout, read.stderr).toBe(`${Object.keys(CLIENTS).join('\n')}\n`);
-    const push = await run(`${CLIENTS.cloned} && git -C repo push origin HEAD:refs/heads/other`);
-    expect([push.ok, push.stderr]).toEqual([false, expect.stringContaining('403')]);
-    expect(new Set(site.posts)).toEqual(new Set(['/repo.git/git-upload-pack']));
-
     const both = { token: await fleet.tokenWith('HttpGet', 'HttpPost') };
-    expect((await run('python3 aio.py websocket', both)).stdout).toBe('hello echo\n');
-    if (!place.image) return;
-    const apt = await run(`mkdir partial && apt-get -qq ${APT} update && apt-cache ${APT} show pkg`);
-    expect(apt.stdout, apt.stderr).toContain('Version: 1.0');
-    if (inspected === true) return;
-    // A host that is not inspected shows its own certificate, which the job must still be able to check.
-    const shell = `${CLIENTS.curl} && java Fetch.java`.replace(SITE, OTHER_SITE);
-    const tunnelled = await run(`sed -i s/${SITE}/${OTHER_SITE}/ Fetch.java && ${shell}`, both, {
-      env: { JAVA_TOOL_OPTIONS: '-Xmx64m' },
-    });
-    expect([tunnelled.stdout, tunnelled.stderr]).toEqual([
-      'curl\njava\njava-client\n',
-      expect.stringContaining('-Xmx64m'),
-    ]);
-  },
-);
+    async function printed(shell: string, options = fleet.getOnly, more = {}) {
+      const { ok, stdout, stderr, error } = await fleet.run({ shell, files, ...place, ...more }, options);
+      expect(ok, JSON.stringify({ place, stdout, stderr, error })).toBe(true);
+      return stdout;
+    }
+
+    expect(await printed(Object.values(CLIENTS).join(' && '))).toBe(`${Object.keys(CLIENTS).join('\n')}\n`);
+    expect(await printed(`${CLIENTS.cloned} && ! git -C repo push origin HEAD:refs/heads/other 2>&1`)).toContain('403');
+    expect(new Set(site.posts)).toEqual(new Set(['/repo.git/git-upload-pack']));
+    expect(await printed('python3 aio.py websocket', both)).toBe('hello echo\n');
+    if (place.image) {
+      const apt = `mkdir /tmp/partial && apt-get -qq ${APT} update && apt-cache ${APT} show pkg`;
+      expect(await printed(apt)).toContain('Version: 1.0');
+    }
+    // Where it is not inspected, this host shows its own certificate, which the job must still be able to check.
+    const other = `curl -sS https://${OTHER_SITE}/curl && java Fetch ${OTHER_SITE} 2>&1`;
+    expect(await printed(other, both, { env: { JAVA_TOOL_OPTIONS: '-Xmx64m' } })).toMatch(
+      /^curl\n.* -Xmx64m\njava\njava-client\n$/,
+    );
+    fleet.worker.subprocess.kill();
+    await fleet.worker.subprocess;
+  }
+});

@@ -40,7 +40,7 @@ test('a job uses a secret at its one host, and never has it', async () => {
     curl -sS http://${SITE}:${plain.port}
     curl -sS --compressed ${url}/packed
     echo tok_'Canary'0123456789`;
-  const result = await fleet.run({ shell: shell.replace('env | grep -c Canary', "env | grep -c 'Can[a]ry'"), secrets });
+  const result = await fleet.run({ shell, secrets });
   expect(result.stdout.split('\n')).toEqual([
     ...['execfleet-placeholder-api', '0', MASKED, MASKED, 'none', 'undefined'],
     'execfleet: the server compressed its answer unasked, so it cannot be searched for the secret',

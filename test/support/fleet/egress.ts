@@ -38,7 +38,7 @@ export async function egressFleet(
       subject: 'agent',
       capabilities: ['ShellExecute', 'PythonExec', 'FilesystemWrite', 'FilesystemDelete', ...more],
       secrets: ['*'],
-      images: ['*'],
+      images: ['debian'],
     });
   return {
     ...fleet,

@@ -10,8 +10,8 @@ import { HOST_CAPABILITIES } from './fleet.ts';
 export async function remoteFleet(url: (user: RedisUser) => string, policy: object = {}) {
   const [dir, host] = [temporaryDirectory(), sharedHost(policy)];
   const { signingKey } = createKeys(`${dir}/keys`);
-  const tokenFor = (subject: string) =>
-    issueToken(signingKey, { subject, capabilities: HOST_CAPABILITIES, fs: host.grants });
+  const tokenFor = (subject: string, more: object = {}) =>
+    issueToken(signingKey, { subject, capabilities: HOST_CAPABILITIES, fs: host.grants, ...more });
   const token = await tokenFor('tester');
   const client = await connect({ redisUrl: url('producer'), token, dir });
   onTestFinished(client.close);

@@ -7,7 +7,7 @@ export function Provenance({ history: { job, result, events } }: { history: JobH
   // The audit events supply these fields before there is a result, and after the result has expired.
   const recorded = (field: string): unknown => events.findLast(({ payload }) => payload[field])?.payload[field];
   const { provenance } = result ?? {};
-  const { isolation, sha256, signature, secrets } = provenance ?? {};
+  const { isolation, sha256, signature, secrets, methodsEnforced } = provenance ?? {};
   const capabilities = [recorded('capabilities') ?? provenance?.capabilities]
     .flat()
     .filter((name) => typeof name === 'string');
@@ -23,6 +23,8 @@ export function Provenance({ history: { job, result, events } }: { history: JobH
             Program: code(provenance?.program ?? recorded('program')),
             Capabilities: capabilities.join(', '),
             Secrets: secrets?.join(', '),
+            'HTTP methods':
+              methodsEnforced !== undefined && (methodsEnforced ? 'All checked' : 'Not checked inside some TLS'),
             Isolation: isolation && <IsolationTags isolation={isolation} />,
             'Job hash': digest(sha256?.job ?? recorded('jobSha256')),
             'Policy hash': digest(sha256?.policy ?? recorded('policySha256')),

@@ -36,6 +36,7 @@ const TRUST_ENV = {
   CARGO_HTTP_CAINFO: TRUST_FILES.bundle,
   AWS_CA_BUNDLE: TRUST_FILES.bundle,
   NODE_EXTRA_CA_CERTS: TRUST_FILES.authority,
+  npm_config_cafile: TRUST_FILES.bundle,
   APT_CONFIG: TRUST_FILES.aptConfig,
   SYSTEM_WGETRC: TRUST_FILES.wgetConfig,
 };

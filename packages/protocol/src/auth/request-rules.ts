@@ -77,7 +77,7 @@ export function requestDenialReason(rules: EgressRules, method: string, target: 
   if (forMethod.length === 0) return `the policy does not allow ${method} there`;
   if (forMethod.some(({ paths }) => !paths)) return undefined;
   const [path = ''] = target.path.split('?', 1);
-  if (mayLeaveItsPrefix(path)) return 'the path has a dot segment, or more than two layers of percent-encoding';
+  if (mayLeaveItsPrefix(path)) return 'the path has a dot segment, or an encoding that could hide one';
   const isListed = forMethod.some(({ paths = [] }) => paths.some((prefix) => startsWithSegments(path, prefix)));
   return isListed ? undefined : `the policy does not allow ${method} for that path`;
 }
@@ -92,6 +92,7 @@ function mayLeaveItsPrefix(path: string): boolean {
   const decode = (text: string): string =>
     text.replace(/%(?:u00)?([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
   const decoded = decode(decode(path));
-  const hasDotSegment = decoded.split(/[/\\]/).some((segment) => /^\.[.\s]*($|[^!-~]|[;?#])/.test(segment));
-  return hasDotSegment || decode(decoded) !== decoded;
+  const hasDotSegment = decoded.split(/[/\\]/).some((segment) => /^\.[.\s]*($|[\p{Cc};?#])/u.test(segment));
+  // These two bytes start an overlong spelling of an ASCII character in UTF-8.
+  return hasDotSegment || /[\xc0\xc1]/.test(decoded) || decode(decoded) !== decoded;
 }

@@ -1,7 +1,6 @@
 // Carries a WebSocket, whose opening request is checked like any other.
 import { type IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { pipeline } from 'node:stream/promises';
 import { checkedRequest, type Tunnel } from '../check-request.ts';
 import { answerFailure } from '../failures.ts';
 import type { Firewall } from '../firewall.ts';
@@ -33,8 +32,7 @@ export function forwardUpgrade(firewall: Firewall, request: IncomingMessage, soc
     });
     response.flushHeaders();
     response.detachSocket(socket);
-    if (masked.length === 0) return splice(socket, outside);
-    await pipeline(socket, outside, maskingStream(masked, frameEnds()), socket);
+    splice(socket, outside, masked.length > 0 ? maskingStream(masked, frameEnds()) : undefined);
   }
   upgrade().catch((error: unknown) => (response.headersSent ? socket.destroy() : answerFailure(response, error)));
 }
