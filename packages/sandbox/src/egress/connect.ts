@@ -7,6 +7,7 @@ import { connect as connectTls } from 'node:tls';
 import { destinationOf, formatDestination, isAddress } from '@execfleet/protocol';
 import { reasonFor } from './failures.ts';
 import type { Route } from './firewall.ts';
+import { BATCH_BYTES } from './paced-socket.ts';
 import { clientContext } from './trusted-roots.ts';
 
 // Node's 250 ms gives up on an address that is merely far away.
@@ -25,6 +26,7 @@ export async function connectTo(route: Route, signal: AbortSignal): Promise<Sock
 export function startTls(socket: Socket, host: string, signal: AbortSignal): Promise<Socket> {
   const secure = connectTls({
     ...{ socket, host, servername: isAddress(host) ? undefined : host, secureContext: clientContext() },
+    ...{ highWaterMark: BATCH_BYTES },
     // Said outright, or NODE_TLS_REJECT_UNAUTHORIZED in the worker's environment could turn it off.
     rejectUnauthorized: true,
   });

@@ -7,6 +7,9 @@ import { pacer } from '@execfleet/runtime';
 
 const SLICE_BYTES = 16 * KIB;
 
+/** How much of a download may wait at each stage. With less, it would take a turn of the event loop for each slice. */
+export const BATCH_BYTES = 256 * KIB;
+
 /** Each callback passes on one slice. All connections share this queue, so opening more of them gains no more time. */
 const waiting = new Set<() => void>();
 let isScheduled = false;
@@ -59,6 +62,10 @@ export function pacedSocket(socket: Duplex): Duplex {
   }
 
   for (const event of ['readable', 'end', 'error', 'close']) socket.on(event, () => enqueue(feed));
-  // Node's HTTP server calls this after a connection's last response.
-  return Object.assign(inner, { destroySoon: () => inner.end(() => inner.destroy()) }).on('error', () => {});
+  return Object.assign(inner, { destroySoon }).on('error', () => {});
+}
+
+/** Node's HTTP server calls this method of a socket after a connection's last response. */
+export function destroySoon(this: Duplex): void {
+  this.end(() => this.destroy());
 }

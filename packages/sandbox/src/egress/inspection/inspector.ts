@@ -2,13 +2,13 @@
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { TLSSocket } from 'node:tls';
 import { type Destination, errnoOf } from '@execfleet/protocol';
 import type { Tunnel } from '../check-request.ts';
 import type { Firewall } from '../firewall.ts';
 import { forwardRequest } from '../forward-request.ts';
 import { MAX_HEADER_BYTES, UpstreamAgent } from '../upstream.ts';
 import { workerAuthority } from './authority.ts';
+import { endTls } from './end-tls.ts';
 import { forwardUpgrade } from './websocket.ts';
 
 /** apt sends ten requests before it reads an answer. */
@@ -63,8 +63,7 @@ export function createInspector(firewall: Firewall): (socket: Duplex, destinatio
   }
 
   return (outer, destination) => {
-    const secureContext = workerAuthority().contextFor(destination.host);
-    const socket = new TLSSocket(outer, { isServer: true, secureContext, ALPNProtocols: ['http/1.1', 'http/1.0'] });
+    const socket = endTls(outer, workerAuthority().contextFor(destination.host));
     const agent = new UpstreamAgent({ keepAlive: true });
     connections.set(socket, {
       tunnel: { ...destination, isSecure: true },
@@ -72,10 +71,7 @@ export function createInspector(firewall: Firewall): (socket: Duplex, destinatio
       unanswered: 0,
       turn: Promise.resolve(),
     });
-    // Without a tls.Server around it, a socket reports the errors of its records under the second name only.
-    for (const event of ['error', '_tlsError']) socket.on(event, (error: Error) => fail(error, socket));
-    socket.once('close', () => agent.destroy());
-    outer.once('close', () => socket.destroy());
+    socket.on('error', (error) => fail(error, socket)).once('close', () => agent.destroy());
     http.emit('connection', socket);
   };
 }
