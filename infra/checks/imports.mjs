@@ -21,6 +21,7 @@ const LAYERS = [
   'worker',
   'gateway',
   'notary',
+  'witness',
   'local',
   'mcp',
   'console',
@@ -32,6 +33,7 @@ const RULES = [
   { in: /^(?!store$)/, forbidden: /^(ioredis|bullmq)/, because: 'only the store talks to Redis' },
   { in: /^protocol$/, forbidden: /^(node:(?!crypto$|path$)|execa)/, because: 'the protocol does no I/O' },
   { in: /^audit$/, forbidden: /^@execfleet\/policy/, because: 'a verifier needs no token or policy' },
+  { in: /^witness$/, forbidden: /^@execfleet\/(store|sdk)/, because: 'a witness is no part of a fleet' },
   { in: /^sandbox$/, forbidden: /^@execfleet\/(store|policy)/, because: 'a sandbox only carries out a plan' },
   {
     in: /^sdk$/,

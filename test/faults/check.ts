@@ -10,6 +10,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofResults(evidence),
     ...ofRuns(evidence),
     ...ofTheLog(evidence),
+    ...ofTheWitness(evidence),
     ...ofTheQuietTenant(evidence),
     ...ofTheStore(evidence),
     ...ofSessions(evidence),
@@ -77,6 +78,14 @@ function* ofTheLog({ verdicts, events, provenance, results }: Evidence) {
   const [logged, ended] = [provenance.map(({ jobId }) => jobId), results.map(({ id }) => id)];
   if (logged.join() !== ended.join())
     yield `sealed: the provenance log's ${logged.length} lines are not those of the ${ended.length} results`;
+}
+
+function* ofTheWitness({ verdicts, witnessSizes, witnessConflicts }: Evidence) {
+  if (verdicts[0].witnesses?.length !== 1) yield 'witnessed: the whole log has no cosignature';
+  for (const { beforeKill, afterKill } of witnessSizes) {
+    if (afterKill < beforeKill) yield `witnessed: a crash took the witness from ${beforeKill} events to ${afterKill}`;
+  }
+  yield* witnessConflicts.map((line) => `witnessed: ${line}`);
 }
 
 function* ofTheQuietTenant({ quiet }: Evidence) {

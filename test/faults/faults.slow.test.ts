@@ -50,6 +50,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   // The faults did bite, and the fleet did its work all the same.
   expect(Math.min(...Object.values(done), ...Object.values(noise), retried, quiet.length - 1)).toBeGreaterThan(0);
   expect(Math.min(...Object.values(blobs))).toBeGreaterThan(0);
+  expect(evidence.witnessSizes.at(-1)?.beforeKill).toBeGreaterThan(0);
   const lost = sessions.filter(({ wasAlive, result }) => wasAlive && result.outcome === 'worker_lost');
   expect(lost).toHaveLength(rounds);
   expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.85);
@@ -71,6 +72,9 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['pools', { zones: [] }],
     ['images', { imageSha256: 'another' }],
     ['sealed', { provenance: evidence.provenance.slice(1) }],
+    ['witnessed', { verdicts: evidence.verdicts.map((verdict) => ({ ...verdict, witnesses: [] })) }],
+    ['witnessed', { witnessSizes: [{ beforeKill: 2, afterKill: 1 }] }],
+    ['witnessed', { witnessConflicts: ['a fork'] }],
     ['no harm', { quiet: [{ ...quiet[0], wanted: 'something else' }] }],
     ['no harm', { quiet: [{ wanted: '', refusal: 'queue_full' }] }],
     ['outlived', { sessions: [{ ...lost[0], isAliveAfter: true }] }],

@@ -3,12 +3,14 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { execa } from 'execa';
+import { createKeys } from 'execfleet';
 import { onTestFinished, vi } from 'vitest';
 import { writeImage } from '../support/fixtures/images.ts';
 import { commandLine, parseLines } from '../support/fleet/cli.ts';
 import { remoteFleet } from '../support/fleet/remote-fleet.ts';
+import { witnessProcess } from '../support/fleet/witness.ts';
 import { cgroupsOf, descendantsOf, type HostProcess, stillAlive } from '../support/host/host-traces.ts';
-import { temporaryDirectory } from '../support/host/temporary.ts';
+import { temporaryDirectory, temporaryFile } from '../support/host/temporary.ts';
 import type { RedisUser } from '../support/redis/acl.ts';
 import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
 import { faultyProxy } from '../support/servers/proxy.ts';
@@ -74,8 +76,11 @@ export async function startFleet(fencing: boolean) {
     if (signal === 'SIGKILL' || signal === 'SIGTERM') await subprocess;
   }
   const signedInAs = (user: RedisUser) => ['--redis-url', redis.url(user, proxy.port)];
+  createKeys(`${dir}/notary`, 'notary');
+  const witness = await witnessProcess('witness.example/faults', (await cli(['audit', 'verifier-key'])).stdout);
+  const witnessed = ['--witnesses', temporaryFile('witnesses', witness.line)];
   const startNotary = () =>
-    notary(...signedInAs('notary'), '--audit-tail', '64k', '--provenance-log', `${dir}/provenance`);
+    notary(...signedInAs('notary'), ...witnessed, '--audit-tail', '64k', '--provenance-log', `${dir}/provenance`);
   let [sealing, { url }, { url: urlWithStore }] = await Promise.all([
     startNotary(),
     // Without a store, the noisy tenant's bytes go to Redis, where they can do the most harm.
@@ -84,6 +89,7 @@ export async function startFleet(fencing: boolean) {
     ...ZONES.map((_, index) => startWorker(index)),
   ]);
 
+  const notaryLogs: string[] = [];
   let allowance = 0;
   const logs = Array.from({ length: SUBJECTS }, (_, subject) => `${dir}/producer-${subject}.log`);
   const tokens = await Promise.all(logs.map((_, subject) => tokenFor(`subject-${subject}`)));
@@ -102,6 +108,7 @@ export async function startFleet(fencing: boolean) {
   return {
     ...{ directory, image, url, tokenFor, client, redis, proxy, store, zones: ZONES, startWorker, signalWorker },
     receiver,
+    witness,
     waysToStore: { direct: { redisUrl: redis.url('producer', proxy.port), dir }, gateway: { url: urlWithStore } },
     marks: () => linesOf(`${directory}/marks`),
     accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),
@@ -121,18 +128,22 @@ export async function startFleet(fencing: boolean) {
     },
     async restartNotary() {
       sealing.subprocess.kill('SIGKILL');
-      await sealing.subprocess;
+      notaryLogs.push((await sealing.subprocess).stderr);
       sealing = await startNotary();
     },
-    /** Each checkpoint that any of the notaries signed is checked against the whole log. */
+    /** Each checkpoint that any of the notaries signed is checked against the whole log, which the witness must cosign. */
     async verifyLog() {
       await client.checkpoint();
       const verify = async (...flags: string[]) =>
         JSON.parse((await cli(['audit', 'verify', '--json', ...flags])).stdout);
-      const verdicts = [await verify(), await verify('--archive', '--checkpoint', `${dir}/notary/checkpoints`)];
+      const verdicts = [
+        await verify(...witnessed),
+        await verify('--archive', '--checkpoint', `${dir}/notary/checkpoints`),
+      ];
       sealing.subprocess.kill('SIGTERM');
-      await sealing.subprocess;
-      return { verdicts, provenance: linesOf(`${dir}/provenance`) };
+      notaryLogs.push((await sealing.subprocess).stderr);
+      const witnessConflicts = notaryLogs.flatMap((log) => log.match(/.*WITNESS CONFLICT.*/g) ?? []);
+      return { verdicts, witnessConflicts, provenance: linesOf(`${dir}/provenance`) };
     },
     async finishProducers() {
       for (const { stdin } of producers) stdin.end();

@@ -30,7 +30,7 @@ const roundSchema = fc.record({
 });
 
 /**
- * Each round lets a share of the jobs in, and meanwhile hurts one worker, kills the notary, hurts Redis or a producer, and loses some
+ * Each round lets a share of the jobs in, and meanwhile hurts one worker, kills the notary and the witness, hurts Redis or a producer, and loses some
  * replies. Every fifth round also stops the blob store. The seed fixes what is done; when it lands is up to the machine.
  */
 export async function runFaults({ jobs, rounds, seed, fencing = true }) {
@@ -43,11 +43,13 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     workersFrozen: 0,
     producersKilled: 0,
     notariesKilled: 0,
+    witnessesKilled: 0,
     redisRestarts: 0,
     storeStops: 0,
     repliesLost: 0,
   };
   const victims = [];
+  const witnessSizes: { beforeKill: number; afterKill: number }[] = [];
 
   /** Whichever worker starts a long job is the one to hurt, so that no fault falls on an idle one. */
   async function hurtWorker(freeze: boolean, retries: number, restIsBack: Promise<unknown>) {
@@ -78,6 +80,16 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     done[redis ? 'redisRestarts' : 'producersKilled']++;
   }
 
+  /** The witness is away while jobs go on, and misses a restart of the notary. */
+  async function withoutWitness(meanwhile: Promise<unknown>) {
+    const beforeKill = await fleet.witness.size();
+    await fleet.witness.kill();
+    done.witnessesKilled++;
+    await meanwhile;
+    witnessSizes.push({ beforeKill, afterKill: fleet.witness.sizeOnDisk() });
+    await fleet.witness.start();
+  }
+
   for (const [index, round] of fc.sample(fc.noBias(roundSchema), { seed, numRuns: rounds }).entries()) {
     const before = fleet.marks().length;
     fleet.allow(Math.ceil((jobs * (index + 1)) / rounds));
@@ -87,12 +99,19 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     // In four rounds, each of the two meets each of the other two.
     const [freeze, redis] = [index % 2 === 0, index % 4 === 1 || index % 4 === 2];
     workload.startRound(index);
+    const notaryIsBack = fleet.restartNotary();
+    const witnessIsBack = withoutWitness(notaryIsBack);
     const rest = Promise.all([
-      fleet.restartNotary().then(() => hurtTheRest(redis, round)),
+      notaryIsBack.then(() => hurtTheRest(redis, round)),
       index % 5 === 1 && workload.stopStore().then(() => done.storeStops++),
     ]);
     done.notariesKilled++;
-    await Promise.all([hurtWorker(freeze, freeze ? 1 : round.retries, rest), rest, cancelSomeByTag(fleet, index)]);
+    await Promise.all([
+      hurtWorker(freeze, freeze ? 1 : round.retries, rest),
+      rest,
+      witnessIsBack,
+      cancelSomeByTag(fleet, index),
+    ]);
   }
 
   await fleet.finishProducers();
@@ -122,6 +141,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   );
   return {
     done,
+    witnessSizes,
     sessions: sessions.evidence,
     ...neighbours,
     ...orchestration,

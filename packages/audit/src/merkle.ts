@@ -3,6 +3,8 @@ import { hash } from 'node:crypto';
 
 export const HASH_BYTES = 32;
 
+export const EMPTY_ROOT = /* @__PURE__ */ sha256('');
+
 const pair = Buffer.alloc(1 + 2 * HASH_BYTES, 1);
 
 export function leafHash(event: string): Buffer {
@@ -39,7 +41,7 @@ export function subtreesOf(start: number, end: number): Subtree[] {
 }
 
 export function rootOver(subtrees: Buffer[]): Buffer {
-  if (subtrees.length === 0) return sha256('');
+  if (subtrees.length === 0) return EMPTY_ROOT;
   return subtrees.reduceRight((right, left) => nodeHash(left, right));
 }
 

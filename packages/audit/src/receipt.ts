@@ -13,6 +13,7 @@ import { originalOf, readEvent } from './event-line.ts';
 import { fromBase64 } from './keys.ts';
 import { leafHash } from './merkle.ts';
 import { provesInclusion } from './proofs.ts';
+import type { Cosigner } from './witness/cosignature.ts';
 
 export interface ProvenJob {
   jobId: string;
@@ -20,6 +21,8 @@ export interface ProvenJob {
   origin: string;
   size: number;
   events: AuditEvent[];
+  /** If witnesses were named: those of them that cosigned the checkpoint. */
+  witnesses?: Cosigner[];
 }
 
 /** Throws `not_verified` unless every event is in the signed log, and `result` is the one that they record. */

@@ -5,7 +5,7 @@ import type { FastifyInstance } from 'fastify';
 import { errorCodeOf } from './http/error-handler.ts';
 
 /** Serves /metrics, and measures every request. */
-export function addMetrics(app: FastifyInstance, namespace: string, store: Store): void {
+export function addMetrics(app: FastifyInstance, namespace: string, store: Store): Metrics {
   const metrics = new Metrics(namespace, () => store.status());
   const answered = metrics.histogram('execfleet_http_request_seconds', 'Time to answer, with any wait for a job', [
     'route',
@@ -28,4 +28,5 @@ export function addMetrics(app: FastifyInstance, namespace: string, store: Store
     security: [],
   };
   app.get('/metrics', { schema }, async (_, reply) => reply.type(metrics.contentType).send(await metrics.text()));
+  return metrics;
 }

@@ -9,7 +9,7 @@ import {
   workerLabelsSchema,
 } from '@execfleet/protocol';
 import type { Client } from '@execfleet/sdk';
-import { connectWith } from '@execfleet/sdk/internal';
+import { connectWith, witnessListSchema } from '@execfleet/sdk/internal';
 import { isDirectoryStore, logLevelSchema, SETTINGS } from '@execfleet/sdk/settings';
 import { z } from 'zod';
 import { startServices } from './services.ts';
@@ -42,6 +42,8 @@ export interface LocalFleetOptions {
   gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][]; dialects?: DialectName[] };
   /** How much of the sealed audit trail stays in Redis as well as in the archive. 4 MiB by default. */
   auditTail?: number | string;
+  /** The witnesses that cosign its checkpoints: a file with a verifier key and a URL on each line, or those lines. */
+  witnesses?: string | readonly string[];
   /** For the worker's log on stderr. `warn` by default. */
   logLevel?: z.infer<typeof logLevelSchema>;
 }
@@ -89,6 +91,7 @@ const optionsSchema = z.strictObject({
     })
     .optional(),
   auditTail: SETTINGS.auditTail.optional(),
+  witnesses: witnessListSchema.optional(),
   logLevel: logLevelSchema.default('warn'),
 });
 

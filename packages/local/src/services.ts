@@ -20,6 +20,7 @@ import {
 } from '@execfleet/policy';
 import { CAPABILITIES, DEFAULT_NAMESPACE, type DialectName, ExecfleetError, type Grant } from '@execfleet/protocol';
 import { type Defer, startOrUndo, throttleErrors } from '@execfleet/runtime';
+import { loadWitnesses } from '@execfleet/sdk/internal';
 import {
   blobDirectory,
   blobStoreOf,
@@ -71,6 +72,8 @@ export interface ServicesConfig
   withoutNotary?: boolean;
   auditTail?: number;
   provenanceLog?: string;
+  /** A file, or its lines. */
+  witnesses?: string | readonly string[];
   verifierUrl?: string;
   logLevel: string;
   logFormat?: 'json' | 'text';
@@ -106,6 +109,7 @@ export async function startServices(config: ServicesConfig): Promise<Services> {
 async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Services, 'stop'>> {
   const { namespace = DEFAULT_NAMESPACE, concurrency, leaseMs, drainMs = 0, jobUid, memoryBudget, labels } = config;
   const { hostsFile, memoryLimit, cpuLimit, image, toolchain, verifierUrl } = config;
+  const witnesses = config.witnesses === undefined ? undefined : loadWitnesses(config.witnesses);
   const dir = await claimStateDirectory(config.dir, defer);
   const policyFile = localPolicyFile(dir, config.policy);
   const policy = loadPolicy(policyFile, config);
@@ -132,7 +136,7 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
   // The notary and the gateway start first and so stop last. They can then seal and deliver the results of jobs that
   // finish while the worker drains.
   const notaryDir = notaryDirectory(dir);
-  const sealing = { directory: notaryDir, tailBytes: config.auditTail, provenanceLog: config.provenanceLog };
+  const sealing = { directory: notaryDir, tailBytes: config.auditTail, provenanceLog: config.provenanceLog, witnesses };
   if (!config.withoutNotary) defer((await startNotary({ ...shared, ...sealing })).stop);
   const notaryPublicKey = keyFiles(notaryDir, NOTARY_KEY_NAME).publicKey;
   const serving = { notaryDir, notaryPublicKey, withConsoleLink: true, drainMs: 0 };

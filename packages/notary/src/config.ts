@@ -1,3 +1,4 @@
+import type { Witness } from '@execfleet/audit';
 import type { Endpoint } from '@execfleet/gateway/serving';
 import type { Trust } from '@execfleet/policy';
 import type { Logger } from 'pino';
@@ -13,6 +14,8 @@ export interface NotaryConfig {
   tailBytes?: number;
   /** A file that gets one line for each finished job. */
   provenanceLog?: string;
+  /** They are asked to cosign each checkpoint, so each needs its URL. */
+  witnesses?: Witness[];
   /** Without this, the archive is not served. */
   api?: Endpoint & { trust: Trust };
   /** Redis stops when the notary does, so do not warn that it could lose data. */

@@ -14,6 +14,7 @@ import type { NotaryConfig } from './config.ts';
 import { lockDirectory } from './lock-directory.ts';
 import { provenanceLogger } from './provenance-log.ts';
 import { Sealer } from './sealer.ts';
+import { startWitnessing } from './witnessing/witnessing.ts';
 
 const PASS_INTERVAL_MS = 250;
 const STALLED_MS = 4000;
@@ -45,8 +46,14 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   const sealer = new Sealer({ store, writer, key, holder, directory, tailBytes, log });
   defer(() => sealer.releaseLease().catch(() => {}));
   await sealer.start();
+  const { witnesses = [] } = config;
+  const witnessing =
+    witnesses.length > 0
+      ? await startWitnessing({ witnesses, archive, directory, latest: () => writer.state, log })
+      : undefined;
+  if (witnessing) defer(witnessing.stop);
   const logSealingError = throttleErrors((reason) => log.error({ reason }, 'the notary is not sealing'));
-  const sealing = startPeriodicTask(PASS_INTERVAL_MS, () => sealer.pass(), logSealingError);
+  const sealing = startPeriodicTask(PASS_INTERVAL_MS, () => sealer.pass().finally(witnessing?.wake), logSealingError);
   const logProvenanceError = throttleErrors((reason) => log.error({ reason }, 'could not write the provenance log'));
   const logging = logProvenance && startPeriodicTask(2 * PASS_INTERVAL_MS, logProvenance, logProvenanceError);
   defer(async () => {
@@ -65,7 +72,7 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
     config.api &&
     (await (
       await import('./serve-archive.ts')
-    ).serveArchive(config.api, { store, archive, namespace, whyNotReady, log }));
+    ).serveArchive(config.api, { store, archive, namespace, whyNotReady, witnessing, log }));
   if (api) defer(api.stop);
   log.info(
     { url: api?.url, origin: writer.origin, key: fingerprintOf(key), sealed: writer.state.size },

@@ -12,24 +12,28 @@ import { createTokenVerifier, type Trust } from '@execfleet/policy';
 import { DEFAULTS, ExecfleetError } from '@execfleet/protocol';
 import type { Store } from '@execfleet/store';
 import type { Logger } from 'pino';
+import { addWitnessMetrics } from './witnessing/metrics.ts';
+import type { Witnessing } from './witnessing/witnessing.ts';
 
 interface ArchiveServerOptions {
   store: Store;
   archive: Archive;
   namespace: string;
   whyNotReady(): string | undefined;
+  witnessing: Witnessing | undefined;
   log: Logger;
 }
 
 export async function serveArchive(
   { trust, port = DEFAULTS.notaryPort, ...rest }: Endpoint & { trust: Trust },
-  { store, archive, namespace, whyNotReady, log }: ArchiveServerOptions,
+  { store, archive, namespace, whyNotReady, witnessing, log }: ArchiveServerOptions,
 ) {
   const endpoint = { ...rest, port };
   const access = { store, tokens: createTokenVerifier(trust, namespace) };
   const app = createApp('the notary', endpoint, log);
   addHealthRoute(app);
-  addMetrics(app, namespace, store);
+  const metrics = addMetrics(app, namespace, store);
+  if (witnessing) addWitnessMetrics(metrics, witnessing);
   app.get('/ready', async () => {
     const problem = whyNotReady();
     if (problem) throw new ExecfleetError('unavailable', problem);

@@ -18,6 +18,9 @@ export const DEFAULTS = {
   /** The default read timeout of nginx and of most load balancers. */
   proxyTimeoutMs: 60_000,
   notaryPort: 8004,
+  witnessPort: 8006,
+  /** How long a reader waits for witnesses to cosign. */
+  witnessWaitMs: 30_000,
   /** How much of what has been sealed stays in Redis too, for readers that are not far behind. */
   auditTailBytes: 4 * 2 ** 20,
   /** How long a consumer may be silent before its group takes over its entries. */

@@ -1,6 +1,6 @@
 // The public SDK: what `import ... from 'execfleet'` gives.
 
-export type { ProvenJob } from '@execfleet/audit';
+export type { Attestation, Cosigner, ProvenJob } from '@execfleet/audit';
 export type { Progress } from '@execfleet/blobs';
 export { createKeys, DEFAULT_GRANTS, issueToken, type KeyFiles, type TokenRequest } from '@execfleet/policy/tokens';
 export {
@@ -49,7 +49,9 @@ export {
   type WorkerStatus,
   type WorkspaceStatus,
 } from '@execfleet/protocol';
+export { type AttestOptions, attest, type VerifyAttestationOptions, verifyAttestation } from './audit/attestation.ts';
 export { type PublicKeys, verifyReceipt, verifyResult } from './audit/verify.ts';
+export type { CosignedOptions, WitnessOptions } from './audit/witness-options.ts';
 export type {
   AuditOptions,
   BlobReference,

@@ -1,7 +1,9 @@
 // For the project's own command line and local fleet.
 
 export { awaitCheckpoint } from './audit/await-checkpoint.ts';
+export { type CosignedWait, cosignedCheckpoint, cosignedReceipt } from './audit/await-cosigned.ts';
 export { notaryKeysFrom } from './audit/verify.ts';
+export { loadWitnesses, quorumFrom, witnessListSchema, witnessWaitSchema } from './audit/witness-options.ts';
 export { connectWith, openTransport } from './client/connect.ts';
 export { gatherFiles } from './client/local-files.ts';
 export { refusalResult } from './client/refusal.ts';

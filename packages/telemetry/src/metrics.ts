@@ -1,4 +1,4 @@
-// Every label's values come from a fixed list or from the workers' settings, and never from a job or a token.
+// Every label's values come from a fixed list or from the operator's settings, and never from a job or a token.
 import { type FleetStatus, OUTCOMES } from '@execfleet/protocol';
 import { waitAtMost } from '@execfleet/runtime';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
@@ -31,6 +31,14 @@ export class Metrics {
 
   gauge(name: string, help: string, read: () => number): void {
     const gauge: Gauge = new Gauge({ name, help, registers: [this.#own], collect: () => gauge.set(read()) });
+  }
+
+  /** `read` gives the figure for each value of the label. */
+  gaugeBy(name: string, help: string, label: string, read: () => [string, number][]): void {
+    function collect(): void {
+      for (const [value, figure] of read()) gauge.set({ [label]: value }, figure);
+    }
+    const gauge: Gauge = new Gauge({ name, help, labelNames: [label], registers: [this.#own], collect });
   }
 
   /** Every label value starts at 0, because Prometheus's `increase` would otherwise miss its first event. */

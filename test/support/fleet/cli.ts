@@ -71,6 +71,10 @@ export function commandLine(dir = temporaryDirectory(), variables: Record<string
       const running = await started(['notary', '--port', '0', ...args], /(?=.*notary ready).*?(https?:\/\/[\d.:]+)/);
       return { ...running, url: running.match?.[1] ?? '' };
     },
+    async witness(...args: string[]) {
+      const running = await started(['witness', '--port', '0', ...args], /(?=.*witness ready).*?(https?:\/\/[\d.:]+)/);
+      return { ...running, url: running.match?.[1] ?? '' };
+    },
     setting: (name: string) =>
       new RegExp(`^EXECFLEET_${name}=(.*)$`, 'm').exec(readFileSync(join(dir, 'env'), 'utf8'))?.[1] ?? '',
   };

@@ -34,6 +34,12 @@ export const SETTING_FLAGS = {
     `how much of what is archived stays in Redis too (default: ${DEFAULTS.auditTailBytes / 2 ** 20}m)`,
   ],
   provenanceLog: ['--provenance-log <file>', 'add a JSON line to this file for each job that ends'],
+  witnesses: ['--witnesses <file>', "the witnesses, one a line: a verifier key, and for the notary the witness's URL"],
+  witnessQuorum: ['--witness-quorum <n>', 'how many of them must have cosigned (default: all)'],
+  witnessDir: ['--witness-dir <directory>', "the witness's key, and what it has cosigned (default: DIR/witness)"],
+  witnessLogs: ['--witness-logs <file>', 'the verifier keys of the logs to cosign (default: "logs" in that directory)'],
+  attesterKey: ['--attester-key <file>', 'the private key that signs it (default: one that it makes in DIR/attester)'],
+  attesterPublicKey: ['--attester-public-key <path>', 'a PEM file, or a directory of *.pub (default: DIR/attester)'],
   concurrency: ['--concurrency <n>', `jobs at once (default: ${DEFAULTS.concurrency})`],
   memoryBudget: ['--memory-budget <size>', "what running jobs' memory limits may add up to (default: nearly all)"],
   label: ['--label <name=value>', 'a label that jobs can require; repeatable'],
@@ -112,7 +118,8 @@ export const WORKER_FLAGS = [
   'upstreamBypass',
 ] as const;
 export const AUDIT_READER_FLAGS = [...CLIENT_FLAGS, 'notaryUrl', 'notaryDir'] as const;
-export const NOTARY_FLAGS = ['auditTail', 'provenanceLog'] as const;
+export const NOTARY_FLAGS = ['auditTail', 'provenanceLog', 'witnesses'] as const;
+export const QUORUM_FLAGS = ['witnesses', 'witnessQuorum'] as const;
 export const SERVER_FLAGS = ['host', 'tlsCert', 'tlsKey', 'allowPlainHttp'] as const;
 export const GATEWAY_FLAGS = [
   ...SERVER_FLAGS,

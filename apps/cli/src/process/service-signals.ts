@@ -17,7 +17,7 @@ export interface RunningService {
 export function serviceSignals(onRepeat?: () => void) {
   const stopping = interruptSignal(onRepeat, ['SIGINT', 'SIGTERM']);
   const terminals = [0, 1, 2].filter(isatty);
-  let running: RunningService | undefined;
+  let reloadRunning: (() => void) | undefined;
   let isReloadPending = false;
   // Node ignores this signal, but execa undoes that, and a write past the limit on file size would end the process.
   process.on('SIGXFSZ', () => {});
@@ -27,15 +27,15 @@ export function serviceSignals(onRepeat?: () => void) {
     if (closed.length > 0) {
       leaveTerminal(closed);
       if (!stopping.aborted) process.kill(process.pid, 'SIGTERM');
-    } else if (running) reload(running);
+    } else if (reloadRunning) reloadRunning();
     else isReloadPending = true;
   });
   return {
     stopping,
-    /** Resolves when the service is to stop. */
-    serve(started: RunningService): Promise<void> {
-      running = started;
-      if (isReloadPending) reload(started);
+    /** Resolves when the service is to stop. A service that has no keys or policy passes its own way to reload. */
+    serve(started: RunningService | (() => void)): Promise<void> {
+      reloadRunning = typeof started === 'function' ? started : () => reload(started);
+      if (isReloadPending) reloadRunning();
       return whenAborted(stopping);
     },
   };
@@ -51,24 +51,22 @@ function leaveTerminal(descriptors: number[]): void {
 
 /** Reloads the keys and the policy separately, so that an invalid policy does not keep a leaked key in force. */
 function reload({ settings, members, log }: RunningService): void {
-  function renew<Value>(what: string, load: () => Value, use: (member: Reloadable, value: Value) => void): void {
-    try {
-      const value = load();
-      for (const member of members) use(member, value);
-      log.info(`reloaded the ${what}`);
-    } catch (error) {
-      log.error({ reason: messageOf(error) }, `could not reload the ${what}; nothing has changed`);
-    }
-  }
-  renew(
-    'keys',
-    () => configuredTrust(settings),
-    (member, trust) => member.useTrust(trust),
-  );
+  renew('keys', log, () => {
+    const trust = configuredTrust(settings);
+    for (const member of members) member.useTrust(trust);
+  });
   if (settings.policy === undefined) return;
-  renew(
-    'policy',
-    () => configuredPolicy(settings),
-    (member, policy) => member.usePolicy(policy),
-  );
+  renew('policy', log, () => {
+    const policy = configuredPolicy(settings);
+    for (const member of members) member.usePolicy(policy);
+  });
+}
+
+export function renew(what: string, log: Logger, load: () => void): void {
+  try {
+    load();
+    log.info(`reloaded the ${what}`);
+  } catch (error) {
+    log.error({ reason: messageOf(error) }, `could not reload the ${what}; nothing has changed`);
+  }
 }

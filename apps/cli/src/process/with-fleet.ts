@@ -82,6 +82,8 @@ export async function withAnyFleet<Value>(
     concurrency: concurrency || undefined,
     logLevel,
     backEnd: (await import('../flags/fleet-config.ts')).configuredBackEnd(settings),
+    // No witness knows the log of a temporary fleet.
+    witnesses: undefined,
     withoutNotary: isOneJob && settings.provenanceLog === undefined,
     hidden: fleetFiles(settings),
   });

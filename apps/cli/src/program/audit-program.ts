@@ -1,5 +1,6 @@
+import { DEFAULTS } from '@execfleet/protocol/defaults';
 import { type Command, Option } from 'commander';
-import { AUDIT_READER_FLAGS } from '../flags/setting-flags.ts';
+import { AUDIT_READER_FLAGS, QUORUM_FLAGS } from '../flags/setting-flags.ts';
 import { collect, command } from './command-builder.ts';
 
 export function addAuditCommands(audit: Command): void {
@@ -25,18 +26,31 @@ export function addAuditCommands(audit: Command): void {
     .addOption(new Option('--json').conflicts('text').hideHelp())
     .action(async (flags) => (await import('../commands/audit/events.ts')).exportAll(flags));
 
-  reading('checkpoint', 'print a signed checkpoint that covers every event so far').action(async (flags) =>
+  const proving: typeof reading = (name, summary, more = []) =>
+    reading(name, summary, [...QUORUM_FLAGS, ...more]).option(
+      '--wait <time>',
+      `how long to wait for the witnesses to cosign (default: ${DEFAULTS.witnessWaitMs / 1000}s)`,
+    );
+  const publicKeys = ['notaryPublicKey', 'workerPublicKeys'] as const;
+
+  proving('checkpoint', 'print a signed checkpoint that covers every event so far').action(async (flags) =>
     (await import('../commands/audit/proofs.ts')).checkpoint(flags),
   );
 
-  reading('receipt', "print a job's events, with the proof that they are in the log")
+  proving('receipt', "print a job's events, with the proof that they are in the log", [...publicKeys, 'attesterKey'])
     .argument('<id>', "the job's id")
+    .addOption(
+      new Option('--format <name>', "in-toto gives an attestation of the job's output files")
+        .choices(['execfleet', 'in-toto'])
+        .default('execfleet'),
+    )
+    .option('--result <file>', "for in-toto: the job's result, in place of the one that the fleet has")
     .action(async (id, flags) => (await import('../commands/audit/proofs.ts')).receipt(id, flags));
 
   const ofTheLog = ['checkpoint', 'earlier', 'proofOnly'];
-  reading('verify', 'check the log, a receipt or a result against the public keys', [
-    'notaryPublicKey',
-    'workerPublicKeys',
+  proving('verify', 'check the log, a receipt or a result against the public keys', [
+    ...publicKeys,
+    'attesterPublicKey',
   ])
     .argument('[export]', 'a file from `audit export`, in place of the live log; - is stdin')
     .option('--checkpoint <file>', 'the checkpoint to check against (default: the latest)')
@@ -44,10 +58,23 @@ export function addAuditCommands(audit: Command): void {
     .option('--proof-only', "prove only that, from the notary's proof, and read no events")
     .addOption(new Option('--receipt <file>', 'check a receipt').conflicts(ofTheLog))
     .addOption(
+      new Option('--attestation <file>', 'check an attestation against its receipt and --result').conflicts([
+        ...ofTheLog,
+        'receipt',
+      ]),
+    )
+    .addOption(
       new Option('--result <file>', "check a result's signature, and that it is the receipt's").conflicts(ofTheLog),
     )
     .option('--json', 'print the verdict as JSON')
     .action(async (file, flags) => (await import('../commands/audit/verify.ts')).verify(file, flags));
+
+  command(audit, 'verifier-key', "print the log's name and public key, for a witness", [
+    'dir',
+    'namespace',
+    'notaryDir',
+    'notaryPublicKey',
+  ]).action(async (flags) => (await import('../commands/audit/proofs.ts')).verifierKey(flags));
 
   command(audit, 'accept-break', 'let a notary that has found the stream damaged record that, and go on', [
     'dir',

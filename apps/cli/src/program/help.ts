@@ -241,6 +241,21 @@ for each namespace, and keep its directory safe. Verifiers need the file notary.
 Example:
   execfleet notary --redis-url redis://localhost --public-keys issuer.pub --notary-dir /var/lib/notary`,
 
+  witness: `
+Speaks the C2SP tlog-witness protocol, and needs no Redis and no token. Run it where the fleet's operator
+has no access. SIGHUP reads the list of logs again.
+
+Example:
+  execfleet witness init witness.example/w1     # give what it prints to the notary, and to verifiers
+  echo "$LOG_KEY" >> .execfleet/witness/logs    # from \`execfleet audit verifier-key\` on the notary's host
+  execfleet witness --host 0.0.0.0`,
+
+  'witness init': `
+An existing key is never replaced: with the same name, this prints the same verifier key again.`,
+
+  'verifier-key': `
+A witness cosigns this log once this line is in its list of logs.`,
+
   create: `
 Prints the two paths. The .key file signs, and the .pub file is for whoever verifies.
 An existing key is never replaced.`,
@@ -274,8 +289,13 @@ Example:
 Keep one where the fleet's operator cannot reach it: every later log must be consistent with it.`,
 
   receipt: `
-Example:
-  execfleet audit receipt "$id" > receipt.json && execfleet audit verify --receipt receipt.json`,
+With --format in-toto, it verifies the receipt and the job's result, and signs a statement about the job's
+output files. That signature is yours, and not the notary's or the worker's.
+
+Examples:
+  execfleet audit receipt "$id" > receipt.json && execfleet audit verify --receipt receipt.json
+  execfleet audit receipt --witnesses witnesses.txt --witness-quorum 2 "$id" > receipt.json
+  execfleet audit receipt --format in-toto "$id" > attestation.json`,
 
   verify: `
 Exits 0 if all is as it was signed, and 1 if not. A file, a receipt or a result needs no fleet.
@@ -283,7 +303,8 @@ Exits 0 if all is as it was signed, and 1 if not. A file, a receipt or a result 
 Examples:
   execfleet audit verify --earlier last-week.checkpoint
   execfleet audit verify --notary-public-key notary.pub --checkpoint log.checkpoint log.jsonl
-  execfleet audit verify --notary-public-key notary.pub --receipt receipt.json --result result.json`,
+  execfleet audit verify --notary-public-key notary.pub --receipt receipt.json --result result.json
+  execfleet audit verify --witnesses witnesses.txt --witness-quorum 2 --receipt receipt.json`,
 
   'accept-break': `
 Run it on the notary's host, once you know why Redis lost or changed events. The break stays in the log

@@ -23,6 +23,7 @@ import { addImageCommands } from './image-program.ts';
 import { addEnvironmentFlags, addImageFlags, addLimitFlags, addOrchestrationFlags } from './job-flags.ts';
 import { addOrchestrationCommands } from './orchestration-program.ts';
 import { addSessionCommands } from './session-program.ts';
+import { addWitnessCommands } from './witness-program.ts';
 import { addWorkspaceCommands } from './workspace-program.ts';
 
 const JOB_FILE = ['<file>', 'JSON Lines, one job a line; - is stdin'] as const;
@@ -41,6 +42,7 @@ export function buildProgram(): Command {
   addWorkspaceCommands(program.command('workspace').description('read and write the files that last across jobs'));
   addBlobCommands(program.command('blob').description('store files and directories once, for jobs to name'));
   addFleetCommands(program);
+  addWitnessCommands(program);
   addImageCommands(program.command('image').description("pull, list and remove this host's unpacked images"));
   addAccessCommands(program);
   addAuditCommands(program.command('audit').description('read and verify the audit trail'));
@@ -228,11 +230,11 @@ function addAccessCommands(program: Command): void {
   const keys = program.command('keys').description('make signing keys');
   command(keys, 'create', 'write a new Ed25519 key pair', ['dir'])
     .addOption(
-      new Option('--for <whom>', 'to DIR/keys, DIR/workers or DIR/notary')
-        .choices(['issuer', 'worker', 'notary'])
+      new Option('--for <whom>', 'to DIR/keys, DIR/workers, DIR/notary or DIR/attester')
+        .choices(['issuer', 'worker', 'notary', 'attester'])
         .default('issuer'),
     )
-    .option('--name <name>', 'for NAME.key and NAME.pub (default: issuer, worker-1 or notary)')
+    .option('--name <name>', 'for NAME.key and NAME.pub (default: issuer, worker-1, notary or attester)')
     .action(async (flags) => (await import('../commands/admin/keys.ts')).create(flags));
 
   const token = program.command('token').description('issue and revoke the tokens that say what jobs may do');

@@ -4,6 +4,8 @@ import type { Page, Receipt } from '@execfleet/protocol';
 export interface Archive {
   /** The latest signed checkpoint. */
   checkpoint(): Promise<string>;
+  /** The latest checkpoint that each group of witnesses has cosigned, with their cosignatures. The newest is first. */
+  cosigned(): Promise<string[]>;
   /** `next` is `from` if nothing has been sealed from there on. */
   page(from: number): Promise<Page>;
   /** The seq of the first event at or after `time`. If there is none, the seq of the next event to be sealed. */
@@ -12,6 +14,9 @@ export interface Archive {
   leaves(from: number): Promise<Buffer[]>;
   inclusion(seq: number, size: number): Promise<Buffer[]>;
   consistency(earlier: number, later: number): Promise<Buffer[]>;
-  /** Throws `not_found` if none of the job's events has been sealed. */
+  /**
+   * Uses the checkpoint with the most cosignatures that covers the job's events. Throws `not_found` if none of those
+   * events has been sealed.
+   */
   receipt(jobId: string): Promise<Receipt>;
 }

@@ -9,6 +9,7 @@ export function archiveFiles(directory: string) {
   return {
     state: join(directory, 'state.json'),
     checkpoints: join(directory, 'checkpoints'),
+    cosigned: join(directory, 'cosigned'),
     tree: join(directory, 'tree'),
     blocks: join(directory, 'blocks'),
     jobs: join(directory, 'jobs'),

@@ -1,11 +1,13 @@
 import { readdirSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Entry, ExecfleetError, KIB, quote, type Receipt } from '@execfleet/protocol';
+import { pacer } from '@execfleet/runtime';
 import { readEvent } from '../event-line.ts';
 import { leafHash } from '../merkle.ts';
 import { consistencyRanges, inclusionRanges } from '../proofs.ts';
 import type { Archive } from './archive.ts';
 import { findBlock, readBlock } from './blocks.ts';
+import { readCosigned } from './cosigned-file.ts';
 import { archiveFiles, damaged, segmentStarts } from './files.ts';
 import { findTagged } from './job-index.ts';
 import { type ArchiveState, readState } from './state.ts';
@@ -34,6 +36,8 @@ export function readArchive(directory: string): LocalArchive {
     throw new ExecfleetError('not_found', `there is no archive in ${directory}; name the notary's with --notary-dir`);
   }
 
+  const cosigned = () => readCosigned(files, () => current().size);
+
   function checkSizes(smaller: number, larger: number, least: number): void {
     const { size } = current();
     if (least <= smaller && smaller <= larger && larger <= size) return;
@@ -55,6 +59,7 @@ export function readArchive(directory: string): LocalArchive {
 
   return {
     checkpoint: async () => current().checkpoint,
+    cosigned: async () => cosigned().map(({ note }) => note),
     segments: () => current() && segmentStarts(readdirSync(files.segments)).map(files.segment),
 
     async page(from) {
@@ -92,7 +97,7 @@ export function readArchive(directory: string): LocalArchive {
     async receipt(jobId) {
       const { size, blocks, checkpoint } = current();
       const tagged = new Set(await findTagged(files.jobs, size, jobId));
-      const events: Receipt['events'] = [];
+      const entries: Entry[] = [];
       let lastSeq = 0;
       for (const wanted of tagged) {
         if (wanted <= lastSeq) continue;
@@ -100,13 +105,21 @@ export function readArchive(directory: string): LocalArchive {
         if (lastSeq > 0) await nextTurn();
         for (const { seq, json } of eventsIn(findBlock(files, blocks, 'lastSeq', wanted))) {
           lastSeq = seq;
-          if (!tagged.has(seq) || readEvent(json)?.jobId !== jobId) continue;
-          const proof = readRoots(files.tree, inclusionRanges(seq - 1, size));
-          events.push({ event: json, proof: proof.map((hash) => hash.toString('base64')) });
+          if (tagged.has(seq) && readEvent(json)?.jobId === jobId) entries.push({ seq, json });
         }
       }
-      if (events.length === 0) throw noSealedJob(jobId);
-      return { v: 1, jobId, checkpoint, events };
+      const last = entries.at(-1);
+      if (!last) throw noSealedJob(jobId);
+      const [head = { note: checkpoint, size }] = cosigned()
+        .filter((each) => each.size >= last.seq)
+        .sort((one, other) => other.signatures - one.signatures);
+      const [events, pace] = [[] as Receipt['events'], pacer()];
+      for (const { seq, json } of entries) {
+        if (pace.isDue()) await pace.pause();
+        const proof = readRoots(files.tree, inclusionRanges(seq - 1, head.size));
+        events.push({ event: json, proof: proof.map((hash) => hash.toString('base64')) });
+      }
+      return { v: 1, jobId, checkpoint: head.note, events };
     },
   };
 }

@@ -123,6 +123,7 @@ const SCHEMAS = {
   Page: pageSchema,
   Receipt: receiptSchema,
   Checkpoint: z.object({ checkpoint: z.string() }),
+  Checkpoints: z.object({ checkpoints: z.array(z.string()) }),
   Seq: z.object({ seq: z.number() }),
   Hashes: z.object({ hashes: z.array(z.base64()) }),
   Error: z.object({ error: jobErrorSchema }),

@@ -11,6 +11,11 @@ type Send = (reply: FastifyReply, work: () => Promise<object>) => Promise<unknow
 
 const SCHEMAS = {
   checkpoint: { operationId: 'getCheckpoint', summary: 'Read the latest checkpoint', responses: { 200: 'Checkpoint' } },
+  cosigned: {
+    operationId: 'getCosignedCheckpoints',
+    summary: 'Read the checkpoints that witnesses have cosigned',
+    responses: { 200: 'Checkpoints' },
+  },
   events: { operationId: 'getArchivedEvents', summary: 'Read sealed events', responses: { 200: 'Page' } },
   seq: { operationId: 'findSeq', summary: 'Find the first sealed event since a time', responses: { 200: 'Seq' } },
   leaves: { operationId: 'getLeafHashes', summary: 'Read leaf hashes', responses: { 200: 'Hashes' } },
@@ -54,6 +59,7 @@ export function addArchiveRoutes(
   }
 
   route('checkpoint', async (archive) => ({ checkpoint: await archive.checkpoint() }));
+  route('cosigned', async (archive) => ({ checkpoints: await archive.cosigned() }));
   route('seq', async (archive, { time }) => ({ seq: await archive.seqAt(time) }));
   route('leaves', (archive, { from }) => archive.leaves(from).then(asText));
   route('inclusion', (archive, { seq, size }) => archive.inclusion(seq, size).then(asText));

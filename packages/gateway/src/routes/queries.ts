@@ -67,6 +67,7 @@ export const activityQuerySchema = z.strictObject({
 
 export const ARCHIVE_QUERIES = {
   checkpoint: z.strictObject({}),
+  cosigned: z.strictObject({}),
   events: z.strictObject({
     from: seq.default(1),
     whole: flag.describe("Refuse, rather than leave out other subjects' events"),

@@ -75,6 +75,9 @@ export const pageSchema = z.object({ entries: z.array(entrySchema), next: z.numb
 /** `caughtUp` means that there was nothing more to give. */
 export const takenSchema = z.object({ entries: z.array(entrySchema), caughtUp: z.boolean() });
 
+/** How many witnesses a notary or a verifier can list. */
+export const MAX_WITNESSES = 16;
+
 export const receiptSchema = z.object({
   v: z.literal(1),
   jobId: z.string(),

@@ -21,6 +21,7 @@ import type {
   TerminalSize,
   WorkspaceStatus,
 } from '@execfleet/protocol';
+import type { CosignedOptions } from '../audit/witness-options.ts';
 import type { Grading } from '../grading/grading.ts';
 import type { Transfer } from './local-files.ts';
 import type { OrchestrationClient } from './orchestration.ts';
@@ -128,10 +129,10 @@ export interface StreamClient {
   consumeAudit(options: ConsumeOptions): AsyncGenerator<Acknowledgeable & { event: AuditEvent }, void>;
   consumeResults(options: ConsumeOptions): AsyncGenerator<Acknowledgeable & { result: NumberedResult }, void>;
   deleteGroup(stream: StreamName, group: string): Promise<void>;
-  /** Waits for a signed checkpoint that covers every event so far. */
-  checkpoint(): Promise<string>;
-  /** A job's events so far, with the proof that they are in the log. */
-  receipt(id: string): Promise<Receipt>;
+  /** Waits for a signed checkpoint that covers every event so far, and for any witnesses to cosign it. */
+  checkpoint(options?: CosignedOptions): Promise<string>;
+  /** A job's events so far, with the proof that they are in the log. Waits for any witnesses to cosign that. */
+  receipt(id: string, options?: CosignedOptions): Promise<Receipt>;
 }
 
 /** `sha256:…`, or anything that has it as `blob` or `tree`, such as a collected file. */

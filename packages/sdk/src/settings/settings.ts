@@ -13,6 +13,8 @@ export { logLevelSchema, SETTINGS } from './setting-table.ts';
 /** Marks a settings file that a local fleet wrote, and so may replace. */
 export const WRITTEN_BY = 'EXECFLEET_WRITTEN_BY';
 
+export const ATTESTER_KEY_NAME = 'attester';
+
 const NO_BLOB_STORE = 'none';
 
 type Parsed = { [Name in SettingName]?: z.output<(typeof SETTINGS)[Name]> };
@@ -55,6 +57,14 @@ export function notaryDirectory(dir: string): string {
 
 export function workerKeyDirectory(dir: string): string {
   return join(dir, 'workers');
+}
+
+export function attesterDirectory(dir: string): string {
+  return join(dir, 'attester');
+}
+
+export function witnessDirectory({ dir, witnessDir }: Settings): string {
+  return witnessDir ?? join(dir, 'witness');
 }
 
 export function nodesDirectory(dir: string): string {

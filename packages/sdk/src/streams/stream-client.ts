@@ -7,12 +7,15 @@ import {
   isLeftForNewer,
   messageOf,
   type Page,
+  type Receipt,
   readResult,
   readVerbatim,
   type StoredResult,
   type StreamName,
 } from '@execfleet/protocol';
 import { awaitCheckpoint } from '../audit/await-checkpoint.ts';
+import { type CosignedWait, cosignedCheckpoint, cosignedReceipt } from '../audit/await-cosigned.ts';
+import { cosignedOptionsSchema, quorumFrom } from '../audit/witness-options.ts';
 import {
   auditOptionsSchema,
   consumeOptionsSchema,
@@ -52,23 +55,39 @@ export function streamClient(transport: Transport): StreamClient {
         yield { result: await completed(entry.seq, await readOrSkip(entry, resultOf)), ack: entry.ack };
     },
     deleteGroup: async (stream, group) => transport.deleteGroup(readOptions(groupSchema, { stream, group })),
-    checkpoint: () => awaitCheckpoint(transport.status),
-    async receipt(id) {
-      const jobId = readId(id);
-      // If no notary is running, a job whose events are all sealed still gets its receipt.
-      const failure = await awaitCheckpoint(transport.status).then(
-        () => undefined,
-        (error: unknown) => error,
-      );
-      const receipt = (await transport.archive().catch((error: unknown) => Promise.reject(failure ?? error))).receipt(
-        jobId,
-      );
-      if (!failure) return receipt;
-      const sealed = await receipt.catch(() => undefined);
-      if (sealed?.events.some(({ event }) => JSON.parse(event).kind === 'job.finished')) return sealed;
-      throw failure;
+    async checkpoint(options) {
+      const wait = cosignedWaitFrom(options);
+      const note = await awaitCheckpoint(transport.status);
+      return wait ? cosignedCheckpoint(await transport.archive(), note, wait) : note;
+    },
+    async receipt(id, options) {
+      const wait = cosignedWaitFrom(options);
+      const receipt = await sealedReceipt(transport, readId(id));
+      return wait ? cosignedReceipt(await transport.archive(), receipt, wait) : receipt;
     },
   };
+}
+
+function cosignedWaitFrom(options: unknown): CosignedWait | undefined {
+  // `ids.map(client.receipt)` passes an index here.
+  const { waitMs, signal, ...named } = readOptions(cosignedOptionsSchema, typeof options === 'number' ? {} : options);
+  const quorum = quorumFrom(named);
+  return quorum && { quorum, waitMs, signal };
+}
+
+async function sealedReceipt(transport: Transport, jobId: string): Promise<Receipt> {
+  // If no notary is running, a job whose events are all sealed still gets its receipt.
+  const failure = await awaitCheckpoint(transport.status).then(
+    () => undefined,
+    (error: unknown) => error,
+  );
+  const receipt = (await transport.archive().catch((error: unknown) => Promise.reject(failure ?? error))).receipt(
+    jobId,
+  );
+  if (!failure) return receipt;
+  const sealed = await receipt.catch(() => undefined);
+  if (sealed?.events.some(({ event }) => JSON.parse(event).kind === 'job.finished')) return sealed;
+  throw failure;
 }
 
 async function* each<Item>(

@@ -12,6 +12,7 @@ export function httpArchive(gateway: GatewayClient, token: () => string, whole: 
   const hashes = async (path: string): Promise<Buffer[]> => (await get(path, hashesSchema)).hashes.map(fromBase64);
   return {
     checkpoint: async () => (await get('checkpoint', z.object({ checkpoint: z.string() }))).checkpoint,
+    cosigned: async () => (await get('cosigned', z.object({ checkpoints: z.array(z.string()) }))).checkpoints,
     page: (from) => get(`events?from=${from}&whole=${whole}`, pageSchema),
     seqAt: async (time) => (await get(`seq?time=${time}`, z.object({ seq: z.number() }))).seq,
     leaves: (from) => hashes(`leaves?from=${from}`),

@@ -6,11 +6,20 @@ import {
   readState,
   readUnverifiedCheckpoint,
 } from '@execfleet/audit';
-import { ExecfleetError, type Page, type Receipt } from '@execfleet/protocol';
+import {
+  ExecfleetError,
+  isExecfleetError,
+  type Page,
+  quote,
+  type Receipt,
+  type StoredResult,
+} from '@execfleet/protocol';
 import { awaitCheckpoint, openTransport, streamClient, type Transport } from '@execfleet/sdk/internal';
 import type { SettingOverrides, Settings } from '@execfleet/sdk/settings';
 import { archiveAt, type ReplayOptions, replayArchive } from '@execfleet/sdk/streams';
 import { settingsFrom } from '../../flags/settings.ts';
+
+const GIVE_RESULT = "give the job's result with --result";
 
 export interface SourceFlags extends SettingOverrides {
   archive?: boolean;
@@ -32,6 +41,7 @@ export interface AuditSource {
   state(): Promise<AuditSourceState>;
   checkpoint(): Promise<string>;
   receipt(id: string): Promise<Receipt>;
+  result(id: string): Promise<StoredResult>;
   archive(): Promise<Archive>;
 }
 
@@ -56,6 +66,7 @@ export async function withAuditSource<Value>(
       return awaitCheckpoint(fleet.status);
     },
     receipt: streamClient(fleet).receipt,
+    result: (id) => resultOf(fleet, id),
     archive: fleet.archive,
   }).finally(fleet.close);
 }
@@ -76,6 +87,16 @@ async function stateOf(fleet: Transport): Promise<AuditSourceState> {
     checkpoint: checkpoint ?? (notary?.checkpoint || undefined),
     problem: describeNotaryStop(notary?.problem) ?? rolledBack,
   };
+}
+
+async function resultOf(fleet: Transport, id: string): Promise<StoredResult> {
+  const status = await fleet.inspect(id).catch((error: unknown) => {
+    throw isExecfleetError(error, 'not_found')
+      ? new ExecfleetError('not_found', `${error.message}; ${GIVE_RESULT}`)
+      : error;
+  });
+  if (status.state === 'finished') return status.result;
+  throw new ExecfleetError('not_found', `job ${quote(id)} is still ${status.state}, so it has no result yet`);
 }
 
 function describeNotaryStop(problem: string | null | undefined): string | null {
@@ -100,6 +121,7 @@ export function archiveSource(settings: Settings): AuditSource {
     },
     checkpoint: archive.checkpoint,
     receipt: archive.receipt,
+    result: () => Promise.reject(new ExecfleetError('invalid_args', `the archive holds no results; ${GIVE_RESULT}`)),
     archive: async () => archive,
   };
 }

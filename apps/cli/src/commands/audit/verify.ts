@@ -8,24 +8,24 @@ import {
   verifyLog,
 } from '@execfleet/audit';
 import { ExecfleetError, isExecfleetError, MIB } from '@execfleet/protocol';
-import { notaryKeysFrom } from '@execfleet/sdk/internal';
+import { cosignedCheckpoint, notaryKeysFrom } from '@execfleet/sdk/internal';
 import type { Settings } from '@execfleet/sdk/settings';
 import { notaryPublicKeyOf, settingsFrom } from '../../flags/settings.ts';
+import { cosignedWaitOf, type WaitFlags } from '../../flags/witness-flags.ts';
 import { readAuditFile } from '../../input/audit-file.ts';
 import { readInput } from '../../input/input-file.ts';
 import { EXIT } from '../../output/exit-codes.ts';
 import { printJson, printLines } from '../../output/terminal.ts';
 import { type AuditSource, archiveSource, type SourceFlags, withAuditSource } from './audit-source.ts';
-import { type VerifyReport, verifyJob } from './verify-job.ts';
+import { type JobFiles, type VerifyReport, verifyJob } from './verify-job.ts';
+import { withQuorum } from './verify-witnesses.ts';
 
 const LARGEST_HISTORY_BYTES = 64 * MIB;
 
-interface VerifyFlags extends SourceFlags {
+interface VerifyFlags extends SourceFlags, JobFiles, WaitFlags {
   checkpoint?: string;
   earlier?: string;
   proofOnly?: boolean;
-  receipt?: string;
-  result?: string;
   json?: boolean;
 }
 
@@ -42,21 +42,34 @@ export async function verify(file: string | undefined, flags: VerifyFlags): Prom
 
 async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promise<VerifyReport> {
   const settings = settingsFrom(flags);
-  const isJob = flags.receipt !== undefined || flags.result !== undefined;
+  const isJob = (flags.receipt ?? flags.attestation ?? flags.result) !== undefined;
   if (file !== undefined && (isJob || flags.archive || flags.proofOnly)) {
     throw new ExecfleetError(
       'invalid_args',
-      'a file of events does not go with --archive, --proof-only, --receipt or --result',
+      'a file of events does not go with --archive, --proof-only, --receipt, --attestation or --result',
     );
   }
+  if (
+    isJob &&
+    (flags.receipt ?? flags.attestation) === undefined &&
+    (flags.witnesses ?? flags.witnessQuorum) !== undefined
+  )
+    throw new ExecfleetError('invalid_args', 'witnesses do not sign a result by itself; add its --receipt');
   if (isJob) return verifyJob(flags, settings);
 
   const keys = notaryKeysFrom(notaryPublicKeyOf(settings));
   const read = async (path: string | undefined): Promise<string[]> =>
     path === undefined ? [] : splitCheckpoints(await readInput(path, 'a checkpoint', LARGEST_HISTORY_BYTES));
   const [earlier, given] = [await read(flags.earlier), await read(flags.checkpoint)];
-  function open(latest: string | undefined): Checkpoint[] {
-    const notes = given.length > 0 ? given : latest === undefined ? [] : [latest];
+  const wait = cosignedWaitOf(settings, flags);
+
+  /** The checkpoints to verify against: those that were given, or else the latest. */
+  async function notesFrom(source: AuditSource, latest: string | undefined): Promise<string[]> {
+    if (given.length > 0 || latest === undefined) return given;
+    return [wait ? await cosignedCheckpoint(await source.archive(), latest, wait) : latest];
+  }
+
+  function open(notes: string[]): Checkpoint[] {
     if (notes.length === 0)
       throw new ExecfleetError(
         'unavailable',
@@ -75,25 +88,27 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
   }
 
   if (file !== undefined) {
-    const latest =
-      given.length > 0 ? undefined : await withAuditSource(flags, (source) => source.state()).catch(needsCheckpoint);
-    const outcome = await verifyEvents(fileSource(file, settings), open(latest?.checkpoint));
+    const fetch = async (source: AuditSource) => notesFrom(source, (await source.state()).checkpoint);
+    const notes = given.length > 0 ? given : await withAuditSource(flags, fetch).catch(needsCheckpoint);
+    const outcome = withQuorum(await verifyEvents(fileSource(file, settings), open(notes)), notes, wait?.quorum);
     const hint =
       'this is against the latest checkpoint; if the file is older, give the one that was taken with it, with --checkpoint';
-    return latest && outcome.problems.some((each) => each.includes('cut off'))
+    return given.length === 0 && outcome.problems.some((each) => each.includes('cut off'))
       ? { ...outcome, problems: [...outcome.problems, hint] }
       : outcome;
   }
   return withAuditSource(flags, async (source) => {
     const { checkpoint, problem } = await source.state();
-    const checkpoints = open(checkpoint);
+    const notes = await notesFrom(source, checkpoint);
+    const checkpoints = open(notes);
     const outcome = await (flags.proofOnly
       ? verifyProofs(source, checkpoints)
       : verifyEvents(logSourceOf(source), checkpoints));
-    return {
-      ...outcome,
-      problems: [...outcome.problems, ...(problem ? [problem] : [])],
-    };
+    return withQuorum(
+      { ...outcome, problems: [...outcome.problems, ...(problem ? [problem] : [])] },
+      notes,
+      wait?.quorum,
+    );
   });
 }
 

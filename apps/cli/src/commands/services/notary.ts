@@ -1,18 +1,16 @@
 import '../../process/small-heap.ts';
 import { startNotary } from '@execfleet/notary';
-import { PORT_RANGE } from '@execfleet/protocol';
+import { loadWitnesses } from '@execfleet/sdk/internal';
 import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/telemetry/log';
 import { configuredTrust } from '../../flags/fleet-config.ts';
-import { countFlag, fleetSettingsFrom } from '../../flags/settings.ts';
+import { fleetSettingsFrom, ownPort } from '../../flags/settings.ts';
 import { serviceSignals } from '../../process/service-signals.ts';
 
 export async function notary({ port: written, ...flags }: SettingOverrides): Promise<void> {
   const settings = fleetSettingsFrom(flags);
   const { host, tlsCert, tlsKey, allowPlainHttp } = settings;
-  // EXECFLEET_PORT is the gateway's, which may well run beside it.
-  const port =
-    written === undefined ? settings.notaryPort : countFlag('--port', String(written), PORT_RANGE.min, PORT_RANGE.max);
+  const port = ownPort(written, settings.notaryPort);
   const { serve } = serviceSignals();
   const log = createLogger(settings.logLevel ?? 'info', settings.logFormat);
   const running = await startNotary({
@@ -22,6 +20,7 @@ export async function notary({ port: written, ...flags }: SettingOverrides): Pro
     keyFile: settings.notaryKey,
     tailBytes: settings.auditTail,
     provenanceLog: settings.provenanceLog,
+    witnesses: settings.witnesses === undefined ? undefined : loadWitnesses(settings.witnesses),
     api: { host, port, tlsCert, tlsKey, allowPlainHttp, trust: configuredTrust(settings) },
     log,
   });

@@ -1,0 +1,8 @@
+// `npm run test:cosign`: has the real cosign verify an attestation.
+import { condaProgram } from './conda.mjs';
+import { setUp } from './set-up.mjs';
+import { runVitest } from './shell.mjs';
+
+setUp();
+process.env.COSIGN = condaProgram('cosign', '3.0.4');
+runVitest('cosign.outside.test.ts');
