@@ -66,3 +66,12 @@ groups:
         expr: max by (fleet) (execfleet_audit_broken) == 1
         labels: { severity: critical }
         annotations: { summary: "Redis has lost or changed audit events, and the notary has stopped signing." }
+      - alert: ExecfleetWitnessAway
+        expr: max by (fleet, witness) (execfleet_witness_up) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "A witness is not cosigning. The notary's log says why." }
+      - alert: ExecfleetWitnessConflict
+        expr: max by (fleet, witness) (execfleet_witness_conflict) == 1
+        labels: { severity: critical }
+        annotations: { summary: "A witness says that it has seen another history of the audit trail." }

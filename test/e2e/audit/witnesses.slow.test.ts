@@ -1,4 +1,4 @@
-import { appendFileSync, cpSync } from 'node:fs';
+import { appendFileSync, cpSync, readFileSync } from 'node:fs';
 import { connect, createKeys, verifyReceipt } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
 import { commandLine } from '../../support/fleet/cli.ts';
@@ -113,6 +113,8 @@ test('jobs go on while a witness is away, and readers wait for the quorum that t
   await two.kill();
   await expect.poll(metrics).toMatch(/^execfleet_witness_up\{witness="two.example".*\} 0$/m);
   expect(await metrics()).toMatch(/^execfleet_witness_lag_events\{witness="two.example".*\} [1-9]/m);
+  for (const name of readFileSync('infra/prometheus/rules.yaml', 'utf8').match(/execfleet_witness_\w+/g))
+    expect(await metrics()).toContain(`\n${name}{`);
 
   // These receipts start with proofs for a checkpoint that the second witness will never cosign.
   const waiting = [client, overHttp].map((reader) => reader.receipt(result.id, { witnesses }));

@@ -84,7 +84,8 @@ test('each process reports the queue, the lag and its own work, with no label th
 
   const series = (await Promise.all(urls.map(scrape))).flatMap(Object.keys).join('\n');
   expect(series).not.toContain('canary');
-  const alertedOn = readFileSync('infra/prometheus/rules.yaml', 'utf8').match(/execfleet_\w+/g);
+  // Only a notary that has witnesses reports on them, which witnesses.slow.test.ts checks.
+  const alertedOn = readFileSync('infra/prometheus/rules.yaml', 'utf8').match(/execfleet_(?!witness_)\w+/g);
   expect(alertedOn?.filter((name) => !new RegExp(`^${name}\\b`, 'm').test(series))).toEqual([]);
 });
 

@@ -2,18 +2,13 @@ import {
   type Archive,
   archiveFiles,
   hasArchive,
+  originalOf,
   readArchive,
+  readEvent,
   readState,
   readUnverifiedCheckpoint,
 } from '@execfleet/audit';
-import {
-  ExecfleetError,
-  isExecfleetError,
-  type Page,
-  quote,
-  type Receipt,
-  type StoredResult,
-} from '@execfleet/protocol';
+import { ExecfleetError, type Page, quote, type Receipt, readResult, type StoredResult } from '@execfleet/protocol';
 import { awaitCheckpoint, openTransport, streamClient, type Transport } from '@execfleet/sdk/internal';
 import type { SettingOverrides, Settings } from '@execfleet/sdk/settings';
 import { archiveAt, type ReplayOptions, replayArchive } from '@execfleet/sdk/streams';
@@ -41,7 +36,7 @@ export interface AuditSource {
   state(): Promise<AuditSourceState>;
   checkpoint(): Promise<string>;
   receipt(id: string): Promise<Receipt>;
-  result(id: string): Promise<StoredResult>;
+  result(receipt: Receipt): Promise<StoredResult>;
   archive(): Promise<Archive>;
 }
 
@@ -66,7 +61,7 @@ export async function withAuditSource<Value>(
       return awaitCheckpoint(fleet.status);
     },
     receipt: streamClient(fleet).receipt,
-    result: (id) => resultOf(fleet, id),
+    result: (receipt) => resultOf(fleet, receipt),
     archive: fleet.archive,
   }).finally(fleet.close);
 }
@@ -89,14 +84,22 @@ async function stateOf(fleet: Transport): Promise<AuditSourceState> {
   };
 }
 
-async function resultOf(fleet: Transport, id: string): Promise<StoredResult> {
-  const status = await fleet.inspect(id).catch((error: unknown) => {
-    throw isExecfleetError(error, 'not_found')
-      ? new ExecfleetError('not_found', `${error.message}; ${GIVE_RESULT}`)
-      : error;
-  });
-  if (status.state === 'finished') return status.result;
-  throw new ExecfleetError('not_found', `job ${quote(id)} is still ${status.state}, so it has no result yet`);
+/** Reads the result stream and not the job's record, which an auditor's Redis user cannot read. */
+async function resultOf(fleet: Transport, { jobId, events }: Receipt): Promise<StoredResult> {
+  const end = events
+    .flatMap(({ event }) => readEvent(event) ?? [])
+    .map(originalOf)
+    .find(({ kind }) => kind === 'job.finished');
+  if (!end) throw new ExecfleetError('not_found', `job ${quote(jobId)} has not ended, so it has no result yet`);
+  async function find(since?: string): Promise<StoredResult | undefined> {
+    for await (const { entries } of fleet.read('results', { jobId, since }))
+      if (entries[0]) return readResult(entries[0].json, "the job's result");
+    return undefined;
+  }
+  // Starting at the job's end only saves time, and fails if the results of that time have been dropped.
+  const result = (await find(end.time).catch(() => undefined)) ?? (await find());
+  if (result) return result;
+  throw new ExecfleetError('not_found', `the fleet no longer has the result of job ${quote(jobId)}; ${GIVE_RESULT}`);
 }
 
 function describeNotaryStop(problem: string | null | undefined): string | null {

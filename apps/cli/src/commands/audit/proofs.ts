@@ -31,11 +31,9 @@ export async function receipt(given: string, flags: ReceiptFlags): Promise<void>
   const wait = cosignedWaitOf(settings, flags);
   const saved = flags.result === undefined ? undefined : await readResultFile(flags.result);
   const printed = await withAuditSource(flags, async (source) => {
-    // The result comes first, so that the receipt is sure to have the job's end.
-    const result = isAttestation ? (saved ?? (await source.result(id))) : undefined;
     const sealed = await source.receipt(id);
     const proof = wait ? await cosignedReceipt(await source.archive(), sealed, wait) : sealed;
-    return result ? attestJob(proof, result, settings) : proof;
+    return isAttestation ? attestJob(proof, saved ?? (await source.result(proof)), settings) : proof;
   });
   await printJson(printed);
 }
