@@ -5,6 +5,7 @@ import {
   ExecfleetError,
   groupSchema,
   isLeftForNewer,
+  isPlainObject,
   messageOf,
   type Page,
   type Receipt,
@@ -69,8 +70,9 @@ export function streamClient(transport: Transport): StreamClient {
 }
 
 function cosignedWaitFrom(options: unknown): CosignedWait | undefined {
-  // `ids.map(client.receipt)` passes an index here.
-  const { waitMs, signal, ...named } = readOptions(cosignedOptionsSchema, typeof options === 'number' ? {} : options);
+  // `ids.map(client.receipt)` and `.then(client.checkpoint)` pass values that are not meant as options.
+  if (!isPlainObject(options) || !Object.keys(options).some((name) => /witness|quorum/i.test(name))) return undefined;
+  const { waitMs, signal, ...named } = readOptions(cosignedOptionsSchema, options);
   const quorum = quorumFrom(named);
   return quorum && { quorum, waitMs, signal };
 }
