@@ -35,9 +35,9 @@ test('a notary forks its log, and both the witness, after a crash, and the verif
   const receipt = await real.receipt(result.id, known);
   expect(verifyReceipt(receipt, notaryKey, result, known).witnesses).toMatchObject([{ name: 'witness.example/w1' }]);
   await real.close();
-  const seen = await witness.latest();
   await witness.kill();
   await witness.start();
+  const seen = await witness.latest();
 
   const fork = await start(forkDir);
   const other = await fork.run(echo('forked'));
@@ -66,7 +66,7 @@ test('a notary forks its log, and both the witness, after a crash, and the verif
       verify(forkDir, ...required, '--checkpoint', bothSizes),
       verify(forkDir, ...required, '--receipt', saved(forged)),
       verify(forkDir, '--earlier', saved(seen)),
-      verify(dir, ...required, '--archive'),
+      verify(dir, ...required, '--archive', '--checkpoint', saved(seen)),
       verify(dir, ...required, '--receipt', saved(receipt)),
     ]),
   ).toMatchObject([
@@ -117,8 +117,8 @@ test('jobs go on while a witness is away, and readers wait for the quorum that t
     expect(await metrics()).toContain(`\n${name}{`);
 
   // These receipts start with proofs for a checkpoint that the second witness will never cosign.
-  const waiting = [client, overHttp].map((reader) => reader.receipt(result.id, { witnesses }));
-  const printing = cli(['audit', 'receipt', '--url', url, '--witnesses', witnesses, result.id]);
+  const waiting = [client, overHttp].map((reader) => reader.receipt(result.id, { witnesses, waitMs: '2m' }));
+  const printing = cli(['audit', 'receipt', '--url', url, '--witnesses', witnesses, '--wait', '2m', result.id]);
   await client.run(echo('the log grows'));
   await client.checkpoint();
   await two.start();
@@ -133,6 +133,7 @@ test('jobs go on while a witness is away, and readers wait for the quorum that t
   await client.run(echo('afterwards'));
   const checkpoint = saved((await cli(['audit', 'checkpoint', '--witnesses', witnesses])).stdout);
   const log = saved((await cli(['audit', 'export'])).stdout);
+  expect(await cli(['audit', 'verify', '--witnesses', witnesses])).toMatchObject(passes('witnessed: two.example'));
   const outsider = commandLine(undefined, { EXECFLEET_NOTARY_PUBLIC_KEY: `${dir}/notary/notary.pub` });
   const verdict = await outsider.cli([
     'audit',
