@@ -1,4 +1,5 @@
 import { ofTheStore } from './blobs/check.ts';
+import { ofEgress } from './egress.ts';
 import { CAPS } from './fleet.ts';
 import { ofOrchestration } from './orchestration.ts';
 import type { Evidence } from './run.ts';
@@ -14,6 +15,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofTheQuietTenant(evidence),
     ...ofTheStore(evidence),
     ...ofSessions(evidence),
+    ...ofEgress(evidence),
     ...ofOrchestration(evidence),
     ...evidence.leftovers.map((each) => `left behind: ${each}`),
   ];

@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { storeForgeries } from './blobs/forgeries.ts';
 import { groupBy, promisesBrokenBy, violationsIn } from './check.ts';
+import { SECRET } from './egress.ts';
 import { CAPS } from './fleet.ts';
 import { type Evidence, runFaults } from './run.ts';
 
@@ -13,7 +14,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   timeout: 60_000 * (rounds + 2),
 }, async () => {
   const evidence = await runFaults({ jobs, rounds, seed });
-  const { done, noise, quiet, marks, events, blobJobs, reads, sessions } = evidence;
+  const { done, noise, quiet, marks, events, blobJobs, reads, sessions, fetches } = evidence;
   const results = evidence.results.filter(({ metadata }) => 'number' in metadata);
   const outcomes = [...groupBy(results, ({ outcome }) => outcome)].map(([outcome, some]) => [outcome, some.length]);
   const retried = results.filter(({ attempt }) => attempt > 1).length;
@@ -36,6 +37,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
       ...Object.fromEntries(outcomes),
       retried,
       sessions: sessions.length,
+      secretUses: fetches.requests.length,
       callbacks: evidence.callbacks.length,
       callbackRetries: countEvents('callback.retrying'),
       runs: marks.length,
@@ -54,6 +56,8 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   const lost = sessions.filter(({ wasAlive, result }) => wasAlive && result.outcome === 'worker_lost');
   expect(lost).toHaveLength(rounds);
   expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.85);
+
+  expect(new Set(fetches.requests.map(({ hasSecret }) => hasSecret))).toEqual(new Set([true]));
 
   // Each rule of the checker can fail.
   const once = results.find(({ ok, metadata }) => ok && metadata.retries === 0);
@@ -86,6 +90,9 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['callbacks', { callbacks: evidence.callbacks.map((each) => ({ ...each, isSigned: false })) }],
     ['tags', { tagged: evidence.tagged.slice(1) }],
     ['delays', { events: events.map((event) => ({ ...event, payload: { ...event.payload, delayMs: 1e9 } })) }],
+    ['egress', { fetches: { ...fetches, requests: [{ ...fetches.requests[0], method: 'POST' }] } }],
+    ['egress', { fetches: { ...fetches, results: [{ ...fetches.results[0], stdout: SECRET }] } }],
+    ['recorded', { fetches: { ...fetches, requests: [{ ...fetches.requests[0], time: 0 }] } }],
     ['usage', { usage: [] }],
     ['left behind', { leftovers: ['a cgroup'] }],
     ...storeForgeries(evidence),

@@ -15,6 +15,7 @@ import type { RedisUser } from '../support/redis/acl.ts';
 import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
 import { faultyProxy } from '../support/servers/proxy.ts';
 import { startStore } from './blobs/store.ts';
+import { startSite } from './egress.ts';
 import { startReceiver } from './receiver.ts';
 
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
@@ -33,11 +34,12 @@ export async function startFleet(fencing: boolean) {
   const [redis, store, receiver] = await Promise.all([redisProcess(DURABLE), startStore(), startReceiver()]);
   // For every client in this process, and every process that it starts.
   for (const [name, value] of Object.entries(store.settings)) vi.stubEnv(name, value);
-  const proxy = await faultyProxy(redis.port);
+  const [proxy, site] = await Promise.all([faultyProxy(redis.port), startSite()]);
   const room = { max_bytes: '80m', max_result_bytes: '24m' };
   const queue = { max_running: CAPS.fleet, max_running_per_subject: CAPS.subject, ...room };
   const image = writeImage(temporaryDirectory());
   const { host, client, tokenFor, dir } = await remoteFleet(redis.url, {
+    ...site.policy,
     queue,
     images: { small: { source: image.source, root: true } },
     callbacks: { hosts: [receiver.entry], timeout: '2s' },
@@ -56,6 +58,7 @@ export async function startFleet(fencing: boolean) {
   const { worker, cli, gateway, notary } = commandLine(dir, {
     EXECFLEET_REDIS_URL: redis.url('worker', proxy.port),
     EXECFLEET_POLICY: host.policyFile,
+    ...site.env,
     ...(!fencing && { NODE_OPTIONS: NO_FENCING }),
   });
   // Each node has a job uid of its own, which owns its workspaces, and by which a job can tell where it is.
@@ -108,6 +111,7 @@ export async function startFleet(fencing: boolean) {
   return {
     ...{ directory, image, url, tokenFor, client, redis, proxy, store, zones: ZONES, startWorker, signalWorker },
     receiver,
+    site,
     witness,
     waysToStore: { direct: { redisUrl: redis.url('producer', proxy.port), dir }, gateway: { url: urlWithStore } },
     marks: () => linesOf(`${directory}/marks`),

@@ -4,6 +4,7 @@ import { eventually } from '../support/host/host-traces.ts';
 import { all } from '../support/redis/redis.ts';
 import { expireResults } from './blobs/expiry.ts';
 import { startWorkload } from './blobs/workload.ts';
+import { keepFetching } from './egress.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';
 import { jobFor, persistently } from './jobs.mjs';
 import { runNeighbours } from './neighbours.ts';
@@ -38,6 +39,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const { client, directory } = fleet;
   const workload = await startWorkload(fleet, PATIENCE.timeout);
   const sessions = await sessionsOn(fleet);
+  const stopFetching = await keepFetching(fleet);
   const done = {
     workersKilled: 0,
     workersFrozen: 0,
@@ -114,7 +116,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     ]);
   }
 
-  await fleet.finishProducers();
+  const [fetches] = await Promise.all([stopFetching(), fleet.finishProducers()]);
   fleet.proxy.loseNoMore();
   // First, so that the store is back and the quiet tenant has only the noisy one beside it.
   const blobs = await workload.finish();
@@ -143,6 +145,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     done,
     witnessSizes,
     sessions: sessions.evidence,
+    fetches,
     ...neighbours,
     ...orchestration,
     usage: await client.usage(),

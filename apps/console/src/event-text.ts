@@ -20,10 +20,11 @@ export function detailOf({ kind, payload }: AuditEvent): string {
       typeof usage?.wallMs === 'number' && usage.wallMs > 0 && duration(usage.wallMs),
     ],
   };
-  const { method, host, port, by, outcome, code, worker, workspace, problem, reason } = payload;
+  const { method, host, port, by, outcome, code, worker, workspace, problem, reason, secrets } = payload;
   const others = [
     method,
     host && `${text(host)}:${text(port)}`,
+    Array.isArray(secrets) && `with the secret ${secrets.map(text).join(' and ')}`,
     by && `by ${text(by)}`,
     outcome,
     code,

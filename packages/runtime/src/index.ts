@@ -1,5 +1,6 @@
 export * from './chunk-reader.ts';
 export * from './file-lock.ts';
+export * from './free-buffers.ts';
 export * from './outages.ts';
 export * from './pacer.ts';
 export * from './periodic-task.ts';

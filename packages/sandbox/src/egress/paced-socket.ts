@@ -1,9 +1,9 @@
 // Node's HTTP parser reads up to 2 MB from a socket in one turn of the event loop, and calls into JavaScript for each
 // chunk and request in it. A sender could stall the worker with tiny chunks on many connections, so reads are paced.
 
-import { Duplex } from 'node:stream';
+import { Duplex, type Writable } from 'node:stream';
 import { KIB } from '@execfleet/protocol';
-import { pacer } from '@execfleet/runtime';
+import { freeBuffersAfter, pacer } from '@execfleet/runtime';
 
 const SLICE_BYTES = 16 * KIB;
 
@@ -43,8 +43,7 @@ export function pacedSocket(socket: Duplex): Duplex {
       isWanted = true;
       enqueue(feed);
     },
-    write: (chunk, _, done) => void socket.write(chunk, done),
-    writev: (chunks, done) => void socket.write(Buffer.concat(chunks.map(({ chunk }) => chunk)), done),
+    writev: (chunks, done) => writeTogether(socket, chunks, done),
     final: (done) => void socket.end(() => done()),
     destroy(error, done) {
       socket.destroy();
@@ -58,11 +57,23 @@ export function pacedSocket(socket: Duplex): Duplex {
     if (slice || socket.readableEnded) {
       isWanted = false;
       inner.push(slice);
+      freeBuffersAfter(slice?.length ?? 0);
     } else if (socket.destroyed) inner.destroy(socket.errored ?? undefined);
   }
 
   for (const event of ['readable', 'end', 'error', 'close']) socket.on(event, () => enqueue(feed));
   return Object.assign(inner, { destroySoon }).on('error', () => {});
+}
+
+/** In one system call, without a copy, and with no empty write. */
+export function writeTogether(to: Writable, chunks: { chunk: Buffer }[], done: (error?: Error | null) => void): void {
+  const pieces = chunks.map(({ chunk }) => chunk).filter(({ length }) => length > 0);
+  const last = pieces.pop();
+  if (!last) return done();
+  to.cork();
+  for (const piece of pieces) to.write(piece);
+  to.write(last, done);
+  to.uncork();
 }
 
 /** Node's HTTP server calls this method of a socket after a connection's last response. */

@@ -3,7 +3,7 @@
 // the shutdown is under way. So nothing empty is written here, and nothing is read once the end has begun.
 import { Duplex } from 'node:stream';
 import { type SecureContext, TLSSocket } from 'node:tls';
-import { BATCH_BYTES, destroySoon } from '../paced-socket.ts';
+import { BATCH_BYTES, destroySoon, writeTogether } from '../paced-socket.ts';
 
 /** Returns the decrypted stream. It is destroyed with the error of a handshake or a record that fails. */
 export function endTls(encrypted: Duplex, secureContext: SecureContext): Duplex {
@@ -11,11 +11,7 @@ export function endTls(encrypted: Duplex, secureContext: SecureContext): Duplex 
   const plain = new Duplex({
     writableHighWaterMark: BATCH_BYTES,
     read: () => void tls.resume(),
-    writev(chunks, done) {
-      const bytes = Buffer.concat(chunks.map(({ chunk }) => chunk));
-      if (bytes.length === 0) done();
-      else tls.write(bytes, done);
-    },
+    writev: (chunks, done) => writeTogether(tls, chunks, done),
     final(done) {
       encrypted.removeAllListeners('data');
       tls.end(() => done());
