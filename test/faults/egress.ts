@@ -1,25 +1,10 @@
 // Jobs that use a secret over inspected TLS while the faults go on, and what their server saw of them.
 import { randomUUID } from 'node:crypto';
-import { connect, type Result } from 'execfleet';
+import { type AuditEvent, connect, type Result } from 'execfleet';
 import { onTestFinished } from 'vitest';
-import { temporaryDirectory, temporaryFile } from '../support/host/temporary.ts';
-import { certificateIn, mockSite } from '../support/servers/servers.ts';
 import type { Fleet } from './fleet.ts';
 import { persistently } from './jobs.mjs';
-import type { Evidence } from './run.ts';
-
-export const SECRET = 'canary-of-the-fault-run';
-
-export async function startSite() {
-  const tls = certificateIn(temporaryDirectory());
-  const requests: { method: string; key: string; hasSecret: boolean; time: number }[] = [];
-  const { url, entry } = await mockSite(({ method, url, headers }, response) => {
-    requests.push({ method, key: url.split('/')[1], hasSecret: headers['x-key'] === SECRET, time: Date.now() });
-    response.end(`${headers['x-key']}\n`);
-  }, tls);
-  const secrets = { site: { file: temporaryFile('secret', SECRET), inject: { host: entry, header: 'X-Key' } } };
-  return { url, requests, policy: { hosts: [entry], secrets }, env: { NODE_EXTRA_CA_CERTS: tls.cert } };
-}
+import { SECRET } from './site.ts';
 
 /** Runs one such job after another. The returned function stops that. */
 export async function keepFetching({ site, waysToStore, tokenFor }: Fleet) {
@@ -47,7 +32,9 @@ export async function keepFetching({ site, waysToStore, tokenFor }: Fleet) {
   };
 }
 
-export function* ofEgress({ fetches: { results, requests }, events }: Evidence) {
+type Fetches = Awaited<ReturnType<Awaited<ReturnType<typeof keepFetching>>>>;
+
+export function* ofEgress({ fetches: { results, requests }, events }: { fetches: Fetches; events: AuditEvent[] }) {
   if (requests.some(({ method }) => method !== 'GET')) yield 'egress: a job with HttpGet alone has posted';
   if (JSON.stringify([results, events]).includes(SECRET)) yield 'egress: a secret has got out';
   const uses = events.filter(({ kind, payload }) => kind === 'egress.allowed' && payload.secrets?.includes('site'));

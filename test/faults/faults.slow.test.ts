@@ -2,9 +2,9 @@
 import { expect, test } from 'vitest';
 import { storeForgeries } from './blobs/forgeries.ts';
 import { groupBy, promisesBrokenBy, violationsIn } from './check.ts';
-import { SECRET } from './egress.ts';
 import { CAPS } from './fleet.ts';
 import { type Evidence, runFaults } from './run.ts';
+import { SECRET } from './site.ts';
 
 const jobs = Number(process.env.FAULT_JOBS ?? 400);
 const seed = Number(process.env.FAULT_SEED ?? 1);

@@ -15,8 +15,8 @@ import type { RedisUser } from '../support/redis/acl.ts';
 import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
 import { faultyProxy } from '../support/servers/proxy.ts';
 import { startStore } from './blobs/store.ts';
-import { startSite } from './egress.ts';
 import { startReceiver } from './receiver.ts';
+import { startSite } from './site.ts';
 
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
 export const SUBJECTS = 3;
