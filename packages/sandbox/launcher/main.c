@@ -6,7 +6,7 @@
  *      +------ events (stdout) ----   init (PID 1)       builds the root, holds the deadlines
  *                                       | fork    ^
  *                                       v         | stdout, stderr and status pipes
- *                                      job -------+      joins the cgroup, drops everything, execs
+ *                                      job -------+      starts in or joins its cgroup, drops everything, execs
  *
  * BASE says what the next sandboxes have in common, which init can build before a job arrives. PREPARE adds what is
  * one job's own, and takes the sandbox as far as the exec. RUN then names the command. The launcher and init take turns

@@ -22,7 +22,7 @@ import { readStatus } from './fleet/status.ts';
 import { readUsage } from './fleet/usage.ts';
 import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
 import { admit } from './jobs/admit.ts';
-import { admitAndWait } from './jobs/admit-and-wait.ts';
+import { admitAwaited } from './jobs/admit-awaited.ts';
 import { renew } from './jobs/attempts.ts';
 import { cancel, isRevoked, revoke } from './jobs/cancel.ts';
 import { finish } from './jobs/finish.ts';
@@ -79,7 +79,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
   return {
     // For producers and readers.
     ...bindAll(context, { admit, inspect, awaitResult, withFiles, withContents, output: readOutput, cancel, revoke }),
-    ...bindAll(context, { admitAndWait, status: readStatus, workspaces: listWorkspaces }),
+    ...bindAll(context, { admitAwaited, status: readStatus, workspaces: listWorkspaces }),
     ...bindAll(context, { reader: openReader, trimming: readTrimming, updateGroup }),
     ...bindAll(context, { blobs: blobsOf, blobUsage, deleteBlob, snapshots: listSnapshots, drainNode }),
     ...bindAll(context, { session: readSession, sessions: listSessions, awaitSession, closeSession, sendInput }),

@@ -69,11 +69,12 @@ pid_t cgroup_fork(void) {
   int64_t refused = cgroup_read(METER_REFUSED_FORKS);
   privileges_write_cgroups(true);
   pid_t pid = (pid_t)syscall(NR_clone3, &args, sizeof args);
+  bool is_full = pid < 0 && errno == EAGAIN;
   began_inside = pid == 0;
   privileges_write_cgroups(false);
   if (pid >= 0) return pid;
   /* A container may refuse the call. So does a session that is at its limit of processes, which a move ignores. */
-  if (cgroup_read(METER_REFUSED_FORKS) > refused) forks_refused_to_init++;
+  if (is_full && cgroup_read(METER_REFUSED_FORKS) > refused) forks_refused_to_init++;
   return fork();
 }
 

@@ -69,7 +69,10 @@ export function pacedSocket(socket: Duplex): Duplex {
 export function writeTogether(to: Writable, chunks: { chunk: Buffer }[], done: (error?: Error | null) => void): void {
   const pieces = chunks.map(({ chunk }) => chunk).filter(({ length }) => length > 0);
   const last = pieces.pop();
-  if (!last) return done();
+  if (!last) {
+    done();
+    return;
+  }
   to.cork();
   for (const piece of pieces) to.write(piece);
   to.write(last, done);

@@ -61,3 +61,8 @@ export function readOptions<Schema extends z.ZodType>(schema: Schema, options: u
 export function readId(id: unknown): string {
   return parseOrThrow(z.string(), id, "the job's id");
 }
+
+/** For a call that goes on to wait for the job's result. */
+export function readAwaitedOptions(options: unknown) {
+  return { ...readOptions(runOptionsSchema, options), isAwaited: true };
+}

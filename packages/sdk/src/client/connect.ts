@@ -7,6 +7,7 @@ import { streamClient } from '../streams/stream-client.ts';
 import type { Accepted, Submitting, Transport } from '../transport/transport.ts';
 import { blobsOn, type OpenBlobs } from './blobs.ts';
 import {
+  readAwaitedOptions,
   readId,
   readOptions,
   revokeOptionsSchema,
@@ -106,8 +107,7 @@ export function clientOver(transport: Transport, settings: Settings): Client {
 
   const running: Pick<Client, 'run' | 'submit'> = {
     submit: async (job, options) => submit(job, readOptions(submitOptionsSchema, options)),
-    run: async (job, options) =>
-      (await submit(job, { ...readOptions(runOptionsSchema, options), isAwaited: true })).result(),
+    run: async (job, options) => (await submit(job, readAwaitedOptions(options))).result(),
   };
 
   const sessionHost: SessionHost = { transport, send, handleFor, openBlobs };

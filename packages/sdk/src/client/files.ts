@@ -19,9 +19,9 @@ import type { Submitting } from '../transport/transport.ts';
 import { type OpenBlobs, putLocalTree, readLocal, readRef, saveLocalTree } from './blobs.ts';
 import {
   listOptionsSchema,
+  readAwaitedOptions,
   readOptions,
   readOptionsSchema,
-  runOptionsSchema,
   transferOptionsSchema,
   writeOptionsSchema,
 } from './call-options.ts';
@@ -44,7 +44,7 @@ export function operateBy(
 ): Operate {
   return async (job, options) => {
     const make = async (): Promise<OperationJob> => (typeof job === 'function' ? job() : job);
-    const result = await (await submit(make, { ...readOptions(runOptionsSchema, options), isAwaited: true })).result();
+    const result = await (await submit(make, readAwaitedOptions(options))).result();
     if (result.ok) return result;
     if (result.outcome === 'cancelled') options?.signal?.throwIfAborted();
     throw errorOf(result);

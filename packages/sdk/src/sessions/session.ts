@@ -7,7 +7,13 @@ import {
   sessionLost,
 } from '@execfleet/protocol';
 import type { OpenBlobs } from '../client/blobs.ts';
-import { readOptions, runOptionsSchema, submitOptionsSchema, waitOptionsSchema } from '../client/call-options.ts';
+import {
+  readAwaitedOptions,
+  readOptions,
+  runOptionsSchema,
+  submitOptionsSchema,
+  waitOptionsSchema,
+} from '../client/call-options.ts';
 import type { JobHandle, Session, SessionRequest, SubmitOptions } from '../client/client.ts';
 import { errorOf, filesOn, operateBy } from '../client/files.ts';
 import type { Accepted, Submitting, Transport } from '../transport/transport.ts';
@@ -70,8 +76,7 @@ export function sessionOn(
 
   return {
     id,
-    run: async (job, options) =>
-      (await submit(job, { ...readOptions(runOptionsSchema, options), isAwaited: true })).result(),
+    run: async (job, options) => (await submit(job, readAwaitedOptions(options))).result(),
     submit: async (job, options) => submit(job, { waitForRoom: false, ...readOptions(submitOptionsSchema, options) }),
     async spawn(job, options) {
       const hasInput = !isPlainObject(job) || job.stdin !== undefined || job.pty !== undefined;

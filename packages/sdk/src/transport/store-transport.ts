@@ -49,7 +49,7 @@ export function storeTransport(
       const submission = { job, contents, token, claims };
       const admitting = { ...options, waitForRoomMs: waitForRoom ? Infinity : 0 };
       if (!isAwaited) return accepted(await store.admit(submission, admitting), token, claims.sub);
-      const { id, result } = await store.admitAndWait(submission, admitting);
+      const { id, result } = await store.admitAwaited(submission, admitting);
       return { ...accepted(id, token, claims.sub), result };
     },
     job: (id, token) => accepted(id, token),

@@ -9,9 +9,9 @@ async function awaited(job = {}) {
   const producer = await open();
   await offerSlots(store, 1);
   // A producer's first job begins its subscriptions, which are answered before any later one.
-  await producer.admitAndWait(submission('a', undefined, { requires: { absent: 'label' } }));
+  await producer.admitAwaited(submission('a', undefined, { requires: { absent: 'label' } }));
   await producer.subscribeAsWorker('first');
-  const { id, result } = await producer.admitAndWait(submission('a', undefined, job));
+  const { id, result } = await producer.admitAwaited(submission('a', undefined, job));
   async function run(stdout: string) {
     await start(store, id);
     await finish(store, id, {}, { stdout });
@@ -46,18 +46,18 @@ test('a result is read if its message is lost with the connection', async () => 
 test("a job with an earlier job's key gets that job's result", async () => {
   const { producer, id, result, run } = await awaited({ idempotencyKey: 'key' });
   await run('short');
-  const again = await producer.admitAndWait(submission('a', undefined, { idempotencyKey: 'key' }));
+  const again = await producer.admitAwaited(submission('a', undefined, { idempotencyKey: 'key' }));
   expect([again.id, await again.result()]).toEqual([id, await result()]);
 });
 
 test('a producer ends its own job when that expires, with no worker and no sweep', async () => {
   const { producer } = await awaited();
-  const { result } = await producer.admitAndWait(submission('a', undefined, { expiresInMs: 1 }));
+  const { result } = await producer.admitAwaited(submission('a', undefined, { expiresInMs: 1 }));
   expect((await result()).outcome).toBe('expired');
 });
 
 test('a job that is waited for is not overtaken by one that is only submitted', async () => {
   const { store, events } = await freshNamespace(redis);
-  const [{ id }] = await Promise.all([store.admitAndWait(submission()), store.admit(submission('a', 'second'))]);
+  const [{ id }] = await Promise.all([store.admitAwaited(submission()), store.admit(submission('a', 'second'))]);
   expect((await events()).map(({ jobId }) => jobId)).toEqual([id, 'second']);
 });

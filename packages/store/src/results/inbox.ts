@@ -5,7 +5,8 @@ import { finishedChannel, inboxChannel, type PubSub } from '../redis/pubsub.ts';
 
 /** What has been heard of a job since before it was admitted. */
 export interface Expected {
-  mayHaveEnded: boolean;
+  /** Silence no longer shows that the job is waiting: it may have ended unheard, or be overdue. */
+  needsLookUp: boolean;
   /** Its result. */
   json?: string;
   forget(): void;
@@ -27,10 +28,10 @@ export function createInbox({ listen, isSubscribed }: PubSub) {
   function expect(id: string, subject: string): Expected {
     const hearsAll = [inboxChannel(address), finishedChannel(subject)].map(isSubscribed).every(Boolean);
     const stopListening = listen(id, () => {
-      expected.mayHaveEnded = true;
+      expected.needsLookUp = true;
     });
     const expected: Expected = {
-      mayHaveEnded: !hearsAll,
+      needsLookUp: !hearsAll,
       forget: () => void (expecting.delete(id) && stopListening()),
     };
     expecting.set(id, expected);

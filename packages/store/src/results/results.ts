@@ -74,8 +74,8 @@ export function awaitResult(
 function recall(id: string, { subject }: WaitOptions, expected?: Expected): JobLookup | undefined {
   if (!expected || subject === undefined) return undefined;
   if (expected.json !== undefined) return finished(id, subject, readResult(expected.json, `the result of job ${id}`));
-  if (expected.mayHaveEnded) return undefined;
-  expected.mayHaveEnded = true;
+  if (expected.needsLookUp) return undefined;
+  expected.needsLookUp = true;
   return { status: { id, state: 'waiting', subject }, overdueInMs: FIRST_LOOK_MS };
 }
 

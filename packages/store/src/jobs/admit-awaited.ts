@@ -11,7 +11,7 @@ export interface AwaitedJob {
 }
 
 /** For a caller that will wait for the result. A short job then takes it one call to Redis, and not three. */
-export async function admitAndWait(
+export async function admitAwaited(
   context: StoreContext,
   submission: Omit<Submission, 'id'>,
   options: AdmitOptions = {},
@@ -21,7 +21,7 @@ export async function admitAndWait(
   try {
     const id = await admit(context, { ...submission, id: ownId }, { ...options, replyTo: context.inbox.address });
     // Its idempotency key is an earlier job's.
-    if (id !== ownId) expected.mayHaveEnded = true;
+    if (id !== ownId) expected.needsLookUp = true;
     return { id, result: (signal) => awaitResult(context, id, { subject, signal }, expected).finally(expected.forget) };
   } catch (error) {
     expected.forget();
