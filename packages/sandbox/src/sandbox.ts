@@ -64,7 +64,7 @@ export interface DiskLayer {
   discard?(): Promise<void>;
 }
 
-export interface RunHooks extends Pick<FirewallOptions, 'upstreamProxy' | 'injectedSecrets'> {
+export interface RunHooks extends Pick<FirewallOptions, 'upstreamProxy' | 'injectedValue'> {
   /** Aborting gives `cancelled`. */
   signal?: AbortSignal;
   /** Stores an audit event. A connection waits for this, and is not made if it fails. */

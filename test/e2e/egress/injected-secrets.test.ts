@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
@@ -14,6 +15,9 @@ test('a job uses a secret at its one host, and never has it', async () => {
   const site = await mockSite(({ url, headers: { authorization = 'none', host } }, response) => {
     if (url === '/away') response.writeHead(302, { location: `https://${host?.replace(SITE, OTHER_SITE)}/` }).end();
     else if (url === '/packed') response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync(authorization));
+    else if (url === '/late')
+      response.writeHead(200, { a: Array(3000).fill('b'), 'content-encoding': 'gzip' }).end(gzipSync(authorization));
+    else if (url === '/part') response.writeHead(206).end(authorization.slice(0, 12));
     else {
       response.writeHead(200, { 'x-seen': authorization });
       for (const letter of authorization) response.write(letter);
@@ -35,15 +39,16 @@ test('a job uses a secret at its one host, and never has it', async () => {
   const [url, secrets] = [`https://${SITE}:${site.port}`, { TOKEN: 'api', PLAIN: 'plain' }];
 
   const shell = `echo $TOKEN; env | grep -c Canary; grep -c Canary ${file}
-    curl -sS --compressed -H "Authorization: token $TOKEN" -w '%header{x-seen}\\n' ${url}
+    curl -sS --compressed -r 0-9 -H "Authorization: token $TOKEN" -w '%header{x-seen}\\n' ${url}
     curl -sSL --location-trusted ${url}/away
     curl -sS http://${SITE}:${plain.port}
-    curl -sS --compressed ${url}/packed
+    curl -sS --compressed ${url}/packed ${url}/late ${url}/part
     echo tok_'Canary'0123456789`;
   const result = await fleet.run({ shell, secrets });
   expect(result.stdout.split('\n')).toEqual([
     ...['execfleet-placeholder-api', '0', MASKED, MASKED, 'none', 'undefined'],
-    'execfleet: the server compressed its answer unasked, so it cannot be searched for the secret',
+    ...Array(2).fill('execfleet: the server compressed its answer unasked, so it cannot be searched for the secret'),
+    'execfleet: the server sent a part of its answer, which may hold a part of the secret',
     // A right guess must look like any other.
     ...[VALUE, ''],
   ]);
@@ -54,7 +59,10 @@ test('a job uses a secret at its one host, and never has it', async () => {
     undefined,
     undefined,
     ['api'],
+    ['api'],
+    ['api'],
   ]);
+  expect(site.seen[0].headers.range).toBeUndefined();
   expect(result.provenance.secrets).toEqual(['api', 'plain']);
 
   const python = `${WEBSOCKET_CLIENT}\nws = WebSocket('${SITE}', ${site.port})\nprint(ws.receive(), ws.ask('tok_Can'))`;
@@ -69,4 +77,10 @@ test('a job uses a secret at its one host, and never has it', async () => {
     outcome: 'denied',
     error: { message: expect.stringContaining('sets the same header') },
   });
+
+  writeFileSync(file, 'tok_rotated');
+  fleet.worker.subprocess.kill('SIGHUP');
+  await fleet.worker.printed(/reloaded/);
+  await session.run(curl);
+  expect(site.seen.at(-1).headers.authorization).toBe('Bearer tok_rotated');
 });

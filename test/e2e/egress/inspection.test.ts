@@ -23,6 +23,8 @@ test('inside TLS, HttpGet allows only GET, of the host that was named, from a se
     curl -sS -d a -H 'Content-Type: application/x-git-upload-pack-request' ${url}/r/git-upload-pack
     curl -sS -H 'Connection: upgrade' -H 'Upgrade: websocket' ${url}
     curl -sS -H 'Host: ${OTHER_SITE}' ${url}
+    curl -sS -H 'Host: ${SITE}:1' ${url}
+    yes 'A: b' | head -3000 > /tmp/many; for scheme in https http; do curl -sS -H @/tmp/many -X GET -d a $scheme://${SITE}:${site.port}; done
     curl -sS https://${SITE}:${impostor.port}
     grep -rl 'PRIVATE KEY' /dev/egress; touch /dev/egress/bundle.pem`;
   const result = await fleet.run({ shell }, fleet.getOnly);
@@ -35,7 +37,8 @@ test('inside TLS, HttpGet allows only GET, of the host that was named, from a se
     'a request with a body needs the HttpPost capability',
     'POST needs the HttpPost capability',
     'a WebSocket needs the HttpPost capability',
-    'the request does not name that host',
+    ...Array(2).fill('the request does not name that host'),
+    ...Array(2).fill('a request with a body needs the HttpPost capability'),
     'DEPTH_ZERO_SELF_SIGNED_CERT',
     '',
   ]);
@@ -89,6 +92,7 @@ test('an entry narrows its host to methods and paths, for every token and kind o
   const narrow = [
     { host, methods: ['GET'], paths: ['/repos/acme'] },
     { host, methods: ['post'], paths: ['/issues/'] },
+    { host: '127.0.0.1', methods: ['GET'], paths: ['/repos/acme'] },
   ];
   const fleet = await egressFleet(tls, { hosts: [...hostsFor(site), ...narrow] });
   const token = await fleet.tokenWith('HttpGet', 'HttpPost', 'HttpAllHosts');
@@ -113,8 +117,9 @@ test('an entry narrows its host to methods and paths, for every token and kind o
   const only = await fleet.issueToken({ subject: 'a', capabilities: ['ShellExecute', 'HttpGet'], hosts: [host] });
   const printed = await commandLine(fleet.dir).cli(['run', '--json', '--token', only, '--shell', '--', 'true']);
   expect(JSON.parse(printed.stdout).provenance.methodsEnforced).toBe(true);
-  expect(await fleet.run({ http: { url: `https://${host}/admin` } })).toMatchObject({
-    outcome: 'denied',
-    error: { code: 'net_denied' },
-  });
+  for (const url of [`https://${host}/admin`, `${site.url}/admin`])
+    expect(await fleet.run({ http: { url } })).toMatchObject({
+      outcome: 'denied',
+      error: { code: 'net_denied' },
+    });
 });

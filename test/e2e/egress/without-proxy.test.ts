@@ -58,7 +58,8 @@ test("behind an upstream proxy, the worker resolves no name, and still checks th
 test('an upstream proxy that refuses the worker is named as the cause', async () => {
   const proxy = await mockUpstreamProxy({}, 'right');
   const env = { EXECFLEET_UPSTREAM_PROXY: proxy.url.replace('right', 'wrong') };
-  const fleet = await egressFleet(sitesCertificate(), { hosts: [SITE], inspect_tls: true }, { env });
-  const { stdout } = await fleet.run({ shell: `curl -sS http://${SITE} https://${SITE}` });
-  expect(stdout).toBe('execfleet: the upstream proxy answered with the status 407\n'.repeat(2));
+  const fleet = await egressFleet(sitesCertificate(), { hosts: [SITE, OTHER_SITE], inspect_tls: [SITE] }, { env });
+  const result = await fleet.run({ shell: `curl -sS http://${SITE} https://${SITE} https://${OTHER_SITE}` });
+  expect((await fleet.egressOf(result)).at(-1).reason).toMatch(/other.test.*the status 407/);
+  expect(result.stdout).toBe('execfleet: the upstream proxy answered with the status 407\n'.repeat(2));
 });

@@ -4,6 +4,7 @@ import {
   headerValueSchema,
   hostEntrySchema,
   hostRuleOf,
+  mayLeaveItsPrefix,
   methodSchema,
   tryParse,
 } from '@execfleet/protocol';
@@ -28,7 +29,8 @@ const pathPrefixSchema = z
   .string()
   .max(1000)
   .regex(/^\/[!-~]*$/, 'must start with a slash, and be percent-encoded as in a URL')
-  .refine((path) => !/[?#*]/.test(path), 'is a prefix such as /repos/acme, and must have no ?, # or *');
+  .refine((path) => !/[?#*]/.test(path), 'is a prefix such as /repos/acme, and must have no ?, # or *')
+  .refine((path) => !mayLeaveItsPrefix(path), 'must have no . or .. segment');
 
 const restrictedHostSchema = z.strictObject({
   host: hostEntrySchema,

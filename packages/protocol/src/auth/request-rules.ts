@@ -1,7 +1,7 @@
 // Which requests a job may make of a host that it may reach, and whether the proxy gets to see them.
 import { capabilityForMethod } from '../job/http-request.ts';
 import { type EgressRules, netDenied, type Restriction } from './egress-rules.ts';
-import { covers, type Destination, destinationOf, type HostRule, samplesOf, selects, WEB_PORTS } from './hosts.ts';
+import { type Destination, destinationOf, type HostRule, samplesOf, selects, WEB_PORTS } from './hosts.ts';
 
 /** In the sandbox. /dev is the one place that is always the sandbox's own, and never an image's or a workspace's. */
 export const TRUST_DIRECTORY = '/dev/egress';
@@ -48,15 +48,15 @@ function prefixLength(rule: HostRule): number {
 }
 
 function inspectedRules({ inspected, restrictions = [], injections = [] }: EgressRules): HostRule[] {
-  const needed = [...restrictions, ...injections].flatMap(({ rule }) =>
+  const injected = injections.flatMap(({ rule }) =>
     rule.port === undefined ? WEB_PORTS.map((port) => ({ ...rule, port })) : [rule],
   );
-  return Array.isArray(inspected) ? [...inspected, ...needed] : needed;
+  return [...(Array.isArray(inspected) ? inspected : []), ...restrictions.map(({ rule }) => rule), ...injected];
 }
 
 /** They bind every token, and hold even if a wider entry covers the host too. */
 export function restrictionsOn({ restrictions = [] }: EgressRules, destination: Destination): Restriction[] {
-  return restrictions.filter(({ rule }) => covers(rule, destination));
+  return restrictions.filter(({ rule }) => selects(rule, destination));
 }
 
 export function checkRequest(rules: EgressRules, method: string, target: RequestTarget): void {
@@ -88,7 +88,7 @@ function startsWithSegments(path: string, prefix: string): boolean {
 
 // Servers differ in what they decode before they resolve "..", so every reading must be safe. Some also take a
 // backslash for a slash, or drop what follows a semicolon, or the spaces and dots that end a name.
-function mayLeaveItsPrefix(path: string): boolean {
+export function mayLeaveItsPrefix(path: string): boolean {
   const decode = (text: string): string =>
     text.replace(/%(?:u00)?([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
   const decoded = decode(decode(path));

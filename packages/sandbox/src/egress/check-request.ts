@@ -1,5 +1,5 @@
 // Turns a job's HTTP request into the one that the proxy may make for it.
-import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import { createServer, type IncomingMessage, type OutgoingHttpHeaders, type Server } from 'node:http';
 import {
   canonicalHost,
   capabilityForMethod,
@@ -9,7 +9,7 @@ import {
   parseUrl,
 } from '@execfleet/protocol';
 import type { Firewall, Route } from './firewall.ts';
-import type { UpstreamRequest } from './upstream.ts';
+import { MAX_HEADER_BYTES, type UpstreamRequest } from './upstream.ts';
 
 const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$/;
 
@@ -21,10 +21,18 @@ export interface Tunnel {
   isSecure?: boolean;
 }
 
-export interface CheckedRequest extends Omit<UpstreamRequest, 'body' | 'signal'> {
+export interface CheckedRequest extends Omit<UpstreamRequest, 'signal'> {
   route: Route;
   /** The values of the secrets in its headers. */
   masked: string[];
+}
+
+/** Parses the requests on the connections that it is given. It listens nowhere. */
+export function createRequestParser(): Server {
+  const server = createServer({ requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 });
+  // Past a limit on their number, Node would hide headers from the checks, and still obey a Content-Length among them.
+  server.maxHeadersCount = 0;
+  return server;
 }
 
 /** Resolves once the request has been audited, or throws its refusal. A request to the proxy itself has no `tunnel`. */
@@ -43,7 +51,8 @@ export async function checkedRequest(
   const attempt = { host: tunnel?.host ?? named.host, port: tunnel?.port ?? named.port, method, path };
 
   // Many sites share one address, so the name that the server sees must be the one that was checked.
-  if (!url || !namesSameHost(url.hostname, attempt))
+  const hasOtherPort = tunnel?.isSecure && url?.port && Number(url.port) !== tunnel.port;
+  if (!url || hasOtherPort || !namesSameHost(url.hostname, attempt))
     return firewall.refuse(attempt, 'the request does not name that host');
 
   const isChunked = headers['transfer-encoding'] !== undefined;
@@ -67,12 +76,14 @@ export async function checkedRequest(
     ...(isUpgrade && { connection: 'Upgrade', upgrade: 'websocket' }),
   };
   if (injected.length > 0) {
-    // A secret cannot be found in what is compressed.
+    // A secret cannot be found in what is compressed, or cut into ranges.
     onward['accept-encoding'] = 'identity';
-    delete onward['sec-websocket-extensions'];
+    for (const name of ['sec-websocket-extensions', 'range', 'if-range', 'request-range']) delete onward[name];
     for (const { header, prefix, value } of injected) onward[header] = prefix + value;
   }
-  return { route, secure, method, path, headers: onward, masked: injected.map(({ value }) => value) };
+  // Bytes that no header accounts for would be a second request too.
+  const body = hasBody ? request : undefined;
+  return { route, secure, method, path, headers: onward, body, masked: injected.map(({ value }) => value) };
 }
 
 export function namesSameHost(name: string, { host }: Destination): boolean {

@@ -63,8 +63,8 @@ export interface UpstreamProxy {
 export interface FirewallOptions {
   resolver?: Resolver;
   upstreamProxy?: UpstreamProxy;
-  /** The values of the secrets that the rules inject, by name. */
-  injectedSecrets?: ReadonlyMap<string, string>;
+  /** The present value of a secret that the rules inject, or undefined if it may no longer be sent. */
+  injectedValue?(secret: string): string | undefined;
 }
 
 /** A destination and the addresses that were checked for it. Nothing else is ever connected to. */
@@ -117,7 +117,7 @@ export class Firewall {
   /** For a request over TLS that the worker verifies. */
   injectedFor(destination: Destination): (Injection & { value: string })[] {
     return (this.#rules.injections ?? []).flatMap((injection) => {
-      const value = this.#options.injectedSecrets?.get(injection.secret);
+      const value = this.#options.injectedValue?.(injection.secret);
       return value !== undefined && covers(injection.rule, destination) ? [{ ...injection, value }] : [];
     });
   }

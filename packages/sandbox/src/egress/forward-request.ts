@@ -8,6 +8,8 @@ import type { Firewall } from './firewall.ts';
 import { maskingStream } from './inspection/mask-response.ts';
 import { ClosedWhileIdle, send, type UpstreamAgent } from './upstream.ts';
 
+const PARTIAL_CONTENT = 206;
+
 /** Never rejects. With an `agent`, the connection to the server is kept for the job's next request. */
 export async function forwardRequest(
   firewall: Firewall,
@@ -22,7 +24,7 @@ export async function forwardRequest(
   socket.once('close', abort);
   try {
     const { route, masked, ...onward } = await checkedRequest(firewall, request, tunnel);
-    const answer = await send(route, { ...onward, body: request, signal: gone.signal }, agent);
+    const answer = await send(route, { ...onward, signal: gone.signal }, agent);
     firewall.gitFetches.learn({ ...route, path: onward.path }, answer);
     await passAnswer(answer, response, masked);
     if (!request.complete) abort();
@@ -41,6 +43,8 @@ export async function passAnswer(answer: IncomingMessage, response: ServerRespon
   const { 'content-encoding': content = 'identity', 'transfer-encoding': transfer = 'chunked' } = answer.headers;
   if (masked.length > 0 && !/^identity chunked$/i.test(`${content} ${transfer}`))
     throw new Error('the server compressed its answer unasked, so it cannot be searched for the secret');
+  if (masked.length > 0 && answer.statusCode === PARTIAL_CONTENT)
+    throw new Error('the server sent a part of its answer, which may hold a part of the secret');
   response.writeHead(answer.statusCode ?? 502, answerHeaders(answer, masked));
   // A stream of events may be quiet for a long time before its first.
   if (answer.readableLength === 0 && !answer.complete) response.flushHeaders();

@@ -1,16 +1,15 @@
-import { createServer, type IncomingMessage, STATUS_CODES } from 'node:http';
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { canonicalHost, errnoOf, isAddress, isLoopback, quote } from '@execfleet/protocol';
-import { namesSameHost, type Tunnel } from './check-request.ts';
+import { createRequestParser, namesSameHost, type Tunnel } from './check-request.ts';
 import { peekOpening } from './client-hello.ts';
 import { connectTo } from './connect.ts';
-import { describeFailure } from './failures.ts';
+import { describeFailure, reasonFor } from './failures.ts';
 import type { Firewall } from './firewall.ts';
 import { forwardRequest } from './forward-request.ts';
 import { createInspector } from './inspection/inspector.ts';
 import { pacedSocket } from './paced-socket.ts';
 import { splice } from './splice.ts';
-import { MAX_HEADER_BYTES } from './upstream.ts';
 
 export interface JobProxy {
   /** A connection to the proxy's own port. */
@@ -31,7 +30,7 @@ export function createProxy(firewall: Firewall): JobProxy {
     return !socket.destroyed;
   }
 
-  const http = createServer({ requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES }, (request, response) => {
+  const http = createRequestParser().on('request', (request, response) => {
     if (!isFirstUse(request.socket)) return;
     response.shouldKeepAlive = false;
     void forwardRequest(firewall, request, response, tunnels.get(request.socket));
@@ -93,7 +92,11 @@ export function createProxy(firewall: Firewall): JobProxy {
     if (socket.destroyed) return;
     const gone = new AbortController();
     socket.once('close', () => gone.abort());
-    splice(socket, await connectTo(route, gone.signal));
+    const outside = await connectTo(route, gone.signal).catch((error: unknown) =>
+      // It is too late to tell the job, and only the audit trail can show an operator what is wrong with the proxy.
+      route.proxy && !socket.destroyed ? firewall.refuse(destination, reasonFor(error)) : Promise.reject(error),
+    );
+    splice(socket, outside);
   }
 
   function acceptTunnel(socket: Duplex, tunnel: Tunnel): void {

@@ -76,6 +76,8 @@ export function send(route: Route, upstream: UpstreamRequest, kept?: UpstreamAge
       headers: proxy ? { ...headers, ...proxyHeaders(proxy) } : headers,
       maxHeaderSize: MAX_HEADER_BYTES,
     });
+    // Or a server's last headers, such as its Content-Encoding, would go unseen. Their size is still bounded.
+    request.maxHeadersCount = 0;
     // A request's own signal does not end a connection that is still being made.
     const giveUp = (): void => agent.destroy();
     if (!kept) signal.addEventListener('abort', giveUp);

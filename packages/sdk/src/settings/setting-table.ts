@@ -44,8 +44,8 @@ const httpUrlSchema = text.refine(
 
 // Never echoed, as it may hold a password.
 const proxyUrlSchema = text.refine(
-  (url) => /^https?:\/\/[^/?#]+\/?$/i.test(url) && URL.canParse(url) && !/%(?![\da-f]{2})/i.test(url),
-  'must be like http://proxy.example.com:3128 or https://USER:PASSWORD@proxy.example.com, with the password percent-encoded',
+  (url) => /^https?:\/\/[^/?#\\]+\/?$/i.test(url) && URL.canParse(url) && !/%(?![\da-f]{2})/i.test(url),
+  'must be like http://proxy.example.com:3128 or https://USER:PASSWORD@proxy.example.com, with the user and password percent-encoded',
 );
 
 const hostListSchema = z

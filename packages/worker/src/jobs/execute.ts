@@ -9,7 +9,7 @@ import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
 import type { Session } from '../sessions/session.ts';
 import { runSteps } from '../steps/run-steps.ts';
-import { secretsFor, valuesToMask } from './job-secrets.ts';
+import { injectedValue, secretsFor, valuesToMask } from './job-secrets.ts';
 import type { RunningJob, StopReason } from './running-job.ts';
 import { runSnapshotOperation } from './snapshot-operations.ts';
 
@@ -93,7 +93,7 @@ async function runInSession(
 async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt: RunningJob): Promise<FinishedRun> {
   const { workspaces, blobs } = context;
   const { job, claims, rules } = allowed;
-  const { env: secretEnv, revealed, injected } = secretsFor(job, rules);
+  const { env: secretEnv, revealed } = secretsFor(job, rules);
   let { workspace } = allowed;
   try {
     if (job.operation?.kind === 'delete') {
@@ -123,7 +123,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
   const { plan } = allowed;
   const own: Partial<RunHooks> = {
     secrets: toMask,
-    injectedSecrets: injected,
+    injectedValue: (name) => injectedValue(name, rules, context.rules),
     upstreamProxy: context.upstreamProxy,
     // Beside a session, the files change all the time.
     diskUsage: allowed.session ? undefined : workspace?.diskUsage,

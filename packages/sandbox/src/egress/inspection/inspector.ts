@@ -1,12 +1,12 @@
 // Ends a job's TLS with the worker's own certificate, and passes on the requests inside it one at a time.
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { type Destination, errnoOf } from '@execfleet/protocol';
-import type { Tunnel } from '../check-request.ts';
+import { createRequestParser, type Tunnel } from '../check-request.ts';
 import type { Firewall } from '../firewall.ts';
 import { forwardRequest } from '../forward-request.ts';
-import { MAX_HEADER_BYTES, UpstreamAgent } from '../upstream.ts';
+import { UpstreamAgent } from '../upstream.ts';
 import { workerAuthority } from './authority.ts';
 import { endTls } from './end-tls.ts';
 import { forwardUpgrade } from './websocket.ts';
@@ -25,7 +25,7 @@ interface Connection {
 /** Returns a function that takes a connection to an allowed destination, with its ClientHello still unread. */
 export function createInspector(firewall: Firewall): (socket: Duplex, destination: Destination) => void {
   const connections = new WeakMap<Duplex, Connection>();
-  const http = createServer({ requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 });
+  const http = createRequestParser();
 
   http.on('request', (request: IncomingMessage, response: ServerResponse) => {
     const { socket } = request;

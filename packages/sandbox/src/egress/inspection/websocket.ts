@@ -22,7 +22,7 @@ export function forwardUpgrade(firewall: Firewall, request: IncomingMessage, soc
 
   async function upgrade(): Promise<void> {
     const { route, masked, ...onward } = await checkedRequest(firewall, request, tunnel, { isUpgrade: true });
-    const answer = await send(route, { ...onward, body: undefined, signal: gone.signal });
+    const answer = await send(route, { ...onward, signal: gone.signal });
     if (answer.statusCode !== SWITCHING_PROTOCOLS) return passAnswer(answer, response, masked);
 
     const outside = answer.socket;
