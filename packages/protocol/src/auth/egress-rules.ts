@@ -16,6 +16,9 @@ import {
 /** On the job's own loopback, above the ports that Linux hands out by itself. */
 export const PROXY_PORT = 61_080;
 
+/** Each costs every job a socket. Further ports are reached only by programs that use the proxy. */
+const MAX_PORTS_BY_NAME = 16;
+
 export interface EgressRules {
   /** The policy's hosts. */
   listed: HostRule[];
@@ -60,8 +63,13 @@ export function loopbackDestinations(rules: EgressRules): Destination[] {
 /** The ports on which a job may reach some host by its name. Of those that HttpAllHosts allows, only the web's. */
 export function portsByName(rules: EgressRules): number[] {
   const anyName = rules.anyPublicHost ? WEB_PORTS.map((port) => ({ host: '*', port })) : [];
-  const named = [...anyName, ...samplesIn(rules)].filter(({ host }) => !isAddress(host) && !isLoopback(host));
-  return [...new Set(named.filter((sample) => !denialReason(rules, sample)).map(({ port }) => port))];
+  const ports = new Set<number>();
+  for (const sample of [...anyName, ...samplesIn(rules)]) {
+    const { host, port } = sample;
+    if (ports.has(port) || ports.size >= MAX_PORTS_BY_NAME || isAddress(host) || isLoopback(host)) continue;
+    if (!denialReason(rules, sample)) ports.add(port);
+  }
+  return [...ports];
 }
 
 /** Checks everything about a destination that can be checked without DNS. */

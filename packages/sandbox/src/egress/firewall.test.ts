@@ -162,9 +162,9 @@ test('events are bounded, yet no flood can hide a new destination', async () => 
   for (let count = 0; count < 1000; count++) await Promise.all([reach('usual.a.test'), reach(`${count}.b.test`)]);
   await reach('hidden.a.test');
   await firewall.close();
-  expect(events.slice(100)).toEqual([
+  expect(events.slice(200)).toEqual([
     ['egress.allowed', { host: 'hidden.a.test', port: 443, method: null, addresses: [PUBLIC] }],
-    ['egress.summary', { allowed: 1001, denied: 1000, unrecorded: 1900 }],
+    ['egress.summary', { allowed: 1001, denied: 1000, unrecorded: 1800 }],
   ]);
 
   const crawler = firewallFor(rules(['*.a.test']));
@@ -173,6 +173,23 @@ test('events are bounded, yet no flood can hide a new destination', async () => 
     500,
     500,
     'net_denied',
+  ]);
+});
+
+test('many allowed requests hide no refusal, no new method and no use of a secret', async () => {
+  const { firewall, reach, events } = firewallFor(rules(['a.test']));
+  for (let count = 0; count < 150; count++) await reach('a.test', 443, 'GET');
+  for (const method of ['POST', 'HEAD', 'HEAD']) await reach('a.test', 443, method);
+  for (let count = 0; count < 10_002; count++)
+    await firewall.admit({ host: 'a.test', port: 443, method: 'GET', secrets: ['key'] });
+  await firewall.close();
+  expect(events.slice(100, 103)).toMatchObject([
+    ['egress.denied', { method: 'POST' }],
+    ['egress.allowed', { method: 'HEAD' }],
+    ['egress.allowed', { secrets: ['key'] }],
+  ]);
+  expect(events.slice(10_102)).toEqual([
+    ['egress.summary', { allowed: 10_154, denied: 1, unrecorded: 53, secretUses: { key: 10_002 } }],
   ]);
 });
 

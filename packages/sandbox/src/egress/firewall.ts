@@ -23,12 +23,9 @@ import {
   selects,
   usableAddresses,
 } from '@execfleet/protocol';
+import { type AuditEgress, EgressAudit } from './egress-audit.ts';
 import { GitFetches } from './inspection/git-fetches.ts';
 
-/** This many of a job's connections each get an event. After that, only the first one to each destination. */
-const AUDITED_CONNECTIONS = 100;
-/** This many uses of injected secrets each get an event, beyond those. */
-const AUDITED_SECRET_USES = 10_000;
 /** Bounds both the look-ups and the events that one job can cause. */
 const MAX_DESTINATIONS = 500;
 
@@ -37,10 +34,6 @@ const METHOD_OVERRIDE = /^x[-_](http[-_])?method([-_]override)?$/i;
 const PATH_OVERRIDE = /^x[-_](original|rewrite)[-_]ur[il]$/i;
 
 export type Resolver = (name: string) => Promise<string[]>;
-export type AuditEgress = (
-  kind: 'egress.allowed' | 'egress.denied' | 'egress.summary',
-  payload: object,
-) => Promise<void>;
 
 export interface ConnectionAttempt extends Destination {
   /** Absent for a TLS tunnel, which hides it. */
@@ -81,23 +74,19 @@ export const systemResolver: Resolver = async (name) =>
 export class Firewall {
   readonly gitFetches = new GitFetches();
   readonly #rules: EgressRules;
-  readonly #audit: AuditEgress;
+  readonly #audit: EgressAudit;
   readonly #options: FirewallOptions;
   readonly #resolved = new Map<string, Promise<string[]>>();
-  readonly #firstRecords = new Map<string, Promise<void>>();
   /** Looked up for a tunnel, and not yet allowed or refused. */
   readonly #undecided = new Map<string, ConnectionAttempt>();
-  readonly #counts = { allowed: 0, denied: 0, unrecorded: 0 };
-  readonly #secretUses = new Map<string, number>();
   readonly #refusedNames = new Set<string>();
   #namedPorts: number[] | undefined;
-  #requestsWithSecrets = 0;
   #lookups = 0;
   #closed = false;
 
   constructor(rules: EgressRules, audit: AuditEgress, options: FirewallOptions = {}) {
     this.#rules = rules;
-    this.#audit = audit;
+    this.#audit = new EgressAudit(audit);
     this.#options = options;
   }
 
@@ -171,26 +160,18 @@ export class Firewall {
   async admit(attempt: ConnectionAttempt): Promise<Route> {
     const route = await this.#route(attempt);
     if (this.#closed) throw netDenied(attempt, 'the job has ended');
-    const key = formatDestination(attempt);
-    this.#undecided.delete(key);
-    const first = this.#firstRecords.get(key);
-    if (!first && this.#firstRecords.size >= MAX_DESTINATIONS) return this.refuse(attempt, TOO_MANY);
+    this.#undecided.delete(formatDestination(attempt));
+    if (!this.#audit.hasAllowed(attempt) && this.#audit.destinations >= MAX_DESTINATIONS)
+      return this.refuse(attempt, TOO_MANY);
 
     const { method = null, secrets = [] } = attempt;
-    for (const name of secrets) this.#secretUses.set(name, (this.#secretUses.get(name) ?? 0) + 1);
-    const isAuditedUse = secrets.length > 0 && ++this.#requestsWithSecrets <= AUDITED_SECRET_USES;
-    const isSkipped = first && this.#isPastBound() && !isAuditedUse;
-    this.#counts.allowed++;
-    if (isSkipped) {
-      this.#counts.unrecorded++;
-      await first;
-      return route;
-    }
     const { proxy, ...checked } = route;
-    const more = { ...(proxy && { proxy: proxy.host }), ...(secrets.length > 0 && { secrets }) };
-    const recorded = this.#audit('egress.allowed', { ...checked, method, ...more });
-    this.#firstRecords.set(key, recorded);
-    await recorded;
+    await this.#audit.allowed({
+      ...checked,
+      method,
+      ...(proxy && { proxy: proxy.host }),
+      ...(secrets.length > 0 && { secrets }),
+    });
     return route;
   }
 
@@ -203,30 +184,20 @@ export class Firewall {
 
   /** Nothing is allowed or recorded after this. */
   async close(): Promise<void> {
-    // An unused tunnel is audited too, since its DNS look-up alone could have carried data out.
-    const unused = [...this.#undecided.values()].map((attempt) =>
-      this.#recordDenial(attempt, 'nothing was sent through the tunnel'),
-    );
+    // An unused tunnel is audited too, since its DNS look-up alone could have carried data out. A spare connection to
+    // an inspected host is not: clients open several, and only requests are recorded there.
+    const unused = [...this.#undecided.values()]
+      .filter((attempt) => !(this.inspects(attempt) && this.#audit.hasAllowed(attempt)))
+      .map((attempt) => this.#recordDenial(attempt, 'nothing was sent through the tunnel'));
     this.#closed = true;
     await Promise.all(unused);
-    const uses = this.#secretUses.size > 0 && { secretUses: Object.fromEntries(this.#secretUses) };
-    if (this.#counts.unrecorded > 0) await this.#audit('egress.summary', { ...this.#counts, ...uses }).catch(() => {});
+    await this.#audit.summarize();
   }
 
-  #isPastBound(): boolean {
-    return this.#counts.allowed + this.#counts.denied >= AUDITED_CONNECTIONS;
-  }
-
-  async #recordDenial({ host, port, method }: ConnectionAttempt, error: unknown): Promise<void> {
+  async #recordDenial(attempt: ConnectionAttempt, error: unknown): Promise<void> {
     if (this.#closed) return;
-    this.#undecided.delete(formatDestination({ host, port }));
-    const skipped = this.#isPastBound();
-    this.#counts.denied++;
-    if (skipped) this.#counts.unrecorded++;
-    else
-      await this.#audit('egress.denied', { host, port, method: method ?? null, reason: messageOf(error) }).catch(
-        () => {},
-      );
+    this.#undecided.delete(formatDestination(attempt));
+    await this.#audit.denied(attempt, attempt.method, messageOf(error));
   }
 
   // A name is resolved once for the whole job, which prevents DNS rebinding.

@@ -16,8 +16,6 @@ import { NAME_SERVER, NAMED_ADDRESS, serveNames } from './resolver.ts';
 import { splice } from './splice.ts';
 
 const MAX_CONNECTIONS = 128;
-/** Each costs every job a socket. Further ports are reached only by programs that use the proxy. */
-const MAX_NAMED_PORTS = 16;
 
 type Handler = (socket: Socket) => void;
 
@@ -110,7 +108,7 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
       );
     }
     const ports = portsByName(egress);
-    if (ports.length > 0) openByName(ports.slice(0, MAX_NAMED_PORTS));
+    if (ports.length > 0) openByName(ports);
   }
   if (dockerSocket) {
     // Relayed and not bind-mounted, since the job's uid is in no group that may open the host's socket.
