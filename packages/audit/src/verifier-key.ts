@@ -48,17 +48,20 @@ export function parseKeyList<Entry>(
   { source, lines }: KeyList,
   read: (key: VerifierKey, words: string[]) => Entry,
 ): Entry[] {
-  const entries = lines.flatMap((line, at) => {
-    const [written, ...words] = line
-      .replace(/(^|\s)#.*/s, '')
-      .trim()
-      .split(/\s+/);
-    try {
-      return written ? [read(parseVerifierKey(role, written), words)] : [];
-    } catch (error) {
-      throw invalid(`${source}, line ${at + 1}: ${messageOf(error)}`);
-    }
-  });
+  // An element may hold several lines. A comment in it would otherwise hide the later keys, and lower the quorum.
+  const entries = lines
+    .flatMap((text) => text.split(/\r\n?|\n/))
+    .flatMap((line, at) => {
+      const [written, ...words] = line
+        .replace(/(^|\s)#.*/s, '')
+        .trim()
+        .split(/\s+/);
+      try {
+        return written ? [read(parseVerifierKey(role, written), words)] : [];
+      } catch (error) {
+        throw invalid(`${source}, line ${at + 1}: ${messageOf(error)}`);
+      }
+    });
   if (entries.length === 0) throw invalid(`there is no ${role}'s verifier key in ${source}`);
   return entries;
 }

@@ -55,6 +55,8 @@ test('a list may have comments and URLs, and its mistakes are named', () => {
     { name: one.name, url: 'https://one.example/w' },
     { name: two.name, url: undefined },
   ]);
+  for (const end of ['\n', '\r\n', '\r'])
+    expect(list(`\ufeff${one.key} # first${end}${two.key} # second${end}`)).toHaveLength(2);
   const mistakes: [string[], string][] = [
     [['# nobody'], "no witness's verifier key"],
     [[one.key, 'one.example'], 'line 2: expected a verifier key'],

@@ -37,7 +37,7 @@ export const cosignedOptionsSchema = witnessOptionsSchema.extend({
 export function loadWitnesses(given: string | readonly string[]): Witness[] {
   if (typeof given !== 'string') return parseWitnessList({ source: '`witnesses`', lines: given });
   const text = readTextFile(given, 'the list of witnesses', "it is a file with each witness's verifier key on a line");
-  return parseWitnessList({ source: given, lines: text.split('\n') });
+  return parseWitnessList({ source: given, lines: [text] });
 }
 
 /** Undefined if no witness is named. */
