@@ -4,7 +4,7 @@ import { ExecfleetError } from '@execfleet/protocol';
 import { fingerprintOf, fromBase64 } from './keys.ts';
 import { HASH_BYTES } from './merkle.ts';
 import type { TreeHead } from './proofs.ts';
-import { KEY_ID_BYTES, keyIdOf } from './verifier-key.ts';
+import { KEY_ID_BYTES, keyIdOf, type VerifierKey } from './verifier-key.ts';
 
 const MAX_SIGNATURES = 100;
 
@@ -46,18 +46,18 @@ export function signatureLine(name: string, keyId: Buffer, value: Buffer): strin
 /** Throws `not_verified` unless one of the keys signed it. Other signatures, such as a witness's, are ignored. */
 export function openCheckpoint(note: string, keys: readonly KeyObject[]): Checkpoint {
   const parsed = parseNote(note);
-  checkLogSignatures(parsed, keys);
+  const name = parsed.checkpoint.origin;
+  checkLogSignatures(
+    parsed,
+    keys.map((key) => ({ name, id: keyIdOf('log', name, key), key })),
+  );
   return parsed.checkpoint;
 }
 
-/** As `openCheckpoint`, and returns the signatures that the keys made. */
-export function checkLogSignatures(
-  { checkpoint, body, signatures }: Note,
-  keys: readonly KeyObject[],
-): NoteSignature[] {
-  const found = keys.flatMap((key) => {
-    const keyId = keyIdOf('log', checkpoint.origin, key);
-    const own = signatures.filter((each) => each.name === checkpoint.origin && keyId.equals(each.keyId));
+/** As `openCheckpoint`, for keys of any name. Returns the signatures that they made. */
+export function checkLogSignatures({ body, signatures }: Note, keys: readonly VerifierKey[]): NoteSignature[] {
+  const found = keys.flatMap(({ name, id, key }) => {
+    const own = signatures.filter((each) => each.name === name && id.equals(each.keyId));
     if (own.every(({ value }) => verify(null, Buffer.from(body), key, value))) return own;
     throw notVerified('is forged: its signature does not match its text');
   });

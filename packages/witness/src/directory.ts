@@ -46,10 +46,20 @@ export function lockDirectory(directory: string): WitnessDirectory {
       `there is no witness in ${directory}; make one with \`execfleet witness init NAME\``,
     );
   return inDirectory(directory, () => {
-    // Two processes with one key could each cosign one side of a fork.
-    const unlock = tryLock(join(directory, 'lock'));
-    if (!unlock) throw new ExecfleetError('unavailable', `a witness is already running in ${directory}`);
+    function lock(path: string, flags: 'a' | 'r'): () => void {
+      const release = tryLock(path, flags);
+      if (release) return release;
+      throw new ExecfleetError('unavailable', `a witness is already running in ${directory}`);
+    }
+    const held: (() => void)[] = [];
+    function unlock(): void {
+      for (const release of held.splice(0)) release();
+    }
     try {
+      // Two processes with one key could each cosign one side of a fork. Only a file's lock reaches other hosts over
+      // NFS, and only the directory's still holds after someone has removed that file as stale.
+      held.push(lock(directory, 'r'));
+      held.push(lock(join(directory, 'lock'), 'a'));
       // An earlier process may have died before it synced the state that is about to be relied on.
       syncDirectory(directory);
       const { name, key, latest } = read(directory);

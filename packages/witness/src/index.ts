@@ -1,3 +1,2 @@
 export { initWitness } from './directory.ts';
-export { loadLogs } from './logs.ts';
 export { startWitness } from './witness.ts';

@@ -1,5 +1,6 @@
+import { sign } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { checkQuorum, formatAddCheckpoint, formatVerifierKey, parseWitnessList, quorumOf } from '@execfleet/audit';
 import fc from 'fast-check';
@@ -7,8 +8,11 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { entries, entry, NOTARY, newArchive, OTHER_SIGNER } from '../../../test/support/fixtures/archive.ts';
 import { temporaryDirectory, temporaryFile } from '../../../test/support/host/temporary.ts';
-import { signCheckpoint } from '../../audit/src/checkpoint.ts';
-import { initWitness, loadLogs, startWitness } from './index.ts';
+import { signatureLine, signCheckpoint } from '../../audit/src/checkpoint.ts';
+import { keyIdOf } from '../../audit/src/verifier-key.ts';
+import { initWitness, startWitness } from './index.ts';
+
+const log = pino({ level: 'silent' });
 
 /** A log with checkpoints at 3, 6 and 9 events. Logs of different flavours share only the first three. */
 async function logOf(flavour: string) {
@@ -27,17 +31,17 @@ async function logOf(flavour: string) {
 async function setUp() {
   const [real, fork, directory] = [await logOf('real'), await logOf('fork'), temporaryDirectory()];
   const key = initWitness(directory, 'witness.example');
-  const logs = loadLogs(temporaryFile('logs', formatVerifierKey('log', real.origin, NOTARY.publicKey)));
+  const logsFile = temporaryFile('logs', `${formatVerifierKey('log', real.origin, NOTARY.publicKey)}\n`);
   async function start() {
-    const { url, stop } = await startWitness({ directory, logs, port: 0, log: pino({ level: 'silent' }) });
+    const { url, stop, reloadLogs } = await startWitness({ directory, logsFile, port: 0, log });
     onTestFinished(stop);
     async function send(body: string | Uint8Array | Promise<string>, headers = {}) {
       const response = await fetch(`${url}/add-checkpoint`, { method: 'POST', body: await body, headers });
       return { status: response.status, type: response.headers.get('content-type'), text: await response.text() };
     }
-    return { url, stop, send };
+    return { url, stop, reloadLogs, send };
   }
-  return { real, fork, directory, key, start, ...(await start()) };
+  return { real, fork, directory, logsFile, key, start, ...(await start()) };
 }
 
 test('a witness cosigns a log that grows, and gives each refusal its status', async () => {
@@ -68,6 +72,25 @@ test('a witness cosigns a log that grows, and gives each refusal its status', as
   expect(await statusOf(real.request(6, 9))).toBe(200);
 });
 
+test("a log whose origin is not its key's name is cosigned once the list says so", async () => {
+  const { logsFile, key, reloadLogs, send } = await setUp();
+  const [name, body] = ['key.example', `a tree - 7\n1\n${Buffer.alloc(32).toString('base64')}\nan extension\n`];
+  const signature = sign(null, Buffer.from(body), OTHER_SIGNER.privateKey);
+  const note = `${body}\n${signatureLine(name, keyIdOf('log', name, OTHER_SIGNER.publicKey), signature)}`;
+  appendFileSync(logsFile, `${formatVerifierKey('log', name, OTHER_SIGNER.publicKey)} origin`);
+  expect(reloadLogs).toThrow('line 2: only a comment');
+  expect((await send(`old 0\n\n${note}`)).status).toBe(404);
+  appendFileSync(logsFile, ' a tree - 7 # theirs\r\n');
+  reloadLogs();
+  const { text } = await send(`old 0\n\n${note}`);
+  expect(checkQuorum(note + text, quorumOf(parseWitnessList({ source: '', lines: [key] })))).toHaveLength(1);
+});
+
+test('a witness that was never made says how to make one, before it asks for a list of logs', async () => {
+  const directory = temporaryDirectory();
+  await expect(startWitness({ directory, logsFile: `${directory}/logs`, log })).rejects.toThrow('witness init');
+});
+
 test('of two branches that are sent at once, only one is cosigned', async () => {
   const { real, fork, send } = await setUp();
   await send(real.request(0, 3));
@@ -84,6 +107,8 @@ test('a witness that cannot remember signs nothing', async () => {
   expect(await send(real.request(0, 3))).toMatchObject({ status: 200 });
   expect(initWitness(directory, 'witness.example')).toBe(key);
   expect(() => initWitness(directory, 'another')).toThrow('already has the witness');
+  await expect(start()).rejects.toThrow('already running');
+  rmSync(`${directory}/lock`);
   await expect(start()).rejects.toThrow('already running');
 
   await stop();

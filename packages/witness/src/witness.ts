@@ -5,7 +5,7 @@ import { type Defer, startOrUndo, throttleErrors } from '@execfleet/runtime';
 import type { Logger } from 'pino';
 import { lockDirectory, type WitnessDirectory } from './directory.ts';
 import { judge } from './judge.ts';
-import type { Logs } from './logs.ts';
+import { type Logs, loadLogs } from './logs.ts';
 
 const WHO = 'the witness';
 const TEXT = 'text/plain; charset=utf-8';
@@ -14,13 +14,14 @@ const CLIENT_TIMEOUT_MS = 10_000;
 
 export interface WitnessConfig extends Omit<Endpoint, 'allowPlainHttp'> {
   directory: string;
-  logs: Logs;
+  logsFile: string;
   log: Logger;
 }
 
 export interface RunningWitness {
   url: string;
-  useLogs(logs: Logs): void;
+  /** Throws, and keeps the list that it has, if the file is not valid. */
+  reloadLogs(): void;
   stop(): Promise<void>;
 }
 
@@ -38,7 +39,7 @@ async function start(config: WitnessConfig, defer: Defer): Promise<Omit<RunningW
   const { host, port = DEFAULTS.witnessPort, tlsCert, tlsKey, log } = config;
   const directory = lockDirectory(config.directory);
   defer(directory.unlock);
-  let { logs } = config;
+  let logs = loadLogs(config.logsFile);
   const answer = answerer(directory, log);
 
   // Plain HTTP is safe anywhere: requests and answers are signed, and hold no secret.
@@ -73,8 +74,8 @@ async function start(config: WitnessConfig, defer: Defer): Promise<Omit<RunningW
   log.info({ url, verifierKey, logs: logs.size }, 'witness ready');
   return {
     url,
-    useLogs(next) {
-      logs = next;
+    reloadLogs() {
+      logs = loadLogs(config.logsFile);
     },
   };
 }
