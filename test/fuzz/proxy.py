@@ -18,6 +18,8 @@ REQUESTS = [
     b'PUT /a HTTP/1.1\r\nHost: %s\r\nExpect: 100-continue\r\nContent-Length: 3\r\n\r\nabc' % PLACE,
     b'POST /a HTTP/1.1\r\nHost: %s\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\nA: b\r\n\r\n' % PLACE,
     b'GET /a HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x80\0\0\0\0' % PLACE,
+    b'GET /a HTTP/1.1\r\nHost: %s\r\nExpect: other\r\n\r\n' % PLACE,
+    b'GET /a HTTP/1.1\r\nHost: refused.test\r\n\r\n',
     CONNECT,
 ]
 QUERY = b'\0\1\1\0\0\1\0\0\0\0\0\0' + b''.join(bytes([len(part)]) + part for part in HOST.encode().split(b'.')) + b'\0\0\1\0\1'
@@ -33,7 +35,7 @@ def damaged(data):
 
 
 def requests():
-    return b''.join(damaged(chance.choice(REQUESTS)) for _ in range(chance.choice([1, 1, 2, 40])))
+    return b''.join(damaged(chance.choice(REQUESTS)) for _ in range(chance.choice([1, 2, 2, 3, 40])))
 
 
 def client_hello():

@@ -78,11 +78,20 @@ s = connect('${SITE}', ${site.port})
 s.sendall(b''.join(b'GET /%d HTTP/1.1\\r\\nHost: ${SITE}\\r\\n%s\\r\\n' % (n, b'Connection: close\\r\\n' * (n == 9)) for n in range(10)))
 print(*re.findall(r'/(\\d) 0', s.makefile().read()))
 
+def statuses(*requests):
+    s = connect('${SITE}', ${site.port})
+    s.sendall(''.join('%s HTTP/1.1\\r\\nHost: ${SITE}\\r\\n%s\\r\\n\\r\\n' % each for each in requests).encode())
+    return re.findall(r'HTTP/1.1 (\\d+)', s.makefile().read())
+other = ('GET /', 'Connection: Upgrade\\r\\nUpgrade: h2c')
+print(*statuses(('GET /', 'Expect: x'), ('POST /', 'Transfer-Encoding:\\r\\nContent-Length: 0'), other))
+
 ws = WebSocket('${SITE}', ${site.port})
 print(ws.receive(), ws.ask('one'), ws.ask('two'))`;
   const result = await fleet.run({ python });
   const digest = createHash('sha256').update(Buffer.alloc(20_000_000, 'abc')).digest('hex');
-  expect(result.stdout, result.stderr).toBe(`True\n${digest}\nTrue True True\n0 1 2 3 4 5 6 7 8 9\nhello one two\n`);
+  expect(result.stdout, result.stderr).toBe(
+    `True\n${digest}\nTrue True True\n0 1 2 3 4 5 6 7 8 9\n200 403 403\nhello one two\n`,
+  );
 });
 
 test('an entry narrows its host to methods and paths, for every token and kind of job, and other hosts stay tunnels', async () => {

@@ -32,7 +32,8 @@ export function createRequestParser(): Server {
   const server = createServer({ requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 });
   // Past a limit on their number, Node would hide headers from the checks, and still obey a Content-Length among them.
   server.maxHeadersCount = 0;
-  return server;
+  // Node would answer an unknown Expect itself, out of the proxy's sight.
+  return server.on('checkExpectation', (request, response) => server.emit('request', request, response));
 }
 
 /** Resolves once the request has been audited, or throws its refusal. A request to the proxy itself has no `tunnel`. */
@@ -55,8 +56,12 @@ export async function checkedRequest(
   if (!url || hasOtherPort || !namesSameHost(url.hostname, attempt))
     return firewall.refuse(attempt, 'the request does not name that host');
 
-  const isChunked = headers['transfer-encoding'] !== undefined;
-  const hasBody = isChunked || Number(headers['content-length']) > 0;
+  const { 'transfer-encoding': coding, 'content-length': length } = headers;
+  const isChunked = coding !== undefined;
+  // The server must find the body's end just where the proxy does.
+  if (isChunked && (coding.toLowerCase() !== 'chunked' || length !== undefined))
+    return firewall.refuse(attempt, 'a body must have either a length or the transfer coding chunked, and no other');
+  const hasBody = isChunked || Number(length) > 0;
   if (isUpgrade && (method !== 'GET' || hasBody || headers.upgrade?.toLowerCase() !== 'websocket'))
     return firewall.refuse(attempt, 'a connection can be upgraded only to a WebSocket');
   // Either of these can send whatever a POST can.

@@ -27,7 +27,6 @@ export async function forwardRequest(
     const answer = await send(route, { ...onward, signal: gone.signal }, agent);
     firewall.gitFetches.learn({ ...route, path: onward.path }, answer);
     await passAnswer(answer, response, masked);
-    if (!request.complete) abort();
   } catch (error) {
     abort();
     // The job's client knows whether its request may be repeated, and is used to a kept connection that closes.

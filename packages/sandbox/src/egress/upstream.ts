@@ -86,7 +86,8 @@ export function send(route: Route, upstream: UpstreamRequest, kept?: UpstreamAge
       const { statusCode = 0 } = response.on('error', () => {});
       if (proxy && statusCode === PROXY_WANTS_CREDENTIALS) request.destroy(refusalByProxy(statusCode));
       else if (statusCode < 200) request.destroy(new Error(`the server answered with the status ${statusCode}`));
-      else resolve(response);
+      // A server that has answered may never read the rest, and the connection would then be neither used nor closed.
+      else resolve(response.once('end', () => request.writableFinished || request.destroy()));
     });
     if (headers.upgrade)
       request.on('upgrade', (response, socket, head) => {

@@ -18,7 +18,7 @@ interface Connection {
   tunnel: Tunnel;
   agent: UpstreamAgent;
   unanswered: number;
-  /** Resolves once the last request has been answered. */
+  /** Resolves once the last answer has been sent, and has let go of the socket. */
   turn: Promise<void>;
 }
 
@@ -32,17 +32,19 @@ export function createInspector(firewall: Firewall): (socket: Duplex, destinatio
     const connection = connections.get(socket);
     if (!connection || ++connection.unanswered > MAX_PIPELINED) return void socket.destroy();
     const { tunnel, agent, turn } = connection;
+    const sent = new Promise((resolve) => response.once('close', resolve));
     connection.turn = turn.then(async () => {
       if (!socket.destroyed) await forwardRequest(firewall, request, response, tunnel, agent);
+      await sent;
       connection.unanswered--;
     });
   });
 
   http.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const connection = connections.get(socket);
-    if (!connection || connection.unanswered > 0) return void socket.destroy();
+    if (!connection) return void socket.destroy();
     socket.pause().unshift(head);
-    forwardUpgrade(firewall, request, socket, connection.tunnel);
+    void connection.turn.then(() => socket.destroyed || forwardUpgrade(firewall, request, socket, connection.tunnel));
   });
 
   function refuse(socket: Duplex, reason: string): void {

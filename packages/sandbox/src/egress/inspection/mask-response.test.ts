@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { maskingFrames } from './mask-frames.ts';
 import { maskingStream } from './mask-response.ts';
-import { frameEnds } from './websocket.ts';
 
 const SECRET = 'tok_en';
 
@@ -36,14 +36,26 @@ test('a right guess at the start of a secret is held back no longer than a wrong
   ]);
 });
 
-test('the ends of WebSocket frames are found, with each size of length', () => {
-  const frames = [
-    Buffer.from([0x89, 0]),
-    Buffer.from([0x81, 1, 0x7e]),
-    Buffer.concat([Buffer.from([0x82, 126, 1, 0]), Buffer.alloc(256)]),
-    Buffer.concat([Buffer.from([0x82, 127, 0, 0, 0, 0, 0, 1, 0, 0]), Buffer.alloc(65_536)]),
+const frame = (first: number, payload: string) =>
+  Buffer.concat([Buffer.of(first, payload.length), Buffer.from(payload)]);
+const maskFrames = (...pieces: Buffer[]) => buffer(Readable.from(pieces).pipe(maskingFrames([SECRET])));
+
+test('a secret is masked across WebSocket frames, with a ping between them, and in pieces of any size', async () => {
+  const sent = Buffer.concat([frame(0x01, 'tok'), frame(0x89, SECRET), frame(0x80, '_en'), frame(0x82, '')]);
+  const ping = frame(0x89, '******');
+  expect(await maskFrames(sent)).toEqual(Buffer.concat([ping, frame(0x81, '******'), frame(0x82, '')]));
+  expect(await maskFrames(...[...sent].map((byte) => Buffer.of(byte)))).toEqual(await maskFrames(sent));
+  expect(await maskFrames(frame(0x01, 'a\nb'), frame(0x80, 'c'))).toEqual(
+    Buffer.concat([frame(0x01, 'a\n'), frame(0x80, 'bc')]),
+  );
+});
+
+test('long frames keep their lengths, and one that cannot be searched is refused', async () => {
+  const long = [
+    Buffer.concat([Buffer.of(0x82, 126, 1, 0), Buffer.alloc(256)]),
+    Buffer.concat([Buffer.of(0x82, 127, 0, 0, 0, 0, 0, 1, 0, 0), Buffer.alloc(65_536)]),
   ];
-  const isEnd = frameEnds();
-  const ends = [...Buffer.concat(frames)].flatMap((byte, at) => (isEnd(Buffer.of(byte)) ? [at + 1] : []));
-  expect(ends).toEqual([2, 5, 265, 65_811]);
+  expect((await maskFrames(...long)).equals(Buffer.concat(long))).toBe(true);
+  for (const odd of [frame(0xc1, 'a'), Buffer.of(0x81, 0x80, 0, 0, 0, 0), Buffer.of(0x89, 126, 1, 0)])
+    await expect(maskFrames(odd)).rejects.toThrow('not a plain frame');
 });
