@@ -1,4 +1,6 @@
 """Sends a job's proxy and name server damaged requests, handshakes and records. Arguments: host, port, seed, rounds."""
+import contextlib
+import itertools
 import random
 import socket
 import ssl
@@ -35,7 +37,9 @@ def damaged(data):
 
 
 def requests():
-    return b''.join(damaged(chance.choice(REQUESTS)) for _ in range(chance.choice([1, 2, 2, 3, 40])))
+    # Sound requests in an odd order are as likely to do harm.
+    alter = chance.choice([damaged, bytes])
+    return b''.join(alter(chance.choice(REQUESTS)) for _ in range(chance.choice([1, 2, 2, 3, 40])))
 
 
 def client_hello():
@@ -84,12 +88,14 @@ DATA = {
     'record': lambda: damaged(b'\x17\3\3\0\x20' + chance.randbytes(32)),
 }
 
+for layer, first, second in itertools.product(['inside', 'proxy'], REQUESTS, REQUESTS) if ROUNDS else []:
+    with contextlib.suppress(OSError):
+        attempt(layer, False, first + second, False, True)
+
 for _ in range(ROUNDS):
     layer = chance.choice([*DATA, 'inside', 'inside'])
-    try:
+    with contextlib.suppress(OSError):
         attempt(layer, chance.random() < 0.5, DATA[layer](), chance.random() < 0.5, chance.random() < 0.6)
-    except OSError:
-        pass
 
 with context.wrap_socket(opened(True), server_hostname=HOST) as last:
     last.sendall(b'GET /well HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n' % PLACE)

@@ -49,13 +49,13 @@ test('damaged requests, handshakes, queries and answers take no worker down', {
     log += text;
   });
   const python = readFileSync('test/fuzz/proxy.py', 'utf8');
-  const fuzz = (count: number, more = {}) =>
-    fleet.run({ python, args: [SITE, port, seed, count].map(String), limits: { timeoutMs: 'max' }, ...more });
+  const fuzz = (count: number, own = seed, more = {}) =>
+    fleet.run({ python, args: [SITE, port, own, count].map(String), limits: { timeoutMs: 'max' }, ...more });
   const openFiles = () => readdirSync(`/proc/${fleet.worker.subprocess.pid}/fd`).length;
 
   await Promise.all([fuzz(0), fuzz(0)]);
   const before = openFiles();
-  const results = await Promise.all([fuzz(rounds), fuzz(rounds, { secrets: { KEY: 'api' } })]);
+  const results = await Promise.all([fuzz(rounds), fuzz(rounds, seed + 1, { secrets: { KEY: 'api' } })]);
   expect(
     results.map(({ stdout, stderr }) => stdout + stderr),
     log,

@@ -83,7 +83,7 @@ def statuses(*requests):
     s.sendall(''.join('%s HTTP/1.1\\r\\nHost: ${SITE}\\r\\n%s\\r\\n\\r\\n' % each for each in requests).encode())
     return re.findall(r'HTTP/1.1 (\\d+)', s.makefile().read())
 other = ('GET /', 'Connection: Upgrade\\r\\nUpgrade: h2c')
-print(*statuses(('GET /', 'Expect: x'), ('POST /', 'Transfer-Encoding:\\r\\nContent-Length: 0'), other))
+print(*statuses(('GET /large', 'Expect: x'), ('POST /', 'Transfer-Encoding:\\r\\nContent-Length: 0'), other))
 
 ws = WebSocket('${SITE}', ${site.port})
 print(ws.receive(), ws.ask('one'), ws.ask('two'))`;

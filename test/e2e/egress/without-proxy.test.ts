@@ -29,9 +29,9 @@ test('a program that ignores the proxy reaches allowed hosts, and no other name 
 test("behind an upstream proxy, the worker resolves no name, and still checks the policy's hosts", async () => {
   const tls = sitesCertificate();
   const [secure, plain] = [await mockSite(undefined, tls), await mockSite()];
-  const proxy = await mockUpstreamProxy({ 443: secure.port, 80: plain.port }, 'p@ss: é');
+  const proxy = await mockUpstreamProxy({ 443: secure.port, 80: plain.port }, 'p@ss: é', tls);
   const near = [`near.test:${plain.port}`, plain.entry];
-  const policy = { hosts: [SITE, OTHER_SITE, 'own.test:8080', ...near], inspect_tls: [SITE] };
+  const policy = { hosts: [SITE, OTHER_SITE, 'own.test:8080', 'silent.test', ...near], inspect_tls: [SITE] };
   const flags = ['--upstream-proxy', proxy.url, '--upstream-bypass', 'near.test'];
   const fleet = await egressFleet(tls, policy, { flags });
   const urls = [`https://${SITE}`, `https://${OTHER_SITE}`, `http://${SITE}`, ...near.map((host) => `http://${host}`)];
@@ -42,11 +42,15 @@ test("behind an upstream proxy, the worker resolves no name, and still checks th
   expect(result.stdout, result.stderr).toMatch(
     /^(GET \/aGET \/b){5}execfleet: .*not among.*\n.*TRACE is not passed.*\n$/,
   );
+  const waiting = await fleet.submit({ http: { url: 'https://silent.test' } });
+  await expect.poll(() => proxy.asked.at(-1)).toBe('CONNECT silent.test:443');
+  expect((await waiting.cancel()).outcome).toBe('cancelled');
   expect((await fleet.run({ http: { url: `https://${SITE}/c` } })).stdout).toBe('GET /c');
   const delivered = await fleet.run({ argv: ['true'], callback: { url: `http://${OTHER_SITE}/done` } });
   await expect.poll(() => plain.seen.at(-1)?.headers['webhook-id']).toBe(delivered.id);
   expect([...new Set(proxy.asked)]).toEqual([
     ...[`CONNECT ${SITE}:443`, `CONNECT ${OTHER_SITE}:443`, `GET http://${SITE}:80/a`, `GET http://${SITE}:80/b`],
+    'CONNECT silent.test:443',
     `POST http://${OTHER_SITE}:80/done`,
   ]);
   expect(fleet.lookups()).toEqual(['near.test']);

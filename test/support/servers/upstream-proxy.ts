@@ -1,14 +1,21 @@
 // A company's proxy. It leads every name to loopback, and keeps what it was asked.
+import { readFileSync } from 'node:fs';
 import { createServer, request as httpRequest } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import { connect } from 'node:net';
 import { listening } from './servers.ts';
 
-/** `ports` says where a port such as 443 really is. With a `password`, it refuses whoever lacks it. */
-export async function mockUpstreamProxy(ports: Record<number, number> = {}, password?: string) {
+/** `ports` says where a port such as 443 really is. With a `password`, it refuses whoever lacks it. It never answers for silent.test. */
+export async function mockUpstreamProxy(
+  ports: Record<number, number> = {},
+  password?: string,
+  tls?: { cert: string; key: string },
+) {
   const asked: string[] = [];
   const expected = password && `Basic ${Buffer.from(`fleet:${password}`).toString('base64')}`;
   const place = (port: string) => ({ host: '127.0.0.1', port: ports[Number(port)] ?? Number(port) });
-  const server = createServer((request, response) => {
+  const server = tls ? createTlsServer({ cert: readFileSync(tls.cert), key: readFileSync(tls.key) }) : createServer();
+  server.on('request', (request, response) => {
     const {
       method,
       url = '',
@@ -25,6 +32,7 @@ export async function mockUpstreamProxy(ports: Record<number, number> = {}, pass
   server.on('connect', ({ url = '', headers }, socket) => {
     asked.push(`CONNECT ${url}`);
     if (headers['proxy-authorization'] !== expected) return void socket.end('HTTP/1.1 407 Who\r\n\r\n');
+    if (url.startsWith('silent.test')) return void socket.on('error', () => {});
     const onward = connect(place(url.replace(/.*:/, '')), () => {
       socket.write('HTTP/1.1 200 OK\r\n\r\n');
       socket.pipe(onward).pipe(socket);
@@ -33,5 +41,9 @@ export async function mockUpstreamProxy(ports: Record<number, number> = {}, pass
     socket.once('close', () => onward.destroy());
   });
   const port = await listening(server);
-  return { asked, port, url: `http://${password ? `fleet:${encodeURIComponent(password)}@` : ''}127.0.0.1:${port}` };
+  return {
+    asked,
+    port,
+    url: `${tls ? 'https' : 'http'}://${password ? `fleet:${encodeURIComponent(password)}@` : ''}127.0.0.1:${port}`,
+  };
 }

@@ -56,6 +56,8 @@ async function tunnelThrough(proxy: URL, authority: string, signal: AbortSignal)
   const socket = await connectToProxy(proxy, signal);
   const headers = { host: authority, ...proxyHeaders(proxy) };
   const request = httpRequest({ method: 'CONNECT', path: authority, headers, createConnection: () => socket });
+  // Over TLS an abort is reported twice, and `once` hears only the first.
+  request.on('error', () => {});
   const [{ statusCode = 0 }, , head] = (await once(request.end(), 'connect')) as [IncomingMessage, Socket, Buffer];
   if (statusCode >= 200 && statusCode < 300) {
     socket.pause().unshift(head);

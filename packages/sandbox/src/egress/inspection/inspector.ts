@@ -18,6 +18,7 @@ interface Connection {
   tunnel: Tunnel;
   agent: UpstreamAgent;
   unanswered: number;
+  answering?: ServerResponse;
   /** Resolves once the last answer has been sent, and has let go of the socket. */
   turn: Promise<void>;
 }
@@ -34,6 +35,7 @@ export function createInspector(firewall: Firewall): (socket: Duplex, destinatio
     const { tunnel, agent, turn } = connection;
     const sent = new Promise((resolve) => response.once('close', resolve));
     connection.turn = turn.then(async () => {
+      connection.answering = response;
       if (!socket.destroyed) await forwardRequest(firewall, request, response, tunnel, agent);
       await sent;
       connection.unanswered--;
@@ -44,6 +46,8 @@ export function createInspector(firewall: Firewall): (socket: Duplex, destinatio
     const connection = connections.get(socket);
     if (!connection) return void socket.destroy();
     socket.pause().unshift(head);
+    // The server no longer does this, and an earlier answer may still be on its way.
+    socket.on('drain', () => connection.answering?.emit('drain'));
     void connection.turn.then(() => socket.destroyed || forwardUpgrade(firewall, request, socket, connection.tunnel));
   });
 
