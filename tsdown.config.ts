@@ -25,7 +25,7 @@ const LIBRARIES = {
 
 /** Short commands need none of these, so they stay out of the bundle that every command has to read. */
 const NOT_BUNDLED =
-  /^((execa|fastify|pino|prom-client|re2js|unbash|yaml)($|\/)|@fastify\/|@modelcontextprotocol\/|@opentelemetry\/(?!api$))/;
+  /^((execa|fastify|pino|prom-client|re2js|unbash|yaml)($|\/)|@fastify\/|@peculiar\/|@modelcontextprotocol\/|@opentelemetry\/(?!api$))/;
 
 const CONSOLE_LIBRARY_FILES = [
   './node_modules/uplot/dist/uPlot.min.css',

@@ -8,7 +8,6 @@ import {
   sign,
   X509Certificate,
 } from 'node:crypto';
-import { createRequire } from 'node:module';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { DAY_MS, isAddress, isLoopback } from '@execfleet/protocol';
 import type * as Asn1 from '@peculiar/asn1-schema';
@@ -104,8 +103,8 @@ let authority: Authority | undefined;
 
 export function workerAuthority(): Authority {
   if (authority) return authority;
-  const load = createRequire(import.meta.url);
-  [asn1, x509] = [load('@peculiar/asn1-schema'), load('@peculiar/asn1-x509')];
+  // Unlike createRequire, this is seen by a bundler, and unlike import() it does not make building a sandbox wait.
+  [asn1, x509] = [require('@peculiar/asn1-schema'), require('@peculiar/asn1-x509')];
   authority = new Authority();
   return authority;
 }
