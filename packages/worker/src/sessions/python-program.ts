@@ -3,7 +3,7 @@ export const PROGRAM = String.raw`
 import sys
 # A file of the user's must not take the place of a module that this program needs.
 search_path, sys.path = sys.path, [each for each in sys.path if each]
-import array, binascii, json, os, signal, socket
+import array, binascii, json, os, signal, socket, time
 
 def lend(encoded):
     data = binascii.a2b_base64(encoded)
@@ -65,35 +65,38 @@ def send(number, processes):
 
 def stop_all(interpreter, began):
     """A list of running processes is out of date as soon as one of them forks."""
-    stopped = []
-    for _ in range(100):
-        found, running = started_by(interpreter, began)
-        if set(found) <= set(stopped) and running.isdisjoint(found):
-            break
+    stopped, were_still, deadline = [], False, time.monotonic() + 0.2
+    while True:
+        found, moving = started_by(interpreter, began)
+        new = [each for each in found if each not in stopped]
+        stopped += new
+        # A fork that was under way has its child listed only by a scan that begins after the parent is seen to be still.
+        if (were_still and not new) or time.monotonic() > deadline:
+            return stopped
+        were_still = moving.isdisjoint(found)
         send(signal.SIGSTOP, found)
-        stopped += [each for each in found if each not in stopped]
-    return stopped
+        time.sleep(0.001)
 
 def started_by(interpreter, began):
-    children, running = {}, set()
+    children, moving = {}, set()
     for name in filter(str.isdigit, os.listdir('/proc')):
         try:
             with open('/proc/%s/stat' % name, 'rb') as file:
                 fields = file.read().rpartition(b')')[2].split()
         except OSError:
             continue
-        if fields[0] == b'R':
-            running.add(int(name))
+        if fields[0] not in b'TtZX':
+            moving.add(int(name))
         if int(fields[19]) >= began:
             children.setdefault(int(fields[1]), []).append(int(name))
     found = [interpreter]
     for parent in found:
         found += children.pop(parent, [])
-    return found, running
+    return found, moving
 
 def serve(listener):
-    global ast, fcntl, linecache, time, traceback, types
-    import ast, fcntl, linecache, time, traceback, types
+    global ast, fcntl, linecache, traceback, types
+    import ast, fcntl, linecache, traceback, types
     sys.path = search_path
     os.setsid()
     main = sys.modules['__main__'] = types.ModuleType('__main__')
