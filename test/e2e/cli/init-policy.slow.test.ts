@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { commandLine, parseLines, toLines } from '../../support/fleet/cli.ts';
 import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryFile } from '../../support/host/temporary.ts';
 
 const PROJECT_TESTS = { processes: 1024, openFiles: 4096 };
 
@@ -20,6 +21,20 @@ test("init's policy allows ordinary scripts and a project's tests, and refuses w
   const jobs = [{ shell: 'make -j"$(nproc)" check', limits: PROJECT_TESTS }, { shell: 'rm -rf a' }];
   const { stdout } = await cli(['check', '-'], { env, input: toLines(jobs) });
   expect(parseLines(stdout)).toMatchObject([{ allowed: true }, { error: { rule: 'rm-force' } }]);
+});
+
+test("init's policy inspects TLS, and one that does not ask for that does not", async () => {
+  const { dir, read } = await initialised();
+  async function enforcesMethodsUnder(policy: string) {
+    const fleet = await localFleet({ policy });
+    const token = await fleet.issueToken({ subject: 'a', capabilities: ['ShellExecute', 'HttpGet', 'HttpAllHosts'] });
+    return (await fleet.run({ shell: 'true' }, { token })).provenance.methodsEnforced;
+  }
+  const earlier = temporaryFile('policy.yaml', read('worker/policy.yaml').replace(/^inspect_tls:.*$/m, ''));
+  expect([await enforcesMethodsUnder(join(dir, 'worker/policy.yaml')), await enforcesMethodsUnder(earlier)]).toEqual([
+    true,
+    false,
+  ]);
 });
 
 test("a local fleet's own policy allows a project's tests", async () => {

@@ -72,3 +72,10 @@ test('a secret reads the same however its file was saved, and one that is missin
   expect(() => load({ env: 'V' }, { V: 'abc' })).toThrow('4 to 16384 bytes');
   expect(() => load({})).toThrow('either file or env');
 });
+
+test('a secret that goes in a header must fit there', () => {
+  const policy = parsePolicy({ secrets: { s: { env: 'S', inject: { host: 'a.test', header: 'X-Key' } } } });
+  for (const S of ['two\nlines', 'caf\u00e9s', 'spaced '])
+    expect(() => loadSecrets(policy, { S })).toThrow('goes in a header');
+  expect(loadSecrets(policy, { S: 'a b c' }).get('s')).toBe('a b c');
+});
