@@ -20,7 +20,6 @@ export function fleetSettingsFrom(flags: SettingOverrides, useFile = true): Sett
 /** The fleet's own files, which no job may see. */
 export function fleetFiles(settings: Settings): string[] {
   const { dir, policy, hostsFile, publicKeys, signingKey, tlsKey, notaryDir, notaryKey, provenanceLog } = settings;
-  const ofOthers = [settings.witnessDir, settings.attesterKey];
   return [
     dir,
     policy,
@@ -31,7 +30,8 @@ export function fleetFiles(settings: Settings): string[] {
     notaryDir,
     notaryKey,
     provenanceLog,
-    ...ofOthers,
+    settings.witnessDir,
+    settings.attesterKey,
   ].filter((path) => path !== undefined);
 }
 

@@ -16,6 +16,9 @@ import {
 /** On the job's own loopback, above the ports that Linux hands out by itself. */
 export const PROXY_PORT = 61_080;
 
+/** Where every resolver library asks when resolv.conf is empty. */
+export const NAME_SERVER = { host: '127.0.0.1', port: 53 };
+
 /** Each costs every job a socket. Further ports are reached only by programs that use the proxy. */
 const MAX_PORTS_BY_NAME = 16;
 

@@ -15,6 +15,7 @@ import {
   isInspected,
   isLoopback,
   messageOf,
+  NAME_SERVER,
   netDenied,
   portsByName,
   type RequestTarget,
@@ -29,7 +30,6 @@ import { GitFetches } from './inspection/git-fetches.ts';
 /** Bounds both the look-ups and the events that one job can cause. */
 const MAX_DESTINATIONS = 500;
 
-const DNS_PORT = 53;
 const METHOD_OVERRIDE = /^x[-_](http[-_])?method([-_]override)?$/i;
 const PATH_OVERRIDE = /^x[-_](original|rewrite)[-_]ur[il]$/i;
 
@@ -118,7 +118,7 @@ export class Firewall {
     if (reasons.includes(undefined)) return true;
     if (this.#refusedNames.size < MAX_DESTINATIONS && !this.#refusedNames.has(host)) {
       this.#refusedNames.add(host);
-      void this.#recordDenial({ host, port: DNS_PORT }, `the name was not resolved: ${reasons[0]}`);
+      void this.#recordDenial({ host, port: NAME_SERVER.port }, `the name was not resolved: ${reasons[0]}`);
     }
     return false;
   }

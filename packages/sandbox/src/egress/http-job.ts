@@ -83,7 +83,6 @@ async function ask(
   const parsed = new URL(url);
   const target = targetOf(parsed);
   const route = await firewall.admit({ ...target, method });
-  signal.throwIfAborted();
   const framing = body === undefined ? {} : { 'content-length': Buffer.byteLength(body) };
   const all = { 'user-agent': 'execfleet', accept: '*/*', ...firewall.permitted(headers ?? {}, target), ...framing };
   return send(route, {

@@ -4,6 +4,7 @@ import {
   DOCKER_SOCKET,
   formatDestination,
   loopbackDestinations,
+  NAME_SERVER,
   PROXY_PORT,
   portsByName,
   type SandboxPlan,
@@ -12,7 +13,7 @@ import type { HandedSocket } from '../launcher/process.ts';
 import type { Step } from '../launcher/wire.ts';
 import type { Firewall } from './firewall.ts';
 import { createProxy, type JobProxy } from './proxy.ts';
-import { NAME_SERVER, NAMED_ADDRESS, serveNames } from './resolver.ts';
+import { NAMED_ADDRESS, serveNames } from './resolver.ts';
 import { splice } from './splice.ts';
 
 const MAX_CONNECTIONS = 128;

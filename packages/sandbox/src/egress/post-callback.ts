@@ -30,16 +30,13 @@ export async function postCallback(
   timeoutMs: number,
   { resolver = sharedResolver, upstreamProxy }: FirewallOptions = {},
 ): Promise<{ status: number; retryAfter: string | undefined }> {
-  const [target, done] = [new URL(url), new AbortController()];
+  const [parsed, done] = [new URL(url), new AbortController()];
+  const target = targetOf(parsed);
   async function exchange() {
     // The caller audits the attempt.
-    const route = await new Firewall(rules, async () => {}, { resolver, upstreamProxy }).admit({
-      ...targetOf(target),
-      method,
-    });
-    done.signal.throwIfAborted();
+    const route = await new Firewall(rules, async () => {}, { resolver, upstreamProxy }).admit({ ...target, method });
     const response = await send(route, {
-      ...{ secure: target.protocol === 'https:', method, path: target.pathname + target.search },
+      ...{ secure: parsed.protocol === 'https:', method, path: target.path },
       headers: { 'user-agent': 'execfleet', 'content-length': Buffer.byteLength(body), ...headers },
       body,
       signal: done.signal,

@@ -5,9 +5,6 @@ import { canonicalHost } from '@execfleet/protocol';
 import { decode, encode, RECURSION_AVAILABLE, RECURSION_DESIRED } from 'dns-packet';
 import type { Firewall } from './firewall.ts';
 
-/** Where every resolver library asks when resolv.conf is empty. */
-export const NAME_SERVER = { host: '127.0.0.1', port: 53 };
-
 /** What every allowed name resolves to. It is on the sandbox's loopback, but is no address that a job would choose. */
 export const NAMED_ADDRESS = '127.0.61.80';
 

@@ -13,7 +13,14 @@ const HOST_BUNDLES = [
 
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/g;
 
+let roots: X509Certificate[] | undefined;
+
 export function trustedRoots(): X509Certificate[] {
+  roots ??= readRoots();
+  return roots;
+}
+
+function readRoots(): X509Certificate[] {
   const files = [...HOST_BUNDLES, process.env.NODE_EXTRA_CA_CERTS ?? ''].map((file) => tryReadText(file) ?? '');
   const bodies = [...[...rootCertificates, ...files].join('\n').matchAll(CERTIFICATE)].map(([, body = '']) =>
     body.replace(/\s/g, ''),
