@@ -134,6 +134,21 @@ test('stopping a Python job also ends a process that is started at that very mom
   expect([left.stdout, left.stderr]).toEqual(['', '']);
 });
 
+test('a Python job is interrupted in its main thread, whatever other threads there are', async () => {
+  const session = await (await localFleet()).openSession();
+  const run = (python: string) => session.run({ python, context: 'a' });
+  await run(
+    'import threading, time\nfor x in range(8): threading.Thread(target=time.sleep, args=[900], daemon=True).start()',
+  );
+  for (let round = 0; round < 5; round++) {
+    const job = await session.spawn({ python: 'print("asleep", flush=True); time.sleep(900)', context: 'a' });
+    await watching(job)(/asleep/);
+    await job.kill('SIGTERM');
+    await job.result();
+    expect((await run('x')).stdout).toBe('7\n');
+  }
+});
+
 test('a Python job is interrupted again if Python drops the first interruption', async () => {
   const session = await (await localFleet()).openSession();
   // An exception in a destructor is printed and ignored.

@@ -23,9 +23,10 @@ def lend(encoded):
         return
 
     def interrupt(*_):
-        send(signal.SIGKILL, stop_all(interpreter, began)[1:])
+        # The interpreter itself is not stopped. As it went on, any of its threads could take the signal.
+        started = stop_all(interpreter, began)
         send(signal.SIGINT, [interpreter])
-        send(signal.SIGCONT, [interpreter])
+        send(signal.SIGKILL, started)
         # Python drops an interruption that comes in a destructor, or just before a call that blocks.
         handler, seconds = next(retries, (lost, 1))
         signal.signal(signal.SIGALRM, handler)
@@ -65,7 +66,7 @@ def send(number, processes):
 
 def stop_all(interpreter, began):
     """A list of running processes is out of date as soon as one of them forks."""
-    stopped, were_still, deadline = [], False, time.monotonic() + 0.2
+    stopped, were_still, deadline = [], True, time.monotonic() + 0.2
     while True:
         found, moving = started_by(interpreter, began)
         new = [each for each in found if each not in stopped]
@@ -92,7 +93,7 @@ def started_by(interpreter, began):
     found = [interpreter]
     for parent in found:
         found += children.pop(parent, [])
-    return found, moving
+    return found[1:], moving
 
 def serve(listener):
     global ast, fcntl, linecache, traceback, types

@@ -103,7 +103,7 @@ let authority: Authority | undefined;
 
 export function workerAuthority(): Authority {
   if (authority) return authority;
-  // Unlike createRequire, this is seen by a bundler, and unlike import() it does not make building a sandbox wait.
+  // Unlike createRequire, this is seen when the source is bundled, and unlike import() it does not make building a sandbox wait.
   [asn1, x509] = [require('@peculiar/asn1-schema'), require('@peculiar/asn1-x509')];
   authority = new Authority();
   return authority;
