@@ -38,6 +38,7 @@ export * from './job/image-source.ts';
 export * from './job/job.ts';
 export * from './job/job-fields.ts';
 export * from './job/job-inputs.ts';
+export * from './job/job-request.ts';
 export * from './job/job-text.ts';
 export * from './job/json-bounds.ts';
 export * from './job/labels.ts';

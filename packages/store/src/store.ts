@@ -20,11 +20,12 @@ import { drainNode, drainRequest, forgetUnmadeWorkspaces, reportDrain } from './
 import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
 import { readUsage } from './fleet/usage.ts';
-import { listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
+import { describeWorkspaces, listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
 import { admit } from './jobs/admit.ts';
 import { admitAwaited } from './jobs/admit-awaited.ts';
 import { renew } from './jobs/attempts.ts';
 import { cancel, isRevoked, revoke } from './jobs/cancel.ts';
+import { readDetails, readPoolsOf } from './jobs/details.ts';
 import { finish } from './jobs/finish.ts';
 import { loadRecord } from './jobs/load.ts';
 import { finishOverdue, sweep } from './jobs/overdue.ts';
@@ -40,7 +41,14 @@ import { checkServer, readServerFacts } from './redis/server-facts.ts';
 import { createInbox } from './results/inbox.ts';
 import { awaitAnyEnd, awaitEnd, peek, peekMany } from './results/peek.ts';
 import { awaitResult, inspect, withFiles } from './results/results.ts';
-import { announceSession, awaitSession, closeSession, listSessions, readSession } from './sessions/sessions.ts';
+import {
+  announceSession,
+  awaitSession,
+  closeSession,
+  describeSessions,
+  listSessions,
+  readSession,
+} from './sessions/sessions.ts';
 import { auditEvent, auditJobEvent, auditRefusal } from './streams/append-audit.ts';
 import { openBoundedReader } from './streams/bounded-reader.ts';
 import { updateGroup } from './streams/groups.ts';
@@ -90,6 +98,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
     // For gateways, which read for many clients at once.
     ...bindAll(context, { peek, awaitEnd, filesReader, boundedReader: openBoundedReader }),
     ...bindAll(context, { peekMany, awaitAnyEnd, auditRefusal }),
+    ...bindAll(context, { details: readDetails, poolsOf: readPoolsOf, describeWorkspaces, describeSessions }),
 
     // For any of a fleet's own processes.
     ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, cleanBlobs, isRevoked, auditEvent }),

@@ -12,10 +12,11 @@ import type { StreamSources } from '@execfleet/sdk/streams';
 import { noSuchJob, type Reservation } from '@execfleet/store';
 import { type GatewayContext, sourcesFor } from '../context.ts';
 import { type Caller, scopeOf } from '../http/auth.ts';
+import type { Turns } from '../limits/fair-scheduler.ts';
 import { readJobStatus } from '../responses/job-status.ts';
 import type { JobIndex } from './job-index.ts';
-import { readUnfinished } from './job-list.ts';
-import { applyEvent, emptyRow, type JobRow, summaryOf } from './job-table.ts';
+import { readRecord } from './job-records.ts';
+import { applyEvent, applyRequest, emptyRow, type JobRow, summaryOf } from './job-table.ts';
 import { readAuditPage } from './read-audit-page.ts';
 
 /**
@@ -27,7 +28,7 @@ export async function historyOf(
   caller: Caller,
   id: string,
   reservation: Reservation,
-  waitForTurn: () => Promise<void>,
+  turns: Turns,
 ): Promise<JobHistory> {
   const [sources, scope] = [sourcesFor(context, caller), scopeOf(caller)];
   const kept = await context.store.peek(id).catch((error: unknown) => {
@@ -45,12 +46,19 @@ export async function historyOf(
   const row = emptyRow(id, subject);
   for (const event of events) applyEvent(row, event);
   const result = status?.state === 'finished' ? status.result : undefined;
-  const unfinished = status && !result ? await readUnfinished(context, id, waitForTurn) : {};
+  const unfinished = status && !result ? await readUnfinished(context, id, turns) : {};
+  if (unfinished.request && row.command === null) applyRequest(row, unfinished.request);
+  const pool = status?.state === 'waiting' ? (await context.store.poolsOf([id])).get(id) : undefined;
   const authorized = events.map(originalOf).findLast(({ payload }) => payload.args)?.payload;
   const job = { ...summaryOf(row), ...(result && outcomeOf(result)) };
   return {
     // The record's state wins. Newer events may show that the job has ended, but its result has not been read yet.
-    job: { ...job, state: status?.state ?? job.state, command: job.command ?? indexed?.command ?? null },
+    job: {
+      ...job,
+      state: status?.state ?? job.state,
+      command: job.command ?? (indexed ? summaryOf(indexed).command : null),
+      pool,
+    },
     isKept: status !== undefined,
     request: jobRequestSchema.safeParse(authorized?.args).data ?? unfinished.request ?? null,
     limits: result?.provenance.limits ?? limitsSchema.safeParse(authorized?.limits).data ?? null,
@@ -59,6 +67,16 @@ export async function historyOf(
     result: result ? withoutOutput(result) : null,
     now: new Date().toISOString(),
   };
+}
+
+async function readUnfinished(
+  context: GatewayContext,
+  id: string,
+  turns: Turns,
+): Promise<ReturnType<typeof readRecord>> {
+  const [record] = await context.store.details([id]);
+  await turns.next();
+  return record ? readRecord(context, record) : {};
 }
 
 function outcomeOf({ outcome, ok, exitCode, error, usage }: StoredResult): Partial<JobSummary> {

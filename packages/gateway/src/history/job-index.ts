@@ -9,6 +9,8 @@ import { readAuditPage } from './read-audit-page.ts';
 
 /** A job has three events, or more if it uses the network. */
 const INDEXED_EVENTS = 750_000;
+/** Of the rows' commands, tags and metadata, whose length tenants choose. */
+const INDEXED_CHARACTERS = 100_000_000;
 /** When the index is further behind than this, rebuilding it from the newest event gives the first page sooner. */
 const MAX_CATCH_UP_EVENTS = 100_000;
 const BACKFILL_EVENTS = { first: 1000, max: 16_000 };
@@ -19,6 +21,8 @@ const RETRY_MS = 5000;
 export interface IndexView {
   table: JobTable;
   coverage: Coverage;
+  /** How long the fleet keeps a result. */
+  retentionMs: number;
 }
 
 /** The events from `from` to just before `next` are in the table. */
@@ -26,6 +30,8 @@ interface IndexedRange {
   table: JobTable;
   from: number;
   next: number;
+  /** Events before this one are not wanted, because their jobs' text would not fit. */
+  floor: number;
   since: string | null;
   /** The event before `next`. If the log now has a different event there, Redis has lost writes. */
   lastLine: string | undefined;
@@ -44,14 +50,22 @@ export class JobIndex {
   readonly #scope: string | undefined;
   readonly #ended: AbortSignal;
   readonly #maxEvents: number;
+  readonly #maxCharacters: number;
   #range: IndexedRange | undefined;
+  #retentionMs = 0;
   #lastCatchUp: Promise<unknown> = Promise.resolve();
 
   /** With a scope, the index holds only that subject's jobs. */
-  constructor(scope: string | undefined, ended: AbortSignal, maxEvents = INDEXED_EVENTS) {
+  constructor(
+    scope: string | undefined,
+    ended: AbortSignal,
+    maxEvents = INDEXED_EVENTS,
+    maxCharacters = INDEXED_CHARACTERS,
+  ) {
     this.#scope = scope;
     this.#ended = ended;
     this.#maxEvents = maxEvents;
+    this.#maxCharacters = maxCharacters;
   }
 
   /** Catches up with new events and waits briefly for older ones. The backfill continues in the background. */
@@ -59,6 +73,7 @@ export class JobIndex {
     const caughtUp = this.#lastCatchUp.then(() => this.#catchUp(sources));
     this.#lastCatchUp = caughtUp.catch(() => {});
     const range = await caughtUp;
+    if (!range.backfill) this.#dropOverflow(range);
     if (!range.backfill && performance.now() > (range.failure?.at ?? -Infinity) + RETRY_MS) {
       range.backfill = this.#backfill(sources, range).finally(() => {
         range.backfill = undefined;
@@ -69,22 +84,39 @@ export class JobIndex {
     const floor = this.#oldestWanted(range);
     const progress = range.from <= floor ? 1 : (range.next - range.from) / (range.next - floor);
     const since = range.from === 1 ? null : (range.since ?? new Date().toISOString());
-    return { table: range.table, coverage: { progress, since, problem: range.failure?.message ?? null } };
+    const coverage = { progress, since, problem: range.failure?.message ?? null };
+    return { table: range.table, coverage, retentionMs: this.#retentionMs };
   }
 
-  #oldestWanted({ next }: IndexedRange): number {
-    return Math.max(next - this.#maxEvents, 1);
+  #oldestWanted({ next, floor }: IndexedRange): number {
+    return Math.max(next - this.#maxEvents, floor);
+  }
+
+  #dropOverflow(range: IndexedRange): void {
+    if (range.table.oldestWithin(this.#maxCharacters) === 0) return;
+    // A tenth more is dropped, so that the next job does not overflow it again.
+    range.floor = range.table.oldestWithin(0.9 * this.#maxCharacters);
+    forgetBefore(range, range.floor);
   }
 
   async #catchUp(sources: StreamSources): Promise<IndexedRange> {
-    const end = (await sources.store.status()).auditEvents + 1;
+    const { auditEvents, bounds } = await sources.store.status();
+    const end = auditEvents + 1;
+    this.#retentionMs = bounds.retentionMs;
     const range = this.#range;
     const lineAt = async (seq: number): Promise<string | undefined> =>
       seq > 0
         ? (await readAuditPage(sources, seq).catch(unlessUnreadable))?.find((entry) => entry.seq === seq)?.json
         : undefined;
     const reset = async (): Promise<IndexedRange> => {
-      this.#range = { table: new JobTable(), from: end, next: end, since: null, lastLine: await lineAt(end - 1) };
+      this.#range = {
+        table: new JobTable(),
+        from: end,
+        next: end,
+        floor: 1,
+        since: null,
+        lastLine: await lineAt(end - 1),
+      };
       return this.#range;
     };
     if (!range || end < range.next || end - range.next > MAX_CATCH_UP_EVENTS) return reset();
@@ -99,11 +131,7 @@ export class JobIndex {
     range.next = end;
 
     const floor = this.#oldestWanted(range);
-    if (floor - range.from > this.#maxEvents / 10) {
-      range.table.forgetBefore(floor);
-      range.from = floor;
-      range.since = new Date(range.table.submitted[0]?.submittedAt ?? Date.now()).toISOString();
-    }
+    if (floor - range.from > this.#maxEvents / 10) forgetBefore(range, floor);
     return range;
   }
 
@@ -114,6 +142,7 @@ export class JobIndex {
       const { submitted, since } = await this.#read(sources, range.table, from, range.from);
       range.table.submitted = submitted.concat(range.table.submitted);
       [range.from, range.since] = [from, since ?? range.since];
+      this.#dropOverflow(range);
     };
     try {
       for (let batchSize = BACKFILL_EVENTS.first; isWanted(); batchSize = Math.min(2 * batchSize, BACKFILL_EVENTS.max))
@@ -145,6 +174,12 @@ export class JobIndex {
     }
     return batch;
   }
+}
+
+function forgetBefore(range: IndexedRange, seq: number): void {
+  range.table.forgetBefore(seq);
+  range.from = seq;
+  range.since = new Date(range.table.submitted[0]?.submittedAt ?? Date.now()).toISOString();
 }
 
 /** Ignores a failed read. The index is then rebuilt, and the backfill reports the cause. */

@@ -1,58 +1,56 @@
-import { argvOf } from '@execfleet/policy';
-import {
-  auditedArgv,
-  ExecfleetError,
-  isExecfleetError,
-  type JobList,
-  type JobRequest,
-  kindOf,
-  type Metadata,
-  parseStoredJob,
-  readJobJson,
-} from '@execfleet/protocol';
+import { type Coverage, ExecfleetError, type JobList } from '@execfleet/protocol';
 import type { GatewayContext } from '../context.ts';
+import type { Turns } from '../limits/fair-scheduler.ts';
 import type { JobListQuery } from '../routes/queries.ts';
+import { filterOf } from './job-filter.ts';
 import type { IndexView } from './job-index.ts';
-import { emptyRow, type JobRow, setCommand, summaryOf } from './job-table.ts';
+import { readRecords } from './job-records.ts';
+import { emptyRow, type JobRow, summaryOf } from './job-table.ts';
+
+/** How long a search reads records before it is answered from those that it has. The next request goes on from there. */
+const READING_MS = 500;
+const ROWS_BETWEEN_CLOCKS = 64;
+
+const WITH_A_TAG = ['tag', 'subject', 'state', 'outcome', 'ok', 'before', 'limit'];
 
 /** Newest first. `scope` is the one subject that the caller may see, whatever it asks for. */
 export async function listJobs(
   context: GatewayContext,
-  { table, coverage }: IndexView,
-  { id = '', subject, state, outcome, ok, since, until, before = Infinity, limit }: JobListQuery,
+  { table, coverage, retentionMs }: IndexView,
+  query: JobListQuery,
   scope: string | undefined,
-  waitForTurn: () => Promise<void>,
+  turns: Turns,
 ): Promise<JobList> {
-  const [from, to] = [since ? Date.parse(since) : 0, until ? Date.parse(until) : Infinity];
-  const matches = (row: JobRow): boolean =>
-    (scope ?? row.subject) === row.subject &&
-    (subject ?? row.subject) === row.subject &&
-    row.id.startsWith(id) &&
-    (state ?? row.state) === row.state &&
-    (outcome ?? row.outcome) === row.outcome &&
-    (ok ?? row.ok) === row.ok &&
-    (row.submittedAt ?? 0) >= from &&
-    (row.submittedAt ?? 0) < to;
+  const { pool, before = Infinity, limit } = query;
+  const filter = filterOf(query, scope);
+  const candidates = table.submitted.filter(filter.isCandidate).reverse();
+  const keptSince = Date.now() - retentionMs;
+  for (const row of candidates) if ((row.finishedAt ?? Infinity) < keptSince) row.metadata = '';
 
-  const page: JobRow[] = [];
-  let [total, hasMore] = [0, false];
-  for (let at = table.submitted.length - 1; at >= 0; at--) {
-    const row = table.submitted[at] as JobRow;
-    if (!matches(row)) continue;
-    total++;
-    if (row.seq >= before) continue;
-    if (page.length < limit) page.push(row);
-    else hasMore = true;
-  }
+  const unread = candidates.filter(filter.needsRecord);
+  const read = await readRecords(context, unread, turns, performance.now() + READING_MS);
+  const poolsOf = (rows: JobRow[]): Promise<Map<string, string>> =>
+    context.store.poolsOf(rows.filter(({ state }) => state === 'waiting').map(({ id }) => id));
+  const inPools = pool === undefined ? undefined : await poolsOf(candidates);
 
-  // One at a time, since a job can be megabytes long.
-  for (const row of page) {
-    if (row.command !== null || row.state === 'finished') continue;
-    const { request } = await readUnfinished(context, row.id, waitForTurn);
-    if (request) setCommand(row, request.kind, request.argv);
+  const found: JobRow[] = [];
+  for (let at = 0; at < candidates.length; at++) {
+    if (at % ROWS_BETWEEN_CLOCKS === 0 && turns.isOver()) await turns.next();
+    const row = candidates[at] as JobRow;
+    if (inPools?.get(row.id) === pool && filter.matches(row)) found.push(row);
   }
-  const next = hasMore ? (page.at(-1)?.seq ?? null) : null;
-  return { jobs: page.map(summaryOf), total, next, coverage, now: new Date().toISOString() };
+  const start = found.findIndex(({ seq }) => seq < before);
+  const page = start < 0 ? [] : found.slice(start, start + limit);
+
+  const incomplete = page.filter(({ metadata }) => metadata === undefined);
+  const [pools] = await Promise.all([inPools ?? poolsOf(page), readRecords(context, incomplete, turns)]);
+  return {
+    jobs: page.map((row) => ({ ...summaryOf(row), pool: pools.get(row.id) })),
+    total: found.length,
+    next: page.at(-1) === found.at(-1) ? null : (page.at(-1)?.seq ?? null),
+    coverage: narrowed(coverage, unread, read),
+    now: new Date().toISOString(),
+  };
 }
 
 /** A tag's jobs come from its index in Redis. The audit trail adds their commands, once workers have read them. */
@@ -62,31 +60,20 @@ export async function listTaggedJobs(
   subject: string,
   query: JobListQuery & { tag: string },
 ): Promise<JobList> {
-  if ((query.id ?? query.since ?? query.until) !== undefined)
-    throw new ExecfleetError('invalid_args', 'tag cannot be used with id, since or until', { field: 'tag' });
+  const other = Object.keys(query).find((name) => !WITH_A_TAG.includes(name));
+  if (other)
+    throw new ExecfleetError('invalid_args', `tag cannot be used with ${other}; use hasTag instead`, { field: 'tag' });
   const page = await store.listTagged(subject, query);
-  const jobs = page.jobs.map((job) => ({ ...summaryOf(table.get(job.id) ?? emptyRow(job.id, subject)), ...job }));
+  const jobs = page.jobs.map((job) => ({
+    ...summaryOf({ ...(table.get(job.id) ?? emptyRow(job.id, subject)), metadata: undefined }),
+    ...job,
+  }));
   return { ...page, jobs, coverage, now: new Date().toISOString() };
 }
 
-/**
- * Reads the command from the job's record, because the audit log has none until a worker has authorized the job. It
- * reveals no more than the audit log will.
- */
-export async function readUnfinished(
-  { store, policy }: GatewayContext,
-  id: string,
-  waitForTurn: () => Promise<void>,
-): Promise<{ request?: JobRequest; metadata?: Metadata }> {
-  try {
-    const json = (await store.load(id))?.job ?? '';
-    await waitForTurn();
-    const job = parseStoredJob(readJobJson(json));
-    const { argv, truncated } = auditedArgv(argvOf(job, policy ?? { python: 'python3', shell: '/bin/sh' }));
-    const { cwd = null, env = {}, workspace, metadata } = job;
-    return { request: { kind: kindOf(job), argv, truncated, cwd, env: Object.keys(env), workspace }, metadata };
-  } catch (error) {
-    if (isExecfleetError(error)) return {};
-    throw error;
-  }
+/** The coverage of an answer for which only the first `read` of the `wanted` records were read. */
+function narrowed(coverage: Coverage, wanted: JobRow[], read: number): Coverage {
+  if (read === wanted.length) return coverage;
+  const since = new Date(wanted[read]?.submittedAt ?? Date.now()).toISOString();
+  return { progress: (coverage.progress * read) / wanted.length, since, problem: null };
 }

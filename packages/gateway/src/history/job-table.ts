@@ -3,7 +3,9 @@
 import { originalOf } from '@execfleet/audit';
 import { type AuditEvent, commandLineOf, isPlainObject, type JobSummary } from '@execfleet/protocol';
 
-const COMMAND_CHARACTERS = 120;
+import { packFields, shorten, unpackFields } from './fields.ts';
+
+const COMMAND_CHARACTERS = { shown: 120, searched: 4096 };
 
 const STATE_AFTER = new Map<string, JobSummary['state']>([
   ['job.submitted', 'waiting'],
@@ -14,7 +16,12 @@ const STATE_AFTER = new Map<string, JobSummary['state']>([
 
 type Times = 'submittedAt' | 'startedAt' | 'finishedAt';
 
-export interface JobRow extends Omit<JobSummary, Times>, Record<Times, number | null> {
+export interface JobRow extends Omit<JobSummary, Times | 'tags' | 'metadata' | 'pool'>, Record<Times, number | null> {
+  /** The command on one line, and then a line for each command of its steps. */
+  command: string | null;
+  /** Both are packed. `metadata` is undefined until it has been read from Redis, as no event has it. */
+  tags: string;
+  metadata: string | undefined;
   /** The seqs of all the job's events. */
   seqs: number[];
   /** The seq of the event that `state` comes from. */
@@ -49,6 +56,16 @@ export class JobTable {
     return row.seq === outer.seq ? row : undefined;
   }
 
+  /** The seq from which the rows' text takes no more than so many characters, or 0 if all of it does. */
+  oldestWithin(characters: number): number {
+    let room = characters;
+    const first = this.submitted.findLast(({ command, tags, metadata }) => {
+      room -= (command?.length ?? 0) + tags.length + (metadata?.length ?? 0);
+      return room < 0;
+    });
+    return first ? first.seq + 1 : 0;
+  }
+
   forgetBefore(seq: number): void {
     for (const [id, row] of this.#rows) if ((row.seq || Math.max(...row.seqs)) < seq) this.#rows.delete(id);
     this.submitted = this.submitted.filter((row) => row.seq >= seq);
@@ -72,6 +89,11 @@ export function emptyRow(id: string, subject: string): JobRow {
     exitCode: null,
     errorCode: null,
     wallMs: null,
+    tags: '',
+    metadata: undefined,
+    workspace: undefined,
+    session: undefined,
+    image: undefined,
     seqs: [],
     stateSeq: 0,
   };
@@ -85,14 +107,12 @@ export function applyEvent(row: JobRow, outer: AuditEvent): void {
   const state = STATE_AFTER.get(kind);
   if (state && outer.seq > row.stateSeq) [row.state, row.stateSeq] = [state, outer.seq];
 
-  if (kind === 'job.submitted' && row.seq === 0) [row.seq, row.submittedAt] = [outer.seq, ms];
+  if (kind === 'job.submitted' && row.seq === 0)
+    [row.seq, row.submittedAt, row.tags] = [outer.seq, ms, packFields(payload.tags)];
   if (kind === 'tool.call.dispatched') row.startedAt = Math.max(row.startedAt ?? 0, ms ?? 0) || null;
-  if (isPlainObject(payload.args) && Array.isArray(payload.args.argv))
-    setCommand(
-      row,
-      textIn(payload.args.kind) ?? '',
-      payload.args.argv.map((word) => textIn(word) ?? ''),
-    );
+  if (isPlainObject(payload.args)) applyRequest(row, payload.args);
+  // A job that names no image may get the policy's default.
+  row.image = textIn(payload.image) ?? row.image;
   if (kind !== 'job.finished') return;
   row.finishedAt = ms;
   row.outcome = textIn(payload.outcome);
@@ -103,22 +123,34 @@ export function applyEvent(row: JobRow, outer: AuditEvent): void {
   row.wallMs = isPlainObject(payload.usage) ? numberIn(payload.usage.wallMs) : null;
 }
 
-export function setCommand(row: JobRow, kind: string, argv: string[]): void {
-  row.kind = kind;
-  const line = commandLineOf(kind, argv)
+/** `request` is an event's `args`, or the same fields from the job's record. */
+export function applyRequest(row: JobRow, request: Record<string, unknown>): void {
+  if (!Array.isArray(request.argv)) return;
+  const commands: unknown[] = Array.isArray(request.commands) ? request.commands : [];
+  row.kind = textIn(request.kind) ?? '';
+  row.command = shorten([request, ...commands].map(lineOf).join('\n'), COMMAND_CHARACTERS.searched);
+  for (const field of ['workspace', 'session', 'image'] as const) row[field] = textIn(request[field]) ?? row[field];
+}
+
+export function summaryOf(row: JobRow): JobSummary {
+  const { seqs: _, stateSeq: __, command, tags, metadata, submittedAt, startedAt, finishedAt, ...rest } = row;
+  const iso = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
+  return {
+    ...rest,
+    command: command && shorten(command.split('\n', 1)[0] ?? '', COMMAND_CHARACTERS.shown),
+    ...{ tags: unpackFields(tags), metadata: unpackFields(metadata) },
+    ...{ submittedAt: iso(submittedAt), startedAt: iso(startedAt), finishedAt: iso(finishedAt) },
+  };
+}
+
+function lineOf(command: unknown): string {
+  if (!isPlainObject(command) || !Array.isArray(command.argv)) return '';
+  const argv = command.argv.map((word) => textIn(word) ?? '');
+  return commandLineOf(textIn(command.kind) ?? '', argv)
     .split('\n')
     .map((part) => part.trim())
     .filter(Boolean)
     .join(' ↵ ');
-  // A copy, since a slice would keep the whole text alive.
-  row.command = Buffer.from(
-    line.length > COMMAND_CHARACTERS ? `${line.slice(0, COMMAND_CHARACTERS).toWellFormed()}…` : line,
-  ).toString();
-}
-
-export function summaryOf({ seqs: _, stateSeq: __, submittedAt, startedAt, finishedAt, ...rest }: JobRow): JobSummary {
-  const iso = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
-  return { ...rest, submittedAt: iso(submittedAt), startedAt: iso(startedAt), finishedAt: iso(finishedAt) };
 }
 
 function textIn(value: unknown): string | null {

@@ -77,6 +77,14 @@ export function visibleSubject(caller: Caller, named = caller.claims.sub): strin
   );
 }
 
+/** The one subject that a list is of, or undefined for a list of every subject. */
+export function listedSubject(
+  caller: Caller,
+  { subject, own }: { subject?: string; own?: boolean },
+): string | undefined {
+  return own || subject !== undefined ? visibleSubject(caller, subject) : scopeOf(caller);
+}
+
 export function requireOperator({ claims }: Caller, toDo: string): void {
   if (claims.roles?.includes('operator')) return;
   throw new ExecfleetError('permission_denied', `it takes a token with the operator role to ${toDo}`);

@@ -3,6 +3,14 @@ import { Budget } from './budget.ts';
 
 /** After a shorter step, one turn of the event loop is enough of a pause. */
 const SHORT_STEP_MS = 2;
+const LONGEST_TURN_MS = 20;
+
+/** For work that is too long for one step. */
+export interface Turns {
+  /** Resolves when it is the caller's turn again. */
+  next(): Promise<void>;
+  isOver(): boolean;
+}
 
 /**
  * Schedules synchronous steps, such as validating a job. Each is bounded, but hundreds may be ready at once. They run
@@ -26,5 +34,16 @@ export class FairScheduler {
       });
       turn.catch(reject);
     });
+  }
+
+  turnsFor(subject: string, signal: AbortSignal): Turns {
+    let began = -Infinity;
+    return {
+      next: async () => {
+        await this.waitForTurn(subject, signal);
+        began = performance.now();
+      },
+      isOver: () => performance.now() - began > LONGEST_TURN_MS,
+    };
   }
 }

@@ -46,7 +46,7 @@ import {
   treeInputSchema,
   usagePageSchema,
   verificationSchema,
-  workspaceStatusSchema,
+  workspaceListSchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
 import { revocationRequestSchema } from '../routes/queries.ts';
@@ -88,7 +88,7 @@ const SCHEMAS = {
   InputMessage: inputMessageSchema,
   SessionStatus: sessionStatusSchema,
   Sessions: sessionListSchema,
-  Workspaces: z.object({ workspaces: z.array(workspaceStatusSchema) }),
+  Workspaces: workspaceListSchema,
   Blob: z.object({ blob: blobRefSchema }),
   Tree: treeInputSchema,
   BlobUsage: blobUsageSchema,

@@ -4,9 +4,6 @@ import {
   blobRefSchema,
   type Capability,
   ExecfleetError,
-  isExecfleetError,
-  MIB,
-  messageOf,
   missingRequestSchema,
   noBlobStore,
   noSuchBlob,
@@ -14,20 +11,16 @@ import {
   parseOrThrow,
   uploadIdSchema,
 } from '@execfleet/protocol';
-import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
+import type { FastifyInstance, FastifyRequest, FastifySchema } from 'fastify';
 import { z } from 'zod';
 import { streamBody, withBody } from '../bodies/receive-body.ts';
 import type { GatewayContext } from '../context.ts';
-import { callerOf, requireOperator } from '../http/auth.ts';
+import { callerOf, requireOperator, scopeOf, visibleSubject } from '../http/auth.ts';
 import { closeSignal } from '../http/close-signal.ts';
+import { BYTES, respondWithBytes, WINDOW_BYTES } from '../responses/bytes-response.ts';
 import { respondToQuery } from '../responses/json-response.ts';
-import { ResponseWriter } from '../responses/response-writer.ts';
-import { blobQuerySchema, drainQuerySchema } from './queries.ts';
+import { blobQuerySchema, drainQuerySchema, snapshotsQuerySchema } from './queries.ts';
 
-/** Memory for one blob on its way through: the pieces in hand, and the buffers of two connections. */
-const WINDOW_BYTES = 2 * MIB;
-
-const BYTES = { mediaType: 'application/octet-stream' };
 const path = z.object({ ref: blobRefSchema });
 const uploadPath = z.object({ id: uploadIdSchema });
 
@@ -88,9 +81,10 @@ const SCHEMAS = {
   },
   listSnapshots: {
     operationId: 'listSnapshots',
-    summary: "List the caller's snapshots",
+    summary: "List a subject's snapshots",
+    request: { query: snapshotsQuerySchema },
     responses: { 200: 'Snapshots' },
-    errors: [401, 403, 503],
+    errors: [400, 401, 403, 503],
   },
   drainNode: {
     operationId: 'drainNode',
@@ -137,9 +131,10 @@ export function addBlobRoutes(app: FastifyInstance, context: GatewayContext): vo
     });
   });
 
-  app.get('/blobs/:ref', { schema: SCHEMAS.getBlob, exposeHeadRoute: false }, (request, reply) =>
-    sendBlob(context, reply, forReading(request), refIn(request)),
-  );
+  app.get('/blobs/:ref', { schema: SCHEMAS.getBlob, exposeHeadRoute: false }, (request, reply) => {
+    const [blobs, ref] = [forReading(request), refIn(request)];
+    return respondWithBytes(context, reply, async () => (onSize) => blobs.read(ref, onSize));
+  });
 
   app.delete('/blobs/:ref', { schema: SCHEMAS.deleteBlob }, (request) => {
     const { claims } = callerOf(request);
@@ -164,38 +159,15 @@ export function addBlobRoutes(app: FastifyInstance, context: GatewayContext): vo
   });
 
   app.get('/snapshots', { schema: SCHEMAS.listSnapshots }, (request, reply) => {
-    requireCapability(callerOf(request).claims, 'FilesystemRead', 'listing snapshots');
-    return respondToQuery(context, reply, async () => ({ snapshots: await store.snapshots(subjectOf(request)) }));
+    const caller = callerOf(request);
+    const subject = visibleSubject(caller, parseOrThrow(snapshotsQuerySchema, request.query, 'the query').subject);
+    if (scopeOf(caller) !== undefined) requireCapability(caller.claims, 'FilesystemRead', 'listing snapshots');
+    return respondToQuery(context, reply, async () => ({ snapshots: await store.snapshots(subject) }));
   });
 
   app.post<{ Params: { node: string } }>('/nodes/:node/drain', { schema: SCHEMAS.drainNode }, (request) => {
     requireOperator(callerOf(request), 'drain a node');
     const query = parseOrThrow(drainQuerySchema, request.query, 'the query');
     return store.drainNode(request.params.node, query.request, subjectOf(request));
-  });
-}
-
-/** A blob that turns out to be damaged ends in a broken connection, before its last bytes. */
-function sendBlob(context: GatewayContext, reply: FastifyReply, blobs: SubjectBlobs, ref: string): Promise<void> {
-  return context.budgets.responses.use(callerOf(reply.request).claims.sub, closeSignal(reply), async (share) => {
-    await share.reserve(WINDOW_BYTES);
-    const writer = new ResponseWriter(context, reply, share);
-    // A proxy that compresses drops the length, so the size has a header of its own too.
-    const headers = { 'content-type': BYTES.mediaType, 'content-disposition': 'attachment', 'content-length': 0 };
-    try {
-      for await (const piece of blobs.read(ref, (bytes) =>
-        Object.assign(headers, { 'content-length': bytes, 'x-blob-bytes': bytes }),
-      )) {
-        if (!writer.hasBegun) writer.begin(headers);
-        await writer.write(piece);
-      }
-      if (!writer.hasBegun) writer.begin(headers);
-      writer.end();
-    } catch (error) {
-      if (!writer.hasBegun) throw error;
-      if (isExecfleetError(error)) reply.log.info({ code: error.code, reason: messageOf(error) }, 'a blob was cut');
-      else reply.log.error({ err: error }, 'a blob failed');
-      writer.abort();
-    }
   });
 }

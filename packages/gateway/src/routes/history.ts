@@ -8,6 +8,7 @@ import { listJobs, listTaggedJobs } from '../history/job-list.ts';
 import { LogVerifier } from '../history/log-verifier.ts';
 import { type Caller, callerOf, scopeOf, visibleSubject } from '../http/auth.ts';
 import { closeSignal } from '../http/close-signal.ts';
+import type { Turns } from '../limits/fair-scheduler.ts';
 import { respondToQuery } from '../responses/json-response.ts';
 import { activityQuerySchema, jobListQuerySchema } from './queries.ts';
 
@@ -16,7 +17,7 @@ const IDLE_MS = 10 * 60_000;
 const SCHEMAS = {
   getIdentity: {
     operationId: 'getIdentity',
-    summary: "Read the caller's subject and roles",
+    summary: "Read the caller's subject, roles and capabilities",
     responses: { 200: 'Identity' },
     errors: [401, 503],
   },
@@ -73,25 +74,26 @@ export function addHistoryRoutes(app: FastifyInstance, context: GatewayContext):
   }
 
   app.get('/token', { schema: SCHEMAS.getIdentity }, async (request): Promise<Identity> => {
-    const { sub, aud, roles = [], exp } = callerOf(request).claims;
-    return { subject: sub, namespace: aud, roles, expiresAt: new Date(exp * 1000).toISOString() };
+    const { sub, aud, roles = [], caps, exp } = callerOf(request).claims;
+    return { subject: sub, namespace: aud, roles, capabilities: caps, expiresAt: new Date(exp * 1000).toISOString() };
   });
 
-  const turnFor = (reply: FastifyReply) => () =>
-    context.schedulers.cpu.waitForTurn(callerOf(reply.request).claims.sub, closeSignal(reply));
+  const turnsFor = (reply: FastifyReply): Turns =>
+    context.schedulers.cpu.turnsFor(callerOf(reply.request).claims.sub, closeSignal(reply));
 
   /** Scanning every row takes a while, so this resolves only when it is the caller's turn for the CPU. */
-  async function viewInTurn(caller: Caller, reply: FastifyReply): Promise<IndexView> {
+  async function viewInTurn(caller: Caller, turns: Turns): Promise<IndexView> {
     const view = await indexFor(caller).view(sourcesFor(context, caller));
-    await turnFor(reply)();
+    await turns.next();
     return view;
   }
 
   app.get('/jobs', { schema: SCHEMAS.listJobs }, async (request, reply) => {
     const [caller, query] = [callerOf(request), parseOrThrow(jobListQuerySchema, request.query, 'the query')];
     return respondToQuery(context, reply, async () => {
-      const [view, { tag }] = [await viewInTurn(caller, reply), query];
-      if (tag === undefined) return listJobs(context, view, query, scopeOf(caller), turnFor(reply));
+      const [turns, { tag }] = [turnsFor(reply), query];
+      const view = await viewInTurn(caller, turns);
+      if (tag === undefined) return listJobs(context, view, query, scopeOf(caller), turns);
       return listTaggedJobs(context, view, visibleSubject(caller, query.subject), { ...query, tag });
     });
   });
@@ -99,14 +101,14 @@ export function addHistoryRoutes(app: FastifyInstance, context: GatewayContext):
   app.get<{ Params: { id: string } }>('/jobs/:id/history', { schema: SCHEMAS.getJobHistory }, (request, reply) => {
     const caller = callerOf(request);
     return respondToQuery(context, reply, (share) =>
-      historyOf(context, indexFor(caller), caller, request.params.id, share, turnFor(reply)),
+      historyOf(context, indexFor(caller), caller, request.params.id, share, turnsFor(reply)),
     );
   });
 
   app.get('/activity', { schema: SCHEMAS.getActivity }, async (request, reply) => {
     const [caller, { period }] = [callerOf(request), parseOrThrow(activityQuerySchema, request.query, 'the query')];
     return respondToQuery(context, reply, async () =>
-      activityOf(await viewInTurn(caller, reply), period, scopeOf(caller), Date.now()),
+      activityOf(await viewInTurn(caller, turnsFor(reply)), period, scopeOf(caller), Date.now()),
     );
   });
 

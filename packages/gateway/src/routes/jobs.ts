@@ -4,16 +4,24 @@ import type { Peek } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifySchema } from 'fastify';
 import { withBody } from '../bodies/receive-body.ts';
 import type { GatewayContext } from '../context.ts';
-import { callerOf, peekVisibleJob, requireOperator } from '../http/auth.ts';
+import { callerOf, listedSubject, peekVisibleJob, requireOperator } from '../http/auth.ts';
 import { abortOnClose } from '../http/close-signal.ts';
 import { holdMsOf } from '../http/proxies.ts';
 import { Budget, type Share } from '../limits/budget.ts';
+import { BYTES, respondWithBytes } from '../responses/bytes-response.ts';
+import { openCollectedFile } from '../responses/collected-file.ts';
 import { readJobStatus } from '../responses/job-status.ts';
 import { respondToQuery, respondWithJson } from '../responses/json-response.ts';
 import { traceOf } from '../tracing.ts';
 import { addManyJobsRoutes } from './many-jobs.ts';
 import { addOrchestrationRoutes } from './orchestration.ts';
-import { jobQuerySchema, revocationRequestSchema, submitQuerySchema } from './queries.ts';
+import {
+  fileQuerySchema,
+  jobQuerySchema,
+  revocationRequestSchema,
+  subjectsQuerySchema,
+  submitQuerySchema,
+} from './queries.ts';
 import { awaitRun, submitRun } from './run.ts';
 
 /**
@@ -60,9 +68,17 @@ const SCHEMAS = {
   },
   listWorkspaces: {
     operationId: 'listWorkspaces',
-    summary: "List the caller's workspaces",
+    summary: 'List workspaces',
+    request: { query: subjectsQuerySchema },
     responses: { 200: 'Workspaces' },
-    errors: [401, 503],
+    errors: [400, 401, 403, 503],
+  },
+  getJobFile: {
+    operationId: 'getJobFile',
+    summary: 'Read one file that a job collected',
+    request: { query: fileQuerySchema },
+    responses: { 200: BYTES },
+    errors: [400, 401, 403, 404, 503],
   },
 } satisfies Record<string, FastifySchema>;
 
@@ -132,8 +148,20 @@ export function addJobRoutes(app: FastifyInstance, context: GatewayContext): voi
     }),
   );
 
-  app.get('/workspaces', { schema: SCHEMAS.listWorkspaces }, (request, reply) =>
-    respondToQuery(context, reply, async () => ({ workspaces: await store.workspaces(callerOf(request).claims.sub) })),
+  app.get('/workspaces', { schema: SCHEMAS.listWorkspaces }, (request, reply) => {
+    const query = parseOrThrow(subjectsQuerySchema, request.query, 'the query');
+    const subject = listedSubject(callerOf(request), query);
+    return respondToQuery(context, reply, () => store.describeWorkspaces({ ...query, subject }));
+  });
+
+  app.get<{ Params: { id: string } }>(
+    '/jobs/:id/file',
+    { schema: SCHEMAS.getJobFile, exposeHeadRoute: false },
+    async (request, reply) => {
+      const [caller, { path }] = [callerOf(request), parseOrThrow(fileQuerySchema, request.query, 'the query')];
+      const job = await peekVisibleJob(context, caller, request.params.id);
+      return respondWithBytes(context, reply, (share) => openCollectedFile(store, caller, job, path, share));
+    },
   );
 
   async function read(job: Peek, share: Share): Promise<object> {

@@ -9,7 +9,7 @@ import {
 import type { FastifyInstance, FastifySchema } from 'fastify';
 import { withBody } from '../bodies/receive-body.ts';
 import type { GatewayContext } from '../context.ts';
-import { callerOf, requireOperator, scopeOf, visibleSubject } from '../http/auth.ts';
+import { callerOf, listedSubject, requireOperator, scopeOf, visibleSubject } from '../http/auth.ts';
 import { respondToQuery } from '../responses/json-response.ts';
 
 const SCHEMAS = {
@@ -87,10 +87,8 @@ export function addOrchestrationRoutes(app: FastifyInstance, context: GatewayCon
   );
 
   app.get('/usage', { schema: SCHEMAS.getUsage }, async (request, reply) => {
-    const caller = callerOf(request);
-    const { subject = scopeOf(caller), after } = parseOrThrow(usageQuerySchema, request.query, 'the query');
-    return respondToQuery(context, reply, () =>
-      store.usage({ subject: subject && visibleSubject(caller, subject), after }),
-    );
+    const query = parseOrThrow(usageQuerySchema, request.query, 'the query');
+    const subject = listedSubject(callerOf(request), query);
+    return respondToQuery(context, reply, () => store.usage({ ...query, subject }));
   });
 }

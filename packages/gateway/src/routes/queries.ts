@@ -10,7 +10,9 @@ import {
   purposeSchema,
   selectionSchema,
   tagSchema,
+  tagSelectionSchema,
   timeSchema,
+  usageQuerySchema,
 } from '@execfleet/protocol';
 import { z } from 'zod';
 
@@ -45,19 +47,47 @@ export const outputQuerySchema = z.strictObject({
 });
 export const lastEventIdSchema = selectionSchema.shape.from;
 
+const name = z.string().min(1).max(256);
+const searched = z.string().max(1024);
+/** A parameter that may be given several times. */
+const repeated = (each: z.ZodString) =>
+  z.preprocess((given) => (typeof given === 'string' ? [given] : given), z.array(each).max(16));
+
 export const jobListQuerySchema = z.strictObject({
   subject: selectionSchema.shape.subject,
   tag: tagSchema.optional().describe("One tag, as name:value. The subject is then the token's own by default"),
   id: z.string().optional().describe('The start of its id'),
+  search: searched.optional().describe('Words, or phrases in double quotes, in its command, tags or metadata'),
+  hasTag: repeated(tagSchema)
+    .optional()
+    .describe('As name:value. Unlike `tag`, it goes with any filter and any subject'),
+  hasMetadata: repeated(z.string().min(1).max(4200))
+    .optional()
+    .describe('As name:value, with nested names joined by dots'),
+  workspace: name.optional(),
+  session: name.optional(),
+  image: name.optional(),
+  pool: z.string().min(1).optional().describe('The pool in which it waits'),
   state: z.enum(JOB_STATES).optional(),
   outcome: z.enum(OUTCOMES).optional(),
   ok: flag.unwrap().optional(),
   since: timeSchema.optional().describe('Submitted at this time or later'),
   until: timeSchema.optional().describe('Submitted before this time'),
+  endedSince: timeSchema.optional().describe('Ended at this time or later'),
   before: seq.optional().describe('The `next` of the page before'),
   limit: count({ min: 1, max: 200 }).default(50),
 });
 export type JobListQuery = z.output<typeof jobListQuerySchema>;
+
+/** Not strict, because these routes have always ignored what they do not know. */
+export const subjectsQuerySchema = z.object({
+  ...usageQuerySchema.shape,
+  own: flag.describe("Only the token's own subject, whatever its role"),
+});
+
+export const snapshotsQuerySchema = z.object({ subject: tagSelectionSchema.shape.subject });
+
+export const fileQuerySchema = z.strictObject({ path: z.string().describe("A name among the result's `files`") });
 
 export const activityQuerySchema = z.strictObject({
   period: duration({ min: 60_000, max: 7 * DAY_MS }, 's')

@@ -4,18 +4,19 @@ import { noSuchSession } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifySchema } from 'fastify';
 import { withBody } from '../bodies/receive-body.ts';
 import type { GatewayContext } from '../context.ts';
-import { type Caller, callerOf, requireOperator, scopeOf } from '../http/auth.ts';
+import { type Caller, callerOf, listedSubject, requireOperator, scopeOf } from '../http/auth.ts';
 import { abortOnClose } from '../http/close-signal.ts';
 import { holdMsOf } from '../http/proxies.ts';
 import { respondToQuery } from '../responses/json-response.ts';
-import { inputQuerySchema, sessionQuerySchema } from './queries.ts';
+import { inputQuerySchema, sessionQuerySchema, subjectsQuerySchema } from './queries.ts';
 
 const SCHEMAS = {
   listSessions: {
     operationId: 'listSessions',
-    summary: "List the caller's sessions",
+    summary: 'List sessions',
+    request: { query: subjectsQuerySchema },
     responses: { 200: 'Sessions' },
-    errors: [401, 503],
+    errors: [400, 401, 403, 503],
   },
   getSession: {
     operationId: 'getSession',
@@ -43,9 +44,11 @@ type ById = { Params: { id: string } };
 export function addSessionRoutes(app: FastifyInstance, context: GatewayContext): void {
   const { store, drain, proxyTimeoutMs } = context;
 
-  app.get('/sessions', { schema: SCHEMAS.listSessions }, (request, reply) =>
-    respondToQuery(context, reply, async () => ({ sessions: await store.sessions(callerOf(request).claims.sub) })),
-  );
+  app.get('/sessions', { schema: SCHEMAS.listSessions }, (request, reply) => {
+    const query = parseOrThrow(subjectsQuerySchema, request.query, 'the query');
+    const subject = listedSubject(callerOf(request), query);
+    return respondToQuery(context, reply, () => store.describeSessions({ ...query, subject }));
+  });
 
   app.get<ById>('/sessions/:id', { schema: SCHEMAS.getSession }, async (request, reply) => {
     const { wait } = parseOrThrow(sessionQuerySchema, request.query, 'the query');

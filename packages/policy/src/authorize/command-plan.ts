@@ -1,4 +1,5 @@
 import {
+  argvWith,
   type Capability,
   type Claims,
   type CommandPlan,
@@ -13,7 +14,6 @@ import {
   type Job,
   type Limits,
   type Mount,
-  nameOfStep,
   type PathResolver,
   parentsOf,
   quote,
@@ -37,18 +37,7 @@ const BASH = '/bin/bash';
 
 /** The command line that a job stands for. A request's is its method and URL, less the query, where keys often are. */
 export function argvOf(job: Job, policy: Pick<Policy, 'python'> & ShellSettings): string[] {
-  const { argv, shell, python, args = [], http, operation, files, references } = job;
-  if (job.openSession) return ['open session'];
-  if (job.steps) return ['steps', ...job.steps.map(nameOfStep)];
-  if (operation?.kind === 'extend')
-    return Object.entries(operation).map(([name, value]) => (name === 'kind' ? String(value) : `${name}=${value}`));
-  if (operation) {
-    const target = operation.path ?? operation.snapshot ?? operation.port?.toString();
-    return [operation.kind, ...(target === undefined ? Object.keys({ ...files, ...references?.files }) : [target])];
-  }
-  if (http) return [http.method, http.url.replace(/\?.*/s, '')];
-  if (shell !== undefined) return [shellFor(job, policy), '-c', '--', shell];
-  return python === undefined ? (argv ?? []) : [policy.python, '-c', python, ...args];
+  return argvWith(job, { shell: shellFor(job, policy), python: policy.python });
 }
 
 /** Where a command runs, what it sees and what it is given. Throws the refusal. */

@@ -1,6 +1,6 @@
 // The views that a gateway derives from the audit trail, for the console and other API clients.
 import { z } from 'zod';
-import { roleSchema } from '../auth/claims.ts';
+import { capabilitySchema, roleSchema } from '../auth/claims.ts';
 import { limitsSchema } from '../job/limits.ts';
 import { resultSchema } from '../result/result.ts';
 import { auditEventSchema } from './audit-event.ts';
@@ -11,6 +11,7 @@ export const identitySchema = z.object({
   subject: z.string(),
   namespace: z.string(),
   roles: z.array(roleSchema),
+  capabilities: z.array(capabilitySchema),
   expiresAt: z.string(),
 });
 
@@ -22,7 +23,7 @@ export const jobSummarySchema = z.object({
   state: z.enum(JOB_STATES),
   /** `argv`, `shell`, `python`, `http` or `operation`, if `command` is known. */
   kind: z.string().nullable(),
-  /** The start of the command, for display. Null if the job ended before any worker read it. */
+  /** The start of the command, for display. Null if it was not recorded. */
   command: z.string().nullable(),
   submittedAt: z.string().nullable(),
   /** When the latest attempt started. */
@@ -33,13 +34,20 @@ export const jobSummarySchema = z.object({
   exitCode: z.number().nullable(),
   errorCode: z.string().nullable(),
   wallMs: z.number().nullable(),
-  /** Only in a list by tag. */
+  /** The rest are there only for a job that has them. */
   tags: z.record(z.string(), z.string()).optional(),
+  workspace: z.string().optional(),
+  session: z.string().optional(),
+  image: z.string().optional(),
+  /** The pool in which it waits. */
+  pool: z.string().optional(),
+  /** In a list, while its result is kept: up to 4,096 characters, as text, with nested names joined by dots. */
+  metadata: z.record(z.string(), z.string()).optional(),
 });
 
 /** How much of the audit trail had been read when an answer was computed. */
 const coverageSchema = z.object({
-  /** From 0 to 1. Below 1, older events are still being read, unless there is a `problem`. */
+  /** From 0 to 1. Below 1, older jobs are still being read, unless there is a `problem`. */
   progress: z.number(),
   /** The time of the oldest event that has been read, or null if that is the trail's first. */
   since: z.string().nullable(),
@@ -64,6 +72,8 @@ export const jobRequestSchema = z.object({
   cwd: z.string().nullable(),
   env: z.array(z.string()),
   workspace: z.string().optional(),
+  session: z.string().optional(),
+  image: z.string().optional(),
 });
 
 export const jobHistorySchema = z.object({

@@ -38,6 +38,7 @@ export const tagQuerySchema = tagSelectionSchema.extend({
 
 export const taggedJobSchema = jobSummarySchema
   .omit({ kind: true, command: true, startedAt: true })
+  .omit({ workspace: true, session: true, image: true, pool: true, metadata: true })
   .extend({ tags: z.record(z.string(), z.string()) });
 
 export const taggedPageSchema = z.object({

@@ -42,7 +42,11 @@ export const sessionStatusSchema = z.object({
   metadata: z.record(z.string(), z.unknown()).optional(),
 });
 
-export const sessionListSchema = z.object({ sessions: z.array(sessionStatusSchema) });
+export const sessionListSchema = z.object({
+  sessions: z.array(sessionStatusSchema),
+  /** The `after` of the next page. One subject's list has no pages. */
+  next: z.string().nullable().default(null),
+});
 
 const INPUT_KINDS = ['text', 'base64', 'end', 'signal', 'resize', 'read'] as const;
 
@@ -78,6 +82,7 @@ export const inputMessageSchema = z
   );
 
 export type SessionStatus = z.infer<typeof sessionStatusSchema>;
+export type SessionList = z.infer<typeof sessionListSchema>;
 export type InputMessage = z.output<typeof inputMessageSchema>;
 
 export function sessionLost(id: string, why = 'has ended'): ExecfleetError {

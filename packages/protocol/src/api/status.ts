@@ -82,6 +82,23 @@ export const workspaceStatusSchema = z.object({
   lost: z.enum(['expired', 'node_away', 'missing']).nullable(),
 });
 
+/** What a gateway says of a workspace. */
+export const workspaceOverviewSchema = workspaceStatusSchema.extend({
+  subject: z.string(),
+  /** What it took of its quota when a job last measured that, or null if none has. */
+  bytes: z.number().nullable(),
+  /** How many of the subject's snapshots were taken of it. */
+  snapshots: z.number(),
+  /** How many of its jobs are waiting or running. */
+  jobs: z.number(),
+});
+
+export const workspaceListSchema = z.object({
+  workspaces: z.array(workspaceOverviewSchema),
+  /** The `after` of the next page. One subject's list has no pages. */
+  next: z.string().nullable(),
+});
+
 /** `jobs` counts those of the token that were waiting or running. */
 export const revocationSchema = z.object({ tokenId: z.string(), jobs: z.number() });
 
@@ -90,5 +107,7 @@ export type JobStatus<Ending extends StoredResult = Result> =
   | { id: string; state: 'waiting' | 'running'; subject: string }
   | { id: string; state: 'finished'; subject: string; result: Ending };
 export type WorkspaceStatus = z.infer<typeof workspaceStatusSchema>;
+export type WorkspaceOverview = z.infer<typeof workspaceOverviewSchema>;
+export type WorkspaceList = z.infer<typeof workspaceListSchema>;
 export type WorkerStatus = z.infer<typeof workerStatusSchema>;
 export type FleetStatus = z.infer<typeof fleetStatusSchema>;

@@ -127,7 +127,8 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
       );
       return status?.state === 'finished' && !status.result.evicted ? status.result : withFilesEvicted(stored);
     },
-    workspaces: async () => (await gateway.json('/v1/workspaces', workspacesSchema, { token: own() })).workspaces,
+    workspaces: async () =>
+      (await gateway.json('/v1/workspaces?own=true', workspacesSchema, { token: own() })).workspaces,
     blobs: async (token, signal) => httpBlobs(gateway, token, signal),
     drain: async (node, request) =>
       gateway.json(`/v1/nodes/${pathSegment(node)}/drain?request=${request}`, drainStatusSchema, {

@@ -4,8 +4,8 @@ import { canonicalJson, ExecfleetError, noSuchBlob, type Snapshot, snapshotSchem
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
-import type { WorkspaceIdentity } from '../fleet/workspaces.ts';
 import type { Attempt } from '../jobs/attempts.ts';
+import type { Connection } from '../redis/connection.ts';
 import { scanHash } from '../redis/hashes.ts';
 
 const recordedSchema = z.union([z.tuple([z.literal('ok'), releasedSchema]), z.tuple([z.enum(['stale', 'missing'])])]);
@@ -15,7 +15,7 @@ export type SnapshotCause = { reason: 'asked'; attempt: Attempt } | { reason: 'i
 /** False if the workspace is no longer this generation, or for a drain if one of its jobs is running. */
 export async function recordSnapshot(
   { replicated, enqueue }: StoreContext,
-  { subject, name, generation }: WorkspaceIdentity,
+  { subject, name, generation }: Record<'subject' | 'name' | 'generation', string>,
   { tree: id, entries, bytes }: { tree: string; entries: number; bytes: number },
   cause: SnapshotCause & { node: string },
 ): Promise<boolean> {
@@ -44,9 +44,9 @@ export async function adoptWorkspace(
 }
 
 /** Oldest first. */
-export async function listSnapshots(context: StoreContext, subject: string): Promise<Snapshot[]> {
+export async function listSnapshots(connection: Connection, subject: string): Promise<Snapshot[]> {
   const found = new Map<string, Snapshot>();
-  for await (const entries of scanHash(context, `blob:snapshots:${subject}`))
+  for await (const entries of scanHash(connection, `blob:snapshots:${subject}`))
     for (const [id, json] of entries) found.set(id, snapshotSchema.parse(JSON.parse(json)));
   return [...found.values()].sort((one, other) => one.takenAt.localeCompare(other.takenAt));
 }

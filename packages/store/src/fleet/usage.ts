@@ -1,13 +1,8 @@
 import { type SubjectUsage, subjectUsageSchema, type UsagePage, type UsageQuery } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
-import { scanHash } from '../redis/hashes.ts';
 import { isoTime } from '../results/unrun-result.ts';
-
-const SUBJECTS_PER_PAGE = 500;
-
-/** The hashes whose fields name the subjects that have used something. */
-const SUBJECT_HASHES = ['subject-usage', 'subject-inputs', 'blob:bytes'];
+import { pageBySubject } from './subjects.ts';
 
 const amount = z.number();
 
@@ -25,18 +20,9 @@ const replySchema = subjectUsageSchema.pick({ waiting: true, running: true, stor
 });
 
 /** One subject's usage, or a page of all subjects', in the order of their names. */
-export async function readUsage(context: StoreContext, { subject, after = '' }: UsageQuery): Promise<UsagePage> {
-  const names = subject === undefined ? await subjectsAfter(context, after) : [subject];
-  const page = names.slice(0, SUBJECTS_PER_PAGE);
-  const subjects = await Promise.all(page.map((name) => usageOf(context, name)));
-  return { subjects, next: names.length > page.length ? (page.at(-1) ?? null) : null };
-}
-
-async function subjectsAfter(context: StoreContext, after: string): Promise<string[]> {
-  const names = new Set<string>();
-  for (const key of SUBJECT_HASHES)
-    for await (const entries of scanHash(context, key)) for (const [name] of entries) if (name > after) names.add(name);
-  return [...names].sort();
+export async function readUsage(context: StoreContext, query: UsageQuery): Promise<UsagePage> {
+  const { items, next } = await pageBySubject(context, query, async (subject) => [await usageOf(context, subject)]);
+  return { subjects: items, next };
 }
 
 async function usageOf({ script }: StoreContext, subject: string): Promise<SubjectUsage> {

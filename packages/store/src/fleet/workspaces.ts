@@ -1,7 +1,14 @@
-import { type WorkspaceStatus, workspaceStatusSchema } from '@execfleet/protocol';
+import {
+  type WorkspaceList,
+  type WorkspaceOverview,
+  type WorkspaceStatus,
+  workspaceStatusSchema,
+} from '@execfleet/protocol';
 import { z } from 'zod';
+import { listSnapshots } from '../blobs/snapshots.ts';
 import type { Connection } from '../redis/connection.ts';
 import { scanHash } from '../redis/hashes.ts';
+import { pageBySubject, type SubjectSelection } from './subjects.ts';
 
 const AT_ONCE = 200;
 
@@ -19,13 +26,45 @@ const entrySchema = z.object({
   snapshot: z.string().optional(),
   usedAt: z.number().transform((ms) => new Date(ms).toISOString()),
   lost: workspaceStatusSchema.shape.lost.default(null),
+  bytes: z.number().nullable().default(null),
 });
 
 export async function listWorkspaces(connection: Connection, subject: string): Promise<WorkspaceStatus[]> {
-  const found = new Map<string, WorkspaceStatus>();
+  return (await readEntries(connection, subject)).map(({ bytes: _, ...status }) => status);
+}
+
+export async function describeWorkspaces(connection: Connection, selection: SubjectSelection): Promise<WorkspaceList> {
+  const { items, next } = await pageBySubject(connection, selection, (subject) => overviewsOf(connection, subject));
+  return { workspaces: items, next };
+}
+
+async function overviewsOf(connection: Connection, subject: string): Promise<WorkspaceOverview[]> {
+  const entries = await readEntries(connection, subject);
+  if (entries.length === 0) return [];
+  const snapshots = new Map<string, number>();
+  for (const { workspace } of await listSnapshots(connection, subject))
+    snapshots.set(workspace, (snapshots.get(workspace) ?? 0) + 1);
+  const jobs = await connection.call((client) =>
+    Promise.all(entries.map(({ name }) => client.zcard(`${connection.prefix}line:${name}:${subject}`))),
+  );
+  return entries.map((entry, at) => ({
+    ...entry,
+    subject,
+    snapshots: snapshots.get(entry.name) ?? 0,
+    jobs: jobs[at] ?? 0,
+  }));
+}
+
+async function readEntries(
+  connection: Connection,
+  subject: string,
+): Promise<(WorkspaceStatus & { bytes: number | null })[]> {
+  const found = new Map<string, string>();
   for await (const entries of scanHash(connection, `workspaces:${subject}`))
-    for (const [name, json] of entries) found.set(name, { name, ...entrySchema.parse(JSON.parse(json)) });
-  return [...found.values()].sort((one, other) => (one.name < other.name ? -1 : 1));
+    for (const [name, json] of entries) found.set(name, json);
+  return [...found]
+    .map(([name, json]) => ({ name, ...entrySchema.parse(JSON.parse(json)) }))
+    .sort((one, other) => (one.name < other.name ? -1 : 1));
 }
 
 /** Resolves to what the node is to do with each workspace that is on its disk. */

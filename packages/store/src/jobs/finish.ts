@@ -1,4 +1,4 @@
-import { bytesOf, canonicalJson, MIB, type StoredResult, sha256 } from '@execfleet/protocol';
+import { bytesOf, canonicalJson, type JobRequest, MIB, type StoredResult, sha256 } from '@execfleet/protocol';
 import { contextFrom, traceIdOf } from '@execfleet/telemetry';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
@@ -15,6 +15,8 @@ const POINTER_BYTES = 400;
 export type FinishOptions = {
   /** An event to go just before the result's own. */
   cause?: { kind: string; payload: object };
+  /** For the result's event, if no worker's event has the job's command. */
+  args?: JobRequest;
   /** Asks for the job that gets this one's slot, which then need not go through BullMQ. */
   next?: { worker: string; take(id: string, record: JobRecord | undefined): void };
   /** The result as canonical JSON, and the digest of that, if the caller has them. */
@@ -48,6 +50,7 @@ export async function finish(
   result: StoredResult,
   {
     cause,
+    args,
     next,
     hasWorkspace,
     areFilesOffloaded,
@@ -67,6 +70,7 @@ export async function finish(
     ok: result.ok,
     usage: [usage.cpuMs, usage.wallMs, (usage.peakMemoryBytes / MIB) * usage.wallMs].map(Math.round),
     workspaceOutcome: error?.code === 'workspace_lost' ? 'missing' : hasWorkspace ? 'made' : undefined,
+    workspaceBytes: provenance.workspace?.bytes ?? undefined,
     nextFor: next?.worker,
     fileBytes: fileBytesInRedis(result, areFilesOffloaded),
     canShrink: Boolean(result.stdout || result.stderr || result.steps) || hasFiles(result),
@@ -80,6 +84,7 @@ export async function finish(
   const finished = canonicalJson({
     ...event,
     ...origins,
+    args,
     imageSha256: digests.image,
     exitCode,
     signal,

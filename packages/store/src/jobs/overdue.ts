@@ -1,6 +1,15 @@
 // Ends the jobs that no worker will: cancelled, revoked or expired while waiting, in a lost workspace or session, lost, or corrupt.
 import { EXEC_TOOL } from '@execfleet/policy/tokens';
-import { ExecfleetError, isLeftForNewer, type JobError, quote, type Result, sessionLost } from '@execfleet/protocol';
+import {
+  ExecfleetError,
+  isLeftForNewer,
+  type JobError,
+  quote,
+  type Result,
+  readStoredJob,
+  requestOf,
+  sessionLost,
+} from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
@@ -74,7 +83,9 @@ export async function finishOverdue(context: StoreContext, record: JobRecord): R
   if (record.state === 'running' || record.state === 'corrupt') await reportServer(context);
   // The outage that this process has just met may have kept the job's worker from Redis too.
   if (record.state === 'running' && context.steadyMs() < record.leaseMs) return 'refused';
-  return finish(context, record, ...endingOf(record));
+  const [result, options] = endingOf(record);
+  const unstarted = record.attempts === 0 ? readStoredJob(record.job) : undefined;
+  return finish(context, record, result, { ...options, args: unstarted && requestOf(unstarted) });
 }
 
 function endingOf(record: JobRecord): [Result, FinishOptions] {

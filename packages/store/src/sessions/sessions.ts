@@ -1,7 +1,15 @@
 // A session is a job, so its record says where it stands. Its worker adds the rest once the sandbox is ready.
-import { canonicalJson, ExecfleetError, quote, type SessionStatus, sessionStatusSchema } from '@execfleet/protocol';
+import {
+  canonicalJson,
+  ExecfleetError,
+  quote,
+  type SessionList,
+  type SessionStatus,
+  sessionStatusSchema,
+} from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
+import { pageBySubject, type SubjectSelection } from '../fleet/subjects.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import { isJobId } from '../jobs/load.ts';
 import { finishIfOverdue } from '../jobs/overdue.ts';
@@ -35,6 +43,11 @@ export async function listSessions(context: StoreContext, subject: string): Prom
   return found
     .flatMap((status) => (status && status.state !== 'ended' ? [status] : []))
     .sort((one, other) => (order(one) < order(other) ? -1 : 1));
+}
+
+export async function describeSessions(context: StoreContext, selection: SubjectSelection): Promise<SessionList> {
+  const { items, next } = await pageBySubject(context, selection, (subject) => listSessions(context, subject));
+  return { sessions: items, next };
 }
 
 /** Resolves once the session is open, or has ended without that. */

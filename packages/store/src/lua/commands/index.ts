@@ -20,6 +20,7 @@ export { default as inspect } from './jobs/inspect.lua';
 export { default as listOverdue } from './jobs/list-overdue.lua';
 export { default as load } from './jobs/load.lua';
 export { default as peekMany } from './jobs/peek-many.lua';
+export { default as readDetails } from './jobs/read-details.lua';
 export { default as renew } from './jobs/renew.lua';
 export { default as revoke } from './jobs/revoke.lua';
 export { default as start } from './jobs/start.lua';

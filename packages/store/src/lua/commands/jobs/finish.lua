@@ -10,6 +10,7 @@
 --      fileBytes the size of the files that it collected
 --      canShrink true if the result has output or files, without which it could be sent again
 --      workspaceOutcome optional: 'missing' if the job found no workspace, or 'made' if that is on its node's disk
+--      workspaceBytes optional: what its workspace takes now
 --      nextFor   optional: the worker, if it wants the job that gets this one's slot
 --      unsent    true if the worker has output that it has not passed on
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
@@ -104,7 +105,7 @@ count_inputs(entry.subject, -entry.bytes)
 add_later(prefix .. 'outcomes', options.outcome)
 count_usage(1)
 remove_from_queues()
-if entry.workspace then leave_workspace_queue(id, entry, entry.deletes and options.outcome == 'exited' and 'deleted' or options.workspaceOutcome) end
+if entry.workspace then leave_workspace_queue(id, entry, entry.deletes and options.outcome == 'exited' and 'deleted' or options.workspaceOutcome, options.workspaceBytes) end
 if reply_to and #result <= SHORT_RESULT_BYTES then redis.call('PUBLISH', prefix .. 'finished:to:' .. reply_to, id .. ' ' .. result) end
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
 

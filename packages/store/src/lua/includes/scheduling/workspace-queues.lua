@@ -62,7 +62,7 @@ local function tell_node(workspace, what)
 end
 
 -- `outcome` is 'deleted'; 'made' if the job had it on its node's disk; or 'missing' if the job found that its files have gone.
-local function leave_workspace_queue(id, entry, outcome)
+local function leave_workspace_queue(id, entry, outcome, bytes)
   local queue, known = workspace_queue(entry), workspace_of(entry)
   local workspace = known or {}
   local was_first = first_in(queue) == id
@@ -70,6 +70,7 @@ local function leave_workspace_queue(id, entry, outcome)
   if not was_first then return end
   if workspace.node then redis.call('SREM', node_key('firsts', workspace.node), id) end
   if outcome == 'made' then workspace.isNew = nil end
+  workspace.bytes = bytes or workspace.bytes
   if outcome == 'missing' and workspace.node and not workspace.lost then lose_workspace(entry, workspace, outcome) end
   if outcome == 'deleted' then
     if workspace.node then tell_node(workspace, 'deleted') end

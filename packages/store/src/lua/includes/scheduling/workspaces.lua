@@ -13,7 +13,8 @@ local function parse_workspace_id(id)
 end
 
 -- Its fields: usedAt; node and generation, once a job has started in it; isNew, until the node is known to have
--- made its directory; lost, with the reason; snapshot, its latest; and isStored, while it has no node and is only that.
+-- made its directory; lost, with the reason; snapshot, its latest; isStored, while it has no node and is only that;
+-- and bytes, its size when a job last measured that.
 local function workspace_of(entry)
   local json = entry.workspace and redis.call('HGET', prefix .. 'workspaces:' .. entry.subject, entry.workspace)
   return json and cjson.decode(json) or nil

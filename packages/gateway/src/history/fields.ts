@@ -1,0 +1,52 @@
+// A row keeps its tags, and its metadata, as one string of "name:value" lines. That is compact, and quick to search.
+import { isPlainObject } from '@execfleet/protocol';
+
+const MOST_CHARACTERS = 4096;
+/** No valid job nests deeper, but a forged event may. */
+const DEEPEST = 16;
+/** Stands between a name and its value, since either may have a colon. */
+const SEPARATOR = '\t';
+
+/** Nested names are joined by dots. Where not all fit, the shortest are kept, so a long text cannot hide an id. */
+export function packFields(object: unknown): string {
+  const lines = isPlainObject(object) ? Object.entries(object).flatMap(([name, value]) => linesOf(name, value)) : [];
+  if (lines.length === 0) return '';
+  const isTooLong = lines.reduce((sum, line) => sum + line.length + 1, 0) > MOST_CHARACTERS;
+  if (isTooLong) lines.sort((one, other) => one.length - other.length);
+  const text = lines.join('\n');
+  return `\n${isTooLong ? shorten(text, MOST_CHARACTERS) : text}\n`;
+}
+
+export function unpackFields(packed: string | undefined): Record<string, string> | undefined {
+  if (!packed) return undefined;
+  const pairs = packed.split('\n').map((line) => line.split(SEPARATOR));
+  return Object.fromEntries(pairs.filter((pair) => pair.length === 2));
+}
+
+/** A test for one field, which is given as name:value. */
+export function hasField(field: string): (packed: string | undefined) => boolean {
+  const line = `\n${oneLine(field)}\n`;
+  return (packed = '') => textOf(packed).includes(line);
+}
+
+/** The fields as name:value, one on each line. */
+export function textOf(packed: string): string {
+  return packed.replaceAll(SEPARATOR, ':');
+}
+
+/** The text, or a copy of its start. A slice would keep the whole text alive. */
+export function shorten(text: string, length: number): string {
+  return text.length > length ? Buffer.from(`${text.slice(0, length).toWellFormed()}…`).toString() : text;
+}
+
+function linesOf(name: string, value: unknown, depth = 1): string[] {
+  if (typeof value !== 'object' || value === null) return [oneLine(name) + SEPARATOR + oneLine(String(value))];
+  const outer = shorten(name, 128);
+  return Object.entries(depth < DEEPEST ? value : {}).flatMap(([inner, each]) =>
+    linesOf(`${outer}.${inner}`, each, depth + 1),
+  );
+}
+
+function oneLine(text: string): string {
+  return text.replace(/[\t\n]/g, ' ');
+}

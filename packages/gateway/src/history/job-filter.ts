@@ -1,0 +1,61 @@
+// Which rows a list's query asks for.
+import type { JobListQuery } from '../routes/queries.ts';
+import { hasField, textOf } from './fields.ts';
+import type { JobRow } from './job-table.ts';
+
+/** A shorter word would match the start of too many ids by chance. */
+const SHORTEST_ID = 6;
+
+export interface JobFilter {
+  /** By what the job's first and last events say, which every row has. */
+  isCandidate(row: JobRow): boolean;
+  /** True if `matches` needs something that is still to be read from the job's record. */
+  needsRecord(row: JobRow): boolean;
+  matches(row: JobRow): boolean;
+}
+
+/** `scope` is the one subject that the caller may see, whatever it asks for. */
+export function filterOf(query: JobListQuery, scope: string | undefined): JobFilter {
+  const { subject, state, outcome, ok, workspace, session, image, pool, hasTag = [], hasMetadata = [] } = query;
+  const id = query.id?.toLowerCase() ?? '';
+  const [from, to] = [query.since ? Date.parse(query.since) : 0, query.until ? Date.parse(query.until) : Infinity];
+  const endedFrom = query.endedSince ? Date.parse(query.endedSince) : 0;
+  const [tags, fields, terms] = [hasTag.map(hasField), hasMetadata.map(hasField), termsOf(query.search ?? '')];
+  const usesMetadata = fields.length + terms.length > 0;
+  const usesRequest = (workspace ?? session ?? image) !== undefined;
+  return {
+    isCandidate: (row) =>
+      (scope ?? row.subject) === row.subject &&
+      (subject ?? row.subject) === row.subject &&
+      row.id.startsWith(id) &&
+      (state ?? row.state) === row.state &&
+      (pool === undefined || row.state === 'waiting') &&
+      (outcome ?? row.outcome) === row.outcome &&
+      (ok ?? row.ok) === row.ok &&
+      (row.submittedAt ?? 0) >= from &&
+      (row.submittedAt ?? 0) < to &&
+      (row.finishedAt ?? 0) >= endedFrom,
+    needsRecord: (row) => row.metadata === undefined && (usesMetadata || (usesRequest && row.command === null)),
+    matches: (row) =>
+      (workspace ?? row.workspace) === row.workspace &&
+      (image ?? row.image) === row.image &&
+      // A session is a job too, and belongs in its own list.
+      (session === undefined || session === row.session || session === row.id) &&
+      tags.every((has) => has(row.tags)) &&
+      fields.every((has) => has(row.metadata)) &&
+      (terms.length === 0 || hasTerms(row, terms)),
+  };
+}
+
+/** Words, and phrases in double quotes. Bare punctuation is dropped beside words, so that a piece of JSON is found. */
+function termsOf(search: string): string[] {
+  const found = search.toLowerCase().matchAll(/["“]([^"“”]*)["”]|[^\s"“”]+/g);
+  const terms = [...found].map(([word, phrase]) => phrase ?? word);
+  const words = terms.filter((term) => /[\p{L}\p{N}]/u.test(term));
+  return words.length > 0 ? words : terms.filter(Boolean);
+}
+
+function hasTerms({ id, command, tags, metadata = '' }: JobRow, terms: string[]): boolean {
+  const text = `${command ?? ''}${textOf(tags + metadata)}`.toLowerCase();
+  return terms.every((term) => text.includes(term) || (term.length >= SHORTEST_ID && id.startsWith(term)));
+}
