@@ -29,6 +29,7 @@ const NOT_BUNDLED =
 
 const CONSOLE_LIBRARY_FILES = [
   './node_modules/uplot/dist/uPlot.min.css',
+  './node_modules/@xterm/xterm/css/xterm.css',
   './node_modules/@fontsource-variable/inter/files/inter-latin-wght-normal.woff2',
   './node_modules/@fontsource-variable/jetbrains-mono/files/jetbrains-mono-latin-wght-normal.woff2',
 ];
@@ -79,6 +80,8 @@ export default defineConfig([
     platform: 'browser',
     target: 'es2023',
     minify: true,
+    // No hash in the terminal's file name, so that an open page still finds it after an upgrade.
+    hash: false,
     env: { NODE_ENV: 'production' },
     deps: { alwaysBundle: () => true, onlyBundle: false },
     copy: ['apps/console/src/static/*', ...CONSOLE_LIBRARY_FILES],

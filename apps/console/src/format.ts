@@ -66,5 +66,15 @@ export function between(from: string | null, to: string | null): number | undefi
 /** Turns one of the gateway's lower-case messages into a sentence. */
 export function sentence(message: string): string {
   const capitalised = message.replace(/^[a-z]+\b(?![._])/, (word) => word.charAt(0).toUpperCase() + word.slice(1));
-  return visible(`${capitalised.replace(/`(execfleet [^`]*)`/g, '“$1”')}.`);
+  return `${plainMessage(capitalised)}.`;
+}
+
+/** One of the gateway's messages, with its times in the browser's zone and without its backquotes. */
+export function plainMessage(message: string): string {
+  const local = message.replace(/\b\d{4}-\d\d-\d\dT[\d:.]{8,12}Z\b/g, (stamp) => time(stamp));
+  return visible(local.replace(/`(execfleet [^`]*)`/g, '“$1”'));
+}
+
+export function sum(values: number[] = []): number {
+  return values.reduce((total, value) => total + value, 0);
 }

@@ -1,6 +1,6 @@
 // A job's badge shows its state until it ends, and then its outcome. `exited` is split into `ok` and `exited`.
 import type { JobSummary, Outcome } from '@execfleet/protocol';
-import type { Query } from './route.ts';
+import type { Query } from './frame/route.ts';
 
 export type Tone = 'accent' | 'good' | 'warn' | 'bad' | 'other' | 'quiet';
 type JobBadgeKind = 'waiting' | 'running' | 'ok' | Outcome;
@@ -25,6 +25,9 @@ const ALL: Record<JobBadgeKind, [label: string, tone: Tone]> = {
 
 export const BADGE_KINDS = Object.keys(ALL);
 
+/** A filter for every ending but `ok`. */
+export const NOT_OK = 'not_ok';
+
 export function badgeKindOf({ state = 'finished', outcome, ok }: Partial<JobSummary>): string {
   return state !== 'finished' ? state : ok ? 'ok' : (outcome ?? 'unknown');
 }
@@ -36,6 +39,6 @@ export function badgeStyleOf(badgeKind: string): { label: string; tone: Tone } {
 
 export function filterFor(badgeKind: string): Query {
   if (badgeKind === 'waiting' || badgeKind === 'running') return { state: badgeKind };
-  if (badgeKind === 'ok') return { ok: 'true' };
+  if (badgeKind === 'ok' || badgeKind === NOT_OK) return { ok: String(badgeKind === 'ok') };
   return { outcome: badgeKind, ok: badgeKind === 'exited' ? 'false' : undefined };
 }

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { useStatus } from '../api.ts';
+import { useStatus } from '../gateway/api.ts';
 import { Panel } from '../parts/basics.tsx';
 import { Empty, Pending, QueryError } from '../parts/states.tsx';
 import { Checkpoint } from './checkpoint.tsx';

@@ -3,9 +3,11 @@ import { type ReactNode, useState } from 'react';
 import { detailOf, toneOf } from '../event-text.ts';
 import { count, sentence, time, visible } from '../format.ts';
 import { Panel, TextBox } from '../parts/basics.tsx';
+import { Expander } from '../parts/buttons.tsx';
+import { type Column, Table } from '../parts/table.tsx';
 import { Empty, Loading, StreamStatus } from '../parts/states.tsx';
 import { useRowNavigation } from '../parts/use-row-navigation.ts';
-import { jobLink } from '../route.ts';
+import { jobLink } from '../frame/route.ts';
 import { SEARCHED_EVENTS, useTail } from './use-tail.ts';
 
 const KINDS = {
@@ -16,6 +18,23 @@ const KINDS = {
   Endings: 'job.finished,job.cancel_requested,job.retrying',
   Fleet: 'worker,policy,keys,token,workspace,audit',
 };
+
+const COLUMNS: Column<AuditEvent>[] = [
+  { name: 'Time', width: '8rem', className: 'quiet digits', narrow: 'bare', cell: (event) => <span title={time(event.time)}>{time(event.time, 'milli')}</span> },
+  { name: 'Kind', width: '14rem', className: 'clipped', narrow: 'bare', cell: (event) => <span className={`dot ${toneOf(event)}`}>{visible(event.kind)}</span> },
+  {
+    name: 'Job',
+    width: '7rem',
+    cell: ({ jobId }) =>
+      jobId && (
+        <a className="mono touch" href={jobLink(jobId)}>
+          {visible(jobId.slice(0, 8))}
+        </a>
+      ),
+  },
+  { name: 'Subject', width: '10rem', className: 'clipped', cell: ({ payload }) => typeof payload.subject === 'string' && visible(payload.subject) },
+  { name: 'Detail', className: 'clipped mono', narrow: 'line', cell: detailOf },
+];
 
 export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolean }): ReactNode {
   const [kind, setKind] = useState('');
@@ -31,6 +50,11 @@ export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolea
     setPaused(false);
   }
 
+  const expander = ({ seq }: AuditEvent): ReactNode => (
+    <Expander isOpen={opened === seq} onToggle={() => setOpened(opened === seq ? undefined : seq)}>
+      {seq}
+    </Expander>
+  );
   const controls = (
     <>
       <StreamStatus state={isHeld ? 'paused' : isCutOff ? 'stalled' : state} />
@@ -63,75 +87,15 @@ export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolea
         </Empty>
       )}
       {events && events.length > 0 && (
-        <div className="scroll">
-          <table className="fixed events" {...rowHandlers}>
-            <thead>
-              <tr>
-                <th>Event</th>
-                <th>Time</th>
-                <th>Kind</th>
-                <th>Job</th>
-                <th>Subject</th>
-                <th>Detail</th>
-              </tr>
-            </thead>
-            <tbody>
-              {events.map((event) => (
-                <EventRow key={event.seq} event={event} isOpen={opened === event.seq} onOpen={setOpened} />
-              ))}
-            </tbody>
-          </table>
-        </div>
+        <Table
+          className="events"
+          columns={[{ name: 'Event', width: '7.5rem', className: 'digits', narrow: 'bare', cell: expander }, ...COLUMNS]}
+          rows={events}
+          keyOf={({ seq }) => seq}
+          below={(event) => event.seq === opened && <TextBox label={`Event ${event.seq} as JSON`} text={JSON.stringify(event, null, 2)} />}
+          handlers={rowHandlers}
+        />
       )}
     </Panel>
-  );
-}
-
-function EventRow({
-  event,
-  isOpen,
-  onOpen,
-}: {
-  event: AuditEvent;
-  isOpen: boolean;
-  onOpen(seq?: number): void;
-}): ReactNode {
-  const { seq, kind, jobId, payload } = event;
-  return (
-    <>
-      <tr>
-        <td>
-          <button
-            type="button"
-            className="plain digits"
-            aria-expanded={isOpen}
-            onClick={() => onOpen(isOpen ? undefined : seq)}
-            data-stop
-          >
-            {seq}
-          </button>
-        </td>
-        <td className="quiet digits" title={time(event.time)}>
-          {time(event.time, 'milli')}
-        </td>
-        <td className={`clipped dot ${toneOf(event)}`}>{visible(kind)}</td>
-        <td>
-          {jobId && (
-            <a className="mono" href={jobLink(jobId)}>
-              {visible(jobId.slice(0, 8))}
-            </a>
-          )}
-        </td>
-        <td className="clipped">{typeof payload.subject === 'string' && visible(payload.subject)}</td>
-        <td className="clipped mono">{detailOf(event)}</td>
-      </tr>
-      {isOpen && (
-        <tr>
-          <td colSpan={6}>
-            <TextBox label={`Event ${seq} as JSON`} text={JSON.stringify(event, null, 2)} />
-          </td>
-        </tr>
-      )}
-    </>
   );
 }

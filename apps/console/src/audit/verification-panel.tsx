@@ -1,9 +1,10 @@
 import type { Verification } from '@execfleet/protocol';
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { fetchJson, usePolled } from '../api.ts';
+import { fetchJson, usePolled } from '../gateway/api.ts';
 import { count, counted, sentence, time } from '../format.ts';
 import { Bar, Panel } from '../parts/basics.tsx';
+import { Button } from '../parts/buttons.tsx';
 import { Loading } from '../parts/states.tsx';
 
 const HEADLINES = {
@@ -23,13 +24,12 @@ export function VerificationPanel(): ReactNode {
   const found = query.error ? { state: 'unknown' as const, problems: [query.error.message] } : query.data;
   const [tone, headline] = found ? HEADLINES[found.state] : [];
   const button = (
-    <button
-      type="button"
-      disabled={again.isPending || !found || found.state === 'checking'}
+    <Button
+      isBusy={again.isPending || !found || found.state === 'checking'}
       onClick={() => again.mutate()}
     >
       Verify again
-    </button>
+    </Button>
   );
   return (
     <Panel title="Verification" aside={button}>

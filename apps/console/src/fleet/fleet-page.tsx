@@ -1,13 +1,14 @@
 import type { Activity, FleetStatus } from '@execfleet/protocol';
 import { Fragment, type ReactNode } from 'react';
-import { usePolled, useStatus } from '../api.ts';
-import { amount, bytes, count, counted, duration, NOTHING, percent, sentence } from '../format.ts';
+import { usePolled, useStatus } from '../gateway/api.ts';
+import { amount, bytes, count, counted, duration, NOTHING, percent, sentence, sum } from '../format.ts';
 import { badgeKindOf, badgeStyleOf } from '../job-badge.ts';
 import { Bar, Panel } from '../parts/basics.tsx';
 import { Chart, type Series } from '../parts/chart.tsx';
 import { CoverageNote, Empty, Notice, Pending, QueryError } from '../parts/states.tsx';
 import { PERIODS } from '../periods.ts';
-import { changeQuery, withQuery } from '../route.ts';
+import { changeQuery, withQuery } from '../frame/route.ts';
+import { Pools } from './pools.tsx';
 import { Workers } from './workers.tsx';
 
 const CHARTS = [
@@ -78,16 +79,24 @@ export function FleetPage({ query }: { query: URLSearchParams }): ReactNode {
         <Panel title="Workers" aside={<span className="quiet">as each last reported</span>}>
           {status.data ? <Workers workers={status.data.workers} /> : <Pending query={status} />}
         </Panel>
-        <Panel title="Outcomes">{data ? <Outcomes outcomes={data.outcomes} /> : pending}</Panel>
+        <div className="stack">
+          <Panel title="Outcomes">{data ? <Outcomes {...data} /> : pending}</Panel>
+          <Panel title="Pools">{status.data ? <Pools pools={status.data.pools} /> : <Pending query={status} />}</Panel>
+        </div>
       </div>
     </>
   );
 }
 
-function Warnings({ status: { notary, workers, waiting } }: { status: FleetStatus }): ReactNode {
+function Warnings({ status: { notary, workers, waiting, waitingWithoutWorker } }: { status: FleetStatus }): ReactNode {
   return (
     <>
       {workers.length === 0 && waiting > 0 && <Notice tone="warn" title="Jobs are waiting, and there is no worker." />}
+      {workers.length > 0 && waitingWithoutWorker > 0 && (
+        <Notice tone="warn" title={`No worker can run ${counted(waitingWithoutWorker, 'waiting job')}.`}>
+          The pools below say what they need.
+        </Notice>
+      )}
       {notary?.problem && (
         <Notice tone="bad" title="The notary has stopped signing.">
           {sentence(notary.problem)}
@@ -134,7 +143,7 @@ function Figures({ status, activity }: { status: FleetStatus | undefined; activi
   );
 }
 
-function Outcomes({ outcomes }: { outcomes: Activity['outcomes'] }): ReactNode {
+function Outcomes({ outcomes, from }: Activity): ReactNode {
   const total = sum(outcomes.map(({ jobs }) => jobs));
   if (total === 0) return <Empty title="No job has ended in this period" />;
   return (
@@ -144,7 +153,7 @@ function Outcomes({ outcomes }: { outcomes: Activity['outcomes'] }): ReactNode {
         const { label, tone } = badgeStyleOf(badgeKind);
         return (
           <Fragment key={badgeKind}>
-            <a href={withQuery('#/jobs', { outcome: badgeKind })}>{label}</a>
+            <a className="touch" href={withQuery('#/jobs', { outcome: badgeKind, ended: from })}>{label}</a>
             <Bar share={jobs / total} tone={tone} />
             <span className="number">{count(jobs)}</span>
             <span className="number quiet">{percent(jobs, total)}</span>
@@ -153,8 +162,4 @@ function Outcomes({ outcomes }: { outcomes: Activity['outcomes'] }): ReactNode {
       })}
     </div>
   );
-}
-
-function sum(values: number[] = []): number {
-  return values.reduce((total, value) => total + value, 0);
 }

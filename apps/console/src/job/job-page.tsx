@@ -1,12 +1,15 @@
 import type { Identity, JobHistory } from '@execfleet/protocol';
-import { commandLineOf } from '@execfleet/protocol/command-line';
 import type { ReactNode } from 'react';
-import { hasCode, usePolled } from '../api.ts';
-import { bytes, sentence, time, visible } from '../format.ts';
+import { sentence, time, visible } from '../format.ts';
+import { pathSegment } from '../frame/route.ts';
+import { fetchJson, hasCode, usePolled, useStatus } from '../gateway/api.ts';
 import { badgeStyleOf } from '../job-badge.ts';
-import { Facts, JobBadge, Panel, TextBox } from '../parts/basics.tsx';
+import { JobBadge, Panel, TextBox } from '../parts/basics.tsx';
+import { ConfirmButton } from '../parts/buttons.tsx';
 import { Empty, Notice, Pending, QueryError } from '../parts/states.tsx';
-import { CancelButton } from './cancel-button.tsx';
+import { Command, stepCommandsOf } from './command.tsx';
+import { CollectedFiles, Entries } from './files.tsx';
+import { Steps } from './steps.tsx';
 import { LimitNotices } from './limit-notices.tsx';
 import { Output } from './output.tsx';
 import { Provenance } from './provenance.tsx';
@@ -17,9 +20,8 @@ import { Usage } from './usage.tsx';
 const WHILE_UNFINISHED_MS = 1000;
 const WHILE_EVENTS_ARE_MISSING_MS = 5000;
 
-/** `id` is as the page's address has it. */
 export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
-  const path = `jobs/${encodeURIComponent(id.toWellFormed())}`;
+  const path = `jobs/${pathSegment(id)}`;
   const query = usePolled<JobHistory>(`${path}/history`, pauseAfter);
   const history = query.data;
   if (!history && hasCode(query.error, 'not_found')) {
@@ -39,6 +41,10 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
   }
 
   const { job, isKept, metadata, result } = history;
+  const operation = job.kind === 'operation' ? history.request?.argv[0] : undefined;
+  // Of the operations, only a connection has output. A job's steps each have their own.
+  const hasOutput = (operation ?? 'connect') === 'connect' && job.kind !== 'openSession' && job.kind !== 'steps';
+  const cancel = (): Promise<unknown> => fetchJson(`${path}/cancel?wait=10`, { method: 'POST' }).then(() => query.refetch());
   const mayCancel = job.subject === me.subject || me.roles.includes('operator');
   return (
     <>
@@ -53,31 +59,25 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
           {visible(job.subject)} · {time(job.submittedAt)}
         </span>
         {isKept && job.state !== 'finished' && mayCancel && (
-          <CancelButton path={path} history={history} onAsked={query.refetch} />
+          <ConfirmButton label="Cancel job" doing="Cancelling…" isUnderWay={history.events.some(({ kind }) => kind === 'job.cancel_requested')} question="Cancel this job?" yes="Yes, cancel it" no="Keep it" act={cancel}>
+            {job.state === 'running' ? 'Its processes will be killed, and its output so far kept.' : 'It will not start.'}
+          </ConfirmButton>
         )}
       </div>
       <QueryError queries={[query]} />
       <Reason history={history} />
+      {job.pool && <NoWorker pool={job.pool} />}
       <LimitNotices history={history} />
       <div className="split">
         <div className="stack">
           <Command history={history} />
-          {isKept && !result?.evicted && result?.attempt !== 0 && (
+          {hasOutput && isKept && !result?.evicted && result?.attempt !== 0 && (
             <Output path={path} job={job} isCutOff={query.isError} onEnd={query.refetch} />
           )}
+          {result?.steps && <Steps steps={result.steps} commands={stepCommandsOf(history)} />}
+          {result?.ok && operation === 'list' && <Entries path={path} result={result} />}
+          {result && <CollectedFiles path={path} result={result} />}
           <Timeline history={history} />
-          {result && Object.keys(result.files).length > 0 && (
-            <Panel title="Collected files">
-              <div className="body">
-                <TextBox
-                  label="Files"
-                  text={Object.entries(result.files)
-                    .map(([name, file]) => `${JSON.stringify(name)}  ${bytes(file.bytes)}`)
-                    .join('\n')}
-                />
-              </div>
-            </Panel>
-          )}
           {Object.keys(metadata).length > 0 && (
             <Panel title="Metadata">
               <div className="body">
@@ -125,37 +125,12 @@ function Reason({ history: { job, result, events, isKept } }: { history: JobHist
   );
 }
 
-function Command({ history: { request, job, result } }: { history: JobHistory }): ReactNode {
-  if (!request) {
-    return (
-      <Panel title="Command">
-        {job.command ? (
-          <div className="body">
-            <TextBox label="Command line" text={job.command} />
-          </div>
-        ) : (
-          <Empty title="Not recorded">The trail has a command only once a worker has read it.</Empty>
-        )}
-      </Panel>
-    );
-  }
-  const { kind, argv, truncated, cwd, workspace, env } = request;
-  const text = commandLineOf(kind, argv);
-  // The line count is shown, because text below many blank lines could otherwise be overlooked.
-  const lines = text.trimEnd().split('\n').length;
-  const facts = {
-    Directory: cwd,
-    Workspace: workspace,
-    Variables: env.join(', '),
-    'HTTP status': result?.http?.status,
-  };
+function NoWorker({ pool }: { pool: string }): ReactNode {
+  const workers = useStatus().data?.pools.find(({ name }) => name === pool)?.workers;
+  if (workers !== 0) return null;
   return (
-    <Panel title="Command" aside={<span className="tag">{lines > 1 ? `${kind}, ${lines} lines` : kind}</span>}>
-      <div className="body stack">
-        <TextBox label="Command line" text={text} />
-        {truncated && <p className="warn">This is only its first 4 KiB, which is what the audit trail keeps.</p>}
-        {Object.values(facts).some(Boolean) && <Facts of={facts} />}
-      </div>
-    </Panel>
+    <Notice tone="warn" title="No worker can run this job.">
+      It waits for {pool === 'any' ? 'any worker' : <>one that fits <code>{visible(pool)}</code></>}.
+    </Notice>
   );
 }

@@ -1,13 +1,13 @@
 import type { JobSummary } from '@execfleet/protocol';
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
-import { batched, follow, isVisible, type StreamState } from '../event-stream.ts';
+import { batched, follow, isVisible, type StreamState } from '../gateway/event-stream.ts';
 import { Panel } from '../parts/basics.tsx';
 import { Empty, Loading, StreamStatus } from '../parts/states.tsx';
+import { Pieces } from './output-text.tsx';
 import { type Piece, Transcript } from './transcript.ts';
 
 const SHOWN_EVERY_MS = 100;
 const NEAR_THE_END_PX = 24;
-const CLASSES = { stdout: undefined, stderr: 'warn', gap: 'gap quiet' };
 
 interface OutputProps {
   path: string;
@@ -38,7 +38,10 @@ export function Output({ path, job: { state, outcome }, isCutOff, onEnd }: Outpu
       },
       onState(next) {
         setStream(next);
-        if (next === 'ended') onEnd();
+        if (next !== 'ended') return;
+        reading.transcript.end();
+        show();
+        onEnd();
       },
       signal,
     });
@@ -85,11 +88,7 @@ export function Output({ path, job: { state, outcome }, isCutOff, onEnd }: Outpu
             tabIndex={0}
             onScroll={onScroll}
           >
-            {pieces.map(({ key, kind, text }) => (
-              <span key={key} className={CLASSES[kind]}>
-                {text}
-              </span>
-            ))}
+            <Pieces pieces={pieces} />
           </pre>
           {reading.transcript.isCut && (
             <p className="quiet">

@@ -1,9 +1,11 @@
 import type { JobHistory, JobStatus, Receipt as SealedReceipt } from '@execfleet/protocol';
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { request, usePolled, useStatus } from '../api.ts';
+import { request, usePolled, useStatus } from '../gateway/api.ts';
 import { readCheckpoint } from '../audit/checkpoint.tsx';
 import { count, counted, sentence } from '../format.ts';
+import { save } from '../files/save.ts';
+import { ActionError, Button } from '../parts/buttons.tsx';
 import { Panel } from '../parts/basics.tsx';
 import { Empty, Loading } from '../parts/states.tsx';
 
@@ -34,7 +36,7 @@ function Sealed({ path, history: { job, result } }: ReceiptProps): ReactNode {
     async mutationFn() {
       // With its files it can be large, so it has no deadline.
       const status: JobStatus = await (await request(path, {})).json();
-      if (status.state === 'finished') save(`result-${job.id}.json`, status.result);
+      if (status.state === 'finished') saveJson(`result-${job.id}.json`, status.result);
     },
   });
   if (!data) return error ? <Empty title="It cannot be read">{sentence(error.message)}</Empty> : <Loading />;
@@ -46,26 +48,20 @@ function Sealed({ path, history: { job, result } }: ReceiptProps): ReactNode {
         <code>execfleet audit verify --receipt FILE</code>
       </p>
       <div className="row">
-        <button type="button" onClick={() => save(`receipt-${job.id}.json`, data)}>
+        <button type="button" onClick={() => saveJson(`receipt-${job.id}.json`, data)}>
           Download receipt
         </button>
         {result && !result.evicted && (
-          <button type="button" disabled={saveResult.isPending} onClick={() => saveResult.mutate()}>
+          <Button isBusy={saveResult.isPending} onClick={() => saveResult.mutate()}>
             Download result
-          </button>
+          </Button>
         )}
       </div>
-      {saveResult.error && (
-        <p className="bad" role="alert">
-          {sentence(saveResult.error.message)}
-        </p>
-      )}
+      <ActionError action={saveResult} />
     </div>
   );
 }
 
-function save(name: string, content: object): void {
-  const href = URL.createObjectURL(new Blob([`${JSON.stringify(content)}\n`], { type: 'application/json' }));
-  Object.assign(document.createElement('a'), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+function saveJson(name: string, content: object): void {
+  save(name, `${JSON.stringify(content)}\n`);
 }

@@ -40,20 +40,30 @@ export function Facts({ of }: { of: Record<string, ReactNode> }): ReactNode {
 }
 
 /** Text that may be long, in a box that the keyboard can scroll. */
-export function TextBox({ label, text }: { label: string; text: string }): ReactNode {
+export function TextBox({ label, text = '', children }: { label: string; text?: string; children?: ReactNode }): ReactNode {
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: what scrolls must take the focus
     <pre className="sunken" role="document" aria-label={label} tabIndex={0}>
-      {visible(text)}
+      {children ?? visible(text)}
     </pre>
   );
 }
 
-export function JobBadge({ job }: { job: JobSummary }): ReactNode {
+export function JobBadge({ job }: { job: Partial<JobSummary> }): ReactNode {
   const badgeKind = badgeKindOf(job);
   const { label, tone } = badgeStyleOf(badgeKind);
   return (
     <span className={`badge ${tone}`}>{badgeKind === 'exited' && job.exitCode ? `exit ${job.exitCode}` : label}</span>
+  );
+}
+
+/** A figure beside its limit, if it has one. */
+export function OfLimit({ value, limit, format }: { value: number; limit: number | null; format(value: number): string }): ReactNode {
+  return (
+    <>
+      <span className={limit && value >= limit ? 'warn' : undefined}>{format(value)}</span>
+      {limit !== null && <span className="quiet"> of {format(limit)}</span>}
+    </>
   );
 }
 

@@ -2,7 +2,7 @@ import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from 
 import uPlot from 'uplot';
 import { NOTHING, time } from '../format.ts';
 import type { Tone } from '../job-badge.ts';
-import { theme } from '../theme.ts';
+import { theme } from '../frame/theme.ts';
 
 const HEIGHT = 180;
 const AXIS_FONT = '11px Inter, system-ui, sans-serif';

@@ -2,9 +2,9 @@
 import type { Coverage } from '@execfleet/protocol';
 import type { UseQueryResult } from '@tanstack/react-query';
 import { Component, type ReactNode } from 'react';
-import { hasCode } from '../api.ts';
-import type { StreamState } from '../event-stream.ts';
-import { sentence, time } from '../format.ts';
+import { hasCode } from '../gateway/api.ts';
+import type { StreamState } from '../gateway/event-stream.ts';
+import { plainMessage, sentence, time } from '../format.ts';
 import type { Tone } from '../job-badge.ts';
 
 export function Loading(): ReactNode {
@@ -44,7 +44,7 @@ export function Pending({ query }: { query: UseQueryResult }): ReactNode {
 export function QueryError({ queries }: { queries: UseQueryResult[] }): ReactNode {
   const failing = queries.find(({ error }) => error);
   if (!failing?.error) return null;
-  if (hasCode(failing.error, 'invalid_args')) return <Notice tone="bad" title={sentence(failing.error.message)} />;
+  if (hasCode(failing.error, 'invalid_args', 'permission_denied')) return <Notice tone="bad" title={sentence(failing.error.message)} />;
   return (
     <Notice tone="bad" title={sentence(failing.error.message)}>
       {failing.dataUpdatedAt > 0 && `What is shown is from ${time(failing.dataUpdatedAt, 'second')}. `}Trying again.
@@ -60,7 +60,7 @@ export function CoverageNote({ coverage }: { coverage: Coverage | undefined }): 
       {sentence(coverage.problem)}
     </Notice>
   ) : (
-    <Notice tone="accent" title={`Reading the audit trail: ${Math.floor(coverage.progress * 100)}%.`}>
+    <Notice tone="accent" title={`Reading the jobs: ${Math.floor(coverage.progress * 100)}%.`}>
       {shown} yet.
     </Notice>
   );
@@ -74,7 +74,7 @@ export function StreamStatus({ state }: { state: StreamState | 'paused' | 'stall
       role="status"
       className={`dot ${isFailure || state === 'stalled' ? 'bad' : state === 'live' ? 'good' : 'quiet'}`}
     >
-      {isFailure ? state.message : state}
+      {isFailure ? plainMessage(state.message) : state}
     </span>
   );
 }

@@ -2,9 +2,9 @@ import { type DOMAttributes, type KeyboardEvent, useEffect, useState } from 'rea
 
 const STEPS: Record<string, number | undefined> = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
 
-export type RowHandlers = Pick<DOMAttributes<HTMLElement>, 'onKeyDown' | 'onFocus' | 'onBlur'>;
+export type RowHandlers = Pick<DOMAttributes<HTMLElement>, 'onFocus' | 'onBlur'>;
 
-/** Lets the keyboard walk a table's rows, and tells when it does, so that a live table can hold still. */
+/** Tells when the keyboard is in a table, so that a live table can hold still. */
 export function useRowNavigation(): [hasKeyboardFocus: boolean, handlers: RowHandlers] {
   const [hasKeyboardFocus, setKeyboardFocus] = useState(false);
   // A row that is removed loses the focus without an event.
@@ -14,18 +14,19 @@ export function useRowNavigation(): [hasKeyboardFocus: boolean, handlers: RowHan
   return [
     hasKeyboardFocus,
     {
-      onKeyDown: stepThroughRows,
       onFocus: ({ target }) => setKeyboardFocus(target.matches(':focus-visible')),
       onBlur: () => setKeyboardFocus(false),
     },
   ];
 }
 
-function stepThroughRows(event: KeyboardEvent<HTMLElement>): void {
+export function stepThroughRows(event: KeyboardEvent<HTMLElement>): void {
   const step = STEPS[event.key];
   if (!step || event.ctrlKey || event.metaKey || event.altKey) return;
   const stops = [...event.currentTarget.querySelectorAll<HTMLElement>('[data-stop]')];
   const at = stops.findIndex((stop) => stop.closest('tr')?.contains(document.activeElement));
+  // In an opened row, the keys scroll its text.
+  if (at < 0) return;
   stops[at + step]?.focus();
   event.preventDefault();
 }

@@ -1,22 +1,18 @@
 import type { Identity } from '@execfleet/protocol';
 import { QueryClient, QueryClientProvider } from '@tanstack/react-query';
 import { type ReactNode, useEffect, useRef, useState } from 'react';
-import { usePolled } from './api.ts';
-import { AuditPage } from './audit/audit-page.tsx';
-import { FleetPage } from './fleet/fleet-page.tsx';
-import { time, visible } from './format.ts';
-import { JobPage } from './job/job-page.tsx';
-import { JobsPage } from './jobs/jobs-page.tsx';
-import { Empty, ErrorBoundary, Pending, QueryError } from './parts/states.tsx';
-import { type Route, route } from './route.ts';
-import { session, signOut } from './session.ts';
+import { time, visible } from '../format.ts';
+import { usePolled } from '../gateway/api.ts';
+import { ErrorBoundary, Pending, QueryError } from '../parts/states.tsx';
+import { PAGES, Page, titleOf } from './pages.tsx';
+import { replaceRoute, route } from './route.ts';
 import { Brand, SignIn } from './sign-in.tsx';
 import { theme, toggleTheme } from './theme.ts';
-
-const PAGES = { fleet: 'Fleet', jobs: 'Jobs', audit: 'Audit' };
+import { signedIn, signOut } from './token.ts';
+import { usePageFocus } from './use-page-focus.ts';
 
 export function App(): ReactNode {
-  const { token, whyEnded } = session.use();
+  const { token, whyEnded } = signedIn.use();
   // The key remounts the app for each token, so that no data is kept from the previous one.
   return token ? <SignedIn key={token} /> : <SignIn whyEnded={whyEnded} />;
 }
@@ -46,13 +42,11 @@ function Frame(): ReactNode {
   const place = `${page}/${current.id}`;
   const themeName = theme.use();
 
+  const title = titleOf(page, current.id);
+  usePageFocus(main, place);
   useEffect(() => {
-    const [key, id] = place.split('/');
-    const name = id ? `Job ${id.slice(0, 8)}` : Object.entries(PAGES).find(([each]) => each === key)?.[1];
-    document.title = name ? `${name} · execfleet` : 'execfleet';
-    main.current?.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }, [place]);
+    document.title = title ? `${title} · execfleet` : 'execfleet';
+  }, [title]);
 
   return (
     <>
@@ -65,7 +59,7 @@ function Frame(): ReactNode {
           {Object.entries(PAGES)
             .filter(([key]) => seesAll || key !== 'fleet')
             .map(([key, name]) => (
-              <a key={key} href={`#/${key}`} aria-current={key === page ? 'page' : undefined}>
+              <a key={key} href={`#/${key}`} aria-current={key === (page === 'tags' ? 'jobs' : page) ? 'page' : undefined}>
                 {name}
               </a>
             ))}
@@ -79,7 +73,7 @@ function Frame(): ReactNode {
           <button type="button" className="plain" onClick={toggleTheme}>
             {themeName === 'dark' ? 'Light' : 'Dark'} theme
           </button>
-          <button type="button" className="plain" onClick={() => signOut()}>
+          <button type="button" className="plain" onClick={leave}>
             Sign out
           </button>
         </div>
@@ -94,16 +88,8 @@ function Frame(): ReactNode {
   );
 }
 
-function Page({ page, id, query, me }: Route & { me: Identity }): ReactNode {
-  const seesAll = me.roles.length > 0;
-  if (page === 'fleet' && seesAll) return <FleetPage query={query} />;
-  if (page === 'jobs') return id ? <JobPage id={id} me={me} /> : <JobsPage query={query} seesAll={seesAll} />;
-  if (page === 'audit') return <AuditPage seesAll={seesAll} />;
-  return (
-    <Empty
-      title={page === 'fleet' ? 'It takes a token with the operator role to see the fleet' : 'There is no such page'}
-    >
-      Go to <a href="#/jobs">the jobs</a>.
-    </Empty>
-  );
+/** The next token may be someone else's, for whom this page and its filters would show nothing. */
+function leave(): void {
+  signOut();
+  replaceRoute('#/');
 }

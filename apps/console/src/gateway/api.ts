@@ -1,12 +1,17 @@
 import type { FleetStatus, JobError } from '@execfleet/protocol';
 import { type UseQueryResult, useQuery } from '@tanstack/react-query';
-import { session, signOut } from './session.ts';
+import { setSubjectToken, signedIn, signOut, subjectTokens } from '../frame/token.ts';
+import { createStore } from '../store.ts';
 
 export const POLL_MS = 2000;
 const REQUEST_TIMEOUT_MS = 15_000;
 
+/** When the gateway last gave a good answer. */
+export const lastAnswerAt = createStore(0);
+
 export class ApiError extends Error {
   readonly reason: JobError;
+  readonly at = performance.now();
 
   constructor(reason: JobError) {
     super(reason.message);
@@ -20,26 +25,37 @@ export function hasCode(error: unknown, ...codes: JobError['code'][]): error is 
 
 interface RequestOptions {
   method?: 'POST';
+  /** As JSON. */
+  body?: string;
   signal?: AbortSignal;
-  token?: string | null;
+  /** By default, the one that is signed in. */
+  token?: string | null | undefined;
 }
 
-/** Throws an `ApiError` unless the response is a success. If the gateway refuses the token, the session ends. */
+/** Throws an `ApiError` unless the response is a success. If the gateway refuses the token, the console forgets it. */
 export async function request(
   path: string,
-  { token = session.get().token, ...init }: RequestOptions,
+  { token = signedIn.get().token, ...init }: RequestOptions,
 ): Promise<Response> {
   const headers = { authorization: `Bearer ${token}` };
   const response = await fetch(`v1/${path}`, { ...init, headers, credentials: 'same-origin' }).catch(() => {
     throw new ApiError({ code: 'unavailable', message: 'the gateway cannot be reached' });
   });
-  if (response.ok) return response;
+  if (response.ok) {
+    lastAnswerAt.set(performance.now());
+    return response;
+  }
   const body: { error?: JobError } | null = await response.json().catch(() => null);
   const reason = body?.error?.message
     ? body.error
     : { code: 'unavailable' as const, message: `the answer was ${response.status}` };
-  if (reason.code === 'unauthenticated' && token === session.get().token) signOut(reason.message);
+  if (reason.code === 'unauthenticated') forget(token, reason.message);
   throw new ApiError(reason);
+}
+
+function forget(token: string | null, why: string): void {
+  if (token === signedIn.get().token) signOut(why);
+  for (const [subject, each] of subjectTokens.get()) if (each === token) setSubjectToken(subject);
 }
 
 export async function fetchJson<Answer>(path: string, { signal, ...rest }: RequestOptions = {}): Promise<Answer> {

@@ -2,7 +2,7 @@
 import type { JobError } from '@execfleet/protocol';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { ApiError, hasCode, POLL_MS, request } from './api.ts';
-import { createStore } from './store.ts';
+import { createStore } from '../store.ts';
 
 /** A browser has six connections to a gateway for all its tabs, so a hidden one gives its stream up. */
 export const isVisible = createStore(!document.hidden);
@@ -18,8 +18,8 @@ const RECONNECT_MS = 250;
 class TruncatedStreamError extends ApiError {}
 
 interface StreamOptions {
-  /** With no data for an event that only moves the position on. */
-  onEvent(seq: number, data: string | undefined): void;
+  /** With no data for an event that only moves the position on. The stream waits for a promise. */
+  onEvent(seq: number, data: string | undefined): void | Promise<void>;
   onState?(state: StreamState): void;
   signal: AbortSignal;
 }
@@ -44,7 +44,7 @@ export async function readEvents(path: string, { onEvent, onState, signal }: Str
       if (event === 'end') return;
       if (event === 'error') throw new ApiError((JSON.parse(data) as { error: JobError }).error);
       resetWatchdog();
-      onEvent(Number(id), event ? undefined : data);
+      await onEvent(Number(id), event ? undefined : data);
     }
     throw new TruncatedStreamError({ code: 'unavailable', message: 'the connection was lost' });
   } finally {

@@ -1,5 +1,5 @@
 // The token lasts as long as the tab. It is never in a cookie, so no other site can make a browser send it.
-import { createStore } from './store.ts';
+import { createStore } from '../store.ts';
 
 const KEY = 'execfleet-token';
 const STALE_LINK = 'that link was of an earlier `execfleet dev`; open the one that it has printed now';
@@ -8,23 +8,34 @@ type Message = { kind: 'ask' } | { kind: 'have' | 'drop'; token: string };
 const otherTabs = new BroadcastChannel(KEY);
 const broadcast = (message: Message): void => otherTabs.postMessage(message);
 
-export const session = createStore<{ token: string | null; whyEnded?: string }>({ token: sessionStorage.getItem(KEY) });
+export const signedIn = createStore<{ token: string | null; whyEnded?: string }>({ token: sessionStorage.getItem(KEY) });
+
+/** Tokens that were pasted to work as another subject, by that subject. They last until the page is reloaded. */
+export const subjectTokens = createStore(new Map<string, string>());
 
 export function signIn(token: string): void {
   sessionStorage.setItem(KEY, token);
-  session.set({ token });
+  subjectTokens.set(new Map());
+  signedIn.set({ token });
 }
 
 /** Signs out every tab that has this token, because another tab would otherwise share it again. */
 export function signOut(whyEnded?: string): void {
-  const { token } = session.get();
+  const { token } = signedIn.get();
   if (token) broadcast({ kind: 'drop', token });
-  forget(whyEnded && /^[\da-f]{32}$/.test(token ?? '') && whyEnded.includes('not a JWT') ? STALE_LINK : whyEnded);
+  forget(whyEnded && /^[\da-f]{32}$/.test(token ?? '') && whyEnded.includes('not an execfleet token') ? STALE_LINK : whyEnded);
 }
 
 function forget(whyEnded: string | undefined): void {
   sessionStorage.removeItem(KEY);
-  session.set({ token: null, whyEnded });
+  subjectTokens.set(new Map());
+  signedIn.set({ token: null, whyEnded });
+}
+
+/** Without a token, it forgets the subject's. */
+export function setSubjectToken(subject: string, token?: string): void {
+  const others = [...subjectTokens.get()].filter(([each]) => each !== subject);
+  subjectTokens.set(new Map(token ? [...others, [subject, token]] : others));
 }
 
 /** Takes a link's token out of the address bar. */
@@ -37,9 +48,9 @@ export function signInFromLink(): void {
 
 /** Lets a new tab get the token from the open tabs of this origin, so that links open signed in. */
 export function shareWithOtherTabs(): void {
-  let isAsking = session.get().token === null;
+  let isAsking = signedIn.get().token === null;
   otherTabs.onmessage = ({ data }: MessageEvent<Message>) => {
-    const { token } = session.get();
+    const { token } = signedIn.get();
     if (data.kind === 'ask' && token) broadcast({ kind: 'have', token });
     if (data.kind === 'drop' && data.token === token) forget('another tab has signed out, or had the token refused');
     if (data.kind !== 'have' || !isAsking) return;

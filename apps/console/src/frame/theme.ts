@@ -1,4 +1,4 @@
-import { createStore } from './store.ts';
+import { createStore } from '../store.ts';
 
 const KEY = 'execfleet-theme';
 const system = matchMedia('(prefers-color-scheme: dark)');
