@@ -2,12 +2,12 @@ import type { AuditEvent } from '@execfleet/protocol';
 import { type ReactNode, useState } from 'react';
 import { detailOf, toneOf } from '../event-text.ts';
 import { count, sentence, time, visible } from '../format.ts';
+import { jobLink } from '../frame/route.ts';
 import { Panel, TextBox } from '../parts/basics.tsx';
 import { Expander } from '../parts/buttons.tsx';
-import { type Column, Table } from '../parts/table.tsx';
 import { Empty, Loading, StreamStatus } from '../parts/states.tsx';
+import { type Column, Table } from '../parts/table.tsx';
 import { useRowNavigation } from '../parts/use-row-navigation.ts';
-import { jobLink } from '../frame/route.ts';
 import { SEARCHED_EVENTS, useTail } from './use-tail.ts';
 
 const KINDS = {
@@ -20,8 +20,20 @@ const KINDS = {
 };
 
 const COLUMNS: Column<AuditEvent>[] = [
-  { name: 'Time', width: '8rem', className: 'quiet digits', narrow: 'bare', cell: (event) => <span title={time(event.time)}>{time(event.time, 'milli')}</span> },
-  { name: 'Kind', width: '14rem', className: 'clipped', narrow: 'bare', cell: (event) => <span className={`dot ${toneOf(event)}`}>{visible(event.kind)}</span> },
+  {
+    name: 'Time',
+    width: '8rem',
+    className: 'quiet digits',
+    narrow: 'bare',
+    cell: (event) => <span title={time(event.time)}>{time(event.time, 'milli')}</span>,
+  },
+  {
+    name: 'Kind',
+    width: '14rem',
+    className: 'clipped',
+    narrow: 'bare',
+    cell: (event) => <span className={`dot ${toneOf(event)}`}>{visible(event.kind)}</span>,
+  },
   {
     name: 'Job',
     width: '7rem',
@@ -32,7 +44,12 @@ const COLUMNS: Column<AuditEvent>[] = [
         </a>
       ),
   },
-  { name: 'Subject', width: '10rem', className: 'clipped', cell: ({ payload }) => typeof payload.subject === 'string' && visible(payload.subject) },
+  {
+    name: 'Subject',
+    width: '10rem',
+    className: 'clipped',
+    cell: ({ payload }) => typeof payload.subject === 'string' && visible(payload.subject),
+  },
   { name: 'Detail', className: 'clipped mono', narrow: 'line', cell: detailOf },
 ];
 
@@ -89,10 +106,17 @@ export function Tail({ seesAll, isCutOff }: { seesAll: boolean; isCutOff: boolea
       {events && events.length > 0 && (
         <Table
           className="events"
-          columns={[{ name: 'Event', width: '7.5rem', className: 'digits', narrow: 'bare', cell: expander }, ...COLUMNS]}
+          columns={[
+            { name: 'Event', width: '7.5rem', className: 'digits', narrow: 'bare', cell: expander },
+            ...COLUMNS,
+          ]}
           rows={events}
           keyOf={({ seq }) => seq}
-          below={(event) => event.seq === opened && <TextBox label={`Event ${event.seq} as JSON`} text={JSON.stringify(event, null, 2)} />}
+          below={(event) =>
+            event.seq === opened && (
+              <TextBox label={`Event ${event.seq} as JSON`} text={JSON.stringify(event, null, 2)} />
+            )
+          }
           handlers={rowHandlers}
         />
       )}

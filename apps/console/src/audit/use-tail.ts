@@ -1,8 +1,8 @@
 import type { AuditEvent, FleetStatus } from '@execfleet/protocol';
 import { useEffect, useState } from 'react';
+import { withQuery } from '../frame/route.ts';
 import { fetchJson, hasCode } from '../gateway/api.ts';
 import { batched, follow, isVisible, readEvents, type StreamState } from '../gateway/event-stream.ts';
-import { withQuery } from '../frame/route.ts';
 
 const SHOWN_EVENTS = 100;
 const SHOWN_EVERY_MS = 400;

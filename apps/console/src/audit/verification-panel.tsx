@@ -1,8 +1,8 @@
 import type { Verification } from '@execfleet/protocol';
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { fetchJson, usePolled } from '../gateway/api.ts';
 import { count, counted, sentence, time } from '../format.ts';
+import { fetchJson, usePolled } from '../gateway/api.ts';
 import { Bar, Panel } from '../parts/basics.tsx';
 import { Button } from '../parts/buttons.tsx';
 import { Loading } from '../parts/states.tsx';
@@ -24,10 +24,7 @@ export function VerificationPanel(): ReactNode {
   const found = query.error ? { state: 'unknown' as const, problems: [query.error.message] } : query.data;
   const [tone, headline] = found ? HEADLINES[found.state] : [];
   const button = (
-    <Button
-      isBusy={again.isPending || !found || found.state === 'checking'}
-      onClick={() => again.mutate()}
-    >
+    <Button isBusy={again.isPending || !found || found.state === 'checking'} onClick={() => again.mutate()}>
       Verify again
     </Button>
   );

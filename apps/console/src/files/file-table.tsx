@@ -56,11 +56,29 @@ export function FileTable({ files, open, directoryLink }: FileTableProps): React
   }
   const columns: Column<ListedFile>[] = [
     { name: 'Name', className: 'wrapped', narrow: 'line', cell: nameOf },
-    { name: 'Size', width: '7rem', className: 'number', narrow: 'bare', cell: (file) => (file.type === 'file' ? bytes(file.bytes) : file.type) },
-    { name: 'Modified', width: '11rem', className: 'quiet digits', narrow: 'bare', cell: (file) => time(file.modifiedAt ?? null) },
+    {
+      name: 'Size',
+      width: '7rem',
+      className: 'number',
+      narrow: 'bare',
+      cell: (file) => (file.type === 'file' ? bytes(file.bytes) : file.type),
+    },
+    {
+      name: 'Modified',
+      width: '11rem',
+      className: 'quiet digits',
+      narrow: 'bare',
+      cell: (file) => time(file.modifiedAt ?? null),
+    },
   ];
   if (open)
-    columns.push({ name: 'Download', width: '8rem', className: 'number wrapped', narrow: 'bare', cell: (file) => file.type === 'file' && <SaveButton file={file} open={open} /> });
+    columns.push({
+      name: 'Download',
+      width: '8rem',
+      className: 'number wrapped',
+      narrow: 'bare',
+      cell: (file) => file.type === 'file' && <SaveButton file={file} open={open} />,
+    });
   return (
     <>
       <Table
@@ -101,7 +119,11 @@ function SaveButton({ file, open }: FileProps): ReactNode {
   });
   return (
     <>
-      <Button aria-label={`Save ${visible(file.name ?? file.path)}`} isBusy={saving.isPending} onClick={() => saving.mutate()}>
+      <Button
+        aria-label={`Save ${visible(file.name ?? file.path)}`}
+        isBusy={saving.isPending}
+        onClick={() => saving.mutate()}
+      >
         {saving.isPending ? 'Saving…' : 'Save'}
       </Button>{' '}
       <ActionError action={saving} />
@@ -123,14 +145,23 @@ function FileView({ file, open }: FileProps): ReactNode {
       return { ...(await readStart(response).catch(cutShort)), masked };
     },
   });
-  if (error) return <p className="bad" role="alert">{sentence(error.message)}</p>;
+  if (error)
+    return (
+      <p className="bad" role="alert">
+        {sentence(error.message)}
+      </p>
+    );
   if (!data) return <Loading />;
   const { text, isWhole, masked } = data;
   // Text has no NUL, and nearly every other kind of file has one near its start.
   if (text.includes('\0')) return <p className="quiet">It is not text. Save it to open it.</p>;
   return (
     <div className="stack">
-      {text ? <OutputText label={`The text of ${visible(file.path)}`} text={text} /> : <p className="quiet">It is empty.</p>}
+      {text ? (
+        <OutputText label={`The text of ${visible(file.path)}`} text={text} />
+      ) : (
+        <p className="quiet">It is empty.</p>
+      )}
       {!isWhole && <p className="quiet">This is only its first {bytes(SHOWN_BYTES)}.</p>}
       {masked && <p className="warn">{MASKED}</p>}
     </div>

@@ -1,13 +1,13 @@
 import type { Activity, FleetStatus } from '@execfleet/protocol';
 import { Fragment, type ReactNode } from 'react';
-import { usePolled, useStatus } from '../gateway/api.ts';
 import { amount, bytes, count, counted, duration, NOTHING, percent, sentence, sum } from '../format.ts';
+import { changeQuery, withQuery } from '../frame/route.ts';
+import { usePolled, useStatus } from '../gateway/api.ts';
 import { badgeKindOf, badgeStyleOf } from '../job-badge.ts';
 import { Bar, Panel } from '../parts/basics.tsx';
 import { Chart, type Series } from '../parts/chart.tsx';
 import { CoverageNote, Empty, Notice, Pending, QueryError } from '../parts/states.tsx';
 import { PERIODS } from '../periods.ts';
-import { changeQuery, withQuery } from '../frame/route.ts';
 import { Pools } from './pools.tsx';
 import { Workers } from './workers.tsx';
 
@@ -153,7 +153,9 @@ function Outcomes({ outcomes, from }: Activity): ReactNode {
         const { label, tone } = badgeStyleOf(badgeKind);
         return (
           <Fragment key={badgeKind}>
-            <a className="touch" href={withQuery('#/jobs', { outcome: badgeKind, ended: from })}>{label}</a>
+            <a className="touch" href={withQuery('#/jobs', { outcome: badgeKind, ended: from })}>
+              {label}
+            </a>
             <Bar share={jobs / total} tone={tone} />
             <span className="number">{count(jobs)}</span>
             <span className="number quiet">{percent(jobs, total)}</span>

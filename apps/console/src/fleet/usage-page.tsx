@@ -7,7 +7,12 @@ import { Empty } from '../parts/states.tsx';
 import { SubjectsPage, type SubjectsPageProps } from '../parts/subjects-page.tsx';
 import type { Column } from '../parts/table.tsx';
 
-const figure = (name: string, width: string, cell: Column<SubjectUsage>['cell']): Column<SubjectUsage> => ({ name, width, className: 'number', cell });
+const figure = (name: string, width: string, cell: Column<SubjectUsage>['cell']): Column<SubjectUsage> => ({
+  name,
+  width,
+  className: 'number',
+  cell,
+});
 
 const COLUMNS: Column<SubjectUsage>[] = [
   {
@@ -22,7 +27,9 @@ const COLUMNS: Column<SubjectUsage>[] = [
   },
   figure('Running', '8%', ({ running, limits }) => <OfLimit value={running} limit={limits.running} format={count} />),
   figure('Waiting', '11%', ({ waiting, limits }) => <OfLimit value={waiting} limit={limits.waiting} format={count} />),
-  figure('Ended', '8%', ({ jobs, since }) => <span title={since ? `Since ${time(since)}` : undefined}>{count(jobs)}</span>),
+  figure('Ended', '8%', ({ jobs, since }) => (
+    <span title={since ? `Since ${time(since)}` : undefined}>{count(jobs)}</span>
+  )),
   figure('CPU time', '8%', ({ cpuMs }) => duration(cpuMs)),
   figure('Run time', '8%', ({ wallMs }) => duration(wallMs)),
   figure('CPU quota', '15%', ({ cpuQuota }) =>
@@ -36,12 +43,21 @@ const COLUMNS: Column<SubjectUsage>[] = [
     ),
   ),
   figure('In Redis', '9%', ({ storedBytes: { inputs, results, records } }) => bytes(inputs + results + records)),
-  figure('Blobs', '15%', ({ storedBytes, limits }) => <OfLimit value={storedBytes.blobs} limit={limits.blobBytes} format={bytes} />),
+  figure('Blobs', '15%', ({ storedBytes, limits }) => (
+    <OfLimit value={storedBytes.blobs} limit={limits.blobBytes} format={bytes} />
+  )),
 ];
 
 export function UsagePage(props: SubjectsPageProps): ReactNode {
   return (
-    <SubjectsPage {...props} title="Usage" path="usage" field="subjects" columns={COLUMNS} keyOf={({ subject }) => subject}>
+    <SubjectsPage
+      {...props}
+      title="Usage"
+      path="usage"
+      field="subjects"
+      columns={COLUMNS}
+      keyOf={({ subject }) => subject}
+    >
       <Empty title="No subject has submitted a job yet" />
     </SubjectsPage>
   );

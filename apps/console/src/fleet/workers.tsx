@@ -14,9 +14,17 @@ const COLUMNS: Column<WorkerStatus>[] = [
     cell: ({ id, ready, node, labels = {} }) => (
       <>
         <code>{visible(id)}</code>
-        <div className={`dot ${ready === false ? 'warn' : 'good'}`}>{ready === false ? 'not taking jobs' : 'ready'}</div>
+        <div className={`dot ${ready === false ? 'warn' : 'good'}`}>
+          {ready === false ? 'not taking jobs' : 'ready'}
+        </div>
         {node && <div className="quiet">node {visible(node)}</div>}
-        <div className="quiet">{visible(Object.entries(labels).map((pair) => pair.join('=')).join(', '))}</div>
+        <div className="quiet">
+          {visible(
+            Object.entries(labels)
+              .map((pair) => pair.join('='))
+              .join(', '),
+          )}
+        </div>
       </>
     ),
   },
@@ -34,8 +42,18 @@ const COLUMNS: Column<WorkerStatus>[] = [
       </>
     ),
   },
-  { name: 'Memory budget', width: '9rem', className: 'number', cell: ({ memoryBytes }) => (memoryBytes === undefined ? NOTHING : bytes(memoryBytes)) },
-  { name: 'Isolation', className: 'wrapped', narrow: 'line', cell: ({ isolation }) => <IsolationTags isolation={isolation} /> },
+  {
+    name: 'Memory budget',
+    width: '9rem',
+    className: 'number',
+    cell: ({ memoryBytes }) => (memoryBytes === undefined ? NOTHING : bytes(memoryBytes)),
+  },
+  {
+    name: 'Isolation',
+    className: 'wrapped',
+    narrow: 'line',
+    cell: ({ isolation }) => <IsolationTags isolation={isolation} />,
+  },
 ];
 
 export function Workers({ workers }: { workers: WorkerStatus[] }): ReactNode {

@@ -59,7 +59,11 @@ function Frame(): ReactNode {
           {Object.entries(PAGES)
             .filter(([key]) => seesAll || key !== 'fleet')
             .map(([key, name]) => (
-              <a key={key} href={`#/${key}`} aria-current={key === (page === 'tags' ? 'jobs' : page) ? 'page' : undefined}>
+              <a
+                key={key}
+                href={`#/${key}`}
+                aria-current={key === (page === 'tags' ? 'jobs' : page) ? 'page' : undefined}
+              >
                 {name}
               </a>
             ))}

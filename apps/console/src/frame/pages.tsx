@@ -34,9 +34,11 @@ export function titleOf(page: string, id: string): string | undefined {
 export function Page({ page, id, query, me }: Route & { me: Identity }): ReactNode {
   const seesAll = me.roles.length > 0;
   const subject = query.get('subject') ?? me.subject;
-  if (page === 'jobs') return id ? <JobPage id={idIn(id) ?? id} me={me} /> : <JobsPage query={query} seesAll={seesAll} />;
+  if (page === 'jobs')
+    return id ? <JobPage id={idIn(id) ?? id} me={me} /> : <JobsPage query={query} seesAll={seesAll} />;
   if (page === 'tags' && id) return <TagPage key={subject} tag={id} subject={subject} query={query} me={me} />;
-  if (page === 'workspaces' && id) return <WorkspacePage key={subject} name={id} subject={subject} query={query} me={me} />;
+  if (page === 'workspaces' && id)
+    return <WorkspacePage key={subject} name={id} subject={subject} query={query} me={me} />;
   if (page === 'workspaces') return <WorkspacesPage query={query} seesAll={seesAll} />;
   if (page === 'sessions' && id) return <SessionPage id={idIn(id) ?? id} me={me} />;
   if (page === 'sessions') return <SessionsPage query={query} seesAll={seesAll} />;

@@ -8,7 +8,9 @@ type Message = { kind: 'ask' } | { kind: 'have' | 'drop'; token: string };
 const otherTabs = new BroadcastChannel(KEY);
 const broadcast = (message: Message): void => otherTabs.postMessage(message);
 
-export const signedIn = createStore<{ token: string | null; whyEnded?: string }>({ token: sessionStorage.getItem(KEY) });
+export const signedIn = createStore<{ token: string | null; whyEnded?: string }>({
+  token: sessionStorage.getItem(KEY),
+});
 
 /** Tokens that were pasted to work as another subject, by that subject. They last until the page is reloaded. */
 export const subjectTokens = createStore(new Map<string, string>());
@@ -23,7 +25,11 @@ export function signIn(token: string): void {
 export function signOut(whyEnded?: string): void {
   const { token } = signedIn.get();
   if (token) broadcast({ kind: 'drop', token });
-  forget(whyEnded && /^[\da-f]{32}$/.test(token ?? '') && whyEnded.includes('not an execfleet token') ? STALE_LINK : whyEnded);
+  forget(
+    whyEnded && /^[\da-f]{32}$/.test(token ?? '') && whyEnded.includes('not an execfleet token')
+      ? STALE_LINK
+      : whyEnded,
+  );
 }
 
 function forget(whyEnded: string | undefined): void {

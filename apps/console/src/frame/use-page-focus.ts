@@ -64,5 +64,7 @@ export function usePageFocus(main: RefObject<HTMLElement | null>, place: string)
 }
 
 function linksTo(href: string): HTMLAnchorElement[] {
-  return [...document.querySelectorAll<HTMLAnchorElement>('main a')].filter((link) => link.getAttribute('href') === href);
+  return [...document.querySelectorAll<HTMLAnchorElement>('main a')].filter(
+    (link) => link.getAttribute('href') === href,
+  );
 }

@@ -1,8 +1,8 @@
 // EventSource cannot send a token, so the gateway's streams are read with fetch.
 import type { JobError } from '@execfleet/protocol';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
-import { ApiError, hasCode, POLL_MS, request } from './api.ts';
 import { createStore } from '../store.ts';
+import { ApiError, hasCode, POLL_MS, request } from './api.ts';
 
 /** A browser has six connections to a gateway for all its tabs, so a hidden one gives its stream up. */
 export const isVisible = createStore(!document.hidden);

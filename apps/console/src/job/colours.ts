@@ -35,7 +35,10 @@ export class ColourReader {
     const text = this.#held + chunk;
     this.#held = (!isLast && UNFINISHED.exec(text.slice(-80))?.[0]) || '';
     const runs: Run[] = [];
-    for (const [at, part] of text.slice(0, text.length - this.#held.length).split(STYLE).entries()) {
+    for (const [at, part] of text
+      .slice(0, text.length - this.#held.length)
+      .split(STYLE)
+      .entries()) {
       if (at % 2 === 1) this.#apply(part);
       else if (part) runs.push({ text: part, style: [this.#colour ?? [], ...this.#emphases].flat().join(' ') });
     }

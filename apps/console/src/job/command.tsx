@@ -17,7 +17,11 @@ export function Command({ history: { request, job, result } }: { history: JobHis
     </a>
   );
   const facts = {
-    Tags: tags && <span className="row">{Object.entries(tags).map((pair) => link(linkTo('tags', pair.join(':'), subject), pair.join(':')))}</span>,
+    Tags: tags && (
+      <span className="row">
+        {Object.entries(tags).map((pair) => link(linkTo('tags', pair.join(':'), subject), pair.join(':')))}
+      </span>
+    ),
     Workspace: workspace && link(linkTo('workspaces', workspace, subject), workspace),
     Session: session && link(sessionLink(session), session),
     Image: image && link(withQuery('#/jobs', { image }), image),
@@ -28,9 +32,16 @@ export function Command({ history: { request, job, result } }: { history: JobHis
   // The line count is shown, because text below many blank lines could otherwise be overlooked.
   const lines = text?.trimEnd().split('\n').length ?? 0;
   return (
-    <Panel title="Command" aside={kind && <span className="tag">{visible(lines > 1 ? `${kind}, ${lines} lines` : kind)}</span>}>
+    <Panel
+      title="Command"
+      aside={kind && <span className="tag">{visible(lines > 1 ? `${kind}, ${lines} lines` : kind)}</span>}
+    >
       <div className="body stack">
-        {text === null ? <Empty title="Not recorded">The audit trail does not have it.</Empty> : <TextBox label="Command line" text={text} />}
+        {text === null ? (
+          <Empty title="Not recorded">The audit trail does not have it.</Empty>
+        ) : (
+          <TextBox label="Command line" text={text} />
+        )}
         {truncated && <p className="warn">This is only its first 4 KiB, which is what the audit trail keeps.</p>}
         {Object.values(facts).some(Boolean) && <Facts of={facts} />}
       </div>

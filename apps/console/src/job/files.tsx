@@ -15,7 +15,9 @@ interface FilesProps {
 
 export function CollectedFiles({ path, result: { files, skippedFiles = {}, stored } }: FilesProps): ReactNode {
   const listed = Object.entries(files).map(([name, file]): ListedFile => ({ ...file, path: name, type: 'file' }));
-  const skipped = Object.entries(skippedFiles).map(([name, why]) => `${JSON.stringify(name)}: ${why.replace('_', ' ')}`);
+  const skipped = Object.entries(skippedFiles).map(
+    ([name, why]) => `${JSON.stringify(name)}: ${why.replace('_', ' ')}`,
+  );
   if (listed.length + skipped.length === 0 && !stored) return null;
   const open = async (file: ListedFile, signal?: AbortSignal): Promise<OpenedFile> => ({
     response: await request(withQuery(`${path}/file`, { path: file.path }), { signal }),
@@ -26,7 +28,12 @@ export function CollectedFiles({ path, result: { files, skippedFiles = {}, store
       {listed.length > 0 && <FileTable files={listed} open={open} />}
       {stored && (
         <div className="body">
-          <Facts of={{ 'Stored as': <code>{stored.tree}</code>, Holds: `${counted(stored.entries, 'item')}, ${bytes(stored.bytes)}` }} />
+          <Facts
+            of={{
+              'Stored as': <code>{stored.tree}</code>,
+              Holds: `${counted(stored.entries, 'item')}, ${bytes(stored.bytes)}`,
+            }}
+          />
         </div>
       )}
       {skipped.length > 0 && (

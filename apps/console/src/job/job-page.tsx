@@ -9,11 +9,11 @@ import { ConfirmButton } from '../parts/buttons.tsx';
 import { Empty, Notice, Pending, QueryError } from '../parts/states.tsx';
 import { Command, stepCommandsOf } from './command.tsx';
 import { CollectedFiles, Entries } from './files.tsx';
-import { Steps } from './steps.tsx';
 import { LimitNotices } from './limit-notices.tsx';
 import { Output } from './output.tsx';
 import { Provenance } from './provenance.tsx';
 import { Receipt } from './receipt.tsx';
+import { Steps } from './steps.tsx';
 import { Timeline } from './timeline.tsx';
 import { Usage } from './usage.tsx';
 
@@ -44,7 +44,8 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
   const operation = job.kind === 'operation' ? history.request?.argv[0] : undefined;
   // Of the operations, only a connection has output. A job's steps each have their own.
   const hasOutput = (operation ?? 'connect') === 'connect' && job.kind !== 'openSession' && job.kind !== 'steps';
-  const cancel = (): Promise<unknown> => fetchJson(`${path}/cancel?wait=10`, { method: 'POST' }).then(() => query.refetch());
+  const cancel = (): Promise<unknown> =>
+    fetchJson(`${path}/cancel?wait=10`, { method: 'POST' }).then(() => query.refetch());
   const mayCancel = job.subject === me.subject || me.roles.includes('operator');
   return (
     <>
@@ -59,8 +60,18 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
           {visible(job.subject)} · {time(job.submittedAt)}
         </span>
         {isKept && job.state !== 'finished' && mayCancel && (
-          <ConfirmButton label="Cancel job" doing="Cancelling…" isUnderWay={history.events.some(({ kind }) => kind === 'job.cancel_requested')} question="Cancel this job?" yes="Yes, cancel it" no="Keep it" act={cancel}>
-            {job.state === 'running' ? 'Its processes will be killed, and its output so far kept.' : 'It will not start.'}
+          <ConfirmButton
+            label="Cancel job"
+            doing="Cancelling…"
+            isUnderWay={history.events.some(({ kind }) => kind === 'job.cancel_requested')}
+            question="Cancel this job?"
+            yes="Yes, cancel it"
+            no="Keep it"
+            act={cancel}
+          >
+            {job.state === 'running'
+              ? 'Its processes will be killed, and its output so far kept.'
+              : 'It will not start.'}
           </ConfirmButton>
         )}
       </div>
@@ -130,7 +141,15 @@ function NoWorker({ pool }: { pool: string }): ReactNode {
   if (workers !== 0) return null;
   return (
     <Notice tone="warn" title="No worker can run this job.">
-      It waits for {pool === 'any' ? 'any worker' : <>one that fits <code>{visible(pool)}</code></>}.
+      It waits for{' '}
+      {pool === 'any' ? (
+        'any worker'
+      ) : (
+        <>
+          one that fits <code>{visible(pool)}</code>
+        </>
+      )}
+      .
     </Notice>
   );
 }

@@ -1,12 +1,12 @@
 import type { JobHistory, JobStatus, Receipt as SealedReceipt } from '@execfleet/protocol';
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { request, usePolled, useStatus } from '../gateway/api.ts';
 import { readCheckpoint } from '../audit/checkpoint.tsx';
-import { count, counted, sentence } from '../format.ts';
 import { save } from '../files/save.ts';
-import { ActionError, Button } from '../parts/buttons.tsx';
+import { count, counted, sentence } from '../format.ts';
+import { request, usePolled, useStatus } from '../gateway/api.ts';
 import { Panel } from '../parts/basics.tsx';
+import { ActionError, Button } from '../parts/buttons.tsx';
 import { Empty, Loading } from '../parts/states.tsx';
 
 interface ReceiptProps {

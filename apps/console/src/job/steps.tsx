@@ -28,7 +28,12 @@ export function Steps({ steps, commands }: { steps: StepResult[]; commands: (str
     { name: 'Verdict', width: '10rem', narrow: 'bare', cell: (step) => <Verdict step={step} /> },
     { name: 'Time', width: '6.5rem', className: 'number', cell: (step) => ifRun(step, duration(step.usage.wallMs)) },
     { name: 'CPU', width: '6.5rem', className: 'number', cell: (step) => ifRun(step, duration(step.usage.cpuMs)) },
-    { name: 'Memory', width: '8rem', className: 'number', cell: (step) => ifRun(step, bytes(step.usage.peakMemoryBytes)) },
+    {
+      name: 'Memory',
+      width: '8rem',
+      className: 'number',
+      cell: (step) => ifRun(step, bytes(step.usage.peakMemoryBytes)),
+    },
   ];
   const passed = `${count(steps.filter(({ ok }) => ok).length)} of ${count(steps.length)} ok`;
   return (
@@ -54,7 +59,8 @@ function Verdict({ step }: { step: StepResult }): ReactNode {
 
 function StepDetails({ step }: { step: Step }): ReactNode {
   const { command, difference, signal, limitsHit, checker, interactor } = step;
-  const side = (text: string | null): ReactNode => (text === null ? 'nothing more' : <code>{visible(JSON.stringify(text))}</code>);
+  const side = (text: string | null): ReactNode =>
+    text === null ? 'nothing more' : <code>{visible(JSON.stringify(text))}</code>;
   const facts = {
     Command: command && <code className="command">{visible(command)}</code>,
     Signal: signal,
@@ -79,8 +85,7 @@ function StepDetails({ step }: { step: Step }): ReactNode {
 
 function Streams({ whose, of: ending }: { whose: string; of: CommandResult }): ReactNode {
   const written = (['stdout', 'stderr'] as const).filter((stream) => ending[`${stream}Bytes`] > 0);
-  const textOf = (kept: string): string =>
-    ending.encoding ? new TextDecoder().decode(fromBase64(kept)) : kept;
+  const textOf = (kept: string): string => (ending.encoding ? new TextDecoder().decode(fromBase64(kept)) : kept);
   return (
     <>
       {ending.error && <p className="bad">{sentence(ending.error.message)}</p>}
@@ -89,7 +94,8 @@ function Streams({ whose, of: ending }: { whose: string; of: CommandResult }): R
         <div key={stream}>
           <p className="quiet">
             {whose + stream}, {bytes(ending[`${stream}Bytes`])}
-            {ending[`${stream}Truncated`] && (ending[stream] ? ', of which only part was kept' : ', none of which was kept')}
+            {ending[`${stream}Truncated`] &&
+              (ending[stream] ? ', of which only part was kept' : ', none of which was kept')}
           </p>
           {ending[stream] && <OutputText label={whose + stream} text={textOf(ending[stream])} />}
         </div>

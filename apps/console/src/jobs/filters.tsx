@@ -25,7 +25,8 @@ export function Filters({ query, scope, seesAll }: FiltersProps): ReactNode {
   const showsMore = wantsMore || active.some((name) => name in MORE);
   const bound = (name: string, cleared: Query = {}) => ({
     value: query.get(name) ?? '',
-    onChange: ({ target }: { target: { value: string } }) => changeQuery({ [name]: target.value, ...WITH_ANY_FILTER, ...cleared }),
+    onChange: ({ target }: { target: { value: string } }) =>
+      changeQuery({ [name]: target.value, ...WITH_ANY_FILTER, ...cleared }),
   });
   const { from, until } = chosenTimes(query);
   const unfinished = FIELDS.find((name) => active.includes(name) && !isWholeField(query.get(name) ?? ''));
@@ -97,7 +98,15 @@ export function Filters({ query, scope, seesAll }: FiltersProps): ReactNode {
         {query.has('ended') && <Chip name="ended">ended since {time(query.get('ended'))}</Chip>}
         {query.has('pool') && <Chip name="pool">waits in {visible(query.get('pool') ?? '')}</Chip>}
         {active.length > 0 && (
-          <a className="touch" href={linkWith({ ...Object.fromEntries(active.map((name) => [name, null])), from: null, to: null, ...WITH_ANY_FILTER })}>
+          <a
+            className="touch"
+            href={linkWith({
+              ...Object.fromEntries(active.map((name) => [name, null])),
+              from: null,
+              to: null,
+              ...WITH_ANY_FILTER,
+            })}
+          >
             Clear
           </a>
         )}
@@ -120,7 +129,11 @@ export function Filters({ query, scope, seesAll }: FiltersProps): ReactNode {
           ))}
         </div>
       )}
-      {unfinished && <Notice tone="quiet" title={`Write the ${unfinished} as name:value.`}>Until then it filters nothing.</Notice>}
+      {unfinished && (
+        <Notice tone="quiet" title={`Write the ${unfinished} as name:value.`}>
+          Until then it filters nothing.
+        </Notice>
+      )}
       {until <= from && <Notice tone="warn" title="The end is before the start, so no job can match." />}
     </search>
   );

@@ -30,7 +30,14 @@ export function JobFinder({ heading, query, scope, seesAll }: JobFinderProps): R
   function content(): ReactNode {
     if (!data) return <Pending query={list} />;
     if (data.jobs.length > 0)
-      return <JobTable list={data} scope={scope} handlers={handlers} narrow={(filter) => linkWith({ ...filter, ...WITH_ANY_FILTER })} />;
+      return (
+        <JobTable
+          list={data}
+          scope={scope}
+          handlers={handlers}
+          narrow={(filter) => linkWith({ ...filter, ...WITH_ANY_FILTER })}
+        />
+      );
     if (isReading(data) || list.isPlaceholderData) return <Loading />;
     if (data.coverage.problem) return <Empty title="There is none among the events that can be read" />;
     if (data.total > 0) return <Empty title="There are no older jobs" />;
@@ -82,8 +89,16 @@ export function LatestJobs({ scope }: { scope: Scope }): ReactNode {
   );
   function content(): ReactNode {
     if (!data) return <Pending query={list} />;
-    if (data.jobs.length === 0) return isReading(data) ? <Loading /> : <Empty title="There is none among the latest jobs" />;
-    return <JobTable list={data} scope={scope} handlers={handlers} narrow={(filter) => withQuery('#/jobs', { ...scope, ...filter })} />;
+    if (data.jobs.length === 0)
+      return isReading(data) ? <Loading /> : <Empty title="There is none among the latest jobs" />;
+    return (
+      <JobTable
+        list={data}
+        scope={scope}
+        handlers={handlers}
+        narrow={(filter) => withQuery('#/jobs', { ...scope, ...filter })}
+      />
+    );
   }
   return (
     <Panel title="Latest jobs" aside={all}>

@@ -72,7 +72,12 @@ export function jobListPath(query: URLSearchParams, scope: Scope, more: Query = 
   });
 }
 
-export function useJobList(query: URLSearchParams, scope: Scope, isHeld: boolean, limit?: number): UseQueryResult<JobList> {
+export function useJobList(
+  query: URLSearchParams,
+  scope: Scope,
+  isHeld: boolean,
+  limit?: number,
+): UseQueryResult<JobList> {
   return useQuery({
     queryKey: ['jobs', String(query), scope, limit],
     queryFn: ({ signal }) => fetchJson<JobList>(jobListPath(query, scope, { limit }), { signal }),

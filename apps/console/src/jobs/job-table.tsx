@@ -21,7 +21,12 @@ interface JobTableProps {
 export function JobTable({ list: { jobs, now }, scope, handlers, narrow }: JobTableProps): ReactNode {
   const startOf = (job: JobSummary): string | null => (job.state === 'waiting' ? null : job.startedAt);
   const orNothing = (ms: number | undefined): string => (ms === undefined ? NOTHING : duration(ms));
-  const subject: Column<JobSummary> = { name: 'Subject', width: '10rem', className: 'clipped', cell: (job) => visible(job.subject) };
+  const subject: Column<JobSummary> = {
+    name: 'Subject',
+    width: '10rem',
+    className: 'clipped',
+    cell: (job) => visible(job.subject),
+  };
   const columns: Column<JobSummary>[] = [
     {
       name: 'Job',
@@ -36,7 +41,13 @@ export function JobTable({ list: { jobs, now }, scope, handlers, narrow }: JobTa
     { name: 'Outcome', width: '8.5rem', narrow: 'bare', className: 'clipped', cell: (job) => <JobBadge job={job} /> },
     { name: 'Command', narrow: 'line', cell: (job) => <CommandCell job={job} scope={scope} narrow={narrow} /> },
     ...(scope.subject ? [] : [subject]),
-    { name: 'Submitted', width: '10rem', narrow: 'bare', className: 'quiet digits', cell: (job) => time(job.submittedAt) },
+    {
+      name: 'Submitted',
+      width: '10rem',
+      narrow: 'bare',
+      className: 'quiet digits',
+      cell: (job) => time(job.submittedAt),
+    },
     {
       name: 'Waited',
       width: '6rem',
@@ -55,7 +66,12 @@ export function JobTable({ list: { jobs, now }, scope, handlers, narrow }: JobTa
 
 function CommandCell({ job, scope, narrow }: Pick<JobTableProps, 'scope' | 'narrow'> & { job: JobSummary }): ReactNode {
   const { kind, command, subject, tags = {}, metadata = {}, pool } = job;
-  const places = { workspace: job.workspace, session: job.session, image: job.image, pool: pool === 'any' ? undefined : pool };
+  const places = {
+    workspace: job.workspace,
+    session: job.session,
+    image: job.image,
+    pool: pool === 'any' ? undefined : pool,
+  };
   const labels = [
     ...Object.entries(tags)
       .map((pair) => pair.join(':'))
@@ -87,7 +103,9 @@ function CommandCell({ job, scope, narrow }: Pick<JobTableProps, 'scope' | 'narr
               {visible(text)}
             </a>
           ))}
-          {labels.length > SHOWN_LABELS && <span className="quiet">and {count(labels.length - SHOWN_LABELS)} more</span>}
+          {labels.length > SHOWN_LABELS && (
+            <span className="quiet">and {count(labels.length - SHOWN_LABELS)} more</span>
+          )}
         </div>
       )}
     </>

@@ -18,7 +18,8 @@ export function NoMatch({ query, scope }: { query: URLSearchParams; scope: Scope
       const rest = new URLSearchParams([...query].filter(([each]) => each !== name));
       return {
         queryKey: ['jobs without', String(rest), scope],
-        queryFn: ({ signal }: { signal: AbortSignal }) => fetchJson<JobList>(jobListPath(rest, scope, { limit: 1 }), { signal }),
+        queryFn: ({ signal }: { signal: AbortSignal }) =>
+          fetchJson<JobList>(jobListPath(rest, scope, { limit: 1 }), { signal }),
       };
     }),
   });

@@ -30,7 +30,14 @@ export function TagPage({ tag, subject, query, me }: TagPageProps): ReactNode {
         </h1>
         <span className="quiet clipped">{visible(subject)}</span>
         {waiting + running > 0 && (subject === me.subject || me.roles.includes('operator')) && (
-          <ConfirmButton label="Cancel the batch" doing="Cancelling…" question="Cancel every unfinished job with this tag?" yes="Yes, cancel them" no="Keep them" act={cancel}>
+          <ConfirmButton
+            label="Cancel the batch"
+            doing="Cancelling…"
+            question="Cancel every unfinished job with this tag?"
+            yes="Yes, cancel them"
+            no="Keep them"
+            act={cancel}
+          >
             {counted(waiting, 'waiting job')} will not start, and {counted(running, 'running job')} will be killed. The
             filters below do not narrow this.
           </ConfirmButton>
@@ -45,12 +52,16 @@ export function TagPage({ tag, subject, query, me }: TagPageProps): ReactNode {
 
 function Progress({ waiting, running, finished, ok, outcomes }: JobCounts): ReactNode {
   const all = waiting + running + finished;
-  if (all === 0) return <Empty title="The fleet keeps no job with this tag">Jobs are counted here until their results expire.</Empty>;
+  if (all === 0)
+    return (
+      <Empty title="The fleet keeps no job with this tag">Jobs are counted here until their results expire.</Empty>
+    );
   const byBadge = { waiting, running, ok, ...outcomes, exited: (outcomes.exited ?? 0) - ok };
   return (
     <div className="body stack">
       <p role="status">
-        <span className="figure">{percent(finished, all)}</span> {count(finished)} of {counted(all, 'job')} {finished === 1 ? 'has' : 'have'} ended
+        <span className="figure">{percent(finished, all)}</span> {count(finished)} of {counted(all, 'job')}{' '}
+        {finished === 1 ? 'has' : 'have'} ended
       </p>
       <Bar share={finished / all} tone={ok < finished ? 'warn' : 'good'} />
       <div className="tags">
@@ -59,7 +70,11 @@ function Progress({ waiting, running, finished, ok, outcomes }: JobCounts): Reac
           .map(([badgeKind, jobs]) => {
             const { label, tone } = badgeStyleOf(badgeKind);
             return (
-              <a key={badgeKind} className={`badge ${tone}`} href={linkWith({ outcome: badgeKind, ...WITH_ANY_FILTER })}>
+              <a
+                key={badgeKind}
+                className={`badge ${tone}`}
+                href={linkWith({ outcome: badgeKind, ...WITH_ANY_FILTER })}
+              >
                 {count(jobs)} {label}
               </a>
             );

@@ -40,7 +40,15 @@ export function Facts({ of }: { of: Record<string, ReactNode> }): ReactNode {
 }
 
 /** Text that may be long, in a box that the keyboard can scroll. */
-export function TextBox({ label, text = '', children }: { label: string; text?: string; children?: ReactNode }): ReactNode {
+export function TextBox({
+  label,
+  text = '',
+  children,
+}: {
+  label: string;
+  text?: string;
+  children?: ReactNode;
+}): ReactNode {
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: what scrolls must take the focus
     <pre className="sunken" role="document" aria-label={label} tabIndex={0}>
@@ -58,7 +66,15 @@ export function JobBadge({ job }: { job: Partial<JobSummary> }): ReactNode {
 }
 
 /** A figure beside its limit, if it has one. */
-export function OfLimit({ value, limit, format }: { value: number; limit: number | null; format(value: number): string }): ReactNode {
+export function OfLimit({
+  value,
+  limit,
+  format,
+}: {
+  value: number;
+  limit: number | null;
+  format(value: number): string;
+}): ReactNode {
   return (
     <>
       <span className={limit && value >= limit ? 'warn' : undefined}>{format(value)}</span>

@@ -8,7 +8,14 @@ const OUTAGE_SHOWN_MS = 3000;
 
 /** A button that is disabled loses the focus, so one that is busy only looks and acts so. */
 export function Button({ isBusy, onClick, ...rest }: ComponentProps<'button'> & { isBusy: boolean }): ReactNode {
-  return <button type="button" aria-disabled={isBusy} onClick={isBusy ? (event) => event.preventDefault() : onClick} {...rest} />;
+  return (
+    <button
+      type="button"
+      aria-disabled={isBusy}
+      onClick={isBusy ? (event) => event.preventDefault() : onClick}
+      {...rest}
+    />
+  );
 }
 
 /** Why an action failed. An outage is forgotten once the gateway answers again. */
@@ -36,7 +43,16 @@ interface ConfirmProps {
 }
 
 /** For what cannot be undone. */
-export function ConfirmButton({ label, doing, isUnderWay = false, question, yes, no, act, children }: ConfirmProps): ReactNode {
+export function ConfirmButton({
+  label,
+  doing,
+  isUnderWay = false,
+  question,
+  yes,
+  no,
+  act,
+  children,
+}: ConfirmProps): ReactNode {
   const [dialog, id] = [useRef<HTMLDialogElement>(null), useId()];
   const action = useMutation({ mutationFn: act });
   const isBusy = action.isPending || isUnderWay;
@@ -71,7 +87,15 @@ export function ConfirmButton({ label, doing, isUnderWay = false, question, yes,
 }
 
 /** Opens or closes the row below its own. */
-export function Expander({ isOpen, onToggle, children }: { isOpen: boolean; onToggle(): void; children: ReactNode }): ReactNode {
+export function Expander({
+  isOpen,
+  onToggle,
+  children,
+}: {
+  isOpen: boolean;
+  onToggle(): void;
+  children: ReactNode;
+}): ReactNode {
   return (
     <button type="button" className="expander" aria-expanded={isOpen} onClick={onToggle} data-stop>
       {children}

@@ -1,8 +1,8 @@
 import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from 'react';
 import uPlot from 'uplot';
 import { NOTHING, time } from '../format.ts';
-import type { Tone } from '../job-badge.ts';
 import { theme } from '../frame/theme.ts';
+import type { Tone } from '../job-badge.ts';
 
 const HEIGHT = 180;
 const AXIS_FONT = '11px Inter, system-ui, sans-serif';

@@ -2,9 +2,9 @@
 import type { Coverage } from '@execfleet/protocol';
 import type { UseQueryResult } from '@tanstack/react-query';
 import { Component, type ReactNode } from 'react';
+import { plainMessage, sentence, time } from '../format.ts';
 import { hasCode } from '../gateway/api.ts';
 import type { StreamState } from '../gateway/event-stream.ts';
-import { plainMessage, sentence, time } from '../format.ts';
 import type { Tone } from '../job-badge.ts';
 
 export function Loading(): ReactNode {
@@ -44,7 +44,8 @@ export function Pending({ query }: { query: UseQueryResult }): ReactNode {
 export function QueryError({ queries }: { queries: UseQueryResult[] }): ReactNode {
   const failing = queries.find(({ error }) => error);
   if (!failing?.error) return null;
-  if (hasCode(failing.error, 'invalid_args', 'permission_denied')) return <Notice tone="bad" title={sentence(failing.error.message)} />;
+  if (hasCode(failing.error, 'invalid_args', 'permission_denied'))
+    return <Notice tone="bad" title={sentence(failing.error.message)} />;
   return (
     <Notice tone="bad" title={sentence(failing.error.message)}>
       {failing.dataUpdatedAt > 0 && `What is shown is from ${time(failing.dataUpdatedAt, 'second')}. `}Trying again.

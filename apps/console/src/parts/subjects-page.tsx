@@ -22,7 +22,16 @@ interface ListProps<Row> extends SubjectsPageProps {
 }
 
 /** A page that lists one subject's things, or for a role every subject's. */
-export function SubjectsPage<Row>({ query, seesAll, title, path, field = path, columns, keyOf, children }: ListProps<Row>): ReactNode {
+export function SubjectsPage<Row>({
+  query,
+  seesAll,
+  title,
+  path,
+  field = path,
+  columns,
+  keyOf,
+  children,
+}: ListProps<Row>): ReactNode {
   const [subject, after] = [seesAll ? query.get('subject')?.trim() : undefined, query.get('after')];
   const asked = withQuery(path, { subject, after });
   const list = useQuery({

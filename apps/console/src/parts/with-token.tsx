@@ -33,8 +33,8 @@ export function WithToken({ me, subject, capability, purpose, children }: WithTo
     return (
       <div className="body stack">
         <p>
-          To {purpose}, it takes a token of the subject <b>{visible(subject)}</b> that has {capability}. You stay signed in as you
-          are, and the token is forgotten when you reload the page.
+          To {purpose}, it takes a token of the subject <b>{visible(subject)}</b> that has {capability}. You stay signed
+          in as you are, and the token is forgotten when you reload the page.
         </p>
         <TokenForm label="The subject’s token" action="Use this token" onToken={accept} />
       </div>

@@ -44,7 +44,14 @@ export function SessionPage({ id, me }: { id: string; me: Identity }): ReactNode
         </span>
         <span className="quiet clipped">{visible(subject)}</span>
         {state !== 'ended' && (subject === me.subject || me.roles.includes('operator')) && (
-          <ConfirmButton label="Close session" doing="Closing…" question="Close this session?" yes="Yes, close it" no="Keep it" act={close}>
+          <ConfirmButton
+            label="Close session"
+            doing="Closing…"
+            question="Close this session?"
+            yes="Yes, close it"
+            no="Keep it"
+            act={close}
+          >
             Its processes will be killed, and its files lost unless they are in a workspace.
           </ConfirmButton>
         )}
@@ -60,7 +67,10 @@ export function SessionPage({ id, me }: { id: string; me: Identity }): ReactNode
           <About session={session} />
         </div>
       ) : (
-        <Notice tone="quiet" title={state === 'ended' ? 'This session has ended.' : 'This session is waiting for a worker.'}>
+        <Notice
+          tone="quiet"
+          title={state === 'ended' ? 'This session has ended.' : 'This session is waiting for a worker.'}
+        >
           <a href={jobLink(session.id)}>Its job’s page</a> says more.
         </Notice>
       )}
@@ -70,7 +80,17 @@ export function SessionPage({ id, me }: { id: string; me: Identity }): ReactNode
 }
 
 function About({ session }: { session: SessionStatus }): ReactNode {
-  const { subject, worker, image, workspace, openedAt = null, expiresAt = null, idleMs, limits = {}, metadata = {} } = session;
+  const {
+    subject,
+    worker,
+    image,
+    workspace,
+    openedAt = null,
+    expiresAt = null,
+    idleMs,
+    limits = {},
+    metadata = {},
+  } = session;
   const { cpus = 0, memoryBytes = 0, processes } = limits;
   return (
     <Panel title="About">
@@ -90,7 +110,9 @@ function About({ session }: { session: SessionStatus }): ReactNode {
             Limits: `${counted(cpus, 'core')}, ${bytes(memoryBytes)}, ${processes} processes`,
           }}
         />
-        {Object.keys(metadata).length > 0 && <TextBox label="Metadata as JSON" text={JSON.stringify(metadata, null, 2)} />}
+        {Object.keys(metadata).length > 0 && (
+          <TextBox label="Metadata as JSON" text={JSON.stringify(metadata, null, 2)} />
+        )}
       </div>
     </Panel>
   );

@@ -13,7 +13,11 @@ interface TerminalsProps {
 }
 
 /** Opens a terminal in the session, or returns to one that is running there. */
-export function Terminals({ session: { id, shell = '/bin/sh', terminals = [] }, token, onChange }: TerminalsProps): ReactNode {
+export function Terminals({
+  session: { id, shell = '/bin/sh', terminals = [] },
+  token,
+  onChange,
+}: TerminalsProps): ReactNode {
   const [shown, setShown] = useState<{ job: string; isNew: boolean }>();
   const opening = useMutation({
     async mutationFn() {

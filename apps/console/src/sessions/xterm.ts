@@ -51,7 +51,9 @@ function styleThroughScripts(): () => void {
     if (name !== 'style') return create(name, options);
     const sheet = new CSSStyleSheet();
     document.adoptedStyleSheets.push(sheet);
-    return Object.defineProperty(create('template'), 'textContent', { set: (rules: string) => sheet.replaceSync(rules) });
+    return Object.defineProperty(create('template'), 'textContent', {
+      set: (rules: string) => sheet.replaceSync(rules),
+    });
   }
   Object.assign(document, { createElement });
   return () => {

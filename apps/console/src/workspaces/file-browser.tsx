@@ -23,7 +23,10 @@ interface FileBrowserProps {
 }
 
 export function FileBrowser({ workspace: { name, jobs }, path, token }: FileBrowserProps): ReactNode {
-  async function operate(job: Pick<JobInput, 'operation' | 'collectTo' | 'limits'>, signal?: AbortSignal): Promise<Result> {
+  async function operate(
+    job: Pick<JobInput, 'operation' | 'collectTo' | 'limits'>,
+    signal?: AbortSignal,
+  ): Promise<Result> {
     const result = await runJob({ ...job, workspace: name, expiresInMs: EXPIRES_IN_MS }, token, signal);
     if (result.ok) return result;
     throw new Error('the workspace was busy with other jobs for a minute, or no worker could reach it');
@@ -54,11 +57,16 @@ export function FileBrowser({ workspace: { name, jobs }, path, token }: FileBrow
     if (listing.error) return <Empty title="The directory cannot be listed">{sentence(listing.error.message)}</Empty>;
     if (!listing.data) return jobs > 1 ? <Empty title="Waiting for the workspace’s earlier jobs" /> : <Loading />;
     if (listing.data.length === 0) return <Empty title="The directory is empty" />;
-    return <FileTable key={path} files={listing.data} open={open} directoryLink={(inner) => linkWith({ path: inner })} />;
+    return (
+      <FileTable key={path} files={listing.data} open={open} directoryLink={(inner) => linkWith({ path: inner })} />
+    );
   }
 
   const parts = path === '.' ? [] : path.split('/');
-  const crumbs = ['/workspace', ...parts].map((part, depth) => ({ part, href: linkWith({ path: parts.slice(0, depth).join('/') }) }));
+  const crumbs = ['/workspace', ...parts].map((part, depth) => ({
+    part,
+    href: linkWith({ path: parts.slice(0, depth).join('/') }),
+  }));
   return (
     <>
       <div className="row body">

@@ -51,13 +51,19 @@ export function WorkspacePage({ name, subject, query, me }: WorkspacePageProps):
                     Size: workspace.bytes === null ? 'not measured yet' : bytes(workspace.bytes),
                     'Unfinished jobs': count(workspace.jobs),
                     'Last used': time(workspace.usedAt),
-                    'Latest snapshot': workspace.snapshot && <code className="digest clipped">{visible(workspace.snapshot)}</code>,
+                    'Latest snapshot': workspace.snapshot && (
+                      <code className="digest clipped">{visible(workspace.snapshot)}</code>
+                    ),
                   }}
                 />
               </div>
             </Panel>
             <Panel title="Snapshots">
-              {workspace.snapshots > 0 ? <Snapshots name={name} subject={subject} /> : <Empty title="None has been asked for" />}
+              {workspace.snapshots > 0 ? (
+                <Snapshots name={name} subject={subject} />
+              ) : (
+                <Empty title="None has been asked for" />
+              )}
             </Panel>
           </div>
         </div>

@@ -20,7 +20,12 @@ const COLUMNS: Column<WorkspaceOverview>[] = [
   },
   { name: 'Subject', className: 'wrapped', cell: ({ subject }) => visible(subject) },
   { name: 'Node', className: 'wrapped', cell: (workspace) => <Whereabouts workspace={workspace} /> },
-  { name: 'Size', width: '7rem', className: 'number', cell: (each) => (each.bytes === null ? NOTHING : bytes(each.bytes)) },
+  {
+    name: 'Size',
+    width: '7rem',
+    className: 'number',
+    cell: (each) => (each.bytes === null ? NOTHING : bytes(each.bytes)),
+  },
   { name: 'Snapshots', width: '7rem', className: 'number', cell: ({ snapshots }) => count(snapshots) },
   { name: 'Unfinished jobs', width: '9.5rem', className: 'number', cell: ({ jobs }) => count(jobs) },
   { name: 'Last used', width: '11.5rem', className: 'number quiet', cell: ({ usedAt }) => time(usedAt) },
@@ -28,7 +33,13 @@ const COLUMNS: Column<WorkspaceOverview>[] = [
 
 export function WorkspacesPage(props: SubjectsPageProps): ReactNode {
   return (
-    <SubjectsPage {...props} title="Workspaces" path="workspaces" columns={COLUMNS} keyOf={({ name, subject }) => `${name}:${subject}`}>
+    <SubjectsPage
+      {...props}
+      title="Workspaces"
+      path="workspaces"
+      columns={COLUMNS}
+      keyOf={({ name, subject }) => `${name}:${subject}`}
+    >
       <Empty title="There are no workspaces">
         Try <code>execfleet run --workspace demo -- touch a.txt</code>, and it will appear here.
       </Empty>
