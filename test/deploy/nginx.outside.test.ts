@@ -7,8 +7,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { fleetOnHost } from '../support/fleet/fleet.ts';
 import { temporaryDirectory } from '../support/host/temporary.ts';
 import { beacon } from '../support/servers/beacon.ts';
-import { startNginx } from '../support/servers/nginx.ts';
-import { bearer, call, certificateIn } from '../support/servers/servers.ts';
+import { startDocumentedNginx, startNginx } from '../support/servers/nginx.ts';
+import { bearer, call } from '../support/servers/servers.ts';
 
 const QUIET_S = Number(process.env.QUIET_SECONDS ?? 65);
 
@@ -95,14 +95,7 @@ test('the set-up in the docs carries large files, live output and the console ov
   const { host, gateway, started, cli, tokenFor } = await fleetOnHost();
   const { url: direct } = await gateway('--allowed-hosts', 'fleet.example.com');
   const directory = temporaryDirectory();
-  const { cert } = certificateIn(directory, 'fleet.example.com');
-  const documented = /^```nginx\n(.*?)^```$/ms.exec(readFileSync('docs/reference/gateway.md', 'utf8'))[1];
-  const port = await startNginx((listen) =>
-    documented
-      .replace('127.0.0.1:8003', new URL(direct).host)
-      .replace('listen 443', `listen ${listen}`)
-      .replaceAll('/etc/ssl/fleet', directory),
-  );
+  const { port, cert } = await startDocumentedNginx(direct);
   const env = {
     NODE_EXTRA_CA_CERTS: cert,
     EXECFLEET_URL: `https://127.0.0.1:${port}`,

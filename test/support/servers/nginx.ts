@@ -1,4 +1,4 @@
-// Debian's nginx with Debian's nginx.conf, as `npm run test:deploy` unpacks them. Only paths and ports are changed.
+// Debian's nginx with Debian's nginx.conf, as infra/bootstrap/unpack.mjs leaves them. Only paths and ports are changed.
 import { once } from 'node:events';
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
@@ -6,6 +6,7 @@ import { resolve } from 'node:path';
 import { execa } from 'execa';
 import { expect, onTestFinished } from 'vitest';
 import { temporaryDirectory } from '../host/temporary.ts';
+import { certificateIn } from './servers.ts';
 
 const ROOT = resolve('.cache/tools/debian');
 
@@ -28,6 +29,20 @@ export async function startNginx(siteFor: (listen: string) => string): Promise<n
   });
   await Promise.race([nginx, expect.poll(() => isListening(port)).toBe(true)]);
   return port;
+}
+
+/** The set-up in the docs, before a gateway. Resolves to its port, and its certificate for fleet.example.com. */
+export async function startDocumentedNginx(gatewayUrl: string): Promise<{ port: number; cert: string }> {
+  const directory = temporaryDirectory();
+  const { cert } = certificateIn(directory, 'fleet.example.com');
+  const documented = /^```nginx\n(.*?)^```$/ms.exec(readFileSync('docs/reference/gateway.md', 'utf8'))[1];
+  const port = await startNginx((listen) =>
+    documented
+      .replace('127.0.0.1:8003', new URL(gatewayUrl).host)
+      .replace('listen 443', `listen ${listen}`)
+      .replaceAll('/etc/ssl/fleet', directory),
+  );
+  return { port, cert };
 }
 
 async function freePort(): Promise<number> {
