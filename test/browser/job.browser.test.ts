@@ -1,10 +1,9 @@
-import { readFileSync } from 'node:fs';
 import { verifyReceipt } from 'execfleet';
 import { expect, test } from 'vitest';
 import { fleetOnHost, localFleet } from '../support/fleet/fleet.ts';
 import { beacon } from '../support/servers/beacon.ts';
 import { mockSite } from '../support/servers/servers.ts';
-import { inspect, panel, textOf, useChromium } from './page.ts';
+import { download, inspect, panel, textOf, useChromium } from './page.ts';
 
 const open = useChromium();
 
@@ -41,14 +40,11 @@ test('a job is watched as it streams, cancelled by keyboard, and leaves a receip
   await textOf(panel(page, 'Provenance')).toContain(result.provenance.sha256.stdout);
   expect(await page.getByRole('button', { name: /Cancel/ }).count()).toBe(0);
 
-  async function download(name: string) {
-    const [file] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name }).click()]);
-    return JSON.parse(readFileSync(await file.path(), 'utf8'));
-  }
+  const saved = async (name: string) => JSON.parse(String(await download(page, name)));
   const proven = verifyReceipt(
-    await download('Download receipt'),
+    await saved('Download receipt'),
     `${fleet.dir}/notary/notary.pub`,
-    await download('Download result'),
+    await saved('Download result'),
   );
   expect(proven.events).toHaveLength(4);
   await inspect(page, 'job-finished');

@@ -1,9 +1,11 @@
+import { decodeJwt } from 'jose';
 import { expect, test } from 'vitest';
+import { remoteFleet } from '../support/fleet/remote-fleet.ts';
+import { redisProcess } from '../support/redis/redis-process.ts';
 import { commandLine } from '../support/fleet/cli.ts';
 import { localFleet } from '../support/fleet/fleet.ts';
-import { all } from '../support/redis/redis.ts';
 import { mockSite } from '../support/servers/servers.ts';
-import { inspect, panel, textOf, useChromium } from './page.ts';
+import { button, inspect, link, panel, textOf, useChromium } from './page.ts';
 
 const open = useChromium();
 
@@ -42,48 +44,29 @@ test('the fleet page follows the queue, a worker that joins, and the jobs that i
   await expect.poll(canvas).not.toBe(light);
   await page.reload();
   await page.getByRole('button', { name: 'Light theme' }).waitFor();
-  await page.setViewportSize({ width: 380, height: 800 });
-  await expect.poll(() => page.evaluate('document.documentElement.scrollWidth')).toBe(380);
 });
 
-test('the list is filtered by subject, outcome and time, paged, and walked by keyboard', async () => {
+test('pools show the jobs that no worker can run, and usage shows each subject', async () => {
   const fleet = await localFleet({ gateway: {} });
-  await all(fleet.runMany(Array.from({ length: 55 }, (_, at) => ({ argv: ['echo', `job-${at}`] }))));
-  const other = await fleet.run({ argv: ['false'] }, { token: await fleet.issueToken({ subject: 'other' }) });
+  const token = await fleet.issueToken({ subject: 'trainer' });
+  await fleet.run({ argv: ['true'] });
+  const stuck = await fleet.submit({ argv: ['train'], requires: { gpu: 'a100' } }, { token });
   const page = await open(fleet.consoleUrl);
-  await page.getByRole('link', { name: 'Jobs' }).click();
-  const rows = () => expect.poll(() => page.locator('.jobs tbody tr').count());
-  await rows().toBe(50);
-  await page.getByText('56 jobs').waitFor();
-  await page.getByRole('link', { name: 'Older' }).click();
-  await rows().toBe(6);
-  await inspect(page, 'jobs');
+  await page.getByText('No worker can run 1 waiting job').waitFor();
+  await textOf(panel(page, 'Pools').locator('tbody tr')).toMatch(/gpu=a1001none/);
+  await inspect(page, 'fleet-pools');
+  await link(panel(page, 'Pools'), /gpu/).click();
+  await textOf(page.locator('.jobs code')).toBe('train');
+  await link(page, stuck.id.slice(0, 8)).click();
+  await textOf(page.locator('.notice')).toMatch(/^No worker can run this job.*gpu=a100/);
 
-  await page.keyboard.press('/');
-  await page.keyboard.type('other');
-  await textOf(page.locator('.jobs code')).toBe('false');
-  await page.getByLabel('Outcome').selectOption('ok');
-  await page.getByText('No job matches').waitFor();
-  await page.getByLabel('Subject').clear();
-  await page.getByText('55 jobs').waitFor();
-  await page.getByLabel('Submitted').selectOption('between');
-  await page.getByLabel('To', { exact: true }).fill('2020-01-01T00:00');
-  await page.getByText('No job matches').waitFor();
-  await inspect(page, 'jobs-none');
-  await page.getByRole('link', { name: 'Clear' }).click();
-  await page.getByText('56 jobs').waitFor();
-
-  await page.getByLabel('Find a job').fill(other.id.slice(0, 8));
-  await page.keyboard.press('Enter');
-  await rows().toBe(1);
-  await page.goBack();
-  await rows().toBe(50);
-  await page.setViewportSize({ width: 700, height: 800 });
-  expect((await page.getByRole('columnheader', { name: 'Command' }).boundingBox()).width).toBeGreaterThan(200);
-
-  await page.locator('.jobs a').first().focus();
-  for (const key of ['ArrowDown', 'j', 'ArrowUp', 'k', 'Enter']) await page.keyboard.press(key);
-  await textOf(page.getByRole('heading', { level: 1 })).toBe(`Job ${other.id}`);
+  await link(page, 'Usage').click();
+  const cells = (subject: string) => page.getByRole('row', { name: subject }).locator('td');
+  await textOf(cells('dev')).toMatch(/^dev\n0[^\n]*\n0[^\n]*\n1\n/);
+  await textOf(cells('trainer')).toMatch(/^trainer\n0[^\n]*\n1[^\n]*\n0\n/);
+  await inspect(page, 'usage');
+  await link(page, 'trainer').click();
+  await textOf(page.locator('.jobs code')).toBe('train');
 });
 
 test('the audit page tails the trail, and says when the log stops verifying', async () => {
@@ -99,6 +82,11 @@ test('the audit page tails the trail, and says when the log stops verifying', as
   await page.getByRole('button', { name: '3', exact: true }).press('Enter');
   await textOf(page.getByLabel('Event 3 as JSON')).toContain('"policySha256"');
   await inspect(page, 'audit');
+  const verifying = page.waitForResponse((response) => response.request().method() === 'POST');
+  await button(page, 'Verify again').press('Enter');
+  await verifying;
+  await page.locator('button[aria-disabled=false]', { hasText: 'Verify again' }).waitFor();
+  await textOf(page.locator(':focus-visible')).toBe('Verify again');
   await page.getByLabel('Kinds of event').selectOption({ label: 'Refusals' });
   await page.getByText('Nothing yet').waitFor();
 
@@ -124,13 +112,13 @@ test('an ordinary token is shown its own jobs, through an outage, until it is re
   await page.getByLabel('Token').fill(`Bearer ${token} `);
   await page.getByRole('button', { name: 'Sign in' }).click();
   await textOf(page.locator('.jobs code')).toBe('echo mine');
-  await textOf(page.getByRole('navigation', { name: 'Pages' })).toBe('JobsAudit');
+  await textOf(page.getByRole('navigation', { name: 'Pages' })).toBe('JobsWorkspacesSessionsUsageAudit');
 
   const tab = await page.context().newPage();
   await tab.goto(`${url}/#/jobs/${foreign.id}`);
   await tab.getByText('There is no such job').waitFor();
   await tab.goto(`${url}/#/fleet`);
-  await tab.getByText('It takes a token with the operator role').waitFor();
+  await tab.getByText('It takes a token with the auditor or operator role').waitFor();
   await tab.goto(`${url}/#/audit`);
   await textOf(tab.locator('.events td:nth-child(5)')).toBe('grader\ngrader\ngrader');
   await tab.close();
@@ -168,4 +156,54 @@ test('with the archive away the pages say what is missing and stay live, and sig
   await tab.goto(url);
   await tab.getByRole('button', { name: 'Sign out' }).click();
   await page.getByRole('heading', { name: 'Sign in' }).waitFor();
+});
+
+test('whoever signs in next starts on a page of their own, and a bad token is refused in plain words', async () => {
+  const fleet = await localFleet({ gateway: {} });
+  await fleet.run({ argv: ['echo', 'mine'] });
+  const expired = await fleet.issueToken({ subject: 'late', ttlMs: 1000 });
+  const page = await open(fleet.consoleUrl, { timezoneId: 'Asia/Tokyo', locale: 'en-GB' });
+  await link(page, 'Fleet').click();
+  await button(page, 'Sign out').click();
+  async function signIn(token: string) {
+    await page.getByLabel('Token').fill(token);
+    await page.keyboard.press('Enter');
+  }
+  await signIn(fleet.token.slice(0, 30));
+  await textOf(page.getByRole('alert')).toContain('The token is incomplete, or is not an execfleet token');
+
+  const { exp } = decodeJwt(expired);
+  await expect.poll(Date.now).toBeGreaterThan(exp * 1000);
+  await signIn(expired);
+  const inTokyo = new Date(exp * 1000).toLocaleTimeString('en-GB', { timeZone: 'Asia/Tokyo' });
+  await textOf(page.getByRole('alert')).toMatch(new RegExp(`^The token expired at \\d+ \\w+,? ${inTokyo};`));
+
+  await signIn(fleet.token);
+  await page.getByRole('heading', { name: 'Your jobs' }).waitFor();
+  await textOf(page.locator('.jobs code')).toBe('echo mine');
+});
+
+test("an outage's messages do not say where Redis is, and go when it is over", async () => {
+  const redis = await redisProcess();
+  const fleet = await remoteFleet(redis.url);
+  const { url, subprocess, printed } = await fleet.gateway();
+  const job = await fleet.client.submit({ argv: ['true'] });
+  const page = await open(`${url}/#token=${fleet.token}`);
+  await link(page, job.id.slice(0, 8)).click();
+  await button(page, 'Cancel job').waitFor();
+  redis.freeze();
+  await textOf(page.getByRole('alert')).toMatch(/^Redis does not answer\. What is shown is from [^\n]*$/);
+  await printed(new RegExp(`Redis at redis://127.0.0.1:${redis.port}`));
+  redis.thaw();
+
+  subprocess.kill();
+  await subprocess;
+  await button(page, 'Cancel job').click();
+  await button(page, 'Yes, cancel it').click();
+  await textOf(page.locator('.row.end').getByRole('alert')).toBe('The gateway cannot be reached.');
+  await fleet.gateway('--port', new URL(url).port);
+  await textOf(page.getByRole('alert')).toBe('');
+  await button(page, 'Cancel job').click();
+  await button(page, 'Yes, cancel it').click();
+  expect((await job.result()).outcome).toBe('cancelled');
 });

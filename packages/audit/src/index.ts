@@ -3,6 +3,7 @@ export { writeCosigned } from './archive/cosigned-file.ts';
 export { archiveFiles } from './archive/files.ts';
 export { hasArchive, type LocalArchive, noSealedJob, readArchive } from './archive/reader.ts';
 export { readState } from './archive/state.ts';
+export { verifyArchivedCopy } from './archive/verify-copy.ts';
 export { type ArchiveEntry, ArchiveWriter } from './archive/writer.ts';
 export { type Attestation, attestationSchema, openEnvelope, signEnvelope } from './attestation/envelope.ts';
 export { receiptIn, statementFor } from './attestation/statement.ts';

@@ -42,7 +42,8 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
   dropSlowClients(app, clientTimeoutMs);
   enforceSameOrigin(app, config, allowedHosts);
   const backend = config.blobStore === undefined ? undefined : await openBackend(config.blobStore, { creates: true });
-  const store = await openStore({ redisUrl, namespace, backend, reconnectMs: RECONNECT_MS });
+  const onFailure = throttleErrors((reason) => log.error({ reason }, 'a call to Redis failed'));
+  const store = await openStore({ redisUrl, namespace, backend, reconnectMs: RECONNECT_MS, onFailure });
   defer(store.close);
   for (const warning of await store.checkServer()) if (!config.temporary) log.warn(warning);
   // The gateway sweeps too, so that jobs expire and lost jobs are reported even when no worker is running.

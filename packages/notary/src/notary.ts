@@ -39,7 +39,8 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   defer(unlock);
   const archive = readArchive(directory);
   const logProvenance = provenanceLog === undefined ? undefined : provenanceLogger(provenanceLog, directory, archive);
-  const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS });
+  const onFailure = throttleErrors((reason) => log.error({ reason }, 'a call to Redis failed'));
+  const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS, onFailure });
   defer(store.close);
   for (const warning of await store.checkServer()) if (!config.temporary) log.warn(warning);
 

@@ -110,7 +110,7 @@ test('with Redis away it is healthy but not ready, and submissions get 503', asy
   expect((await call(`${fleet.url}/ready`)).status).toBe(503);
   expect(await call(`${fleet.url}/v1/run`, job, bearer(fleet.token))).toMatchObject({
     status: 503,
-    body: { error: { code: 'unavailable' } },
+    body: { error: { code: 'unavailable', message: 'Redis does not answer' } },
   });
 });
 

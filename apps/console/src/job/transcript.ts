@@ -34,6 +34,7 @@ export class Transcript {
     }
     this.#attempt = attempt;
     const dropped = offset - this.#ends[stream];
+    if (dropped > 0 || missed > 0) this.#write(stream, '', true);
     if (dropped > 0) this.#append('gap', `${bytes(dropped)} of ${stream} were not kept`);
     else if (missed > 0) this.#append('gap', 'some output was not kept');
     this.#ends[stream] = offset + (base64 === undefined ? new TextEncoder().encode(text) : atob(base64)).length;

@@ -44,7 +44,7 @@ export function SubjectsPage<Row>({
 
   function content(): ReactNode {
     if (!rows) return <Pending query={list} />;
-    if (rows.length > 0) return <Table className={path} columns={columns} rows={rows} keyOf={keyOf} />;
+    if (rows.length > 0) return <Table columns={columns} rows={rows} keyOf={keyOf} />;
     if (subject) return <Empty title="That subject has none">Give the subject in full, with its capitals.</Empty>;
     return after ? <Empty title="There are no more" /> : children;
   }

@@ -13,7 +13,7 @@ export interface Column<Row> {
 }
 
 interface TableProps<Row> {
-  className: string;
+  className?: string;
   columns: Column<Row>[];
   rows: Row[];
   keyOf(row: Row): string | number;

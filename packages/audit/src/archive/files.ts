@@ -1,6 +1,6 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { join } from 'node:path';
-import { ExecfleetError } from '@execfleet/protocol';
+import { ExecfleetError, errnoOf } from '@execfleet/protocol';
 
 const SEGMENT_NAME = /^\d{16}\.jsonl\.gz$/;
 
@@ -30,12 +30,20 @@ export function segmentStarts(names: string[]): number[] {
 
 export function readAt(file: string, position: number, length: number): Buffer {
   const bytes = Buffer.allocUnsafe(length);
-  const fd = openSync(file, 'r');
+  const fd = openSealed(file);
   try {
     if (readSync(fd, bytes, 0, length, position) < length) throw damaged(`${file} is too short`);
     return bytes;
   } finally {
     closeSync(fd);
+  }
+}
+
+function openSealed(file: string): number {
+  try {
+    return openSync(file, 'r');
+  } catch (error) {
+    throw errnoOf(error) === 'ENOENT' ? damaged(`${file} is missing`) : error;
   }
 }
 

@@ -72,9 +72,9 @@ test('activity has the true rates, depths and latencies, and nothing for what ha
 
 const noArchive = () => Promise.reject(new ExecfleetError('not_found', 'there is no archive'));
 
-async function auditLog(maxEvents?: number, archive = noArchive) {
+async function auditLog(maxEvents?: number, archive = noArchive, maxCharacters?: number) {
   const { store, key } = await freshNamespace(redis);
-  const index = new JobIndex(undefined, new AbortController().signal, maxEvents);
+  const index = new JobIndex(undefined, new AbortController().signal, maxEvents, maxCharacters);
   async function submit(first: number, last: number, name = 'job') {
     const batch = redis.client.pipeline();
     for (let seq = first; seq <= last; seq++)
@@ -106,6 +106,16 @@ test('the index has each of the latest jobs once and in order, and forgets older
     undefined,
     new Date(2_001_000).toISOString(),
   ]);
+});
+
+test('the index forgets its oldest jobs once their text is past its bound, and says from when it has them', async () => {
+  const { submit, read } = await auditLog(undefined, noArchive, 1000);
+  await submit(1, 200);
+  for (const row of (await read()).table.submitted) row.metadata = '0123456789';
+  const { ids: kept, coverage } = await read();
+  expect([kept, coverage]).toEqual([ids(111, 200), { progress: 1, problem: null, since: new Date(111_000).toISOString() }]);
+  await submit(201, 201);
+  expect((await read()).ids).toEqual(ids(111, 201));
 });
 
 test('with no archive it has what Redis has and says so, and after a rollback it starts again', async () => {

@@ -1,5 +1,5 @@
 // Checks the audit log against the notary's checkpoints, using the gateway's own copy of the notary's public key.
-import { type Checkpoint, IncrementalLog, openCheckpoint, verifyLog } from '@execfleet/audit';
+import { type Checkpoint, IncrementalLog, openCheckpoint, verifyArchivedCopy, verifyLog } from '@execfleet/audit';
 import { ExecfleetError, isExecfleetError, messageOf, type Verification } from '@execfleet/protocol';
 import { waitAtMost } from '@execfleet/runtime';
 import { notaryKeysFrom } from '@execfleet/sdk/internal';
@@ -67,7 +67,10 @@ export class LogVerifier {
     for await (const page of this.#lines(sources, this.#log.size + 1, head.size))
       for (const line of page) this.#log.add(line);
     if (this.#log.matches(head)) {
-      await readArchivedCopy(sources, Math.max(trimmed, this.#verified?.size ?? 0) + 1, head.size);
+      const archive = await sources.archive().catch((error: unknown) => {
+        if (!isExecfleetError(error, 'not_found')) throw error;
+      });
+      if (archive) await verifyArchivedCopy(archive, Math.max(trimmed, this.#verified?.size ?? 0) + 1, head);
       this.#verified = head;
       return [];
     }
@@ -97,21 +100,5 @@ export class LogVerifier {
       yield entries.filter(({ seq }) => seq <= last).map(({ json }) => json || 'empty');
       if (next > last) return;
     }
-  }
-}
-
-/**
- * Reads the archive's copy of events that were verified from Redis, which will soon trim them. Throws if it is damaged.
- */
-async function readArchivedCopy(sources: StreamSources, first: number, last: number): Promise<void> {
-  const archive = await sources.archive().catch((error: unknown) => {
-    if (!isExecfleetError(error, 'not_found')) throw error;
-  });
-  for (let from = first; archive && from <= last; ) {
-    const { next } = await archive.page(from);
-    if (next <= from)
-      throw new ExecfleetError('not_verified', `the archive ends before event ${from}, which is sealed`);
-    from = next;
-    await new Promise(setImmediate);
   }
 }

@@ -16,7 +16,7 @@ export function readUnverifiedClaims(token: string): Claims {
   try {
     payload = decodeJwt(token);
   } catch {
-    throw badToken('is not a JWT');
+    throw badToken('is incomplete, or is not an execfleet token');
   }
   const parsed = tryParse(claimsSchema, payload);
   if ('value' in parsed) return parsed.value;

@@ -52,7 +52,7 @@ test.each<[string, () => Promise<string> | string, RegExp]>([
     () => sign({ fs: [{ prefix: 'usr', mode: 'r' }] }),
     /fs\[0\].prefix must be an absolute path/,
   ],
-  ['that is no JWT', () => 'tok_abc', /not a JWT/],
+  ['that is no JWT', () => 'tok_abc', /is incomplete, or is not an execfleet token/],
   ['that is huge', () => 'x'.repeat(20_000), /longer than/],
 ])('a token %s is refused', async (_, make, message) => {
   await expect(verifier().verify(await make())).rejects.toMatchObject({

@@ -66,7 +66,14 @@ export const fleetStatusSchema = z.object({
   auditLagMs: z.number(),
   /** Null if none has ever run. `problem` is why it has stopped signing. */
   notary: z
-    .object({ running: z.boolean(), sealed: z.number(), checkpoint: z.string(), problem: z.string().nullable() })
+    .object({
+      running: z.boolean(),
+      sealed: z.number(),
+      /** How many of the sealed events are in the archive alone. An older gateway does not say. */
+      trimmed: z.number().optional(),
+      checkpoint: z.string(),
+      problem: z.string().nullable(),
+    })
     .nullable(),
   workers: z.array(workerStatusSchema),
 });

@@ -58,6 +58,7 @@ export async function readStatus(context: StoreContext, subject?: string): Promi
         : {
             running: Number(notary.heldUntil) > now,
             sealed,
+            trimmed: Number(notary.trimmed ?? 0),
             checkpoint: notary.checkpoint ?? '',
             problem: notary.problem || null,
           },

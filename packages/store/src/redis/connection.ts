@@ -31,6 +31,8 @@ export interface StoreConfig {
   reconnectMs?: number;
   /** How long a replica that has gone is still waited for. */
   replicaPatienceMs?: number;
+  /** For a server, whose clients see its errors. A failed call then says where Redis is only to this function. */
+  onFailure?: (error: Error) => void;
 }
 
 /** One namespace of one Redis. */
@@ -63,6 +65,7 @@ export async function openConnection({
   namespace,
   waitsOutOutages,
   reconnectMs,
+  onFailure,
 }: StoreConfig): Promise<Connection> {
   const prefix = `execfleet:{${parseOrThrow(namespaceSchema, namespace, 'the namespace')}}:`;
   const address = parseRedisUrl(redisUrl);
@@ -71,7 +74,13 @@ export async function openConnection({
   const unavailable = (cause: unknown, details?: ErrorDetails) =>
     new ExecfleetError('unavailable', `Redis at ${address.label}: ${messageOf(cause)}`, details);
 
-  const refusal = (cause: unknown): Error => unavailable(cause, { lasting: true });
+  // The system's own message for an outage has the address in it too.
+  function failure(cause: unknown, withoutAddress: string, details?: ErrorDetails): Error {
+    const error = unavailable(cause, details);
+    onFailure?.(error);
+    return onFailure ? new ExecfleetError('unavailable', withoutAddress, details) : error;
+  }
+  const refusal = (cause: unknown): Error => failure(cause, `Redis refused: ${messageOf(cause)}`, { lasting: true });
 
   const closing = new AbortController();
   const others = new Set<Redis>();
@@ -133,7 +142,7 @@ export async function openConnection({
         if (isRefusal(error)) throw refusal(error);
         const late = performance.now() + RETRY_MS >= (reconnectBy ?? deadline);
         if (late) lastOutageAt = performance.now();
-        if (late) throw unavailable((client.status === 'ready' ? cause : lastError) ?? error);
+        if (late) throw failure((client.status === 'ready' ? cause : lastError) ?? error, 'Redis does not answer');
         cause = error;
       } finally {
         over = true;
@@ -168,7 +177,7 @@ export async function openConnection({
   }
 
   function close(): void {
-    closing.abort(unavailable('this client has been closed', { lasting: true }));
+    closing.abort(new ExecfleetError('unavailable', 'this client of Redis has been closed', { lasting: true }));
     interrupt(closing.signal.reason);
     client.disconnect();
   }

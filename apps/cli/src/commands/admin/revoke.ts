@@ -16,7 +16,7 @@ export async function revoke(argument: string, flags: SettingOverrides & { id?: 
   if (!isId && !given.includes('eyJ') && settings.verifierUrl === undefined) {
     throw new ExecfleetError(
       'invalid_args',
-      'that is neither a JWT nor the id of one from `token issue`; give a file as "- < FILE", another id with --id, or an opaque token with --verifier-url',
+      'that is neither a token nor the id of one from `token issue`; give a file as "- < FILE", another id with --id, or an opaque token with --verifier-url',
     );
   }
   const which = isId ? { tokenId: given } : { token: given };

@@ -23,6 +23,8 @@ export interface SourceFlags extends SettingOverrides {
 export interface AuditSourceState {
   events: number;
   checkpoint: string | undefined;
+  /** The first event that `read` takes from Redis. Absent if the source is the archive. */
+  liveFrom?: number;
   /** Why the audit trail cannot be trusted at present, or null if it can. */
   problem: string | null;
 }
@@ -79,6 +81,7 @@ async function stateOf(fleet: Transport): Promise<AuditSourceState> {
     sealed > events ? `Redis has been rolled back: it ends at event ${events}, but the archive has ${sealed}` : null;
   return {
     events,
+    liveFrom: (notary?.trimmed ?? 0) + 1,
     checkpoint: checkpoint ?? (notary?.checkpoint || undefined),
     problem: describeNotaryStop(notary?.problem) ?? rolledBack,
   };

@@ -5,6 +5,7 @@ import {
   openCheckpoint,
   provesConsistency,
   splitCheckpoints,
+  verifyArchivedCopy,
   verifyLog,
 } from '@execfleet/audit';
 import { ExecfleetError, isExecfleetError, MIB } from '@execfleet/protocol';
@@ -98,12 +99,12 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
       : outcome;
   }
   return withAuditSource(flags, async (source) => {
-    const { checkpoint, problem } = await source.state();
+    const { checkpoint, problem, liveFrom } = await source.state();
     const notes = await notesFrom(source, checkpoint);
     const checkpoints = open(notes);
     const outcome = await (flags.proofOnly
       ? verifyProofs(source, checkpoints)
-      : verifyEvents(logSourceOf(source), checkpoints));
+      : verifyTrail(source, checkpoints, liveFrom));
     return withQuorum(
       { ...outcome, problems: [...outcome.problems, ...(problem ? [problem] : [])] },
       notes,
@@ -116,6 +117,21 @@ function needsCheckpoint(error: unknown): never {
   throw isExecfleetError(error, 'not_found')
     ? new ExecfleetError('invalid_args', 'give the checkpoint to verify against, with --checkpoint')
     : error;
+}
+
+/** Of the events that are both in Redis and in the archive, both copies must be as they were signed. */
+async function verifyTrail(source: AuditSource, checkpoints: Checkpoint[], liveFrom?: number): Promise<VerifyReport> {
+  const report = await verifyEvents(logSourceOf(source), checkpoints);
+  if (liveFrom === undefined || report.problems.length > 0) return report;
+  const latest = checkpoints.reduce((one, other) => (other.size > one.size ? other : one));
+  try {
+    await verifyArchivedCopy(await source.archive(), liveFrom, latest);
+    return { ...report, archiveChecked: true };
+  } catch (error) {
+    if (!isExecfleetError(error, 'not_found', 'permission_denied', 'unauthenticated')) throw error;
+    const summary = [...report.summary, `not checked: the archive's copy, since ${error.message}`];
+    return { ...report, archiveChecked: false, summary };
+  }
 }
 
 async function verifyEvents(source: LogSource, checkpoints: Checkpoint[]): Promise<VerifyReport> {

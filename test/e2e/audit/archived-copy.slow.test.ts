@@ -1,0 +1,54 @@
+// The latest sealed events are both in Redis and in the archive, and every verifier must look at both copies.
+import { cpSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { commandLine } from '../../support/fleet/cli.ts';
+import { localFleet } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
+
+const overwrite = (file: string, at: number) => writeFileSync(file, readFileSync(file).fill(0, at, at + 10));
+const segmentIn = (directory: string) => `${directory}/segments/${readdirSync(`${directory}/segments`)[0]}`;
+
+const DAMAGE: Record<string, (directory: string) => void> = {
+  'a changed segment': (directory) => overwrite(segmentIn(directory), 30),
+  'a short segment': (directory) => truncateSync(segmentIn(directory), 100),
+  'a missing segment': (directory) => rmSync(segmentIn(directory)),
+  'a changed tree': (directory) => overwrite(`${directory}/tree`, 0),
+  'a missing index': (directory) => rmSync(`${directory}/blocks`),
+};
+
+test('with the archive damaged, the command and the gateway both say that the log does not verify', async () => {
+  const fleet = await localFleet();
+  const { cli, gateway } = commandLine(fleet.dir);
+  await fleet.run({ argv: ['true'] });
+  await fleet.checkpoint();
+  const copy = temporaryDirectory();
+  const restore = () => cpSync(`${fleet.dir}/notary`, copy, { recursive: true });
+  restore();
+  const { url } = await gateway('--notary-dir', copy);
+  const token = await fleet.issueToken({ subject: 'a', roles: ['auditor'] });
+  const ask = async (body?: string) => (await call(`${url}/v1/verification`, body, bearer(token))).body.state;
+  async function verdicts() {
+    await ask('');
+    await expect.poll(ask).not.toBe('checking');
+    const commands = [
+      cli(['audit', 'verify', '--notary-dir', copy]),
+      cli(['audit', 'verify', '--url', url], { env: { EXECFLEET_TOKEN: token } }),
+    ];
+    return [await ask(), ...(await Promise.all(commands)).map(({ stdout, stderr }) => stdout + stderr)];
+  }
+
+  const sound = expect.stringMatching(/^verified: 4 events[^\n]*\nunsealed[^\n]*\n$/);
+  expect(await verdicts()).toEqual(['verified', sound, sound]);
+  const unsound = expect.stringMatching(/^NOT VERIFIED\n.*the archive is damaged/);
+  for (const [name, damage] of Object.entries(DAMAGE)) {
+    damage(copy);
+    expect(await verdicts(), name).toEqual(['failed', unsound, unsound]);
+    restore();
+  }
+
+  expect(await cli(['audit', 'verify', '--notary-dir', temporaryDirectory()])).toMatchObject({
+    exitCode: 0,
+    stdout: expect.stringContaining("not checked: the archive's copy, since there is no archive"),
+  });
+});
