@@ -75,12 +75,14 @@ test("an operator lists every workspace, and browses one with its subject's toke
   await fleet.workspace('scratch').write('a', 'b');
   const page = await open(fleet.consoleUrl);
   await link(page, 'Workspaces').click();
-  await textOf(page.getByRole('row', { name: 'task-17' }).locator('td')).toMatch(/^task-17\nagent\n.+\n4\.\d+ MiB\n1\n0\n/);
+  await textOf(page.getByRole('row', { name: 'task-17' }).locator('td')).toMatch(
+    /^task-17\nagent\n.+\n4\.\d+ MiB\n1\n0\n/,
+  );
   await page.getByRole('row', { name: 'scratch' }).waitFor();
   await inspect(page, 'workspaces');
 
   await link(page, 'task-17').click();
-  await textOf(panel(page, 'Snapshots')).toContain(snapshot.id ?? snapshot);
+  await textOf(panel(page, 'Snapshots')).toContain(snapshot);
   await textOf(panel(page, 'Latest jobs')).toContain('ln -s /etc/passwd link');
   async function use(given: string) {
     await page.getByLabel('The subject’s token').fill(given);

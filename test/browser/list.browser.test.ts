@@ -120,7 +120,7 @@ test("an outcome's link keeps its period, and an address with times means the sa
 });
 
 test('the focus stays in sight and in its place, through the keys, Back and Older', async () => {
-  const fleet = await localFleet({ gateway: {}, concurrency: 0 });
+  const fleet = await localFleet({ gateway: {}, concurrency: 0, policy: { queue: { max_waiting_per_subject: 105 } } });
   for (let at = 0; at < 105; at++) await fleet.submit({ argv: ['echo', String(at)] });
   const page = await openJobs(fleet.consoleUrl);
   await rowsOf(page).toBe(50);

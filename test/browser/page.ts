@@ -59,7 +59,11 @@ export async function inspect(page: Page, name: string): Promise<void> {
   await page.evaluate(AXE);
   for (const colorScheme of ['dark', 'light'] as const) {
     const photograph = (suffix = '') =>
-      page.screenshot({ path: `.cache/screenshots/${name}-${colorScheme}${suffix}.png`, fullPage: true, caret: 'initial' });
+      page.screenshot({
+        path: `.cache/screenshots/${name}-${colorScheme}${suffix}.png`,
+        fullPage: true,
+        caret: 'initial',
+      });
     await page.emulateMedia({ colorScheme });
     await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
     await photograph();
@@ -71,7 +75,9 @@ export async function inspect(page: Page, name: string): Promise<void> {
     ).toEqual([]);
 
     await page.setViewportSize(NARROW);
-    await expect.poll(() => page.evaluate('document.documentElement.scrollWidth'), { message: name }).toBe(NARROW.width);
+    await expect
+      .poll(() => page.evaluate('document.documentElement.scrollWidth'), { message: name })
+      .toBe(NARROW.width);
     await photograph('-narrow');
     expect(await misfits(page), name).toEqual([]);
     await page.setViewportSize(WIDE);

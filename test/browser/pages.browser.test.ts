@@ -1,9 +1,9 @@
 import { decodeJwt } from 'jose';
 import { expect, test } from 'vitest';
-import { remoteFleet } from '../support/fleet/remote-fleet.ts';
-import { redisProcess } from '../support/redis/redis-process.ts';
 import { commandLine } from '../support/fleet/cli.ts';
 import { localFleet } from '../support/fleet/fleet.ts';
+import { remoteFleet } from '../support/fleet/remote-fleet.ts';
+import { redisProcess } from '../support/redis/redis-process.ts';
 import { mockSite } from '../support/servers/servers.ts';
 import { button, inspect, link, panel, textOf, useChromium } from './page.ts';
 
@@ -25,7 +25,7 @@ test('the fleet page follows the queue, a worker that joins, and the jobs that i
   await commandLine(fleet.dir).worker('--concurrency', '3');
   const [{ provenance }] = await Promise.all(jobs.map((job) => job.result()));
   await textOf(panel(page, 'Workers')).toMatch(
-    new RegExp(`${provenance.worker}ready0 of 3.*native.*seccomp.*uid ${provenance.isolation.uid}`),
+    new RegExp(`${provenance.worker}ready.*0 of 3.*native.*seccomp.*uid ${provenance.isolation.uid}`),
   );
   await textOf(panel(page, 'Outcomes')).toBe('Outcomesok375.0%exit error125.0%');
 
@@ -161,7 +161,7 @@ test('with the archive away the pages say what is missing and stay live, and sig
 test('whoever signs in next starts on a page of their own, and a bad token is refused in plain words', async () => {
   const fleet = await localFleet({ gateway: {} });
   await fleet.run({ argv: ['echo', 'mine'] });
-  const expired = await fleet.issueToken({ subject: 'late', ttlMs: 1000 });
+  const expired = await fleet.issueToken({ subject: 'late', ttl: '1s' });
   const page = await open(fleet.consoleUrl, { timezoneId: 'Asia/Tokyo', locale: 'en-GB' });
   await link(page, 'Fleet').click();
   await button(page, 'Sign out').click();

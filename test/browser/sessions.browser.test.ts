@@ -10,7 +10,9 @@ import { button, download, inspect, link, panel, textOf, useChromium } from './p
 const open = useChromium();
 
 const screenOf = (page: Page) =>
-  expect.poll(async () => (await page.locator('.xterm-rows > div').allTextContents()).join('\n').replaceAll('\u00a0', ' '));
+  expect.poll(async () =>
+    (await page.locator('.xterm-rows > div').allTextContents()).join('\n').replaceAll('\u00a0', ' '),
+  );
 
 async function type(page: Page, line: string) {
   await page.locator('.xterm-helper-textarea:focus').waitFor();
@@ -46,7 +48,10 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   expect(red).toBeGreaterThan(green + 100);
   await type(page, String.raw`printf '\033]8;;http://x.test\007go\033]8;;\007\033]0;title\007\n'; stty size`);
   await screenOf(page).toMatch(/\ngo\n\d\d 1\d\d\n/);
-  expect([await page.locator('main img, .xterm a').count(), await page.title()]).toEqual([0, expect.stringMatching(/^Session/)]);
+  expect([await page.locator('main img, .xterm a').count(), await page.title()]).toEqual([
+    0,
+    expect.stringMatching(/^Session/),
+  ]);
   await inspect(page, 'session');
 
   await type(page, 'kept=still; echo sleep$((1)); sleep 100');

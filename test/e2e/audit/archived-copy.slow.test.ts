@@ -47,7 +47,8 @@ test('with the archive damaged, the command and the gateway both say that the lo
     restore();
   }
 
-  expect(await cli(['audit', 'verify', '--notary-dir', temporaryDirectory()])).toMatchObject({
+  const withoutArchive = ['--notary-dir', temporaryDirectory(), '--notary-public-key', `${copy}/notary.pub`];
+  expect(await cli(['audit', 'verify', ...withoutArchive])).toMatchObject({
     exitCode: 0,
     stdout: expect.stringContaining("not checked: the archive's copy, since there is no archive"),
   });

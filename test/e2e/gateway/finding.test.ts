@@ -25,13 +25,26 @@ test('jobs are found by what they are about, each by its own subject or a role',
   const session = await fleet.openSession();
   const never = { requires: { gpu: 'a100' } };
   const jobs = {
-    s17: await fleet.run({ argv: ['echo', 'Main.py'], metadata: { student: 's17', run: { try: 2 } }, tags: { hw: '3' } }),
-    s170: await fleet.run({ argv: ['false'], metadata: { long: 'x'.repeat(9000), student: 's170' }, tags: { hw: '30' } }),
+    s17: await fleet.run({
+      argv: ['echo', 'Main.py'],
+      metadata: { student: 's17', run: { try: 2 } },
+      tags: { hw: '3' },
+    }),
+    s170: await fleet.run({
+      argv: ['false'],
+      metadata: { long: 'x'.repeat(9000), student: 's170' },
+      tags: { hw: '30' },
+    }),
     placed: await fleet.run({ shell: 'echo two words', workspace: 'w' }),
     inSession: await session.run({ argv: ['true'] }),
     theirs: await fleet.run({ argv: ['true'], metadata: { student: 's17' }, workspace: 'w' }, { token: other }),
     waiting: await fleet.submit({ argv: ['train'], metadata: { student: 's9' }, image: 'cuda', ...never }),
-    cancelled: await fleet.submit({ argv: ['dropped', 'early'], metadata: { student: 's8' }, workspace: 'x', ...never }),
+    cancelled: await fleet.submit({
+      argv: ['dropped', 'early'],
+      metadata: { student: 's8' },
+      workspace: 'x',
+      ...never,
+    }),
     expired: await fleet.run({ argv: ['dropped', 'late'], expiresInMs: 1, ...never }),
     session,
   };

@@ -11,7 +11,11 @@ test.each([
   ['printf', '^[31mFAIL^[0m.', ['red|FAIL', '|.']],
   ['gcc', '^[01;35m^[Kwarning: ^[m^[Kunused', ['magenta bold|warning: ', '|unused']],
   ['tput', '^[92mok^(B^[m.', ['green|ok', '|.']],
-  ['one part turned off', '^[1;4;33ma^[22mb^[39mc', ['yellow bold underlined|a', 'yellow underlined|b', 'underlined|c']],
+  [
+    'one part turned off',
+    '^[1;4;33ma^[22mb^[39mc',
+    ['yellow bold underlined|a', 'yellow underlined|b', 'underlined|c'],
+  ],
   ['256 colours', '^[38;5;196ma^[38:5:21mb^[38;5;244mc', ['red|a', 'blue|b', 'grey|c']],
   ['true colour', '^[38;2;0;200;210;1ma', ['cyan bold|a']],
   ['a background, whose numbers are not codes', '^[48;2;31;1;4ma^[41mb', ['|a', '|b']],

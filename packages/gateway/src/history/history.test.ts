@@ -113,7 +113,10 @@ test('the index forgets its oldest jobs once their text is past its bound, and s
   await submit(1, 200);
   for (const row of (await read()).table.submitted) row.metadata = '0123456789';
   const { ids: kept, coverage } = await read();
-  expect([kept, coverage]).toEqual([ids(111, 200), { progress: 1, problem: null, since: new Date(111_000).toISOString() }]);
+  expect([kept, coverage]).toEqual([
+    ids(111, 200),
+    { progress: 1, problem: null, since: new Date(111_000).toISOString() },
+  ]);
   await submit(201, 201);
   expect((await read()).ids).toEqual(ids(111, 201));
 });
