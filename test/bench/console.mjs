@@ -12,7 +12,11 @@ const fleet = await startLocalFleet({ dir });
 const issue = (subject, roles) => fleet.issueToken({ subject, roles, ttl: '12h' });
 const tokens = await Promise.all(Array.from({ length: 20 }, (_, at) => issue(`team-${at}`)));
 const done = Object.values((await fleet.status()).outcomes).reduce((sum, jobs) => sum + jobs, 0);
-const jobAt = (at) => ({ argv: [at % 5000 === 0 ? '/opt/denied' : 'echo', `job ${at}`, 'with a few more words'] });
+const jobAt = (at) => ({
+  argv: [at % 5000 === 0 ? '/opt/denied' : 'echo', `job ${at}`, 'with a few more words'],
+  tags: { batch: String(Math.floor(at / 10_000)) },
+  metadata: { student: `s${at % 1000}`, attempt: at % 3 },
+});
 await rateOver(Infinity, 20, (at) => fleet.run(jobAt(done + at), { token: tokens[at % 20] }), JOBS - done);
 await fleet.checkpoint();
 const operator = await issue('operator', ['operator']);
@@ -41,6 +45,10 @@ figures['and then the rest (ms)'] = await timed(async () => {
 const { jobs, total } = await gateway.get('jobs?outcome=denied');
 figures.jobs = (await gateway.get('jobs')).total;
 figures['of them denied'] = total;
+figures['a first search, until it has read every record (ms)'] = await timed(async () => {
+  while ((await gateway.get('jobs?search=s17')).coverage.progress < 1);
+});
+figures['of them by one student'] = (await gateway.get('jobs?hasMetadata=student:s17')).total;
 figures['memory added (MB)'] = Math.round(memoryOf(gateway.pid).now - idleMb);
 const oldest = jobs.at(-1);
 const asked = [
@@ -48,6 +56,9 @@ const asked = [
   ['jobs?outcome=denied'],
   [`jobs?subject=team-7&until=${jobs[1].submittedAt}`],
   ['jobs?limit=50', tokens[3]],
+  ['jobs?search=student:s17+words'],
+  ['jobs?hasMetadata=student:s17'],
+  ['jobs?hasTag=batch:0'],
   ['activity?period=7d'],
   [`jobs/${oldest.id}/history`],
 ];

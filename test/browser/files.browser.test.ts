@@ -58,6 +58,8 @@ test('each step has its verdict, its output and its first difference', async () 
   const page = await open(fleet.consoleUrl);
   await page.goto(`${fleet.url}/#/jobs/${id.toUpperCase()}`);
   await textOf(page.locator('.steps .badge')).toBe('ok\naccepted\nwrong answer\ntimed out\nskipped');
+  await textOf(panel(page, 'Timeline')).toContain('2 of 5 steps ok');
+  await textOf(panel(page, 'Usage')).toMatch(/CPU time\d+ ms with no limit/);
   await button(page, 'compile').click();
   await textOf(page.locator('.steps .opened')).toContain('warning: unused');
   await button(page, 'large').click();

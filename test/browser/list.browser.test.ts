@@ -42,7 +42,7 @@ test('graded jobs are told apart by their metadata, and found by it, by command,
   await inspect(page, 'jobs-filtered');
   for (const [label, value, commands] of [
     ['Workspace', 'build', /^echo Built > out$/],
-    ['Session', session.id.toUpperCase(), /^uname\n[^\n]*$/],
+    ['Session', session.id.toUpperCase(), /^uname\nopen session$/],
     ['Image', 'cuda', /^train$/],
     ['Tag', 'homework:3', /^(test \d+ -ne 17\n?){20}$/],
   ]) {
@@ -79,9 +79,9 @@ test('"not ok" has every bad ending, each with its command, and an empty list na
   await commandsOf(page).toBe('echo unwanted\necho late\n/root/x\nfalse');
 
   await page.getByLabel('Outcome').selectOption('timed_out');
-  await textOf(page.locator('.empty')).toBe('No job matches5 jobs without the outcome');
+  await textOf(page.locator('.empty')).toBe('No job matchesIgnore the outcome, and see 5 jobs');
   await inspect(page, 'jobs-none');
-  await link(page, '5 jobs without the outcome').click();
+  await link(page, 'Ignore the outcome, and see 5 jobs').click();
   await link(page, unwanted.id.slice(0, 8)).click();
   await textOf(panel(page, 'Command')).toContain('echo unwanted');
 });

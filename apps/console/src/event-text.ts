@@ -9,12 +9,13 @@ const LONGEST = 300;
 export function detailOf({ kind, payload }: AuditEvent): string {
   const text = (value: unknown): string =>
     typeof value === 'string' || typeof value === 'number' ? String(value) : '';
-  const { args, error, usage } = payload as Record<string, Record<string, unknown> | null | undefined>;
+  const { args, error, usage, steps } = payload as Record<string, Record<string, unknown> | null | undefined>;
   const parts: Record<string, () => unknown[]> = {
     'tool.call.dispatched': () => [Array.isArray(args?.argv) && commandLineOf(text(args.kind), args.argv.map(text))],
     'tool.call.denied': () => [error?.code, error?.message],
     'job.finished': () => [
       payload.outcome === 'exited' ? `exit ${text(payload.exitCode)}` : badgeStyleOf(text(payload.outcome)).label,
+      steps && `${text(steps.ok)} of ${text(steps.count)} steps ok`,
       payload.errorCode,
       payload.signal,
       typeof usage?.wallMs === 'number' && usage.wallMs > 0 && duration(usage.wallMs),
@@ -40,11 +41,12 @@ export function detailOf({ kind, payload }: AuditEvent): string {
 }
 
 export function toneOf({ kind, payload }: AuditEvent): Tone {
+  const steps: Record<string, unknown> = Object(payload.steps);
   if (kind === 'job.finished')
     return badgeStyleOf(
       badgeKindOf({
         outcome: typeof payload.outcome === 'string' ? payload.outcome : null,
-        ok: payload.exitCode === 0 && !payload.errorCode,
+        ok: payload.exitCode === 0 && !payload.errorCode && steps.ok === steps.count,
       }),
     ).tone;
   if (/^audit\.|\.(lost|corrupt)$/.test(kind)) return 'bad';

@@ -5,6 +5,8 @@ import { Bar, Panel } from '../parts/basics.tsx';
 import { Empty } from '../parts/states.tsx';
 
 const NEAR_THE_LIMIT = 0.9;
+/** A job of steps, or a session, has years of CPU time, which is as good as no limit. */
+const UNLIMITED_CPU_MS = 365 * 86_400_000;
 
 export function Usage({ history }: { history: JobHistory }): ReactNode {
   const { job, limits, result, now } = history;
@@ -20,9 +22,9 @@ export function Usage({ history }: { history: JobHistory }): ReactNode {
   const used = measuredOf(history);
   const wallMs = job.state === 'running' ? between(job.startedAt, now) : used?.wallMs;
   const written = used && result;
-  const rows: [name: string, used: unknown, limit: number, format: (value: number) => string][] = [
+  const rows: [name: string, used: unknown, limit: number | null, format: (value: number) => string][] = [
     ['Time', wallMs, limits.timeoutMs, duration],
-    ['CPU time', used?.cpuMs, limits.cpuMs, duration],
+    ['CPU time', used?.cpuMs, limits.cpuMs < UNLIMITED_CPU_MS ? limits.cpuMs : null, duration],
     // 0 is what a job has that was in no cgroup, such as an http job.
     ['Peak memory', used?.peakMemoryBytes || undefined, limits.memoryBytes, bytes],
     ['Stdout', written?.stdoutBytes, limits.outputBytes, bytes],
@@ -43,14 +45,14 @@ export function Usage({ history }: { history: JobHistory }): ReactNode {
     >
       <div className="body stack">
         {rows.map(([name, value, limit, format]) => {
-          const share = typeof value === 'number' ? value / limit : 0;
+          const share = typeof value === 'number' && limit ? value / limit : 0;
           return (
             <div key={name} className="usage">
               <span>{name}</span>
               <span className="number">
                 {typeof value === 'number' && `${format(value)} `}
                 <span className="quiet">
-                  {typeof value === 'number' ? 'of' : 'up to'} {format(limit)}
+                  {limit === null ? 'with no limit' : `${typeof value === 'number' ? 'of' : 'up to'} ${format(limit)}`}
                 </span>
               </span>
               <Bar share={share} tone={share >= NEAR_THE_LIMIT ? 'warn' : 'accent'} />

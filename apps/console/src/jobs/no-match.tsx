@@ -31,7 +31,7 @@ export function NoMatch({ query, scope }: { query: URLSearchParams; scope: Scope
         const total = others[at]?.data?.total;
         return total ? (
           <a key={name} className="line touch" href={linkWith({ [name]: null, ...WITH_ANY_FILTER })}>
-            {counted(total, 'job')} without {FILTERS[name]}
+            Ignore {FILTERS[name]}, and see {counted(total, 'job')}
           </a>
         ) : null;
       })}

@@ -60,9 +60,9 @@ export function TextBox({
 export function JobBadge({ job }: { job: Partial<JobSummary> }): ReactNode {
   const badgeKind = badgeKindOf(job);
   const { label, tone } = badgeStyleOf(badgeKind);
-  return (
-    <span className={`badge ${tone}`}>{badgeKind === 'exited' && job.exitCode ? `exit ${job.exitCode}` : label}</span>
-  );
+  // A step can exit with 0 and still fail, by a wrong answer.
+  const exit = job.exitCode === 0 ? 'not ok' : job.exitCode && `exit ${job.exitCode}`;
+  return <span className={`badge ${tone}`}>{(badgeKind === 'exited' && exit) || label}</span>;
 }
 
 /** A figure beside its limit, if it has one. */
