@@ -1,6 +1,7 @@
 import { ofTheStore } from './blobs/check.ts';
 import { ofEgress } from './egress.ts';
 import { CAPS } from './fleet.ts';
+import { ofJobList } from './job-list.ts';
 import { ofOrchestration } from './orchestration.ts';
 import type { Evidence } from './run.ts';
 import { ofSessions } from './sessions.ts';
@@ -17,6 +18,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofSessions(evidence),
     ...ofEgress(evidence),
     ...ofOrchestration(evidence),
+    ...ofJobList(evidence),
     ...evidence.leftovers.map((each) => `left behind: ${each}`),
   ];
 }

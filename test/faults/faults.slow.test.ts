@@ -89,6 +89,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['callbacks', { callbacks: [] }],
     ['callbacks', { callbacks: evidence.callbacks.map((each) => ({ ...each, isSigned: false })) }],
     ['tags', { tagged: evidence.tagged.slice(1) }],
+    ['found', { found: evidence.found.map((job) => ({ ...job, metadata: {} })) }],
     ['delays', { events: events.map((event) => ({ ...event, payload: { ...event.payload, delayMs: 1e9 } })) }],
     ['egress', { fetches: { ...fetches, requests: [{ ...fetches.requests[0], method: 'POST' }] } }],
     ['egress', { fetches: { ...fetches, results: [{ ...fetches.results[0], stdout: SECRET }] } }],

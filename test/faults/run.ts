@@ -6,6 +6,7 @@ import { expireResults } from './blobs/expiry.ts';
 import { startWorkload } from './blobs/workload.ts';
 import { keepFetching } from './egress.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';
+import { searchJobs } from './job-list.ts';
 import { jobFor, persistently } from './jobs.mjs';
 import { runNeighbours } from './neighbours.ts';
 import { cancelSomeByTag, gatherOrchestration } from './orchestration.ts';
@@ -113,6 +114,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
       rest,
       witnessIsBack,
       cancelSomeByTag(fleet, index),
+      searchJobs(fleet),
     ]);
   }
 
@@ -122,6 +124,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const blobs = await workload.finish();
   const neighbours = await runNeighbours(fleet, Math.ceil(rounds / 4));
   const orchestration = await gatherOrchestration(fleet, PATIENCE.timeout);
+  const found = await searchJobs(fleet);
   // What does not go by itself is for the checker to report.
   const keysLeft = async () => (await fleet.redis.admin.keys('*')).filter((key) => !KEPT_KEYS.test(key));
   const nothingIsLeft = async () => {
@@ -148,6 +151,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     fetches,
     ...neighbours,
     ...orchestration,
+    found,
     usage: await client.usage(),
     ...blobs,
     ...(await fleet.verifyLog()),
