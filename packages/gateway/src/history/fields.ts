@@ -23,15 +23,18 @@ export function unpackFields(packed: string | undefined): Record<string, string>
   return Object.fromEntries(pairs.filter((pair) => pair.length === 2));
 }
 
-/** A test for one field, which is given as name:value. */
-export function hasField(field: string): (packed: string | undefined) => boolean {
-  const line = `\n${oneLine(field)}\n`;
-  return (packed = '') => textOf(packed).includes(line);
+/** Matches one whole field, which is given as name:value. */
+export function fieldPattern(field: string): RegExp {
+  return new RegExp(`\n${literally(oneLine(field))}\n`);
 }
 
-/** The fields as name:value, one on each line. */
-export function textOf(packed: string): string {
-  return packed.replaceAll(SEPARATOR, ':');
+/** Matches a piece of a command or of packed fields, whatever its capitals. */
+export function termPattern(term: string): RegExp {
+  return new RegExp(literally(term), 'iu');
+}
+
+function literally(text: string): string {
+  return text.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&').replaceAll(':', `[:${SEPARATOR}]`);
 }
 
 /** The text, or a copy of its start. A slice would keep the whole text alive. */

@@ -111,7 +111,9 @@ test('the index has each of the latest jobs once and in order, and forgets older
 test('the index forgets its oldest jobs once their text is past its bound, and says from when it has them', async () => {
   const { submit, read } = await auditLog(undefined, noArchive, 1000);
   await submit(1, 200);
-  for (const row of (await read()).table.submitted) row.metadata = '0123456789';
+  const { table } = await read();
+  // Packed, this takes ten characters.
+  for (const row of table.submitted) table.complete(row, undefined, { name: 'abc' });
   const { ids: kept, coverage } = await read();
   expect([kept, coverage]).toEqual([
     ids(111, 200),

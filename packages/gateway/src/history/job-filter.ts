@@ -1,6 +1,6 @@
 // Which rows a list's query asks for.
 import type { JobListQuery } from '../routes/queries.ts';
-import { hasField, textOf } from './fields.ts';
+import { fieldPattern, termPattern } from './fields.ts';
 import type { JobRow } from './job-table.ts';
 
 /** A shorter word would match the start of too many ids by chance. */
@@ -20,14 +20,15 @@ export function filterOf(query: JobListQuery, scope: string | undefined): JobFil
   const id = query.id?.toLowerCase() ?? '';
   const [from, to] = [query.since ? Date.parse(query.since) : 0, query.until ? Date.parse(query.until) : Infinity];
   const endedFrom = query.endedSince ? Date.parse(query.endedSince) : 0;
-  const [tags, fields, terms] = [hasTag.map(hasField), hasMetadata.map(hasField), termsOf(query.search ?? '')];
+  const [tags, fields] = [hasTag.map(fieldPattern), hasMetadata.map(fieldPattern)];
+  const terms = termsOf(query.search ?? '').map(hasTerm);
   const usesMetadata = fields.length + terms.length > 0;
   const usesRequest = (workspace ?? session ?? image) !== undefined;
   return {
     isCandidate: (row) =>
       (scope ?? row.subject) === row.subject &&
       (subject ?? row.subject) === row.subject &&
-      row.id.startsWith(id) &&
+      (id === '' || row.id.startsWith(id)) &&
       (state ?? row.state) === row.state &&
       (pool === undefined || row.state === 'waiting') &&
       (outcome ?? row.outcome) === row.outcome &&
@@ -41,21 +42,26 @@ export function filterOf(query: JobListQuery, scope: string | undefined): JobFil
       (image ?? row.image) === row.image &&
       // A session is a job too, and belongs in its own list.
       (session === undefined || session === row.session || session === row.id) &&
-      tags.every((has) => has(row.tags)) &&
-      fields.every((has) => has(row.metadata)) &&
-      (terms.length === 0 || hasTerms(row, terms)),
+      tags.every((tag) => tag.test(row.tags)) &&
+      fields.every((field) => field.test(row.metadata ?? '')) &&
+      terms.every((has) => has(row)),
   };
 }
 
 /** Words, and phrases in double quotes. Bare punctuation is dropped beside words, so that a piece of JSON is found. */
 function termsOf(search: string): string[] {
-  const found = search.toLowerCase().matchAll(/["“]([^"“”]*)["”]|[^\s"“”]+/g);
+  const found = search.matchAll(/["“]([^"“”]*)["”]|[^\s"“”]+/g);
   const terms = [...found].map(([word, phrase]) => phrase ?? word);
   const words = terms.filter((term) => /[\p{L}\p{N}]/u.test(term));
   return words.length > 0 ? words : terms.filter(Boolean);
 }
 
-function hasTerms({ id, command, tags, metadata = '' }: JobRow, terms: string[]): boolean {
-  const text = `${command ?? ''}${textOf(tags + metadata)}`.toLowerCase();
-  return terms.every((term) => text.includes(term) || (term.length >= SHORTEST_ID && id.startsWith(term)));
+function hasTerm(term: string): (row: JobRow) => boolean {
+  const pattern = termPattern(term);
+  const start = term.length >= SHORTEST_ID && /^[\da-f-]+$/i.test(term) && term.toLowerCase();
+  return ({ id, command, tags, metadata = '' }) =>
+    pattern.test(metadata) ||
+    pattern.test(command ?? '') ||
+    pattern.test(tags) ||
+    (start !== false && id.startsWith(start));
 }

@@ -23,12 +23,15 @@ export async function listJobs(
 ): Promise<JobList> {
   const { pool, before = Infinity, limit } = query;
   const filter = filterOf(query, scope);
-  const candidates = table.submitted.filter(filter.isCandidate).reverse();
   const keptSince = Date.now() - retentionMs;
-  for (const row of candidates) if ((row.finishedAt ?? Infinity) < keptSince) row.metadata = '';
-
-  const unread = candidates.filter(filter.needsRecord);
-  const read = await readRecords(context, unread, turns, performance.now() + READING_MS);
+  const [candidates, unread]: [JobRow[], JobRow[]] = [[], []];
+  for (const row of table.submitted.toReversed()) {
+    if (!filter.isCandidate(row)) continue;
+    candidates.push(row);
+    if ((row.finishedAt ?? Infinity) < keptSince) row.metadata = '';
+    if (filter.needsRecord(row)) unread.push(row);
+  }
+  const read = await readRecords(context, table, unread, turns, performance.now() + READING_MS);
   const poolsOf = (rows: JobRow[]): Promise<Map<string, string>> =>
     context.store.poolsOf(rows.filter(({ state }) => state === 'waiting').map(({ id }) => id));
   const inPools = pool === undefined ? undefined : await poolsOf(candidates);
@@ -43,7 +46,7 @@ export async function listJobs(
   const page = start < 0 ? [] : found.slice(start, start + limit);
 
   const incomplete = page.filter(({ metadata }) => metadata === undefined);
-  const [pools] = await Promise.all([inPools ?? poolsOf(page), readRecords(context, incomplete, turns)]);
+  const [pools] = await Promise.all([inPools ?? poolsOf(page), readRecords(context, table, incomplete, turns)]);
   return {
     jobs: page.map((row) => ({ ...summaryOf(row), pool: pools.get(row.id) })),
     total: found.length,

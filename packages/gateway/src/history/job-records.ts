@@ -3,8 +3,7 @@ import { shellFor } from '@execfleet/policy';
 import { type JobRequest, type Metadata, readStoredJob, requestOf } from '@execfleet/protocol';
 import type { GatewayContext } from '../context.ts';
 import type { Turns } from '../limits/fair-scheduler.ts';
-import { packFields } from './fields.ts';
-import { applyRequest, type JobRow } from './job-table.ts';
+import type { JobRow, JobTable } from './job-table.ts';
 
 const AT_ONCE = 500;
 /** For a gateway that has not been given the policy. */
@@ -13,6 +12,7 @@ const USUAL = { shell: '/bin/sh', python: 'python3' };
 /** Completes the rows in their order, until the deadline. Resolves to how many are done. */
 export async function readRecords(
   context: GatewayContext,
+  table: JobTable,
   rows: JobRow[],
   turns: Turns,
   deadline = Infinity,
@@ -26,8 +26,7 @@ export async function readRecords(
       if (turns.isOver()) await turns.next();
       const row = some[at] as JobRow;
       const { request, metadata } = record.subject === row.subject ? readRecord(context, record) : {};
-      if (request && row.command === null) applyRequest(row, request);
-      row.metadata = packFields(metadata);
+      table.complete(row, request, metadata);
     }
     done += records.length;
   }

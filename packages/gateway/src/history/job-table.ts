@@ -1,7 +1,7 @@
 // Folds audit events into one row for each job. Events may arrive in any order, and are untrusted, because anyone with
 // write access to Redis can add them.
 import { originalOf } from '@execfleet/audit';
-import { type AuditEvent, commandLineOf, isPlainObject, type JobSummary } from '@execfleet/protocol';
+import { type AuditEvent, commandLineOf, isPlainObject, type JobRequest, type JobSummary } from '@execfleet/protocol';
 
 import { packFields, shorten, unpackFields } from './fields.ts';
 
@@ -33,6 +33,8 @@ export class JobTable {
   submitted: JobRow[] = [];
   readonly #rows = new Map<string, JobRow>();
   readonly #subjects = new Map<string, string>();
+  /** At least as many as the rows' text has. It saves counting them for each request. */
+  #characters = 0;
 
   get(id: string): JobRow | undefined {
     return this.#rows.get(id);
@@ -52,17 +54,29 @@ export class JobTable {
       row = emptyRow(jobId, this.#subjects.get(payload.subject) ?? '');
       this.#rows.set(jobId, row);
     }
+    const before = charactersIn(row);
     if (!row.seqs.includes(outer.seq)) applyEvent(row, outer);
+    this.#characters += charactersIn(row) - before;
     return row.seq === outer.seq ? row : undefined;
+  }
+
+  /** Adds what was read from the job's record. */
+  complete(row: JobRow, request: JobRequest | undefined, metadata: unknown): void {
+    const before = charactersIn(row);
+    if (request && row.command === null) applyRequest(row, request);
+    row.metadata = packFields(metadata);
+    this.#characters += charactersIn(row) - before;
   }
 
   /** The seq from which the rows' text takes no more than so many characters, or 0 if all of it does. */
   oldestWithin(characters: number): number {
+    if (this.#characters <= characters) return 0;
     let room = characters;
-    const first = this.submitted.findLast(({ command, tags, metadata }) => {
-      room -= (command?.length ?? 0) + tags.length + (metadata?.length ?? 0);
+    const first = this.submitted.findLast((row) => {
+      room -= charactersIn(row);
       return room < 0;
     });
+    if (!first) this.#characters = characters - room;
     return first ? first.seq + 1 : 0;
   }
 
@@ -71,6 +85,10 @@ export class JobTable {
     this.submitted = this.submitted.filter((row) => row.seq >= seq);
     this.#subjects.clear();
   }
+}
+
+function charactersIn({ command, tags, metadata }: JobRow): number {
+  return (command?.length ?? 0) + tags.length + (metadata?.length ?? 0);
 }
 
 export function emptyRow(id: string, subject: string): JobRow {
