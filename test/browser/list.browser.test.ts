@@ -62,6 +62,9 @@ test('graded jobs are told apart by their metadata, and found by it, by command,
     await page.getByLabel('Find a job').fill(typed);
     await commandsOf(page).toBe('test 17 -ne 17');
   }
+  await page.getByLabel('Find a job').fill(`Иванов ${id}`);
+  await page.getByText('No job matches').waitFor();
+  await page.getByLabel('Find a job').fill(`“${id}”`);
   await page.keyboard.press('Enter');
   await textOf(page.getByRole('heading', { level: 1 })).toBe(`Job ${id}`);
 });

@@ -172,6 +172,9 @@ test('whoever signs in next starts on a page of their own, and a bad token is re
   await signIn(fleet.token.slice(0, 30));
   await textOf(page.getByRole('alert')).toContain('The token is incomplete, or is not an execfleet token');
 
+  await page.goto(`${fleet.url}/#token=${'0'.repeat(32)}`);
+  await textOf(page.getByRole('alert')).toContain('That link was of an earlier “execfleet dev”');
+
   const { exp } = decodeJwt(expired);
   await expect.poll(Date.now).toBeGreaterThan(exp * 1000);
   await signIn(expired);

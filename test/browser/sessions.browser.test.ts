@@ -62,7 +62,23 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   await textOf(page.locator(':focus')).toBe('Its job');
   await link(page, 'Sessions').click();
   await page.goBack();
+  await page.route('**/output?*', (route) => route.abort(), { times: 1 });
   await button(page, /^Attach to/).click();
+  await screenOf(page).toContain('\nsleep1\n');
+  await page.locator('.xterm-helper-textarea:focus').waitFor();
+  await panel(page, 'Terminal').getByText('live', { exact: true }).waitFor();
+
+  // A hidden tab gives up its connection.
+  const setHidden = (value: boolean) =>
+    page.evaluate((value) => {
+      Object.defineProperty(document, 'hidden', { value, configurable: true });
+      document.dispatchEvent(new Event('visibilitychange'));
+    }, value);
+  await Promise.all([
+    page.waitForEvent('requestfailed', (request) => request.url().includes('/output')),
+    setHidden(true),
+  ]);
+  await setHidden(false);
   await type(page, 'echo $kept here; exit 3');
   await screenOf(page).toContain('\nstill here\n');
   await page.getByText('The terminal has ended. exit 3').waitFor();

@@ -47,9 +47,14 @@ test('with the archive damaged, the command and the gateway both say that the lo
     restore();
   }
 
-  const withoutArchive = ['--notary-dir', temporaryDirectory(), '--notary-public-key', `${copy}/notary.pub`];
-  expect(await cli(['audit', 'verify', ...withoutArchive])).toMatchObject({
-    exitCode: 0,
-    stdout: expect.stringContaining("not checked: the archive's copy, since there is no archive"),
-  });
+  await fleet.run({ argv: ['true'] });
+  await fleet.checkpoint();
+  const behind = expect.stringMatching(
+    /^verified: 7 events.*\nnot checked: the archive's copy, since .* ends at event 4/s,
+  );
+  expect(await verdicts()).toEqual(['verified', behind, behind]);
+  const reason = async () => (await call(`${url}/v1/verification`, undefined, bearer(token))).body.archiveNotChecked;
+  expect(await reason()).toContain('ends at event 4');
+  restore();
+  await expect.poll(reason).toBeUndefined();
 });

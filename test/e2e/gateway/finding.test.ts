@@ -131,11 +131,11 @@ test("a role lists every subject's workspaces and sessions, and its SDK still li
   expect(workspaces[0].bytes).toBeGreaterThanOrEqual(100_000);
   expect((await get('workspaces?after=dev', auditor)).workspaces).toMatchObject([{ name: 'theirs' }]);
   expect((await get('snapshots?subject=dev', auditor)).snapshots).toMatchObject([{ workspace: 'mine' }]);
-  expect(sessionListSchema.parse(await get('sessions', auditor)).sessions).toMatchObject([
+  expect(sessionListSchema.parse(await get('sessions?own=false', auditor)).sessions).toMatchObject([
     { id: session.id, subject: 'other' },
   ]);
 
-  expect([(await get('workspaces')).workspaces.length, (await get('sessions')).sessions]).toEqual([1, []]);
+  expect([(await get('workspaces')).workspaces.length, (await get('sessions?own=false')).sessions]).toEqual([1, []]);
   for (const path of ['workspaces', 'sessions', 'snapshots'])
     expect((await get(`${path}?subject=other`)).error.code).toBe('permission_denied');
   const client = await connect({ url, token: auditor });

@@ -2,7 +2,7 @@ import type { AuditEvent, FleetStatus } from '@execfleet/protocol';
 import { useEffect, useState } from 'react';
 import { withQuery } from '../frame/route.ts';
 import { fetchJson, hasCode } from '../gateway/api.ts';
-import { batched, follow, isVisible, readEvents, type StreamState } from '../gateway/event-stream.ts';
+import { batched, follow, readEvents, type StreamState } from '../gateway/event-stream.ts';
 
 const SHOWN_EVENTS = 100;
 const SHOWN_EVERY_MS = 400;
@@ -20,10 +20,9 @@ interface Tail {
 export function useTail(kind: string, seesAll: boolean, isPaused: boolean): Tail {
   const [shown, setShown] = useState<{ kind: string; events: AuditEvent[]; problem?: string }>();
   const [state, setState] = useState<StreamState>('connecting');
-  const isWanted = isVisible.use() && !isPaused;
 
   useEffect(() => {
-    if (!isWanted) return undefined;
+    if (isPaused) return undefined;
     const stop = new AbortController();
     const { signal } = stop;
     let lines: string[] = [];
@@ -63,7 +62,7 @@ export function useTail(kind: string, seesAll: boolean, isPaused: boolean): Tail
     }
     void follow({ path, onEvent, onState: setState, signal });
     return () => stop.abort();
-  }, [isWanted, kind, seesAll]);
+  }, [isPaused, kind, seesAll]);
 
   const { events, problem } = shown?.kind === kind ? shown : {};
   return { events, problem, state };

@@ -47,7 +47,7 @@ export function VerificationPanel(): ReactNode {
   );
 }
 
-function Details({ state, read, sealed, verified, startedAt, breaks }: Verification): ReactNode {
+function Details({ state, read, sealed, verified, startedAt, breaks, archiveNotChecked }: Verification): ReactNode {
   return (
     <>
       {state === 'checking' && (
@@ -66,6 +66,9 @@ function Details({ state, read, sealed, verified, startedAt, breaks }: Verificat
             gateway, run <code>execfleet audit verify</code>.
           </span>
         </p>
+      )}
+      {state === 'verified' && archiveNotChecked && (
+        <p className="warn">The archive’s copy was not checked. {sentence(archiveNotChecked)}</p>
       )}
       {breaks.length > 0 && (
         <p className="warn">

@@ -1,12 +1,7 @@
 // EventSource cannot send a token, so the gateway's streams are read with fetch.
 import type { JobError } from '@execfleet/protocol';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
-import { createStore } from '../store.ts';
 import { ApiError, hasCode, POLL_MS, request } from './api.ts';
-
-/** A browser has six connections to a gateway for all its tabs, so a hidden one gives its stream up. */
-export const isVisible = createStore(!document.hidden);
-document.addEventListener('visibilitychange', () => isVisible.set(!document.hidden));
 
 export type StreamState = 'connecting' | 'live' | 'ended' | Error;
 
@@ -53,19 +48,28 @@ export async function readEvents(path: string, { onEvent, onState, signal }: Str
   }
 }
 
-/** Connects again after a failure, until the stream ends or the signal aborts. `path` is asked each time. */
+/**
+ * Connects again after a failure, until the stream ends or the signal aborts. `path` is asked each time. A browser has
+ * six connections to a gateway for all its tabs, so a hidden tab gives its stream up until it is shown again.
+ */
 export async function follow(reading: Required<StreamOptions> & { path(): string | Promise<string> }): Promise<void> {
   while (!reading.signal.aborted) {
+    const attempt = new AbortController();
+    const signal = AbortSignal.any([reading.signal, attempt.signal]);
+    document.addEventListener('visibilitychange', () => attempt.abort(), { signal });
     try {
-      await readEvents(await reading.path(), reading);
+      if (document.hidden) await new Promise((_, reject) => signal.addEventListener('abort', reject));
+      await readEvents(await reading.path(), { ...reading, signal });
       return reading.onState('ended');
     } catch (error) {
-      if (reading.signal.aborted) return;
+      if (signal.aborted) continue;
       // If the gateway has really gone, the next try says so.
       const wasCut = error instanceof TruncatedStreamError;
       if (!wasCut) reading.onState(error instanceof Error ? error : new Error(String(error)));
       if (hasCode(error, 'not_found')) return;
       await new Promise((resolve) => setTimeout(resolve, wasCut ? RECONNECT_MS : POLL_MS));
+    } finally {
+      attempt.abort();
     }
   }
 }

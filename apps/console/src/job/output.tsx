@@ -1,6 +1,6 @@
 import type { JobSummary } from '@execfleet/protocol';
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
-import { batched, follow, isVisible, type StreamState } from '../gateway/event-stream.ts';
+import { batched, follow, type StreamState } from '../gateway/event-stream.ts';
 import { Panel } from '../parts/basics.tsx';
 import { Empty, Loading, StreamStatus } from '../parts/states.tsx';
 import { Pieces } from './output-text.tsx';
@@ -22,7 +22,7 @@ export function Output({ path, job: { state, outcome }, isCutOff, onEnd }: Outpu
   const [pieces, setPieces] = useState<Piece[]>([]);
   const [stream, setStream] = useState<StreamState>('connecting');
   const box = useRef<HTMLPreElement>(null);
-  const isWanted = isVisible.use() && stream !== 'ended';
+  const isWanted = stream !== 'ended';
 
   useEffect(() => {
     if (!isWanted) return undefined;

@@ -36,7 +36,7 @@ export function activeFilters(query: URLSearchParams, scope: Scope): string[] {
 
 /** An id or its start, as it may have been copied: in capitals, or with quotes and a comma around it. */
 export function idIn(text: string): string | undefined {
-  return /^\W*([\da-f]{6}[\da-f-]*)\W*$/i.exec(text)?.[1]?.toLowerCase();
+  return /^[\s\p{P}`]*([\da-f]{6}[\da-f-]*)[\s\p{P}`]*$/iu.exec(text)?.[1]?.toLowerCase();
 }
 
 /** The times of "Between…". Its last minute counts whole, so that a minute can be both its start and its end. */

@@ -84,11 +84,13 @@ function CommandCell({ job, scope, narrow }: Pick<JobTableProps, 'scope' | 'narr
         text: `${name} ${name === 'session' ? value.slice(0, 8) : value}`,
         href: narrow({ [name]: value }),
       })),
-    ...Object.entries(metadata).map(([name, value]) => ({
-      className: 'tag',
-      text: `${name}: ${value}`,
-      href: narrow({ metadata: `${name}:${value}` }),
-    })),
+    ...Object.entries(metadata)
+      .filter(([, value]) => value)
+      .map(([name, value]) => ({
+        className: 'tag',
+        text: `${name}: ${value}`,
+        href: narrow({ metadata: `${name}:${value}` }),
+      })),
   ];
   return (
     <>

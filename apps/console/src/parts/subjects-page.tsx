@@ -1,6 +1,6 @@
 import { keepPreviousData, useQuery } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import { changeQuery, withQuery } from '../frame/route.ts';
+import { changeQuery, type Query, withQuery } from '../frame/route.ts';
 import { fetchJson, POLL_MS } from '../gateway/api.ts';
 import { Empty, Pending, QueryError } from './states.tsx';
 import { type Column, Pager, Table } from './table.tsx';
@@ -15,6 +15,7 @@ interface ListProps<Row> extends SubjectsPageProps {
   /** The route, and the field of its answer that has the rows. */
   path: string;
   field?: string;
+  parameters?: Query;
   columns: Column<Row>[];
   keyOf(row: Row): string;
   /** What stands in for an empty list. */
@@ -28,12 +29,13 @@ export function SubjectsPage<Row>({
   title,
   path,
   field = path,
+  parameters,
   columns,
   keyOf,
   children,
 }: ListProps<Row>): ReactNode {
   const [subject, after] = [seesAll ? query.get('subject')?.trim() : undefined, query.get('after')];
-  const asked = withQuery(path, { subject, after });
+  const asked = withQuery(path, { subject, after, ...parameters });
   const list = useQuery({
     queryKey: [asked],
     queryFn: ({ signal }) => fetchJson<Record<string, Row[]> & { next: string | null }>(asked, { signal }),

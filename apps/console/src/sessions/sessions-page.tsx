@@ -35,7 +35,14 @@ const COLUMNS: Column<SessionStatus>[] = [
 
 export function SessionsPage(props: SubjectsPageProps): ReactNode {
   return (
-    <SubjectsPage {...props} title="Sessions" path="sessions" columns={COLUMNS} keyOf={({ id }) => id}>
+    <SubjectsPage
+      {...props}
+      title="Sessions"
+      path="sessions"
+      parameters={{ own: 'false' }}
+      columns={COLUMNS}
+      keyOf={({ id }) => id}
+    >
       <Empty title="No session is open">
         Try <code>execfleet session open</code>, and it will appear here.
       </Empty>

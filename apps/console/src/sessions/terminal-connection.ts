@@ -3,7 +3,7 @@ import type { InputMessage } from '@execfleet/protocol';
 import { fromBase64, toBase64 } from '@exodus/bytes/base64.js';
 import type { Terminal } from '@xterm/xterm';
 import { fetchJson, hasCode } from '../gateway/api.ts';
-import { follow, readEvents, type StreamState } from '../gateway/event-stream.ts';
+import { follow, type StreamState } from '../gateway/event-stream.ts';
 
 const MESSAGE_BYTES = 64 * 1024;
 const RETRY_MS = 500;
@@ -30,7 +30,10 @@ export async function connectTerminal(screen: Terminal, connection: Connection):
     await new Promise<void>((resolve) => screen.write(base64 === undefined ? text : fromBase64(base64), resolve));
   }
   // Earlier output is drawn before the keyboard is joined, or the screen would answer old questions, such as its size.
-  if (!isNew) await readEvents(`jobs/${job}/output?follow=false`, { onEvent, signal });
+  if (!isNew) {
+    const onFailure = (state: StreamState): void => void (state instanceof Error && onState(state));
+    await follow({ path: () => `jobs/${job}/output?after=${after}&follow=false`, onEvent, onState: onFailure, signal });
+  }
 
   const input = inputTo(connection);
   const { cols, rows } = screen;

@@ -1,5 +1,6 @@
 // A segment file is a series of gzip members, called blocks. Any gzip tool can read it whole, and this index lets the
 // archive read a single block.
+import { basename } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { type Entry, isExecfleetError, messageOf } from '@execfleet/protocol';
 import { seqOf } from '../event-line.ts';
@@ -55,6 +56,8 @@ export function readBlock(files: ArchiveFiles, index: number): Entry[] {
     return lines.map((json, at) => ({ seq: before + 1 + at, json }));
   } catch (error) {
     if (isExecfleetError(error)) throw error;
-    throw damaged(`cannot read events ${before + 1} to ${lastSeq} from ${files.segment(segment)}: ${messageOf(error)}`);
+    throw damaged(
+      `cannot read events ${before + 1} to ${lastSeq} from ${basename(files.segment(segment))}: ${messageOf(error)}`,
+    );
   }
 }

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { ExecfleetError, errnoOf } from '@execfleet/protocol';
 
 const SEGMENT_NAME = /^\d{16}\.jsonl\.gz$/;
@@ -32,7 +32,7 @@ export function readAt(file: string, position: number, length: number): Buffer {
   const bytes = Buffer.allocUnsafe(length);
   const fd = openSealed(file);
   try {
-    if (readSync(fd, bytes, 0, length, position) < length) throw damaged(`${file} is too short`);
+    if (readSync(fd, bytes, 0, length, position) < length) throw damaged(`its file ${basename(file)} is too short`);
     return bytes;
   } finally {
     closeSync(fd);
@@ -43,7 +43,7 @@ function openSealed(file: string): number {
   try {
     return openSync(file, 'r');
   } catch (error) {
-    throw errnoOf(error) === 'ENOENT' ? damaged(`${file} is missing`) : error;
+    throw errnoOf(error) === 'ENOENT' ? damaged(`its file ${basename(file)} is missing`) : error;
   }
 }
 

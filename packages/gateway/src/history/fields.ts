@@ -10,11 +10,18 @@ const SEPARATOR = '\t';
 /** Nested names are joined by dots. Where not all fit, the shortest are kept, so a long text cannot hide an id. */
 export function packFields(object: unknown): string {
   const lines = isPlainObject(object) ? Object.entries(object).flatMap(([name, value]) => linesOf(name, value)) : [];
+  return packLines(lines, MOST_CHARACTERS);
+}
+
+export function shortenFields(packed: string, length: number): string {
+  return packed.length > length ? packLines(packed.split('\n').filter(Boolean), length) : packed;
+}
+
+function packLines(lines: string[], length: number): string {
   if (lines.length === 0) return '';
-  const isTooLong = lines.reduce((sum, line) => sum + line.length + 1, 0) > MOST_CHARACTERS;
+  const isTooLong = lines.reduce((sum, line) => sum + line.length + 1, 0) > length;
   if (isTooLong) lines.sort((one, other) => one.length - other.length);
-  const text = lines.join('\n');
-  return `\n${isTooLong ? shorten(text, MOST_CHARACTERS) : text}\n`;
+  return shorten(`\n${lines.join('\n')}\n`, length);
 }
 
 export function unpackFields(packed: string | undefined): Record<string, string> | undefined {
@@ -37,14 +44,14 @@ function literally(text: string): string {
   return text.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&').replaceAll(':', `[:${SEPARATOR}]`);
 }
 
-/** The text, or a copy of its start. A slice would keep the whole text alive. */
+/** Always a copy, since a slice would keep the whole of a long text alive. */
 export function shorten(text: string, length: number): string {
-  return text.length > length ? Buffer.from(`${text.slice(0, length).toWellFormed()}…`).toString() : text;
+  return Buffer.from(text.length > length ? `${text.slice(0, length)}…` : text).toString();
 }
 
 function linesOf(name: string, value: unknown, depth = 1): string[] {
-  if (typeof value !== 'object' || value === null) return [oneLine(name) + SEPARATOR + oneLine(String(value))];
-  const outer = shorten(name, 128);
+  if (typeof value !== 'object' || value === null) return [oneLine(name) + SEPARATOR + oneLine(String(value).trim())];
+  const outer = name.slice(0, 128);
   return Object.entries(depth < DEEPEST ? value : {}).flatMap(([inner, each]) =>
     linesOf(`${outer}.${inner}`, each, depth + 1),
   );

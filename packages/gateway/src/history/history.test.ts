@@ -72,9 +72,9 @@ test('activity has the true rates, depths and latencies, and nothing for what ha
 
 const noArchive = () => Promise.reject(new ExecfleetError('not_found', 'there is no archive'));
 
-async function auditLog(maxEvents?: number, archive = noArchive, maxCharacters?: number) {
+async function auditLog(maxEvents?: number, archive = noArchive) {
   const { store, key } = await freshNamespace(redis);
-  const index = new JobIndex(undefined, new AbortController().signal, maxEvents, maxCharacters);
+  const index = new JobIndex(undefined, new AbortController().signal, maxEvents);
   async function submit(first: number, last: number, name = 'job') {
     const batch = redis.client.pipeline();
     for (let seq = first; seq <= last; seq++)
@@ -108,19 +108,18 @@ test('the index has each of the latest jobs once and in order, and forgets older
   ]);
 });
 
-test('the index forgets its oldest jobs once their text is past its bound, and says from when it has them', async () => {
-  const { submit, read } = await auditLog(undefined, noArchive, 1000);
-  await submit(1, 200);
-  const { table } = await read();
-  // Packed, this takes ten characters.
-  for (const row of table.submitted) table.complete(row, undefined, { name: 'abc' });
-  const { ids: kept, coverage } = await read();
-  expect([kept, coverage]).toEqual([
-    ids(111, 200),
-    { progress: 1, problem: null, since: new Date(111_000).toISOString() },
-  ]);
-  await submit(201, 201);
-  expect((await read()).ids).toEqual(ids(111, 201));
+test('past the bound on text, every job stays, and the subject with most loses the ends of its oldest texts', () => {
+  const table = new JobTable();
+  const subjects = ['modest', 'wordy', 'wordy', 'wordy'];
+  table.submitted = subjects.map((subject, at) => table.add(event(at + 1, 1, 'job.submitted', `j${at}`, { subject })));
+  for (const row of table.submitted)
+    table.complete(row, { kind: 'argv', argv: ['x'.repeat(1000)] }, { essay: 'y'.repeat(1000), student: 's17' });
+  const lengths = () => table.submitted.map(({ command }) => command.length);
+  table.shortenTo(8100);
+  expect(lengths()).toEqual([1000, 1000, 1000, 1000]);
+  table.shortenTo(6000);
+  expect(lengths()).toEqual([1000, 121, 121, 1000]);
+  expect(summaryOf(table.get('j1')).metadata).toEqual({ student: 's17', essay: expect.stringMatching(/^y+…$/) });
 });
 
 test('with no archive it has what Redis has and says so, and after a rollback it starts again', async () => {

@@ -30,8 +30,6 @@ interface IndexedRange {
   table: JobTable;
   from: number;
   next: number;
-  /** Events before this one are not wanted, because their jobs' text would not fit. */
-  floor: number;
   since: string | null;
   /** The event before `next`. If the log now has a different event there, Redis has lost writes. */
   lastLine: string | undefined;
@@ -50,22 +48,15 @@ export class JobIndex {
   readonly #scope: string | undefined;
   readonly #ended: AbortSignal;
   readonly #maxEvents: number;
-  readonly #maxCharacters: number;
   #range: IndexedRange | undefined;
   #retentionMs = 0;
   #lastCatchUp: Promise<unknown> = Promise.resolve();
 
   /** With a scope, the index holds only that subject's jobs. */
-  constructor(
-    scope: string | undefined,
-    ended: AbortSignal,
-    maxEvents = INDEXED_EVENTS,
-    maxCharacters = INDEXED_CHARACTERS,
-  ) {
+  constructor(scope: string | undefined, ended: AbortSignal, maxEvents = INDEXED_EVENTS) {
     this.#scope = scope;
     this.#ended = ended;
     this.#maxEvents = maxEvents;
-    this.#maxCharacters = maxCharacters;
   }
 
   /** Catches up with new events and waits briefly for older ones. The backfill continues in the background. */
@@ -73,7 +64,7 @@ export class JobIndex {
     const caughtUp = this.#lastCatchUp.then(() => this.#catchUp(sources));
     this.#lastCatchUp = caughtUp.catch(() => {});
     const range = await caughtUp;
-    if (!range.backfill) this.#dropOverflow(range);
+    range.table.shortenTo(INDEXED_CHARACTERS);
     if (!range.backfill && performance.now() > (range.failure?.at ?? -Infinity) + RETRY_MS) {
       range.backfill = this.#backfill(sources, range).finally(() => {
         range.backfill = undefined;
@@ -88,15 +79,8 @@ export class JobIndex {
     return { table: range.table, coverage, retentionMs: this.#retentionMs };
   }
 
-  #oldestWanted({ next, floor }: IndexedRange): number {
-    return Math.max(next - this.#maxEvents, floor);
-  }
-
-  #dropOverflow(range: IndexedRange): void {
-    if (range.table.oldestWithin(this.#maxCharacters) === 0) return;
-    // A tenth more is dropped, so that the next job does not overflow it again.
-    range.floor = range.table.oldestWithin(0.9 * this.#maxCharacters);
-    forgetBefore(range, range.floor);
+  #oldestWanted({ next }: IndexedRange): number {
+    return Math.max(next - this.#maxEvents, 1);
   }
 
   async #catchUp(sources: StreamSources): Promise<IndexedRange> {
@@ -109,14 +93,7 @@ export class JobIndex {
         ? (await readAuditPage(sources, seq).catch(unlessUnreadable))?.find((entry) => entry.seq === seq)?.json
         : undefined;
     const reset = async (): Promise<IndexedRange> => {
-      this.#range = {
-        table: new JobTable(),
-        from: end,
-        next: end,
-        floor: 1,
-        since: null,
-        lastLine: await lineAt(end - 1),
-      };
+      this.#range = { table: new JobTable(), from: end, next: end, since: null, lastLine: await lineAt(end - 1) };
       return this.#range;
     };
     if (!range || end < range.next || end - range.next > MAX_CATCH_UP_EVENTS) return reset();
@@ -131,7 +108,11 @@ export class JobIndex {
     range.next = end;
 
     const floor = this.#oldestWanted(range);
-    if (floor - range.from > this.#maxEvents / 10) forgetBefore(range, floor);
+    if (floor - range.from > this.#maxEvents / 10) {
+      range.table.forgetBefore(floor);
+      range.from = floor;
+      range.since = new Date(range.table.submitted[0]?.submittedAt ?? Date.now()).toISOString();
+    }
     return range;
   }
 
@@ -142,7 +123,7 @@ export class JobIndex {
       const { submitted, since } = await this.#read(sources, range.table, from, range.from);
       range.table.submitted = submitted.concat(range.table.submitted);
       [range.from, range.since] = [from, since ?? range.since];
-      this.#dropOverflow(range);
+      range.table.shortenTo(INDEXED_CHARACTERS);
     };
     try {
       for (let batchSize = BACKFILL_EVENTS.first; isWanted(); batchSize = Math.min(2 * batchSize, BACKFILL_EVENTS.max))
@@ -174,12 +155,6 @@ export class JobIndex {
     }
     return batch;
   }
-}
-
-function forgetBefore(range: IndexedRange, seq: number): void {
-  range.table.forgetBefore(seq);
-  range.from = seq;
-  range.since = new Date(range.table.submitted[0]?.submittedAt ?? Date.now()).toISOString();
 }
 
 /** Ignores a failed read. The index is then rebuilt, and the backfill reports the cause. */

@@ -3,7 +3,7 @@
 import { originalOf } from '@execfleet/audit';
 import { type AuditEvent, commandLineOf, isPlainObject, type JobRequest, type JobSummary } from '@execfleet/protocol';
 
-import { packFields, shorten, unpackFields } from './fields.ts';
+import { packFields, shorten, shortenFields, unpackFields } from './fields.ts';
 
 const COMMAND_CHARACTERS = { shown: 120, searched: 4096 };
 
@@ -54,30 +54,46 @@ export class JobTable {
       row = emptyRow(jobId, this.#subjects.get(payload.subject) ?? '');
       this.#rows.set(jobId, row);
     }
-    const before = charactersIn(row);
-    if (!row.seqs.includes(outer.seq)) applyEvent(row, outer);
-    this.#characters += charactersIn(row) - before;
+    if (!row.seqs.includes(outer.seq)) this.#change(row, (each) => applyEvent(each, outer));
     return row.seq === outer.seq ? row : undefined;
   }
 
   /** Adds what was read from the job's record. */
   complete(row: JobRow, request: JobRequest | undefined, metadata: unknown): void {
-    const before = charactersIn(row);
-    if (request && row.command === null) applyRequest(row, request);
-    row.metadata = packFields(metadata);
-    this.#characters += charactersIn(row) - before;
+    this.#change(row, () => {
+      if (request && row.command === null) applyRequest(row, request);
+      row.metadata = packFields(metadata);
+    });
   }
 
-  /** The seq from which the rows' text takes no more than so many characters, or 0 if all of it does. */
-  oldestWithin(characters: number): number {
-    if (this.#characters <= characters) return 0;
-    let room = characters;
-    const first = this.submitted.findLast((row) => {
-      room -= charactersIn(row);
-      return room < 0;
-    });
-    if (!first) this.#characters = characters - room;
-    return first ? first.seq + 1 : 0;
+  /**
+   * Keeps the rows' text within so many characters. It shortens the oldest text of the subject that has most, so that
+   * one subject's long commands cost no other subject anything.
+   */
+  shortenTo(characters: number): void {
+    if (this.#characters <= characters) return;
+    const subjects = new Map<string, { rows: JobRow[]; characters: number }>();
+    this.#characters = 0;
+    for (const row of this.submitted) {
+      const subject = subjects.get(row.subject) ?? { rows: [], characters: 0 };
+      subjects.set(row.subject, subject);
+      subject.rows.push(row);
+      subject.characters += charactersIn(row);
+      this.#characters += charactersIn(row);
+    }
+    for (const row of [...subjects.values()]
+      .sort((one, other) => other.characters - one.characters)
+      .flatMap(({ rows }) => rows)) {
+      // A tenth more goes, so that the next job does not overflow it again.
+      if (this.#characters <= 0.9 * characters) return;
+      this.#change(row, shortenRow);
+    }
+  }
+
+  #change(row: JobRow, change: (row: JobRow) => void): void {
+    const before = charactersIn(row);
+    change(row);
+    this.#characters += charactersIn(row) - before;
   }
 
   forgetBefore(seq: number): void {
@@ -89,6 +105,13 @@ export class JobTable {
 
 function charactersIn({ command, tags, metadata }: JobRow): number {
   return (command?.length ?? 0) + tags.length + (metadata?.length ?? 0);
+}
+
+function shortenRow(row: JobRow): void {
+  const { shown } = COMMAND_CHARACTERS;
+  if (row.command && row.command.length > shown) row.command = shorten(row.command, shown);
+  row.tags = shortenFields(row.tags, shown);
+  row.metadata &&= shortenFields(row.metadata, shown);
 }
 
 export function emptyRow(id: string, subject: string): JobRow {

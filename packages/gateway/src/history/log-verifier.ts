@@ -16,6 +16,7 @@ export class LogVerifier {
   readonly #startedAt = new Date().toISOString();
   #verified: Checkpoint | undefined;
   #sealed = 0;
+  #copy: { next: number; why?: string } = { next: 1 };
   #verdict: Pick<Verification, 'state' | 'problems'> = { state: 'checking', problems: [] };
   #reading: Promise<void> | undefined;
 
@@ -35,6 +36,7 @@ export class LogVerifier {
       verified: this.#verified?.size ?? 0,
       startedAt: this.#startedAt,
       breaks: this.#log.breaks,
+      archiveNotChecked: this.#copy.why,
       problems: problem ? [`the notary has stopped signing: ${problem}`, ...problems] : problems,
     };
   }
@@ -58,7 +60,9 @@ export class LogVerifier {
     const { notary } = await sources.store.status();
     if (!notary?.checkpoint)
       throw new ExecfleetError('unavailable', 'there is no checkpoint; start `execfleet notary`');
-    const head = openCheckpoint(notary.checkpoint, this.#keys());
+    const keys = this.#keys();
+    const open = (note: string): Checkpoint => openCheckpoint(note, keys);
+    const head = open(notary.checkpoint);
     this.#sealed = head.size;
     if (head.size < this.#log.size)
       return [`the checkpoints are not consistent: the log has shrunk from ${this.#log.size} events to ${head.size}`];
@@ -67,10 +71,9 @@ export class LogVerifier {
     for await (const page of this.#lines(sources, this.#log.size + 1, head.size))
       for (const line of page) this.#log.add(line);
     if (this.#log.matches(head)) {
-      const archive = await sources.archive().catch((error: unknown) => {
-        if (!isExecfleetError(error, 'not_found')) throw error;
-      });
-      if (archive) await verifyArchivedCopy(archive, Math.max(trimmed, this.#verified?.size ?? 0) + 1, head);
+      // Unless some were left last time, the events that Redis has trimmed have just been read from the archive.
+      const first = this.#copy.why ? this.#copy.next : Math.max(trimmed + 1, this.#copy.next);
+      this.#copy = await verifyArchivedCopy({ archive: sources.archive, open, first, head });
       this.#verified = head;
       return [];
     }

@@ -85,6 +85,11 @@ export const subjectsQuerySchema = z.object({
   own: flag.describe("Only the token's own subject, whatever its role"),
 });
 
+/** A program that closes every session in its list must not close other subjects' too. */
+export const sessionsQuerySchema = subjectsQuerySchema.extend({
+  own: flag.unwrap().default(true).describe("With false, a token that has a role gets every subject's"),
+});
+
 export const snapshotsQuerySchema = z.object({ subject: tagSelectionSchema.shape.subject });
 
 export const fileQuerySchema = z.strictObject({ path: z.string().describe("A name among the result's `files`") });

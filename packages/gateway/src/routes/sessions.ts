@@ -8,13 +8,13 @@ import { type Caller, callerOf, listedSubject, requireOperator, scopeOf } from '
 import { abortOnClose } from '../http/close-signal.ts';
 import { holdMsOf } from '../http/proxies.ts';
 import { respondToQuery } from '../responses/json-response.ts';
-import { inputQuerySchema, sessionQuerySchema, subjectsQuerySchema } from './queries.ts';
+import { inputQuerySchema, sessionQuerySchema, sessionsQuerySchema } from './queries.ts';
 
 const SCHEMAS = {
   listSessions: {
     operationId: 'listSessions',
     summary: 'List sessions',
-    request: { query: subjectsQuerySchema },
+    request: { query: sessionsQuerySchema },
     responses: { 200: 'Sessions' },
     errors: [400, 401, 403, 503],
   },
@@ -45,7 +45,7 @@ export function addSessionRoutes(app: FastifyInstance, context: GatewayContext):
   const { store, drain, proxyTimeoutMs } = context;
 
   app.get('/sessions', { schema: SCHEMAS.listSessions }, (request, reply) => {
-    const query = parseOrThrow(subjectsQuerySchema, request.query, 'the query');
+    const query = parseOrThrow(sessionsQuerySchema, request.query, 'the query');
     const subject = listedSubject(callerOf(request), query);
     return respondToQuery(context, reply, () => store.describeSessions({ ...query, subject }));
   });

@@ -8,7 +8,7 @@ export function httpSessions(gateway: GatewayClient, token: () => string, longPo
   const read = async (id: string, waitS = 0, signal?: AbortSignal): Promise<SessionStatus> =>
     gateway.json(`${pathOf(id)}?wait=${waitS}`, sessionStatusSchema, { token: token(), heldMs: waitS * 1000, signal });
   return {
-    list: async () => (await gateway.json('/v1/sessions?own=true', sessionListSchema, { token: token() })).sessions,
+    list: async () => (await gateway.json('/v1/sessions', sessionListSchema, { token: token() })).sessions,
     read: (id) => read(id),
     async awaitOpen(id, signal) {
       for (;;) {

@@ -104,7 +104,7 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
     const checkpoints = open(notes);
     const outcome = await (flags.proofOnly
       ? verifyProofs(source, checkpoints)
-      : verifyTrail(source, checkpoints, liveFrom));
+      : verifyTrail(source, checkpoints, liveFrom, (note) => openCheckpoint(note, keys)));
     return withQuorum(
       { ...outcome, problems: [...outcome.problems, ...(problem ? [problem] : [])] },
       notes,
@@ -120,18 +120,22 @@ function needsCheckpoint(error: unknown): never {
 }
 
 /** Of the events that are both in Redis and in the archive, both copies must be as they were signed. */
-async function verifyTrail(source: AuditSource, checkpoints: Checkpoint[], liveFrom?: number): Promise<VerifyReport> {
+async function verifyTrail(
+  source: AuditSource,
+  checkpoints: Checkpoint[],
+  first: number | undefined,
+  open: (note: string) => Checkpoint,
+): Promise<VerifyReport> {
   const report = await verifyEvents(logSourceOf(source), checkpoints);
-  if (liveFrom === undefined || report.problems.length > 0) return report;
-  const latest = checkpoints.reduce((one, other) => (other.size > one.size ? other : one));
-  try {
-    await verifyArchivedCopy(await source.archive(), liveFrom, latest);
-    return { ...report, archiveChecked: true };
-  } catch (error) {
-    if (!isExecfleetError(error, 'not_found', 'permission_denied', 'unauthenticated')) throw error;
-    const summary = [...report.summary, `not checked: the archive's copy, since ${error.message}`];
-    return { ...report, archiveChecked: false, summary };
-  }
+  if (first === undefined || report.problems.length > 0) return report;
+  const head = checkpoints.reduce((one, other) => (other.size > one.size ? other : one));
+  const { why } = await verifyArchivedCopy({ archive: source.archive, open, first, head });
+  if (why === undefined) return report;
+  return {
+    ...report,
+    archiveNotChecked: why,
+    summary: [...report.summary, `not checked: the archive's copy, since ${why}`],
+  };
 }
 
 async function verifyEvents(source: LogSource, checkpoints: Checkpoint[]): Promise<VerifyReport> {
