@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { commandLine } from '../support/fleet/cli.ts';
 import { HOST_CAPABILITIES, localFleet } from '../support/fleet/fleet.ts';
 import { button, download, inspect, link, panel, textOf, useChromium } from './page.ts';
 
@@ -59,7 +60,7 @@ test('each step has its verdict, its output and its first difference', async () 
   await page.goto(`${fleet.url}/#/jobs/${id.toUpperCase()}`);
   await textOf(page.locator('.steps .badge')).toBe('ok\naccepted\nwrong answer\ntimed out\nskipped');
   await textOf(panel(page, 'Timeline')).toContain('2 of 5 steps ok');
-  await textOf(panel(page, 'Usage')).toMatch(/CPU time\d+ ms with no limit/);
+  await textOf(panel(page, 'Usage')).toMatch(/CPU time\d+ ms with no overall limit/);
   await button(page, 'compile').click();
   await textOf(page.locator('.steps .opened')).toContain('warning: unused');
   await button(page, 'large').click();
@@ -118,4 +119,24 @@ test("an operator lists every workspace, and browses one with its subject's toke
   await textOf(panel(page, 'Entries').locator('code')).toBe('README.md\nlink\nsrc/');
   expect(await page.getByText('It wrote nothing').count()).toBe(0);
   await inspect(page, 'job-list');
+});
+
+test("a workspace's page says when its token has been refused, and when its node has no worker", async () => {
+  const fleet = await localFleet({ gateway: {}, concurrency: 0 });
+  const { subprocess } = await commandLine(fleet.dir).worker();
+  await fleet.workspace('task').write('a', 'b');
+  const token = await fleet.issueToken({ subject: 'dev', capabilities: ['FilesystemRead'] });
+  const page = await open(fleet.consoleUrl);
+  await page.goto(`${fleet.url}/#/workspaces/task?subject=dev`);
+  await page.getByLabel('The subject’s token').fill(token);
+  await page.keyboard.press('Enter');
+  await button(page, 'a').waitFor();
+  await fleet.revoke({ token });
+  await button(page, 'Refresh').click();
+  await textOf(panel(page, 'Files').getByRole('alert')).toContain('The token has been revoked');
+
+  subprocess.kill();
+  await textOf(panel(page, 'Files')).toContain('They cannot be read while its node has no worker');
+  await link(page, 'Workspaces').click();
+  await textOf(page.locator('tbody .badge')).toBe('no worker');
 });

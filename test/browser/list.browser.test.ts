@@ -42,7 +42,8 @@ test('graded jobs are told apart by their metadata, and found by it, by command,
   await inspect(page, 'jobs-filtered');
   for (const [label, value, commands] of [
     ['Workspace', 'build', /^echo Built > out$/],
-    ['Session', session.id.toUpperCase(), /^uname\nopen session$/],
+    ['Session', session.id.toUpperCase().slice(0, 8), /^uname\nopen session$/],
+    ['Metadata', 'student: s2', /^test 2 -ne 17$/],
     ['Image', 'cuda', /^train$/],
     ['Tag', 'homework:3', /^(test \d+ -ne 17\n?){20}$/],
   ]) {

@@ -27,12 +27,14 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   await textOf(page.locator('tbody td')).toMatch(new RegExp(`^${session.id.slice(0, 8)}\nopen\ndev\n.+\n–\ntask\n0\n`));
   await inspect(page, 'sessions');
   await link(page, session.id.slice(0, 8)).click();
-  await textOf(panel(page, 'Terminal')).toContain('it takes a token of the subject dev that has ShellExecute');
+  await textOf(panel(page, 'Terminal')).toContain('It takes a token of the subject dev');
   const linkToken = fleet.consoleUrl.split('=')[1];
   const refused = await call(`${fleet.url}/v1/jobs`, { session: session.id, argv: ['sh'] }, bearer(linkToken));
   expect(refused.status).toBe(403);
 
-  await page.getByLabel('The subject’s token').fill(fleet.token);
+  const [, ...command] = (await page.getByLabel('The command that makes the token').innerText()).split(' ');
+  const { stdout: token } = await commandLine(fleet.dir).cli(command);
+  await page.getByLabel('The subject’s token').fill(token);
   await page.keyboard.press('Enter');
   await button(page, 'New terminal').click();
   const markup = '<img id=planted src=x onerror=alert(1)>';
@@ -64,8 +66,8 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   await page.goBack();
   await page.route('**/output?*', (route) => route.abort(), { times: 1 });
   await button(page, /^Attach to/).click();
-  await screenOf(page).toContain('\nsleep1\n');
-  await page.locator('.xterm-helper-textarea:focus').waitFor();
+  await type(page, 'echo early$((1))');
+  await screenOf(page).toMatch(/\nsleep1\n.*\nearly1\n/s);
   await panel(page, 'Terminal').getByText('live', { exact: true }).waitFor();
 
   // A hidden tab gives up its connection.
@@ -81,7 +83,7 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   await setHidden(false);
   await type(page, 'echo $kept here; exit 3');
   await screenOf(page).toContain('\nstill here\n');
-  await page.getByText('The terminal has ended. exit 3').waitFor();
+  await page.getByText('exit 3 The terminal has ended').waitFor();
 
   await button(page, 'Close session').click();
   await button(page, 'Yes, close it').click();

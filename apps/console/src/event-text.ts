@@ -21,7 +21,7 @@ export function detailOf({ kind, payload }: AuditEvent): string {
       typeof usage?.wallMs === 'number' && usage.wallMs > 0 && duration(usage.wallMs),
     ],
   };
-  const { method, host, port, by, outcome, code, worker, workspace, problem, reason, secrets } = payload;
+  const { method, host, port, by, outcome, code, worker, workspace, problem, reason, secrets, delayMs } = payload;
   const others = [
     method,
     host && `${text(host)}:${text(port)}`,
@@ -33,6 +33,7 @@ export function detailOf({ kind, payload }: AuditEvent): string {
     workspace,
     problem,
     reason,
+    typeof delayMs === 'number' && `delayed for ${duration(delayMs)}`,
   ];
   const chosen = Object.hasOwn(parts, kind) ? parts[kind]?.() : others;
   return visible(

@@ -5,7 +5,7 @@ export { argvOf, inputAt, referenceAt } from './authorize/command-plan.ts';
 export { searchPathOf, shellFor } from './authorize/environment.ts';
 export { imageFor } from './authorize/images.ts';
 export { ANY_SECRET, loadSecrets } from './authorize/secrets.ts';
-export { type SessionGrant, sharedLimitsOf, type Venue } from './authorize/sessions.ts';
+export { type SessionGrant, sharedCapabilitiesOf, sharedLimitsOf, type Venue } from './authorize/sessions.ts';
 export { checkCallback } from './callbacks/callback-rules.ts';
 export { BUILT_IN_LANGUAGES } from './languages/built-in-languages.ts';
 export { type Finding as LanguageFinding, findToolchain } from './languages/find-toolchain.ts';

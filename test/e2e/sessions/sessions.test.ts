@@ -76,7 +76,10 @@ describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
       (await session.run(job, { token: await tokenWith(more) })).error?.message;
 
     expect(await errorWith({})).toBeUndefined();
-    expect(await errorWith({ capabilities: ['ShellExecute', 'FilesystemRead'] })).toMatch('lacks FilesystemWrite');
+    expect(await errorWith({ capabilities: ['ShellExecute', 'FilesystemRead'] })).toMatch(
+      'lacks FilesystemWrite, FilesystemDelete,',
+    );
+    expect((await session.status()).capabilities).toEqual(['FilesystemRead', 'FilesystemWrite', 'FilesystemDelete']);
     expect(await errorWith({ fs: undefined })).toMatch(`lacks the fs grant "${host.path}:rw"`);
     expect(await errorWith({ limits: { memoryBytes: '32m' } })).toMatch("above the token's ceiling");
     const capped = await client.openSession({}, { token: await tokenWith({ limits: { outputBytes: 2 } }) });

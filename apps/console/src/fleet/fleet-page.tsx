@@ -116,15 +116,16 @@ function Figures({ status, activity }: { status: FleetStatus | undefined; activi
   const fine = activity?.outcomes.find(({ ok }) => ok)?.jobs ?? 0;
   const { p50 = null, p95 = null } = activity?.overall ?? {};
   const slots = sum(status?.workers.map((worker) => worker.slots));
+  const sessions = sum(status?.workers.map((worker) => worker.sessions ?? 0));
   const figures: Record<string, [figure: string, remark: string] | undefined> = {
     Running: status && [
       count(status.running),
-      `of ${counted(slots, 'slot')} on ${counted(status.workers.length, 'worker')}`,
+      // These take no slots.
+      sessions > 0
+        ? `counting ${counted(sessions, 'session')} and the jobs there`
+        : `of ${counted(slots, 'slot')} on ${counted(status.workers.length, 'worker')}`,
     ],
-    Waiting: status && [
-      count(status.waiting),
-      status.waiting > 0 ? `the oldest for ${duration(status.oldestWaitingMs)}` : 'the queue is empty',
-    ],
+    Waiting: status && [count(status.waiting), remarkOnWaiting(status)],
     Finished: activity && [count(ended), ended > 0 ? `${percent(fine, ended)} ok in this period` : 'in this period'],
     'Median latency': p50 === null || p95 === null ? undefined : [duration(p50), `p95 ${duration(p95)}`],
     Storage: status && [bytes(sum(Object.values(status.storedBytes))), `of ${bytes(status.bounds.bytes)}`],
@@ -141,6 +142,11 @@ function Figures({ status, activity }: { status: FleetStatus | undefined; activi
       ))}
     </dl>
   );
+}
+
+function remarkOnWaiting({ waiting, oldestWaitingMs }: FleetStatus): string {
+  if (waiting === 0) return 'the queue is empty';
+  return oldestWaitingMs > 0 ? `the oldest for ${duration(oldestWaitingMs)}` : 'none is due yet';
 }
 
 function Outcomes({ outcomes, from }: Activity): ReactNode {

@@ -12,8 +12,15 @@ export const signedIn = createStore<{ token: string | null; whyEnded?: string }>
   token: sessionStorage.getItem(KEY),
 });
 
+export interface SubjectToken {
+  token?: string;
+  capabilities?: string[];
+  /** Why the gateway refused the last one. */
+  whyEnded?: string;
+}
+
 /** Tokens that were pasted to work as another subject, by that subject. They last until the page is reloaded. */
-export const subjectTokens = createStore(new Map<string, string>());
+export const subjectTokens = createStore(new Map<string, SubjectToken>());
 
 export function signIn(token: string): void {
   sessionStorage.setItem(KEY, token);
@@ -38,10 +45,8 @@ function forget(whyEnded: string | undefined): void {
   signedIn.set({ token: null, whyEnded });
 }
 
-/** Without a token, it forgets the subject's. */
-export function setSubjectToken(subject: string, token?: string): void {
-  const others = [...subjectTokens.get()].filter(([each]) => each !== subject);
-  subjectTokens.set(new Map(token ? [...others, [subject, token]] : others));
+export function setSubjectToken(subject: string, given: SubjectToken): void {
+  subjectTokens.set(new Map([...subjectTokens.get(), [subject, given]]));
 }
 
 /** Takes a link's token out of the address bar. */

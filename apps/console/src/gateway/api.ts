@@ -55,7 +55,8 @@ export async function request(
 
 function forget(token: string | null, why: string): void {
   if (token === signedIn.get().token) signOut(why);
-  for (const [subject, each] of subjectTokens.get()) if (each === token) setSubjectToken(subject);
+  for (const [subject, each] of subjectTokens.get())
+    if (each.token === token) setSubjectToken(subject, { whyEnded: why });
 }
 
 export async function fetchJson<Answer>(path: string, { signal, ...rest }: RequestOptions = {}): Promise<Answer> {

@@ -24,7 +24,7 @@ export function CollectedFiles({ path, result: { files, skippedFiles = {}, store
     masked: file.masked,
   });
   return (
-    <Panel title="Collected files">
+    <Panel title={stored ? 'Stored files' : 'Collected files'}>
       {listed.length > 0 && <FileTable files={listed} open={open} />}
       {stored && (
         <div className="body">

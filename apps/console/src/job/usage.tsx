@@ -52,7 +52,9 @@ export function Usage({ history }: { history: JobHistory }): ReactNode {
               <span className="number">
                 {typeof value === 'number' && `${format(value)} `}
                 <span className="quiet">
-                  {limit === null ? 'with no limit' : `${typeof value === 'number' ? 'of' : 'up to'} ${format(limit)}`}
+                  {limit === null
+                    ? 'with no overall limit'
+                    : `${typeof value === 'number' ? 'of' : 'up to'} ${format(limit)}`}
                 </span>
               </span>
               <Bar share={share} tone={share >= NEAR_THE_LIMIT ? 'warn' : 'accent'} />

@@ -29,7 +29,7 @@ export function Filters({ query, scope, seesAll }: FiltersProps): ReactNode {
       changeQuery({ [name]: target.value, ...WITH_ANY_FILTER, ...cleared }),
   });
   const { from, until } = chosenTimes(query);
-  const unfinished = FIELDS.find((name) => active.includes(name) && !isWholeField(query.get(name) ?? ''));
+  const unfinished = FIELDS.find((name) => active.includes(name) && !isWholeField(name, query.get(name) ?? ''));
 
   useEffect(() => {
     function focusOnSlash(event: KeyboardEvent): void {

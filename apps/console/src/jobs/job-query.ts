@@ -46,13 +46,13 @@ export function chosenTimes(query: URLSearchParams): { from: number; until: numb
 }
 
 /** One that is still being typed is not sent. */
-export function isWholeField(field: string): boolean {
-  return /^[^:]+:./.test(field.trim());
+export function isWholeField(filter: string, field: string): boolean {
+  return (filter === 'tag' ? /^[^:\s]+:./ : /^[^:]+:./).test(field.trim());
 }
 
 export function jobListPath(query: URLSearchParams, scope: Scope, more: Query = {}): string {
   const text = (name: string): string => query.get(name)?.trim() ?? '';
-  const field = (name: string): string | undefined => (isWholeField(text(name)) ? text(name) : undefined);
+  const field = (name: string): string | undefined => (isWholeField(name, text(name)) ? text(name) : undefined);
   const iso = (ms: number): string | undefined => (ms >= 0 && ms < LATEST_MS ? new Date(ms).toISOString() : undefined);
   const period = PERIODS.find(({ name }) => name === text('period'));
   const { from, until } = chosenTimes(query);
@@ -65,7 +65,7 @@ export function jobListPath(query: URLSearchParams, scope: Scope, more: Query = 
     since: iso(period ? Date.now() - period.ms : from),
     until: iso(until),
     endedSince: iso(Date.parse(text('ended'))),
-    hasMetadata: field('metadata'),
+    hasMetadata: field('metadata')?.replace(/^([^:]+:)\s+/, '$1'),
     ...scope,
     hasTag: [scope.hasTag, field('tag')],
     ...more,

@@ -1,7 +1,7 @@
 import type { JobList, JobSummary } from '@execfleet/protocol';
 import type { ReactNode } from 'react';
 import { between, count, duration, NOTHING, time, visible } from '../format.ts';
-import { jobLink, linkTo, type Query } from '../frame/route.ts';
+import { jobLink, linkTo, type Query, route } from '../frame/route.ts';
 import { JobBadge } from '../parts/basics.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 import type { RowHandlers } from '../parts/use-row-navigation.ts';
@@ -92,6 +92,8 @@ function CommandCell({ job, scope, narrow }: Pick<JobTableProps, 'scope' | 'narr
         href: narrow({ metadata: `${name}:${value}` }),
       })),
   ];
+  if (labels.length > SHOWN_LABELS)
+    labels.sort((one, other) => Number(isSought(other.text)) - Number(isSought(one.text)));
   return (
     <>
       <div className="clipped">
@@ -112,4 +114,10 @@ function CommandCell({ job, scope, narrow }: Pick<JobTableProps, 'scope' | 'narr
       )}
     </>
   );
+}
+
+/** So that the label by which a job was found is not among those that are left out. */
+function isSought(label: string): boolean {
+  const typed = ['search', 'metadata'].map((name) => route.get().query.get(name) ?? '').join(' ');
+  return (typed.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []).some((word) => label.toLowerCase().includes(word));
 }

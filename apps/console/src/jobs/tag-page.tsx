@@ -44,17 +44,22 @@ export function TagPage({ tag, subject, query, me }: TagPageProps): ReactNode {
         )}
       </div>
       <QueryError queries={[counts]} />
-      <Panel title="Progress">{counts.data ? <Progress {...counts.data} /> : <Pending query={counts} />}</Panel>
+      <Panel title="Progress">
+        {counts.data ? <Progress {...counts.data} tag={tag} /> : <Pending query={counts} />}
+      </Panel>
       <JobFinder heading={<h2>Its jobs</h2>} query={query} scope={{ subject, hasTag: tag }} seesAll={false} />
     </>
   );
 }
 
-function Progress({ waiting, running, finished, ok, outcomes }: JobCounts): ReactNode {
+function Progress({ waiting, running, finished, ok, outcomes, tag }: JobCounts & { tag: string }): ReactNode {
   const all = waiting + running + finished;
   if (all === 0)
     return (
-      <Empty title="The fleet keeps no job with this tag">Jobs are counted here until their results expire.</Empty>
+      <Empty title="This subject has no job with this tag">
+        Jobs are counted here until their results expire. <a href={withQuery('#/jobs', { tag })}>Look among all jobs</a>
+        .
+      </Empty>
     );
   const byBadge = { waiting, running, ok, ...outcomes, exited: (outcomes.exited ?? 0) - ok };
   return (

@@ -1,42 +1,52 @@
 // A role sees every subject's things, but a job can run only as its token's own subject.
-import type { Capability, Identity } from '@execfleet/protocol';
+import type { Identity } from '@execfleet/protocol';
+import { commandLineOf } from '@execfleet/protocol/command-line';
 import type { ReactNode } from 'react';
 import { visible } from '../format.ts';
 import { setSubjectToken, signedIn, subjectTokens } from '../frame/token.ts';
+import { TextBox } from './basics.tsx';
 import { TokenForm } from './token-form.tsx';
 
 interface WithTokenProps {
   me: Identity;
   subject: string;
-  capability: Capability;
+  needs: string[];
   /** Ends the sentence "It takes a token of this subject to…". */
   purpose: string;
   children(token: string): ReactNode;
 }
 
 /** Asks for a token of the subject, unless the one that is signed in will do. */
-export function WithToken({ me, subject, capability, purpose, children }: WithTokenProps): ReactNode {
-  const pasted = subjectTokens.use().get(subject);
-  const token = pasted ?? (problemWith(me) ? null : signedIn.get().token);
+export function WithToken({ me, subject, needs, purpose, children }: WithTokenProps): ReactNode {
+  const given = subjectTokens.use().get(subject) ?? {};
+  const missingFrom = (capabilities: string[] = []): string[] => needs.filter((each) => !capabilities.includes(each));
+  const pasted = missingFrom(given.capabilities).length === 0 && given.token;
+  const token = pasted || (problemWith(me) ? null : signedIn.get().token);
 
   function problemWith({ subject: own, capabilities }: Identity): string | undefined {
     if (own !== subject) return `that token’s subject is “${own}”, not “${subject}”`;
-    return capabilities.includes(capability) ? undefined : `that token does not have ${capability}`;
+    const missing = missingFrom(capabilities);
+    return missing.length > 0 ? `that token does not have ${missing.join(', ')}` : undefined;
   }
-  function accept(given: string, identity: Identity): string | undefined {
+  function accept(token: string, identity: Identity): string | undefined {
     const problem = problemWith(identity);
-    if (!problem) setSubjectToken(subject, given);
+    if (!problem) setSubjectToken(subject, { token, capabilities: identity.capabilities });
     return problem;
   }
 
   if (!token) {
+    const flags = [`--sub=${subject}`, ...needs.map((each) => `--cap=${each}`)];
     return (
       <div className="body stack">
         <p>
-          To {purpose}, it takes a token of the subject <b>{visible(subject)}</b> that has {capability}. You stay signed
-          in as you are, and the token is forgotten when you reload the page.
+          It takes a token of the subject <b>{visible(subject)}</b> to {purpose}. You stay signed in as you are, and the
+          token is forgotten when you reload the page. To make one:
         </p>
-        <TokenForm label="The subject’s token" action="Use this token" onToken={accept} />
+        <TextBox
+          label="The command that makes the token"
+          text={commandLineOf('argv', ['execfleet', 'token', 'issue', ...flags])}
+        />
+        <TokenForm label="The subject’s token" action="Use this token" problem={given.whyEnded} onToken={accept} />
       </div>
     );
   }
@@ -46,7 +56,7 @@ export function WithToken({ me, subject, capability, purpose, children }: WithTo
       {pasted && (
         <footer className="row">
           <span className="quiet">With a token of {visible(subject)}.</span>
-          <button type="button" className="end" onClick={() => setSubjectToken(subject)}>
+          <button type="button" className="end" onClick={() => setSubjectToken(subject, {})}>
             Forget the token
           </button>
         </footer>

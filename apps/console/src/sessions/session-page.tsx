@@ -31,7 +31,7 @@ export function SessionPage({ id, me }: { id: string; me: Identity }): ReactNode
     );
   }
 
-  const { subject, state } = session;
+  const { subject, state, capabilities = [] } = session;
   const close = (): Promise<unknown> => fetchJson(`${path}/close`, { method: 'POST' }).then(() => query.refetch());
   return (
     <>
@@ -60,7 +60,12 @@ export function SessionPage({ id, me }: { id: string; me: Identity }): ReactNode
       {state === 'open' ? (
         <div className="split">
           <Panel title="Terminal">
-            <WithToken me={me} subject={subject} capability="ShellExecute" purpose="open a terminal here">
+            <WithToken
+              me={me}
+              subject={subject}
+              needs={['ShellExecute', ...capabilities]}
+              purpose="open a terminal here"
+            >
               {(token) => <Terminals session={session} token={token} onChange={query.refetch} />}
             </WithToken>
           </Panel>

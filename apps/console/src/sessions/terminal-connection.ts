@@ -6,9 +6,12 @@ import { fetchJson, hasCode } from '../gateway/api.ts';
 import { follow, type StreamState } from '../gateway/event-stream.ts';
 
 const MESSAGE_BYTES = 64 * 1024;
+const REDRAWN_LENGTH = 128 * 1024;
 const RETRY_MS = 500;
 /** Keys that arrived later than this would surprise whoever typed them. */
 const PATIENCE_MS = 10_000;
+
+type Content = string | Uint8Array;
 
 interface Connection {
   job: string;
@@ -23,31 +26,57 @@ interface Connection {
 /** Resolves when the job ends, or the signal aborts. */
 export async function connectTerminal(screen: Terminal, connection: Connection): Promise<void> {
   const { job, isNew, signal, onState } = connection;
-  let after = 0;
-  async function onEvent(seq: number, data: string | undefined): Promise<void> {
-    after = seq;
-    const { text = '', base64 }: { text?: string; base64?: string } = JSON.parse(data ?? '{}');
-    await new Promise<void>((resolve) => screen.write(base64 === undefined ? text : fromBase64(base64), resolve));
-  }
-  // Earlier output is drawn before the keyboard is joined, or the screen would answer old questions, such as its size.
-  if (!isNew) {
-    const onFailure = (state: StreamState): void => void (state instanceof Error && onState(state));
-    await follow({ path: () => `jobs/${job}/output?after=${after}&follow=false`, onEvent, onState: onFailure, signal });
-  }
-
   const input = inputTo(connection);
+  const type = (text: string): void => input.write(new TextEncoder().encode(text));
+  screen.focus();
+  // While earlier output is drawn only keys are sent, or the screen would answer old questions, such as its size.
+  const keysAlone = screen.onKey(({ key }) => type(key));
+  let after = isNew ? 0 : await drawEarlierOutput(screen, connection);
+  keysAlone.dispose();
+
   const { cols, rows } = screen;
   // The kernel tells a program only of a size that has changed, which then draws its screen again.
   if (!isNew) input.resize({ cols, rows: rows + 1 });
   input.resize({ cols, rows });
   const listeners = [
-    screen.onData((text) => input.write(new TextEncoder().encode(text))),
+    screen.onData(type),
     screen.onBinary((text) => input.write(Uint8Array.from(text, (byte) => byte.charCodeAt(0)))),
     screen.onResize(input.resize),
   ];
-  screen.focus();
+  function onEvent(seq: number, data: string | undefined): Promise<void> {
+    after = seq;
+    return draw(screen, contentOf(data));
+  }
   await follow({ path: () => `jobs/${job}/output?after=${after}`, onEvent, onState, signal });
   for (const listener of listeners) listener.dispose();
+}
+
+/** Draws only its end, since megabytes would take seconds. Resolves to the last chunk's seq. */
+async function drawEarlierOutput(screen: Terminal, { job, signal, onState }: Connection): Promise<number> {
+  const kept: Content[] = [];
+  let [after, length] = [0, 0];
+  await follow({
+    path: () => `jobs/${job}/output?after=${after}&follow=false`,
+    onEvent(seq, data) {
+      const content = contentOf(data);
+      kept.push(content);
+      [after, length] = [seq, length + content.length];
+      while (length - (kept[0]?.length ?? 0) >= REDRAWN_LENGTH) length -= kept.shift()?.length ?? 0;
+    },
+    onState: (state) => state instanceof Error && onState(state),
+    signal,
+  });
+  if (!signal.aborted) await Promise.all(kept.map((content) => draw(screen, content)));
+  return after;
+}
+
+function contentOf(data = '{}'): Content {
+  const { text = '', base64 }: { text?: string; base64?: string } = JSON.parse(data);
+  return base64 === undefined ? text : fromBase64(base64);
+}
+
+function draw(screen: Terminal, content: Content): Promise<void> {
+  return new Promise((resolve) => screen.write(content, resolve));
 }
 
 /** Sends one message at a time. What is typed meanwhile goes together in the next. */

@@ -56,7 +56,7 @@ function Ending({ job }: { job: string }): ReactNode {
   const { message } = data?.result?.error ?? {};
   return (
     <span role="status">
-      The terminal has ended. {data && <JobBadge job={data.job} />} {message && sentence(message)}
+      {data && <JobBadge job={data.job} />} The terminal has ended. {message && sentence(message)}
     </span>
   );
 }

@@ -8,7 +8,7 @@ import { Facts, Panel } from '../parts/basics.tsx';
 import { Empty, Pending, QueryError } from '../parts/states.tsx';
 import { WithToken } from '../parts/with-token.tsx';
 import { FileBrowser } from './file-browser.tsx';
-import { Whereabouts } from './whereabouts.tsx';
+import { useIsAway, Whereabouts } from './whereabouts.tsx';
 
 interface WorkspacePageProps {
   name: string;
@@ -20,6 +20,7 @@ interface WorkspacePageProps {
 export function WorkspacePage({ name, subject, query, me }: WorkspacePageProps): ReactNode {
   const list = usePolled<WorkspaceList>(withQuery('workspaces', { subject }));
   const workspace = list.data?.workspaces.find((each) => each.name === name);
+  const isAway = useIsAway(workspace);
   return (
     <>
       <div className="row">
@@ -34,10 +35,12 @@ export function WorkspacePage({ name, subject, query, me }: WorkspacePageProps):
       {workspace && (
         <div className="split">
           <Panel title="Files">
-            {workspace.lost ? (
-              <Empty title="They cannot be read while the workspace is lost" />
+            {workspace.lost || isAway ? (
+              <Empty
+                title={`They cannot be read while ${isAway ? 'its node has no worker' : 'the workspace is lost'}`}
+              />
             ) : (
-              <WithToken me={me} subject={subject} capability="FilesystemRead" purpose="browse these files">
+              <WithToken me={me} subject={subject} needs={['FilesystemRead']} purpose="browse these files">
                 {(token) => <FileBrowser workspace={workspace} path={query.get('path') || '.'} token={token} />}
               </WithToken>
             )}

@@ -41,7 +41,7 @@ export function filterOf(query: JobListQuery, scope: string | undefined): JobFil
       (workspace ?? row.workspace) === row.workspace &&
       (image ?? row.image) === row.image &&
       // A session is a job too, and belongs in its own list.
-      (session === undefined || session === row.session || session === row.id) &&
+      (session === undefined || (row.session ?? row.id).startsWith(session)) &&
       tags.every((tag) => tag.test(row.tags)) &&
       fields.every((field) => field.test(row.metadata ?? '')) &&
       terms.every((has) => has(row)),

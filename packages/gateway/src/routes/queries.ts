@@ -65,7 +65,7 @@ export const jobListQuerySchema = z.strictObject({
     .optional()
     .describe('As name:value, with nested names joined by dots'),
   workspace: name.optional(),
-  session: name.optional(),
+  session: name.optional().describe("The start of its session's id"),
   image: name.optional(),
   pool: z.string().min(1).optional().describe('The pool in which it waits'),
   state: z.enum(JOB_STATES).optional(),

@@ -12,12 +12,16 @@ export function checkCovers(own: Grants, other: Grants, whose: string): void {
   const shortfall = findShortfall(own, other);
   if (!shortfall) return;
   const message = `the token lacks ${shortfall}, which ${whose} has; use a token that grants at least as much`;
-  throw new ExecfleetError('permission_denied', message, { capability: other.caps.find((each) => each === shortfall) });
+  throw new ExecfleetError('permission_denied', message, { capability: missingCapabilities(own, other)[0] });
+}
+
+function missingCapabilities(own: Grants, other: Grants): Grants['caps'] {
+  return other.caps.filter((each) => !own.caps.includes(each));
 }
 
 function findShortfall(own: Grants, other: Grants): string | undefined {
-  const capability = other.caps.find((each) => !own.caps.includes(each));
-  if (capability) return capability;
+  const capabilities = missingCapabilities(own, other);
+  if (capabilities.length > 0) return capabilities.join(', ');
   const grant = other.fs.find(
     ({ prefix, mode }) => !own.fs.some((each) => reaches(each.prefix, prefix) && (each.mode === 'rw' || mode === 'r')),
   );

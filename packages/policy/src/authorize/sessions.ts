@@ -62,6 +62,11 @@ export function sessionTimes(asked: AskedTimes, { sessions }: Policy, leftMs: nu
   return { idleMs: choose('idleMs'), lifetimeMs: choose('lifetimeMs') };
 }
 
+/** Those that shape the sandbox, and which the token of each job in it must therefore have. */
+export function sharedCapabilitiesOf({ claims }: SessionGrant): Claims['caps'] {
+  return claims.caps.filter((each) => SANDBOX_CAPABILITY.test(each));
+}
+
 /**
  * A job in a session can do whatever the session's sandbox allows, so its token must allow all that too. Returns the
  * job with the session's settings, and claims with only what both tokens grant. Throws the refusal.
@@ -72,7 +77,7 @@ export function enterSession(job: Job, claims: Claims, session: SessionGrant): [
     throw new ExecfleetError('permission_denied', "the session is another subject's", { field: 'session' });
   const needed = {
     ...session.claims,
-    caps: session.claims.caps.filter((each) => SANDBOX_CAPABILITY.test(each)),
+    caps: sharedCapabilitiesOf(session),
     tools: [],
     limits: claims.limits,
     secrets: Object.values(secrets ?? {}),

@@ -36,6 +36,8 @@ export const sessionStatusSchema = z.object({
   idleMs: z.number().optional(),
   /** Those that all its processes share. */
   limits: z.record(z.string(), z.number()).optional(),
+  /** Those that the token of each of its jobs must have. An older worker does not say. */
+  capabilities: z.array(z.string()).optional(),
   /** The ids of its jobs that are waiting or running, and of those among them that have a terminal. */
   jobs: z.array(z.string()).optional(),
   terminals: z.array(z.string()).optional(),

@@ -1,4 +1,4 @@
-import { type SessionGrant, sharedLimitsOf, shellFor, type Venue } from '@execfleet/policy';
+import { type SessionGrant, sharedCapabilitiesOf, sharedLimitsOf, shellFor, type Venue } from '@execfleet/policy';
 import type { SessionTimes } from '@execfleet/protocol';
 import type { OpenSession, Sandbox } from '@execfleet/sandbox';
 import type { SessionFacts } from '@execfleet/store';
@@ -109,6 +109,7 @@ export class Session {
       ...{ image: plan.image?.name, workspace: job.workspace, metadata: job.metadata, idleMs: this.#idleMs },
       shell: shellFor(job, policy),
       limits: sharedLimitsOf(grant),
+      capabilities: sharedCapabilitiesOf(grant),
       openedAt: new Date(attempt.startedAt).toISOString(),
       expiresAt: new Date(this.#expiresAt).toISOString(),
     };
