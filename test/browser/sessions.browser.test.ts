@@ -1,7 +1,8 @@
-import type { Page } from 'playwright-core';
+import type { Page, Route } from 'playwright-core';
 import { expect, test } from 'vitest';
 import { commandLine } from '../support/fleet/cli.ts';
 import { fleetOnHost, localFleet } from '../support/fleet/fleet.ts';
+import { watching } from '../support/fleet/sessions.ts';
 import { beacon } from '../support/servers/beacon.ts';
 import { startDocumentedNginx } from '../support/servers/nginx.ts';
 import { bearer, call } from '../support/servers/servers.ts';
@@ -15,7 +16,7 @@ const screenOf = (page: Page) =>
   );
 
 async function type(page: Page, line: string) {
-  await page.locator('.xterm-helper-textarea:focus').waitFor();
+  await page.locator('.xterm-helper-textarea:focus').waitFor({ state: 'attached' });
   await page.keyboard.type(`${line}\n`);
 }
 
@@ -56,33 +57,14 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   ]);
   await inspect(page, 'session');
 
-  await type(page, 'kept=still; echo sleep$((1)); sleep 100');
+  await type(page, 'echo sleep$((1)); sleep 100');
   await screenOf(page).toContain('\nsleep1\n');
   await page.keyboard.press('Control+c');
   await screenOf(page).toContain('^C');
   await page.keyboard.press('Shift+Tab');
   await textOf(page.locator(':focus')).toBe('Its job');
-  await link(page, 'Sessions').click();
-  await page.goBack();
-  await page.route('**/output?*', (route) => route.abort(), { times: 1 });
-  await button(page, /^Attach to/).click();
-  await type(page, 'echo early$((1))');
-  await screenOf(page).toMatch(/\nsleep1\n.*\nearly1\n/s);
-  await panel(page, 'Terminal').getByText('live', { exact: true }).waitFor();
-
-  // A hidden tab gives up its connection.
-  const setHidden = (value: boolean) =>
-    page.evaluate((value) => {
-      Object.defineProperty(document, 'hidden', { value, configurable: true });
-      document.dispatchEvent(new Event('visibilitychange'));
-    }, value);
-  await Promise.all([
-    page.waitForEvent('requestfailed', (request) => request.url().includes('/output')),
-    setHidden(true),
-  ]);
-  await setHidden(false);
-  await type(page, 'echo $kept here; exit 3');
-  await screenOf(page).toContain('\nstill here\n');
+  await page.locator('.xterm-screen').click();
+  await type(page, 'exit 3');
   await page.getByText('exit 3 The terminal has ended').waitFor();
 
   await button(page, 'Close session').click();
@@ -90,6 +72,45 @@ test("an operator lists sessions and closes one, but needs its subject's token f
   await page.getByText('This session has ended').waitFor();
   await expect(session.read('a')).rejects.toMatchObject({ code: 'session_lost' });
   await inspect(page, 'session-ended');
+});
+
+test('on attaching again, the program keeps its modes, and gets all that is typed but no answer to an old question', async () => {
+  const fleet = await localFleet({ gateway: {} });
+  const session = await fleet.openSession();
+  // It has the arrow keys changed, prints more than is drawn again, and asks where the cursor is.
+  const shell = String.raw`mkfifo gate; stty raw -echo; printf '\033[?1h'; seq 100000; printf '\033[6n\r\nready'; (cat gate; printf '\033[6n later') & cat > typed`;
+  const job = await session.spawn({ shell, pty: {} });
+  await watching(job)(/ready/);
+  const typed = () => expect.poll(async () => String(await session.read('typed').catch(() => '')));
+  const page = await open(`${fleet.url}/#token=${fleet.token}`);
+  await page.goto(`${fleet.url}/#/sessions/${session.id}`);
+
+  const request = new Promise<Route>((resolve) => page.route('**/output?*', resolve, { times: 1 }));
+  await button(page, /^Attach to/).click();
+  const route = await request;
+  await page.keyboard.type('key ');
+  await page.keyboard.insertText('日本 ');
+  await route.abort();
+  await screenOf(page).toContain('ready');
+  await panel(page, 'Terminal').getByText('live', { exact: true }).waitFor();
+  await page.keyboard.press('ArrowDown');
+  await typed().toBe('key 日本 \x1bOB');
+
+  const setHidden = (value: boolean) =>
+    page.evaluate((value) => {
+      Object.defineProperty(document, 'hidden', { value, configurable: true });
+      document.dispatchEvent(new Event('visibilitychange'));
+    }, value);
+  await Promise.all([
+    page.waitForEvent('requestfailed', (failed) => failed.url().includes('/output')),
+    setHidden(true),
+  ]);
+  await session.run({ shell: ': > gate' });
+  await watching(job)(/later/);
+  await setHidden(false);
+  await screenOf(page).toContain('ready later');
+  await page.keyboard.type('.');
+  await typed().toBe('key 日本 \x1bOB.');
 });
 
 test('behind the documented nginx with TLS, output is live, a file is saved and a terminal works', async () => {

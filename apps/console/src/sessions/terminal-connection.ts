@@ -1,17 +1,15 @@
 // Joins a screen to a job: its output comes as events, and keys go back as numbered messages.
 import type { InputMessage } from '@execfleet/protocol';
-import { fromBase64, toBase64 } from '@exodus/bytes/base64.js';
+import { toBase64 } from '@exodus/bytes/base64.js';
 import type { Terminal } from '@xterm/xterm';
 import { fetchJson, hasCode } from '../gateway/api.ts';
 import { follow, type StreamState } from '../gateway/event-stream.ts';
+import { contentOf, draw, drawEarlierOutput } from './terminal-output.ts';
 
 const MESSAGE_BYTES = 64 * 1024;
-const REDRAWN_LENGTH = 128 * 1024;
 const RETRY_MS = 500;
 /** Keys that arrived later than this would surprise whoever typed them. */
 const PATIENCE_MS = 10_000;
-
-type Content = string | Uint8Array;
 
 interface Connection {
   job: string;
@@ -27,56 +25,35 @@ interface Connection {
 export async function connectTerminal(screen: Terminal, connection: Connection): Promise<void> {
   const { job, isNew, signal, onState } = connection;
   const input = inputTo(connection);
-  const type = (text: string): void => input.write(new TextEncoder().encode(text));
-  screen.focus();
-  // While earlier output is drawn only keys are sent, or the screen would answer old questions, such as its size.
-  const keysAlone = screen.onKey(({ key }) => type(key));
-  let after = isNew ? 0 : await drawEarlierOutput(screen, connection);
-  keysAlone.dispose();
-
-  const { cols, rows } = screen;
-  // The kernel tells a program only of a size that has changed, which then draws its screen again.
-  if (!isNew) input.resize({ cols, rows: rows + 1 });
-  input.resize({ cols, rows });
   const listeners = [
-    screen.onData(type),
+    screen.onData((text) => input.write(new TextEncoder().encode(text))),
     screen.onBinary((text) => input.write(Uint8Array.from(text, (byte) => byte.charCodeAt(0)))),
     screen.onResize(input.resize),
   ];
+  screen.focus();
+  if (isNew) input.resize(screen);
+
+  let [after, isBehind] = [0, !isNew];
+  function fallBehind(): void {
+    isBehind = true;
+  }
+  document.addEventListener('visibilitychange', fallBehind, { signal });
+  async function path(): Promise<string> {
+    if (isBehind) {
+      const last = await drawEarlierOutput(screen, job, after, signal);
+      // The kernel tells a program only of a size that has changed, which then draws its screen again.
+      if (last > after) input.resize({ cols: screen.cols, rows: screen.rows + 1 });
+      input.resize(screen);
+      [after, isBehind] = [last, document.hidden];
+    }
+    return `jobs/${job}/output?after=${after}`;
+  }
   function onEvent(seq: number, data: string | undefined): Promise<void> {
     after = seq;
     return draw(screen, contentOf(data));
   }
-  await follow({ path: () => `jobs/${job}/output?after=${after}`, onEvent, onState, signal });
+  await follow({ path, onEvent, onState, signal });
   for (const listener of listeners) listener.dispose();
-}
-
-/** Draws only its end, since megabytes would take seconds. Resolves to the last chunk's seq. */
-async function drawEarlierOutput(screen: Terminal, { job, signal, onState }: Connection): Promise<number> {
-  const kept: Content[] = [];
-  let [after, length] = [0, 0];
-  await follow({
-    path: () => `jobs/${job}/output?after=${after}&follow=false`,
-    onEvent(seq, data) {
-      const content = contentOf(data);
-      kept.push(content);
-      [after, length] = [seq, length + content.length];
-      while (length - (kept[0]?.length ?? 0) >= REDRAWN_LENGTH) length -= kept.shift()?.length ?? 0;
-    },
-    onState: (state) => state instanceof Error && onState(state),
-    signal,
-  });
-  if (!signal.aborted) await Promise.all(kept.map((content) => draw(screen, content)));
-  return after;
-}
-
-function contentOf(data = '{}'): Content {
-  const { text = '', base64 }: { text?: string; base64?: string } = JSON.parse(data);
-  return base64 === undefined ? text : fromBase64(base64);
-}
-
-function draw(screen: Terminal, content: Content): Promise<void> {
-  return new Promise((resolve) => screen.write(content, resolve));
 }
 
 /** Sends one message at a time. What is typed meanwhile goes together in the next. */

@@ -1,7 +1,6 @@
 import { ExecfleetError } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
 import { entries, entry, linesOf, newArchive, rootByTheBook } from '../../../../test/support/fixtures/archive.ts';
-import { readUnverifiedCheckpoint } from '../checkpoint.ts';
 import { verifyArchivedCopy } from './verify-copy.ts';
 
 async function archiveOf(events: ReturnType<typeof entries>) {
@@ -10,7 +9,10 @@ async function archiveOf(events: ReturnType<typeof entries>) {
   await writer.seal();
   return (first: number, size: number, archive = async () => reader) => {
     const head = { origin: 'test', size, root: rootByTheBook(linesOf(size)) };
-    return verifyArchivedCopy({ archive, open: readUnverifiedCheckpoint, first, head });
+    async function* live(from: number) {
+      yield linesOf(size + 2).slice(from - 1);
+    }
+    return verifyArchivedCopy({ archive, live, first, head });
   };
 }
 
@@ -29,5 +31,5 @@ test('a copy that is behind or out of reach is not damaged, and what was left is
 
 test('a copy that was written anew, with hashes to match, does not verify', async () => {
   const verify = await archiveOf([...entries(1, 9), entry(10, { forged: true }), ...entries(11, 20)]);
-  await expect(verify(6, 20)).rejects.toThrow('events 6 to 20 are not as signed');
+  for (const size of [20, 25]) await expect(verify(6, size)).rejects.toThrow('events 6 to 20 are not as signed');
 });

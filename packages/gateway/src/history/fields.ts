@@ -19,8 +19,8 @@ export function shortenFields(packed: string, length: number): string {
 
 function packLines(lines: string[], length: number): string {
   if (lines.length === 0) return '';
-  const isTooLong = lines.reduce((sum, line) => sum + line.length + 1, 0) > length;
-  if (isTooLong) lines.sort((one, other) => one.length - other.length);
+  if (lines.reduce((sum, line) => sum + line.length + 1, 1) > length)
+    lines.sort((one, other) => one.length - other.length);
   return shorten(`\n${lines.join('\n')}\n`, length);
 }
 
@@ -46,7 +46,7 @@ function literally(text: string): string {
 
 /** Always a copy, since a slice would keep the whole of a long text alive. */
 export function shorten(text: string, length: number): string {
-  return Buffer.from(text.length > length ? `${text.slice(0, length)}…` : text).toString();
+  return Buffer.from(text.length > length ? `${text.slice(0, length - 1)}…` : text).toString();
 }
 
 function linesOf(name: string, value: unknown, depth = 1): string[] {

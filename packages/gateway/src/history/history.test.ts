@@ -118,8 +118,12 @@ test('past the bound on text, every job stays, and the subject with most loses t
   table.shortenTo(8100);
   expect(lengths()).toEqual([1000, 1000, 1000, 1000]);
   table.shortenTo(6000);
-  expect(lengths()).toEqual([1000, 121, 121, 1000]);
+  expect(lengths()).toEqual([1000, 120, 120, 1000]);
   expect(summaryOf(table.get('j1')).metadata).toEqual({ student: 's17', essay: expect.stringMatching(/^y+…$/) });
+  const shortened = { ...table.get('j1') };
+  table.complete(table.get('j3'), undefined, { essay: 'y'.repeat(4000) });
+  table.shortenTo(6000);
+  expect([lengths(), table.get('j1')]).toEqual([[1000, 120, 120, 120], shortened]);
 });
 
 test('with no archive it has what Redis has and says so, and after a rollback it starts again', async () => {

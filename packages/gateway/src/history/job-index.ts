@@ -64,7 +64,8 @@ export class JobIndex {
     const caughtUp = this.#lastCatchUp.then(() => this.#catchUp(sources));
     this.#lastCatchUp = caughtUp.catch(() => {});
     const range = await caughtUp;
-    range.table.shortenTo(INDEXED_CHARACTERS);
+    // A backfill does this between its batches, when all its rows can be counted.
+    if (!range.backfill) range.table.shortenTo(INDEXED_CHARACTERS);
     if (!range.backfill && performance.now() > (range.failure?.at ?? -Infinity) + RETRY_MS) {
       range.backfill = this.#backfill(sources, range).finally(() => {
         range.backfill = undefined;

@@ -35,6 +35,8 @@ export class JobTable {
   readonly #subjects = new Map<string, string>();
   /** At least as many as the rows' text has. It saves counting them for each request. */
   #characters = 0;
+  /** Very many rows can be past the bound even when all are short, and are then not gone through for each request. */
+  #afterShortening = 0;
 
   get(id: string): JobRow | undefined {
     return this.#rows.get(id);
@@ -71,7 +73,7 @@ export class JobTable {
    * one subject's long commands cost no other subject anything.
    */
   shortenTo(characters: number): void {
-    if (this.#characters <= characters) return;
+    if (this.#characters <= Math.max(characters, 1.1 * this.#afterShortening)) return;
     const subjects = new Map<string, { rows: JobRow[]; characters: number }>();
     this.#characters = 0;
     for (const row of this.submitted) {
@@ -85,9 +87,10 @@ export class JobTable {
       .sort((one, other) => other.characters - one.characters)
       .flatMap(({ rows }) => rows)) {
       // A tenth more goes, so that the next job does not overflow it again.
-      if (this.#characters <= 0.9 * characters) return;
+      if (this.#characters <= 0.9 * characters) break;
       this.#change(row, shortenRow);
     }
+    this.#afterShortening = this.#characters;
   }
 
   #change(row: JobRow, change: (row: JobRow) => void): void {

@@ -104,7 +104,7 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
     const checkpoints = open(notes);
     const outcome = await (flags.proofOnly
       ? verifyProofs(source, checkpoints)
-      : verifyTrail(source, checkpoints, liveFrom, (note) => openCheckpoint(note, keys)));
+      : verifyTrail(source, checkpoints, liveFrom));
     return withQuorum(
       { ...outcome, problems: [...outcome.problems, ...(problem ? [problem] : [])] },
       notes,
@@ -124,12 +124,16 @@ async function verifyTrail(
   source: AuditSource,
   checkpoints: Checkpoint[],
   first: number | undefined,
-  open: (note: string) => Checkpoint,
 ): Promise<VerifyReport> {
   const report = await verifyEvents(logSourceOf(source), checkpoints);
   if (first === undefined || report.problems.length > 0) return report;
   const head = checkpoints.reduce((one, other) => (other.size > one.size ? other : one));
-  const { why } = await verifyArchivedCopy({ archive: source.archive, open, first, head });
+  const { why } = await verifyArchivedCopy({
+    archive: source.archive,
+    live: (from) => linesOf(source, from),
+    first,
+    head,
+  });
   if (why === undefined) return report;
   return {
     ...report,
@@ -183,12 +187,14 @@ function logSourceOf(source: AuditSource): LogSource {
     const segments = source.segments?.() ?? [];
     for (const segment of segments) yield* readAuditFile(segment, segment === segments.at(-1));
   }
-  async function* fromPages(): AsyncGenerator<string[]> {
-    for await (const { entries } of source.read({ showHoles: true })) yield entries.map(({ json }) => json || 'empty');
-  }
   // Reads the segment files directly where possible, since an outside auditor would get those files and not the index.
   return {
-    lines: source.segments ? fromSegments : fromPages,
+    lines: source.segments ? fromSegments : () => linesOf(source),
     leaves: async (from) => (await source.archive()).leaves(from),
   };
+}
+
+async function* linesOf(source: AuditSource, from?: number): AsyncGenerator<string[]> {
+  for await (const { entries } of source.read({ from, showHoles: true }))
+    yield entries.map(({ json }) => json || 'empty');
 }
