@@ -3,7 +3,7 @@ import type { Fleet } from '../fleet.ts';
 import { persistently } from '../jobs.mjs';
 import { expireLeases } from './expiry.ts';
 import { readBack } from './read-back.ts';
-import { startTenant } from './tenant.ts';
+import { isFaultOfTheFleet, startTenant } from './tenant.ts';
 import { TRANSFERS, transfer } from './transfers.ts';
 import { growWorkspace } from './workspaces.ts';
 
@@ -41,7 +41,13 @@ export async function startWorkload(fleet: Fleet, patienceMs: number) {
       const [tenant] = tenants;
       const prepared = [TRANSFERS.tree, TRANSFERS.outputs, TRANSFERS.inline];
       const jobs = await Promise.all(prepared.map((prepare) => persistently(() => prepare(tenant.client))));
-      await fleet.store.stopFor(() => Promise.all(jobs.map(({ job, wanted }) => tenant.run(job, wanted))));
+      async function runUntilMissed({ job, wanted }: (typeof jobs)[number]) {
+        const result = await tenant.run(job, wanted);
+        // Another fault of the round got to it first.
+        if (isFaultOfTheFleet(result) && !/blob store/.test(result.error?.message))
+          await runUntilMissed({ job, wanted });
+      }
+      await fleet.store.stopFor(() => Promise.all(jobs.map(runUntilMissed)));
     },
     /** Leaves only what results keep. */
     async finish() {
