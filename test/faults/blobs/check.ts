@@ -20,8 +20,9 @@ function* ofJobs({ blobJobs }: Evidence) {
     // A result with an error may lack a file, and may never have a wrong one.
     const collected = files.out?.base64 ? `sha256:${sha256(Buffer.from(files.out.base64, 'base64'))}` : files.out?.blob;
     if (out && (ok || files.out) && collected !== `sha256:${out}`) yield `right bytes: ${id} collected ${collected}`;
-    if ((stdoutBlob || (ok && files.out?.blob)) && stdoutBlob !== `sha256:${sha256(stdout)}`)
-      yield `right bytes: ${id} kept ${stdoutBlob} as its output`;
+    // A command that was killed may have printed nothing yet, and its blob is then empty too.
+    if ((stdoutBlob || (ok && files.out?.blob)) && stdoutBlob !== `sha256:${sha256(result.stdout)}`)
+      yield `right bytes: ${id} is ${outcome}, printed "${result.stdout}", and kept ${stdoutBlob} as its output`;
   }
 }
 
