@@ -15,7 +15,8 @@ export function setUp({ needs = [], tasks = [] } = {}) {
 
   meet([REDIS, COMPILER, ...needs]);
   installNpmPackages();
-  build(tasks);
+  // A guest may be reading what has been built.
+  if (!process.env.HOST_IS_PREPARED) build(tasks);
 }
 
 /** @param {string[]} [tasks] */
