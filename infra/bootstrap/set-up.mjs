@@ -15,8 +15,7 @@ export function setUp({ needs = [], tasks = [] } = {}) {
 
   meet([REDIS, COMPILER, ...needs]);
   installNpmPackages();
-  // A guest may be reading what has been built.
-  if (!process.env.HOST_IS_PREPARED) build(tasks);
+  build(tasks);
 }
 
 /** @param {string[]} [tasks] */
