@@ -6,7 +6,7 @@ import { fetchJson, hasCode, usePolled, useStatus } from '../gateway/api.ts';
 import { badgeStyleOf } from '../job-badge.ts';
 import { JobBadge, Panel, TextBox } from '../parts/basics.tsx';
 import { ConfirmButton } from '../parts/buttons.tsx';
-import { Empty, Notice, Pending, QueryError } from '../parts/states.tsx';
+import { Empty, Notice, PendingPage, QueryError } from '../parts/states.tsx';
 import { Command, stepCommandsOf } from './command.tsx';
 import { CollectedFiles, Entries } from './files.tsx';
 import { LimitNotices } from './limit-notices.tsx';
@@ -31,14 +31,7 @@ export function JobPage({ id, me }: { id: string; me: Identity }): ReactNode {
       </Empty>
     );
   }
-  if (!history) {
-    return (
-      <>
-        <QueryError queries={[query]} />
-        <Pending query={query} />
-      </>
-    );
-  }
+  if (!history) return <PendingPage query={query} />;
 
   const { job, isKept, metadata, result } = history;
   const operation = job.kind === 'operation' ? history.request?.argv[0] : undefined;

@@ -40,6 +40,16 @@ export function Pending({ query }: { query: UseQueryResult }): ReactNode {
   return query.errorUpdateCount > 0 ? <Empty title="This could not be loaded" /> : <Loading />;
 }
 
+/** In place of a whole page, while its one query has no data. */
+export function PendingPage({ query }: { query: UseQueryResult }): ReactNode {
+  return (
+    <>
+      <QueryError queries={[query]} />
+      <Pending query={query} />
+    </>
+  );
+}
+
 /** Says why, if any of a page's queries is failing. */
 export function QueryError({ queries }: { queries: UseQueryResult[] }): ReactNode {
   const failing = queries.find(({ error }) => error);

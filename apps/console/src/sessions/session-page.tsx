@@ -6,7 +6,7 @@ import { fetchJson, hasCode, POLL_MS, usePolled } from '../gateway/api.ts';
 import { LatestJobs } from '../jobs/job-finder.tsx';
 import { Facts, Panel, TextBox } from '../parts/basics.tsx';
 import { ConfirmButton } from '../parts/buttons.tsx';
-import { Empty, Notice, Pending, QueryError } from '../parts/states.tsx';
+import { Empty, Notice, PendingPage, QueryError } from '../parts/states.tsx';
 import { WithToken } from '../parts/with-token.tsx';
 import { SessionBadge } from './sessions-page.tsx';
 import { Terminals } from './terminals.tsx';
@@ -22,14 +22,7 @@ export function SessionPage({ id, me }: { id: string; me: Identity }): ReactNode
       </Empty>
     );
   }
-  if (!session) {
-    return (
-      <>
-        <QueryError queries={[query]} />
-        <Pending query={query} />
-      </>
-    );
-  }
+  if (!session) return <PendingPage query={query} />;
 
   const { subject, state, capabilities = [] } = session;
   const close = (): Promise<unknown> => fetchJson(`${path}/close`, { method: 'POST' }).then(() => query.refetch());
