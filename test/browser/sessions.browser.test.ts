@@ -77,8 +77,8 @@ test("an operator lists sessions and closes one, but needs its subject's token f
 test('on attaching again, the program keeps its modes, and gets all that is typed but no answer to an old question', async () => {
   const fleet = await localFleet({ gateway: {} });
   const session = await fleet.openSession();
-  // It has the arrow keys changed, prints more than is drawn again, and asks where the cursor is.
-  const shell = String.raw`mkfifo gate; stty raw -echo; printf '\033[?1h'; seq 100000; printf '\033[6n\r\nready'; (cat gate; printf '\033[6n later') & cat > typed`;
+  // It tracks the mouse until a reset, changes the arrow keys, prints a lot, and asks about the focus and the cursor.
+  const shell = String.raw`mkfifo gate; stty raw -echo; printf '\033[?1003h\033c\033[?1h'; seq 100000; printf '\033[?1004h\033[?1004l\033[6n\r\nready'; (cat gate; printf '\033[6n later') & cat > typed`;
   const job = await session.spawn({ shell, pty: {} });
   await watching(job)(/ready/);
   const typed = () => expect.poll(async () => String(await session.read('typed').catch(() => '')));
@@ -93,6 +93,7 @@ test('on attaching again, the program keeps its modes, and gets all that is type
   await route.abort();
   await screenOf(page).toContain('ready');
   await panel(page, 'Terminal').getByText('live', { exact: true }).waitFor();
+  await page.locator('.xterm-screen').click();
   await page.keyboard.press('ArrowDown');
   await typed().toBe('key 日本 \x1bOB');
 

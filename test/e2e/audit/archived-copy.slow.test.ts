@@ -46,6 +46,12 @@ test('with the archive damaged, the command and the gateway both say that the lo
     expect(await verdicts(), name).toEqual(['failed', unsound, unsound]);
     restore();
   }
+  const state = JSON.parse(readFileSync(`${copy}/state.json`, 'utf8'));
+  const checkpoint = state.checkpoint.replace('\n4\n', '\n3\n');
+  writeFileSync(`${copy}/state.json`, JSON.stringify({ ...state, checkpoint }));
+  const forged = expect.stringMatching(/^NOT VERIFIED/);
+  expect(await verdicts()).toEqual(['failed', forged, forged]);
+  restore();
 
   await fleet.run({ argv: ['true'] });
   await fleet.checkpoint();

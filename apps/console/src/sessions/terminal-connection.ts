@@ -7,6 +7,8 @@ import { follow, type StreamState } from '../gateway/event-stream.ts';
 import { contentOf, draw, drawEarlierOutput } from './terminal-output.ts';
 
 const MESSAGE_BYTES = 64 * 1024;
+/** A screen sends one whenever a program asks to hear of the focus, even if that was long ago. */
+const FOCUS_REPORTS = ['\x1b[I', '\x1b[O'];
 const RETRY_MS = 500;
 /** Keys that arrived later than this would surprise whoever typed them. */
 const PATIENCE_MS = 10_000;
@@ -25,15 +27,18 @@ interface Connection {
 export async function connectTerminal(screen: Terminal, connection: Connection): Promise<void> {
   const { job, isNew, signal, onState } = connection;
   const input = inputTo(connection);
+  let [after, isBehind] = [0, !isNew];
+  function onData(text: string): void {
+    if (!(isBehind && FOCUS_REPORTS.includes(text))) input.write(new TextEncoder().encode(text));
+  }
   const listeners = [
-    screen.onData((text) => input.write(new TextEncoder().encode(text))),
+    screen.onData(onData),
     screen.onBinary((text) => input.write(Uint8Array.from(text, (byte) => byte.charCodeAt(0)))),
     screen.onResize(input.resize),
   ];
   screen.focus();
   if (isNew) input.resize(screen);
 
-  let [after, isBehind] = [0, !isNew];
   function fallBehind(): void {
     isBehind = true;
   }

@@ -6,7 +6,10 @@ import { readEvents } from '../gateway/event-stream.ts';
 const REDRAWN_LENGTH = 128 * 1024;
 /** Such as the alternate screen, or what the arrow keys send. A program sets these once, when it starts. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it is for
-const MODE = /\x1b(?:\[\?([\d;]{1,32})[hl]|[=>])/g;
+const MODE = /\x1b(?:\[\?([\d;]{1,32})[hl]|[=>c])/g;
+const RESET = '\x1bc';
+// biome-ignore lint/suspicious/noControlCharactersInRegex: the same
+const UNFINISHED = /\x1b[[?\d;]{0,34}$/;
 
 /** The escapes that ask for the cursor's place, the terminal's kind and version, or a mode. */
 const QUESTIONS = [
@@ -38,12 +41,14 @@ export async function drawEarlierOutput(
   signal: AbortSignal,
 ): Promise<number> {
   const [kept, modes]: [Content[], Map<string, string>] = [[], new Map()];
-  let [last, length] = [after, 0];
+  let [last, length, unfinished] = [after, 0, ''];
   function dropFirst(): void {
     const content = kept.shift() ?? '';
     length -= content.length;
-    const text = typeof content === 'string' ? content : new TextDecoder().decode(content);
-    for (const [sequence, mode = 'keypad'] of text.matchAll(MODE)) {
+    const text = unfinished + (typeof content === 'string' ? content : new TextDecoder().decode(content));
+    unfinished = UNFINISHED.exec(text)?.[0] ?? '';
+    for (const [sequence, mode = sequence === RESET ? 'all' : 'keypad'] of text.matchAll(MODE)) {
+      if (sequence === RESET) modes.clear();
       modes.delete(mode);
       modes.set(mode, sequence);
     }
@@ -57,7 +62,7 @@ export async function drawEarlierOutput(
   await readEvents(`jobs/${job}/output?after=${after}&follow=false`, { onEvent, signal });
 
   const handlers = ignoreQuestions(screen);
-  await Promise.all([...modes.values(), ...kept].map((content) => draw(screen, content)));
+  await Promise.all([...modes.values(), unfinished, ...kept].map((content) => draw(screen, content)));
   for (const handler of handlers) handler.dispose();
   return last;
 }

@@ -1,6 +1,7 @@
 import { ExecfleetError } from '@execfleet/protocol';
 import { expect, test } from 'vitest';
 import { entries, entry, linesOf, newArchive, rootByTheBook } from '../../../../test/support/fixtures/archive.ts';
+import { readUnverifiedCheckpoint } from '../checkpoint.ts';
 import { verifyArchivedCopy } from './verify-copy.ts';
 
 async function archiveOf(events: ReturnType<typeof entries>) {
@@ -12,7 +13,7 @@ async function archiveOf(events: ReturnType<typeof entries>) {
     async function* live(from: number) {
       yield linesOf(size + 2).slice(from - 1);
     }
-    return verifyArchivedCopy({ archive, live, first, head });
+    return verifyArchivedCopy({ archive, live, open: readUnverifiedCheckpoint, first, head });
   };
 }
 
@@ -25,8 +26,10 @@ test('a sound copy verifies from any event, against any checkpoint that it reach
 test('a copy that is behind or out of reach is not damaged, and what was left is named', async () => {
   const verify = await archiveOf(entries(1, 20));
   expect(await verify(3, 25)).toEqual({ next: 21, why: 'the archive is behind Redis, and ends at event 20' });
-  const away = () => Promise.reject(new ExecfleetError('unavailable', 'it is away'));
-  expect(await verify(3, 20, away)).toEqual({ next: 3, why: 'it is away' });
+  for (const code of ['unavailable', 'behind_retention']) {
+    const away = () => Promise.reject(new ExecfleetError(code, 'it is away'));
+    expect(await verify(3, 20, away)).toEqual({ next: 3, why: 'it is away' });
+  }
 });
 
 test('a copy that was written anew, with hashes to match, does not verify', async () => {

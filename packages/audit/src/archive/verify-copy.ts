@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isExecfleetError } from '@execfleet/protocol';
-import { type Checkpoint, readUnverifiedCheckpoint } from '../checkpoint.ts';
+import type { Checkpoint } from '../checkpoint.ts';
 import { Frontier, leafHash } from '../merkle.ts';
 import { describeEvents } from '../sequence-check.ts';
 import type { Archive } from './archive.ts';
@@ -10,6 +10,8 @@ export interface ArchiveCheck {
   archive(): Promise<Archive>;
   /** The live log's events from a seq on, a batch at a time. */
   live(from: number): AsyncIterable<string[]>;
+  /** Verifies a checkpoint's signature. */
+  open(note: string): Checkpoint;
   first: number;
   head: Checkpoint;
 }
@@ -24,12 +26,15 @@ export async function verifyArchivedCopy(check: ArchiveCheck): Promise<{ next: n
   if (first > head.size) return { next: first };
   try {
     const archive = await check.archive();
-    const last = Math.min(readUnverifiedCheckpoint(await archive.checkpoint()).size, head.size);
+    const last = Math.min(check.open(await archive.checkpoint()).size, head.size);
     if (first <= last) await compare(archive, last, check);
     if (last === head.size) return { next: last + 1 };
     return { next: Math.max(first, last + 1), why: `the archive is behind Redis, and ends at event ${last}` };
   } catch (error) {
-    if (!isExecfleetError(error, 'not_found', 'unavailable', 'permission_denied', 'unauthenticated')) throw error;
+    if (
+      !isExecfleetError(error, 'not_found', 'behind_retention', 'unavailable', 'permission_denied', 'unauthenticated')
+    )
+      throw error;
     return { next: first, why: error.message };
   }
 }

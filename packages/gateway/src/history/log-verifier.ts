@@ -60,7 +60,9 @@ export class LogVerifier {
     const { notary } = await sources.store.status();
     if (!notary?.checkpoint)
       throw new ExecfleetError('unavailable', 'there is no checkpoint; start `execfleet notary`');
-    const head = openCheckpoint(notary.checkpoint, this.#keys());
+    const keys = this.#keys();
+    const open = (note: string): Checkpoint => openCheckpoint(note, keys);
+    const head = open(notary.checkpoint);
     this.#sealed = head.size;
     if (head.size < this.#log.size)
       return [`the checkpoints are not consistent: the log has shrunk from ${this.#log.size} events to ${head.size}`];
@@ -72,7 +74,7 @@ export class LogVerifier {
       // Unless some were left last time, the events that Redis has trimmed have just been read from the archive.
       const first = this.#copy.why ? this.#copy.next : Math.max(trimmed + 1, this.#copy.next);
       const live = (from: number): AsyncIterable<string[]> => this.#lines(sources, from, head.size);
-      this.#copy = await verifyArchivedCopy({ archive: sources.archive, live, first, head });
+      this.#copy = await verifyArchivedCopy({ archive: sources.archive, live, open, first, head });
       this.#verified = head;
       return [];
     }

@@ -104,7 +104,7 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
     const checkpoints = open(notes);
     const outcome = await (flags.proofOnly
       ? verifyProofs(source, checkpoints)
-      : verifyTrail(source, checkpoints, liveFrom));
+      : verifyTrail(source, checkpoints, liveFrom, (note) => openCheckpoint(note, keys)));
     return withQuorum(
       { ...outcome, problems: [...outcome.problems, ...(problem ? [problem] : [])] },
       notes,
@@ -124,6 +124,7 @@ async function verifyTrail(
   source: AuditSource,
   checkpoints: Checkpoint[],
   first: number | undefined,
+  open: (note: string) => Checkpoint,
 ): Promise<VerifyReport> {
   const report = await verifyEvents(logSourceOf(source), checkpoints);
   if (first === undefined || report.problems.length > 0) return report;
@@ -131,6 +132,7 @@ async function verifyTrail(
   const { why } = await verifyArchivedCopy({
     archive: source.archive,
     live: (from) => linesOf(source, from),
+    open,
     first,
     head,
   });
