@@ -61,6 +61,8 @@ export const outputSchema = z
     encoding: z.enum(['utf8', 'base64']).optional(),
     /** Also stores each stream whole, as the result's `stdoutBlob` and `stderrBlob`. */
     blobs: z.boolean().optional(),
+    /** While someone reads its live output, the command is slowed down to the rate at which that can be passed on. */
+    paced: z.boolean().optional(),
     /** With `stop`, a command that writes more than `limits.outputBytes` to either stream ends as `output_limit`. */
     onLimit: z.enum(['continue', 'stop']).optional(),
     /** With `onLimit: "stop"`: how much it may write, if that differs from how much is kept. */

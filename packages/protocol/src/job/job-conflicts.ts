@@ -19,8 +19,10 @@ const FIELD_KINDS = {
   args: ['python'],
   guard: ['shell'],
   context: ['shell', 'python'],
+  notebook: ['python'],
+  login: ['shell'],
   image: [...COMMANDS, 'openSession', 'steps'],
-  user: [...COMMANDS, 'openSession'],
+  user: [...COMMANDS, 'operation', 'openSession'],
   persist: [...COMMANDS, 'openSession'],
   cwd: [...COMMANDS, 'openSession', 'steps'],
   env: [...COMMANDS, 'openSession', 'steps'],
@@ -42,16 +44,7 @@ const FIELD_KINDS = {
   language: [...COMMANDS, 'steps'],
 } as const;
 
-const SESSIONS_FIELDS = [
-  'image',
-  'user',
-  'workspace',
-  'persist',
-  'restoreLost',
-  'secrets',
-  'requires',
-  'language',
-] as const;
+const SESSIONS_FIELDS = ['image', 'workspace', 'persist', 'restoreLost', 'secrets', 'requires', 'language'] as const;
 
 type Conflicts = Generator<[path: (string | number)[], message: string], void>;
 
@@ -72,6 +65,7 @@ export function* conflictsIn(job: JobFields): Conflicts {
   yield* orchestratorConflicts(job);
   if (job.steps) yield* stepConflicts(job.steps, job.env);
   if (job.steps && job.references?.stdin) yield [['stdin'], 'is for each step, and not for a job that has steps'];
+  if (job.notebook && !job.context) yield [['notebook'], 'needs a context'];
   if (job.http && job.output?.onLimit) yield [['output', 'onLimit'], 'is only for commands'];
   for (const name of Object.keys(job.secrets ?? {}))
     if (Object.hasOwn(job.env ?? {}, name)) yield [['secrets', name], 'is in env too'];
@@ -95,6 +89,10 @@ function* conflictsOutsideSession({ operation, workspace, persist, restoreLost, 
     yield [['session'], `is required for the ${operation?.kind} operation`];
   else if (operation && workspace === undefined) yield [['workspace'], 'is required for an operation'];
   if (job.context) yield [['context'], 'needs a session, to be kept in'];
+  if (job.login) yield [['login'], 'needs a session'];
+  if (job.user && operation) yield [['user'], 'is for commands, and for the operations of a session'];
+  if (job.openSession?.keepWorkspace && workspace === undefined)
+    yield [['openSession', 'keepWorkspace'], 'needs a workspace'];
   if (persist && workspace === undefined) yield [['persist'], 'needs a workspace, to keep the files with'];
   if (restoreLost && workspace === undefined) yield [['restoreLost'], 'needs a workspace'];
 

@@ -51,6 +51,10 @@ export const jobFieldsSchema = z.strictObject({
   session: jobIdSchema.optional(),
   /** In a session, the jobs that give one name share a shell's directory and exported variables, or Python's variables. */
   context: contextSchema.optional(),
+  /** For a Python context: values, figures and errors are written to stdout as records, and `!command` lines run. */
+  notebook: z.boolean().optional(),
+  /** For a `shell` job in a session: runs in bash, if the sandbox has that, after the profile in the user's home. */
+  login: z.boolean().optional(),
   /** Gives the command a terminal, whose output is the job's stdout. Its input stays open. */
   pty: ptySchema.optional(),
   /** Requests that the command will make. Unless all are allowed, it is denied instead of started. */

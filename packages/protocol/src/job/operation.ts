@@ -2,23 +2,31 @@ import { z } from 'zod';
 import { blobRefSchema } from '../api/blobs.ts';
 import { count } from '../encoding/quantities.ts';
 import { sandboxPathSchema } from '../files/workspace-paths.ts';
-import { sessionTimesSchema } from './session-fields.ts';
+import { networkSchema, sessionTimesSchema } from './session-fields.ts';
 
 /** These work on a workspace and in a session alike. */
 export const FILE_OPERATIONS = ['read', 'write', 'list', 'download'] as const;
 export const WORKSPACE_OPERATIONS = ['delete', 'snapshot', 'restore'] as const;
-export const SESSION_OPERATIONS = ['connect', 'extend'] as const;
+export const SESSION_OPERATIONS = ['connect', 'extend', 'restrict', 'stat', 'remove', 'watch'] as const;
 
 const OPERATION_FIELDS = {
-  path: ['read', 'list', 'download'],
-  recursive: ['list'],
+  path: ['read', 'list', 'download', 'stat', 'remove', 'watch'],
+  recursive: ['list', 'watch'],
+  depth: ['stat'],
+  network: ['restrict'],
   snapshot: ['restore'],
   port: ['connect'],
   idleMs: ['extend'],
   lifetimeMs: ['extend'],
 };
 
-const REQUIRED_FIELDS = { read: 'path', restore: 'snapshot', connect: 'port' } as const;
+const REQUIRED_FIELDS = {
+  read: 'path',
+  remove: 'path',
+  restore: 'snapshot',
+  connect: 'port',
+  restrict: 'network',
+} as const;
 
 /** Something done to a workspace or a session with no command. It is queued, authorised and audited as any job is. */
 export const operationSchema = z
@@ -26,6 +34,10 @@ export const operationSchema = z
     kind: z.enum([...FILE_OPERATIONS, ...WORKSPACE_OPERATIONS, ...SESSION_OPERATIONS]),
     path: sandboxPathSchema.optional(),
     recursive: z.boolean().optional(),
+    /** How many levels below the path are described too. */
+    depth: count({ min: 0, max: 64 }).optional(),
+    /** Takes the place of the session's `network`. */
+    network: networkSchema.optional(),
     snapshot: blobRefSchema.optional(),
     /** On the session's loopback. The job's live input goes to the server there, and its answers are the job's stdout. */
     port: count({ min: 1, max: 65_535 }).optional(),

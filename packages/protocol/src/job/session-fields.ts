@@ -1,5 +1,6 @@
 // The parts of a job that open a session, and that ask for a terminal.
 import { z } from 'zod';
+import { hostEntrySchema } from '../auth/hosts.ts';
 import { count, DAY_MS, duration, GIB } from '../encoding/quantities.ts';
 import { LIMIT_RANGES, type LimitName, type Limits } from './limits.ts';
 
@@ -31,11 +32,29 @@ export const sessionTimesSchema = z.strictObject({
   lifetimeMs: duration(SESSION_TIME_RANGE).optional().describe('The session ends this long from now, busy or not.'),
 });
 
+const hostListSchema = z.array(hostEntrySchema).max(256);
+
+/** Narrows what the policy and the token allow. An entry without a port stands for every port. */
+export const networkSchema = z.strictObject({
+  only: hostListSchema.optional().describe('The session reaches no other hosts.'),
+  except: hostListSchema.optional().describe('The session reaches none of these, under any name.'),
+});
+
 export const openSessionSchema = sessionTimesSchema.extend({
   lifetimeMs: z
     .union([duration(SESSION_TIME_RANGE), z.literal('max')])
     .optional()
     .describe('The session ends this long from now, busy or not. "max" is the longest that is allowed.'),
+  network: networkSchema.optional(),
+  home: z
+    .string()
+    .regex(/^\/home\/\w[\w.-]{0,31}$/, 'must be a directory right under /home')
+    .optional()
+    .describe("A second path for /workspace, which is then the home of the session's ordinary user."),
+  keepWorkspace: z
+    .enum(['always', 'if-closed'])
+    .optional()
+    .describe('With "if-closed", the workspace is deleted when the session ends in any other way.'),
 });
 
 export const contextSchema = z.string().regex(/^[\w-]{1,64}$/, 'must be 1 to 64 letters, digits, "_" or "-"');
@@ -46,6 +65,7 @@ export const terminalSizeSchema = z.strictObject({ cols: sideSchema, rows: sideS
 
 export const ptySchema = z.strictObject({ cols: sideSchema.default(80), rows: sideSchema.default(24) });
 
+export type Network = z.output<typeof networkSchema>;
 export type SessionTimes = z.output<typeof sessionTimesSchema>;
 export type AskedTimes = z.output<typeof openSessionSchema>;
 export type TerminalSize = z.output<typeof terminalSizeSchema>;

@@ -243,7 +243,8 @@ export interface SessionTimesInput {
 }
 
 /** `env` and `cwd` are the defaults of its jobs. They all share the rest. */
-export type SessionRequest = Pick<SessionTimesInput, 'idleMs'> & { lifetimeMs?: Time | 'max' } & Pick<
+export type SessionRequest = NonNullable<JobInput['openSession']> &
+  Pick<
     JobInput,
     | 'image'
     | 'user'

@@ -33,9 +33,9 @@ export async function openSession(
   options?: SubmitOptions,
 ): Promise<Session> {
   const { token, signal } = readOptions(runOptionsSchema, options);
-  const { idleMs, lifetimeMs, ...rest } = request;
-  const times = JSON.parse(JSON.stringify({ idleMs, lifetimeMs }));
-  const job = await host.send(isPlainObject(request) ? { ...rest, openSession: times } : request, { token, signal });
+  const { idleMs, lifetimeMs, network, home, keepWorkspace, ...rest } = request;
+  const openSession = JSON.parse(JSON.stringify({ idleMs, lifetimeMs, network, home, keepWorkspace }));
+  const job = await host.send(isPlainObject(request) ? { ...rest, openSession } : request, { token, signal });
   const sessions = host.transport.sessions(token);
   const { state } = await sessions.awaitOpen(job.id, signal).catch(async (error: unknown) => {
     // The caller will never have its id, so nobody else would close it.
