@@ -1,6 +1,7 @@
 export { ownMemoryBytes } from './cgroup/own-memory.ts';
 export type { UpstreamProxy } from './egress/firewall.ts';
 export { type CallbackRequest, postCallback } from './egress/post-callback.ts';
+export { SessionNetwork } from './egress/session-network.ts';
 export type { DiskUsage } from './files/disk-usage.ts';
 export { removeTree } from './files/remove-tree.ts';
 export { SkippedFiles } from './files/skipped-files.ts';

@@ -65,7 +65,7 @@ export interface DiskLayer {
   discard?(): Promise<void>;
 }
 
-export interface RunHooks extends Pick<FirewallOptions, 'upstreamProxy' | 'injectedValue'> {
+export interface RunHooks extends Pick<FirewallOptions, 'upstreamProxy' | 'injectedValue' | 'network'> {
   /** Aborting gives `cancelled`. */
   signal?: AbortSignal;
   /** Stores an audit event. A connection waits for this, and is not made if it fails. */
@@ -109,7 +109,7 @@ export interface OpenSession {
   /** Never rejects. A job of a session that has ended is `failed`, with `session_lost`. */
   run(plan: CommandPlan | OperationPlan, lease: Lease, hooks: RunHooks): Promise<Run>;
   /** Starts to confine a process, which runs nothing until a job takes it. Returns a function that ends it if none has. */
-  prepare(): () => void;
+  prepare(asOrdinaryUser: boolean): () => void;
   /** A file as a job of `plan` would read it, unmasked. Undefined if it cannot be read, or is longer than `maxBytes`. */
   peek(plan: CommandPlan, lease: Lease, path: string, maxBytes: number): Promise<Buffer | undefined>;
   /** Stops the session's processes until `work` has settled, and starts no job. `check` throws if one has gone on. */

@@ -1,5 +1,6 @@
 export type { SnapshotCause } from './blobs/snapshots.ts';
 export type { CallbackAttempt, CallbackEnding } from './callbacks/callbacks.ts';
+export type { Notes } from './fleet/workspace-notes.ts';
 export type { WorkspaceIdentity } from './fleet/workspaces.ts';
 export type { Attempt, LeaseState } from './jobs/attempts.ts';
 export { type FinishOptions, hasFiles } from './jobs/finish.ts';

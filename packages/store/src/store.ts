@@ -20,6 +20,7 @@ import { drainNode, drainRequest, forgetUnmadeWorkspaces, reportDrain } from './
 import { heartbeat, setBounds } from './fleet/heartbeat.ts';
 import { readStatus } from './fleet/status.ts';
 import { readUsage } from './fleet/usage.ts';
+import { readNotes, writeNotes } from './fleet/workspace-notes.ts';
 import { describeWorkspaces, listWorkspaces, reconcileWorkspaces } from './fleet/workspaces.ts';
 import { admit } from './jobs/admit.ts';
 import { admitAwaited } from './jobs/admit-awaited.ts';
@@ -97,7 +98,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
 
     // For gateways, which read for many clients at once.
     ...bindAll(context, { peek, awaitEnd, filesReader, boundedReader: openBoundedReader }),
-    ...bindAll(context, { peekMany, awaitAnyEnd, auditRefusal }),
+    ...bindAll(context, { peekMany, awaitAnyEnd, auditRefusal, readNotes, writeNotes }),
     ...bindAll(context, { details: readDetails, poolsOf: readPoolsOf, describeWorkspaces, describeSessions }),
 
     // For any of a fleet's own processes.

@@ -29,6 +29,7 @@ import { imagePlan } from './images.ts';
 import { mountsFor } from './mounts.ts';
 import { checkPolicySecrets } from './secrets.ts';
 import {
+  checkHome,
   checkStillAllowed,
   enterSession,
   limitsInSession,
@@ -118,6 +119,7 @@ async function planFor(
 
   required.push(...plan.requiredCapabilities);
   const granted = [...required, ...plan.capabilities, ...(plan.egress ? egressCapabilities(claims) : [])];
+  if (session?.plan.isRoot && job.user === 'job' && plan.kind !== 'http') plan.dropsRoot = true;
   return { ...plan, output: job.output, capabilities: inOrder(granted), requiredCapabilities: inOrder(required) };
 }
 
@@ -154,8 +156,10 @@ function mountsOf({ workspace, persist }: Job, claims: Claims, policy: Policy, {
 
 function sessionPlan(job: Job, claims: Claims, policy: Policy, venue: Venue, limits: Limits): SessionPlan {
   const [mounts, egress] = [mountsOf(job, claims, policy, venue), egressRulesFor(claims, policy, job.secrets)];
+  const { home } = job.openSession ?? {};
+  if (home) checkHome(home, mounts, policy);
   return {
-    ...{ kind: 'openSession', isSession: true, subject: claims.sub, limits, mounts, requiredCapabilities: [] },
+    ...{ kind: 'openSession', isSession: true, home, subject: claims.sub, limits, mounts, requiredCapabilities: [] },
     ...sessionTimes(job.openSession ?? {}, policy, limits.timeoutMs),
     ...filePlan(job, mounts, limits, policy),
     // A session on the host's /usr stays there, even if the policy has been given a default image since.

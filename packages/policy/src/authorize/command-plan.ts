@@ -30,8 +30,8 @@ import { environmentOf, type ShellSettings, searchPathOf, shellFor } from './env
 import { hasLayer } from './images.ts';
 import { grantsOn } from './mounts.ts';
 
-/** `isCwdKept` is set by the worker, if `cwd` is where the job's context is. No producer can send it. */
-export type JudgedJob = Job & { isCwdKept?: boolean };
+/** No producer can send these two. `isCwdKept` says that `cwd` is where the job's context is. `home` is its session's. */
+export type JudgedJob = Job & { isCwdKept?: boolean; home?: string };
 
 const BASH = '/bin/bash';
 
@@ -56,10 +56,15 @@ export async function commandPlan(
   const argv = argvOf(job, policy);
   const cwd = job.cwd === undefined ? WORKSPACE : job.cwd.startsWith('/') ? job.cwd : `${WORKSPACE}/${job.cwd}`;
   const commands = job.argv ? policy.commands.map(({ name }) => name).filter((name) => name !== ANY_PROGRAM) : [];
+  const { home } = job;
+  const viaWorkspace = (path: string): string =>
+    home && contains(home, path) && !path.split('/').includes('..') ? WORKSPACE + path.slice(home.length) : path;
+  const searchPath = searchPathOf(mounts, policy, host).filter((directory) => !home || !contains(home, directory));
   const lookUp = (program: string): Promise<Resolution> =>
-    resolve({ mounts, program, searchPath: searchPathOf(mounts, policy, host), cwd, commands });
-  // A context stands in for a person's shell.
-  const bash = job.context && job.shell !== undefined && argv[0] === '/bin/sh' ? await lookUp(BASH) : undefined;
+    resolve({ mounts, program: viaWorkspace(program), searchPath, cwd: viaWorkspace(cwd), commands });
+  // These stand in for a person's shell.
+  const bash =
+    (job.context || job.login) && job.shell !== undefined && argv[0] === '/bin/sh' ? await lookUp(BASH) : undefined;
   if (bash?.program.file) argv[0] = BASH;
   const [program = ''] = argv;
   const resolution = bash?.program.file ? bash : await lookUp(program);

@@ -23,6 +23,9 @@ const NEEDED_BY_OPERATION: Partial<Record<Operation['kind'], Capability>> = {
   read: 'FilesystemRead',
   list: 'FilesystemRead',
   download: 'FilesystemRead',
+  stat: 'FilesystemRead',
+  watch: 'FilesystemRead',
+  remove: 'FilesystemDelete',
   write: 'FilesystemWrite',
   delete: 'FilesystemDelete',
   snapshot: 'FilesystemRead',
@@ -37,6 +40,7 @@ export function requireFileCapabilities(job: Job, claims: Claims): Capability[] 
   const needs: [wanted: unknown, Capability | undefined, forWhat: string][] = [
     [workspace, 'FilesystemRead', 'a workspace'],
     [persist === 'all', 'FilesystemWrite', 'keeping more than /workspace'],
+    [job.openSession?.keepWorkspace === 'if-closed', 'FilesystemDelete', 'deleting the workspace with its session'],
     [restoreLost, 'FilesystemWrite', 'restoring a lost workspace'],
     [files ?? directories ?? references?.files, 'FilesystemWrite', 'sending files'],
     [references, 'FilesystemRead', 'reading blobs'],
@@ -66,7 +70,8 @@ export function filePlan(
 
   if (job.persist === 'all' && !innermost(mounts, WORKSPACE)?.writable) throw notGranted('.', 'rw', 'persist');
 
-  const replacesAll = operation?.kind === 'delete' || operation?.kind === 'restore';
+  const replacesAll =
+    operation?.kind === 'delete' || operation?.kind === 'restore' || job.openSession?.keepWorkspace === 'if-closed';
   const written = [
     ...Object.keys({ ...files, ...job.references?.files }),
     ...(directories ?? []),

@@ -4,21 +4,26 @@ import {
   type AskedLimits,
   type AskedTimes,
   type Claims,
+  contains,
   type EgressRules,
   ExecfleetError,
   innermost,
   type Job,
   LIMIT_NAMES,
   type Limits,
+  type Mount,
   OWN_LIMITS,
   type PathResolver,
+  quote,
   type SandboxPlan,
   type SessionPlan,
   type SessionTimes,
 } from '@execfleet/protocol';
 import type { Policy } from '../policy/policy.ts';
 import { checkCeilings, chooseLimits } from './choose-limits.ts';
+import type { JudgedJob } from './command-plan.ts';
 import { checkCovers } from './coverage.ts';
+import { requireCapability } from './require-capability.ts';
 
 /** What a session was opened with. */
 export interface SessionGrant {
@@ -62,6 +67,15 @@ export function sessionTimes(asked: AskedTimes, { sessions }: Policy, leftMs: nu
   return { idleMs: choose('idleMs'), lifetimeMs: choose('lifetimeMs') };
 }
 
+/** Throws the refusal. */
+export function checkHome(home: string, mounts: Mount[], policy: Policy): void {
+  const places = [...mounts.filter(({ kind }) => kind !== 'system'), ...policy.systemPaths.map((path) => ({ path }))];
+  const taken = places.find(({ path }) => contains(path, home) || contains(home, path));
+  if (!taken) return;
+  const message = `the home cannot be ${quote(home)}, since the policy mounts ${quote(taken.path)}`;
+  throw new ExecfleetError('permission_denied', message, { field: 'openSession.home' });
+}
+
 /** Those that shape the sandbox, and which the token of each job in it must therefore have. */
 export function sharedCapabilitiesOf({ claims }: SessionGrant): Claims['caps'] {
   return claims.caps.filter((each) => SANDBOX_CAPABILITY.test(each));
@@ -71,7 +85,7 @@ export function sharedCapabilitiesOf({ claims }: SessionGrant): Claims['caps'] {
  * A job in a session can do whatever the session's sandbox allows, so its token must allow all that too. Returns the
  * job with the session's settings, and claims with only what both tokens grant. Throws the refusal.
  */
-export function enterSession(job: Job, claims: Claims, session: SessionGrant): [Job, Claims] {
+export function enterSession(job: Job, claims: Claims, session: SessionGrant): [JudgedJob, Claims] {
   const { image, user, workspace, persist, secrets, cwd, env, minimalEnv } = session.job;
   if (claims.sub !== session.claims.sub)
     throw new ExecfleetError('permission_denied', "the session is another subject's", { field: 'session' });
@@ -94,11 +108,29 @@ export function enterSession(job: Job, claims: Claims, session: SessionGrant): [
     throw new ExecfleetError('permission_denied', message, { field: 'session' });
   }
 
-  const settings = { image: image ?? session.plan.image?.name, user, workspace, persist, secrets, cwd, minimalEnv };
+  if (job.user === 'root' && user !== 'root') {
+    const message = 'the session was not opened as root, which takes an image that the policy lists with root: true';
+    throw new ExecfleetError('permission_denied', message, { field: 'user' });
+  }
+  // Its ordinary user can change the image too.
+  if (user === 'root' && !job.operation) requireCapability(claims, 'ShellExecute', "a job in root's session");
+
+  const { home } = session.plan;
+  const account = home && (job.user ?? user) !== 'root' ? { HOME: home } : undefined;
+  const settings = {
+    home,
+    image: image ?? session.plan.image?.name,
+    user,
+    workspace,
+    persist,
+    secrets,
+    cwd,
+    minimalEnv,
+  };
   const { tools, limits } = claims;
   const caps = session.claims.caps.filter((each) => claims.caps.includes(each));
   return [
-    job.operation ? job : { ...settings, ...withoutUndefined(job), env: { ...env, ...job.env } },
+    job.operation ? job : { ...settings, ...withoutUndefined(job), env: { ...account, ...env, ...job.env } },
     { ...session.claims, caps, tools, limits },
   ];
 }

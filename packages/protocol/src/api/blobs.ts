@@ -41,6 +41,8 @@ export const snapshotSchema = z.object({
   takenAt: z.string(),
   entries: z.number(),
   bytes: z.number(),
+  /** The tags of the job that took it. */
+  tags: z.record(z.string(), z.string()).optional(),
 });
 
 export const snapshotsSchema = z.object({ snapshots: z.array(snapshotSchema) });

@@ -83,6 +83,16 @@ export const inputMessageSchema = z
     'must have both writer and seq, or neither',
   );
 
+/** A line of the `watch` operation's stdout. `ready` comes first. `rename` has the old name, and `create` the new. */
+export const fileChangeSchema = z.object({
+  change: z.enum(['ready', 'create', 'write', 'remove', 'rename', 'chmod']),
+  name: z.string(),
+});
+
+/** In the stdout of a `notebook` job, this starts a line of JSON, which is a value, a figure or an error. */
+export const NOTEBOOK_MARK = '\x1enotebook:';
+
+export type FileChange = z.infer<typeof fileChangeSchema>;
 export type SessionStatus = z.infer<typeof sessionStatusSchema>;
 export type SessionList = z.infer<typeof sessionListSchema>;
 export type InputMessage = z.output<typeof inputMessageSchema>;

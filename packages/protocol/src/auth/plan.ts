@@ -145,6 +145,10 @@ export interface SandboxPlan extends PlanBase, Inputs {
   image?: Omit<ImageFacts, 'env'>;
   /** The job is uid 0 of a user namespace, and may change its own copy of the image. */
   isRoot?: boolean;
+  /** In a root session, the job runs as the ordinary user. */
+  dropsRoot?: boolean;
+  /** A second path for /workspace. */
+  home?: string;
   pty?: TerminalSize;
   openStdin?: boolean;
   /** The sandbox stays up, for other jobs to run in. */

@@ -37,7 +37,7 @@ const hostListSchema = z.array(hostEntrySchema).max(256);
 /** Narrows what the policy and the token allow. An entry without a port stands for every port. */
 export const networkSchema = z.strictObject({
   only: hostListSchema.optional().describe('The session reaches no other hosts.'),
-  except: hostListSchema.optional().describe('The session reaches none of these, under any name.'),
+  except: hostListSchema.optional().describe('The session reaches none of these.'),
 });
 
 export const openSessionSchema = sessionTimesSchema.extend({

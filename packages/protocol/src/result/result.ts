@@ -101,12 +101,21 @@ const collectedFileSchema = z.object({
   masked: z.literal(true).optional(),
 });
 
+const entryTypeSchema = z.enum(['file', 'directory', 'link', 'other']);
+
 const directoryEntrySchema = z.object({
   path: z.string(),
-  type: z.enum(['file', 'directory', 'link', 'other']),
+  type: entryTypeSchema,
   bytes: z.number(),
   executable: z.boolean(),
   modifiedAt: z.string(),
+  /** Only the `stat` operation gives the rest. */
+  mode: z.number().optional(),
+  uid: z.number().optional(),
+  gid: z.number().optional(),
+  /** Where a link leads in the end, unless it is broken. */
+  target: z.string().optional(),
+  targetType: entryTypeSchema.optional(),
 });
 
 const skipReasonSchema = z.enum(['missing', 'link', 'special', 'unreadable', 'bad_name', 'too_large']);

@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ static enum reach allowed;
 static int file = -1;
 static bool is_job_file; /* `file` is an input file, and not the job's stdin. */
 static DIR *directory;
+static int watcher = -1;
 
 /* The options for writing files, which the worker sets. Files without a time of their own all get the shared time. */
 static bool is_forced, has_own_time, has_shared_time;
@@ -137,12 +139,20 @@ static int create_file(int parent, const char *name, const char *executable) {
   return set_time();
 }
 
+static int describe_entry(int parent, const char *name) {
+  struct stat status;
+  if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0) return -1;
+  describe(&status, "");
+  return 0;
+}
+
 /* For the steps that name a directory and an entry in it. */
 static int change_entry(const struct step *step) {
   int parent = open_beneath(step->args[0], O_PATH | O_DIRECTORY);
   if (parent < 0) return -1;
   int result = step->op == OP_PUT ? create_file(parent, step->args[1], step->args[2])
       : step->op == OP_MAKE_DIRECTORY ? make_directory(parent, step->args[1])
+      : step->op == OP_ENTRY ? describe_entry(parent, step->args[1])
       : tree_entry_step(step, parent, reply, sizeof reply);
   if (result > 0) reply_length = (size_t)result;
   release(parent);
@@ -207,6 +217,19 @@ static int read_more(void) {
   return 0;
 }
 
+/* Only in a session, where the process is the job's own and may block. The answer is the number of the watch. */
+static int add_watch(const struct step *step) {
+  if (allowed != ANYWHERE) return fail(EPERM);
+  if (watcher < 0 && (watcher = inotify_init1(IN_CLOEXEC)) < 0) return -1;
+  int number = inotify_add_watch(watcher, step->args[0], (uint32_t)step_number(step, 1));
+  return number < 0 ? -1 : (int)(reply_length = (size_t)sprintf(reply, "%d", number));
+}
+
+static int read_changes(void) {
+  ssize_t count = read(watcher, reply, sizeof reply);
+  return count < 0 ? -1 : (int)(reply_length = (size_t)count);
+}
+
 void file_transfer_close(void) {
   if (directory) closedir(directory);
   release(file);
@@ -224,12 +247,16 @@ static int run_step(const struct step *step, int job_input) {
     case OP_READ_LINK:
     case OP_MAKE_LINK:
     case OP_UNLINK:
+    case OP_ENTRY:
+    case OP_REMOVE_DIRECTORY:
     case OP_MAKE_WHITEOUT:
     case OP_IS_OPAQUE:
     case OP_ATTRIBUTE: return change_entry(step);
     case OP_STDIN: return file = fcntl(job_input, F_DUPFD_CLOEXEC, 0);
     case OP_OPEN: return open_for_reading(step->args[0]);
     case OP_STAT: return stat_path(step->args[0]);
+    case OP_WATCH: return add_watch(step);
+    case OP_CHANGES: return read_changes();
     case OP_SET: return set_option(step->args[0], step->args[1]);
     case OP_MEASURE: return (int)(reply_length = quota_describe(quota_measure(), reply));
     default: die("the worker sent an unknown request");

@@ -67,6 +67,7 @@ int tree_entry_step(const struct step *step, int parent, char *answer, size_t ro
     case OP_READ_LINK: return (int)readlinkat(parent, name, answer, room);
     case OP_MAKE_LINK: return make_link(parent, name, step->args[2]);
     case OP_UNLINK: return unlinkat(parent, name, 0);
+    case OP_REMOVE_DIRECTORY: return unlinkat(parent, name, AT_REMOVEDIR);
     case OP_MAKE_WHITEOUT: return mknodat(parent, name, S_IFCHR, 0);
     case OP_IS_OPAQUE: return opaque(parent, name, answer);
     case OP_ATTRIBUTE: return set_attribute(parent, name, step->args[2], step->args[3]);

@@ -87,6 +87,8 @@ bool privileges_enter_root_namespace(const struct plan *plan) {
   become_job_user(plan);
   set_capabilities(1u << CAP_SYS_ADMIN, 1u << CAP_SYS_ADMIN);
   bool is_new = root_namespace < 0;
+  /* A session's ordinary user owns the namespace, and so could trace whatever is dumpable in there. */
+  if (!is_new) refuse_tracing();
   must(is_new ? unshare(CLONE_NEWUSER) : setns(root_namespace, CLONE_NEWUSER), "enter a user namespace for root");
   return is_new;
 }

@@ -74,8 +74,8 @@ static void become_root(const struct plan *plan, int command_pipe) {
   must(read(command_pipe, &(char){0}, 1), "wait for init to map the ids");
 }
 
-void confine(const struct plan *plan, uint32_t job_id, const int descriptors[FD_COUNT]) {
-  bool is_member = job_id != WHOLE_SANDBOX, is_root = plan_find(plan, OP_BECOME_ROOT);
+void confine(const struct plan *plan, const struct plan *spawn, uint32_t job_id, const int descriptors[FD_COUNT]) {
+  bool is_member = job_id != WHOLE_SANDBOX, is_root = plan_find(plan, OP_BECOME_ROOT) && !plan_find(spawn, OP_ORDINARY_USER);
   failure_fd = descriptors[FD_STATUS];
   if (is_member) {
     members_join(job_id);

@@ -11,7 +11,7 @@ enum status { STATUS_READY = 1, STATUS_UNMAPPED, STATUS_CWD, STATUS_CHANGED, STA
 /* Ends the process if the status is a failure. */
 void confine_report(enum status status);
 
-/* `descriptors` has what is to become each of its descriptors, or -1 for /dev/null. */
-void confine(const struct plan *plan, uint32_t job_id, const int descriptors[FD_COUNT]);
+/* `descriptors` has what is to become each of its descriptors, or -1 for /dev/null. `spawn` has the job's own steps. */
+void confine(const struct plan *plan, const struct plan *spawn, uint32_t job_id, const int descriptors[FD_COUNT]);
 
 void confine_set_rlimits(const struct plan *plan);

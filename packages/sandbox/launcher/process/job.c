@@ -79,7 +79,7 @@ int job_spawn(struct job *job, const struct plan *sandbox, const struct plan *st
     message_forget_partial();
     events_forget();
     theirs[FD_STDIN_FILE] = job->stdin_file;
-    confine(sandbox, job->id, theirs);
+    confine(sandbox, streams, job->id, theirs);
     command_await(job->has_terminal, job->id != WHOLE_SANDBOX);
   }
   int cause = errno;

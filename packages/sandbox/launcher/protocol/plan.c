@@ -58,6 +58,7 @@ static const struct {
     [OP_OPEN_STDIN] = {"open-stdin", 0},
     [OP_TERMINAL] = {"terminal", 2},
     [OP_CONNECT] = {"connect", 1},
+    [OP_ORDINARY_USER] = {"ordinary-user", 0},
     [OP_SIGNAL] = {"signal", 1},
     [OP_RESIZE] = {"resize", 2},
     [OP_END_INPUT] = {"end-input", 0},
@@ -89,6 +90,10 @@ static const struct {
     [OP_ATTRIBUTE] = {"attribute", 4},
     [OP_IS_OPAQUE] = {"is-opaque", 2},
     [OP_INSPECT] = {"inspect", 1},
+    [OP_ENTRY] = {"entry", 2},
+    [OP_REMOVE_DIRECTORY] = {"remove-directory", 2},
+    [OP_WATCH] = {"watch", 2},
+    [OP_CHANGES] = {"changes", 0},
 };
 
 static char *take_string(char **cursor, const char *end) {

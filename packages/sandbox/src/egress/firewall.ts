@@ -26,6 +26,7 @@ import {
 } from '@execfleet/protocol';
 import { type AuditEgress, EgressAudit } from './egress-audit.ts';
 import { GitFetches } from './inspection/git-fetches.ts';
+import type { SessionNetwork } from './session-network.ts';
 
 /** Bounds both the look-ups and the events that one job can cause. */
 const MAX_DESTINATIONS = 500;
@@ -56,6 +57,7 @@ export interface UpstreamProxy {
 export interface FirewallOptions {
   resolver?: Resolver;
   upstreamProxy?: UpstreamProxy;
+  network?: SessionNetwork;
   /** The present value of a secret that the rules inject, or undefined if it may no longer be sent. */
   injectedValue?(secret: string): string | undefined;
 }
@@ -114,7 +116,9 @@ export class Firewall {
   /** Whether a job may reach this name on some port. A name that it may not is audited, once. */
   allowsName(host: string): boolean {
     this.#namedPorts ??= portsByName(this.#rules);
-    const reasons = this.#namedPorts.map((port) => denialReason(this.#rules, { host, port }));
+    const reasons = this.#namedPorts.map(
+      (port) => denialReason(this.#rules, { host, port }) ?? this.#options.network?.denialReason({ host, port }),
+    );
     if (reasons.includes(undefined)) return true;
     if (this.#refusedNames.size < MAX_DESTINATIONS && !this.#refusedNames.has(host)) {
       this.#refusedNames.add(host);
@@ -141,19 +145,31 @@ export class Firewall {
     const { upstreamProxy } = this.#options;
     try {
       checkDestination(this.#rules, attempt);
+      this.#checkNetwork(attempt);
       const target = { host, port, path };
       const isAllowedRead = attempt.isRead && this.inspects(target) && !requestDenialReason(this.#rules, 'GET', target);
       if (method !== undefined && !isAllowedRead) checkRequest(this.#rules, method, target);
       if (upstreamProxy && !isLoopback(host) && !upstreamProxy.bypass.some((rule) => selects(rule, target))) {
         // A proxy answers this itself, with the request that it got, and so with the worker's credentials.
         if (method === 'TRACE') throw netDenied(target, 'TRACE is not passed to the upstream proxy');
+        this.#checkNetwork(attempt, []);
         return { host, port, addresses: [], proxy: upstreamProxy.url };
       }
-      return { host, port, addresses: usableAddresses(this.#rules, attempt, await this.#addressesOf(attempt)) };
+      const addresses = usableAddresses(this.#rules, attempt, await this.#addressesOf(attempt));
+      this.#checkNetwork(attempt, addresses);
+      return { host, port, addresses };
     } catch (error) {
       await this.#recordDenial(attempt, error);
       throw error;
     }
+  }
+
+  #checkNetwork(destination: Destination, addresses?: string[]): void {
+    const { network } = this.#options;
+    const reason = network?.denialReason(destination);
+    if (reason) throw netDenied(destination, reason);
+    if (addresses && network?.excludesAddress(destination, addresses))
+      throw netDenied(destination, 'it may have an address that the session excludes');
   }
 
   /** Resolves once the connection has been audited. A connection that cannot be audited is not made. */

@@ -32,6 +32,8 @@ export interface Listeners {
   useFirewall(firewall: Firewall): void;
   /** False if the socket is not one of this job's. */
   take(listenerId: unknown, socket: HandedSocket): boolean;
+  /** Ends the connections that the job has, and goes on listening. */
+  disconnect(): void;
   close(): void;
 }
 
@@ -63,6 +65,10 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
     if (taken.has(place)) return;
     taken.add(place);
     steps.push(['listen', expect((handed) => handed instanceof Server && serve(handed, handler)), host, port]);
+  }
+
+  function disconnect(): void {
+    for (const socket of sockets) socket.destroy();
   }
 
   let firewall: Firewall | undefined;
@@ -129,11 +135,12 @@ export function listenersFor({ egress, dockerSocket }: SandboxPlan): Listeners {
       take(handed);
       return true;
     },
+    disconnect,
     close() {
       takers.clear();
       for (const handed of held) handed.close();
       held.clear();
-      for (const socket of sockets) socket.destroy();
+      disconnect();
     },
   };
 }

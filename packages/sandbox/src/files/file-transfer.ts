@@ -11,6 +11,7 @@ import {
   isExecfleetError,
   quote,
   toTimespec,
+  WORKSPACE,
 } from '@execfleet/protocol';
 import { errnoName } from '../launcher/errno.ts';
 import type { Step } from '../launcher/wire.ts';
@@ -59,6 +60,8 @@ const PROBLEMS: Record<string, [code: ErrorCode | undefined, problem: string]> =
   ENXIO: [undefined, 'it is a FIFO, a socket or a device'],
   EACCES: [undefined, 'permission denied'],
   EROFS: [undefined, 'it is in a read-only place'],
+  EBUSY: [undefined, 'it is a mount point'],
+  ENOTEMPTY: [undefined, 'it is a directory that is not empty'],
   EFBIG: ['too_large', 'it is larger than limits.fileBytes'],
   ENOSPC: ['too_large', 'there is no room left for it'],
 };
@@ -105,6 +108,25 @@ export class FileTransfer {
 
   unlink(path: string): Promise<unknown> {
     return this.#begin('write', path, ['unlink', ...placeOf(path)]);
+  }
+
+  removeDirectory(path: string): Promise<unknown> {
+    return this.#begin('write', path, ['remove-directory', ...placeOf(path)]);
+  }
+
+  /** A link is described itself. */
+  async entry(path: string): Promise<FileInfo> {
+    return parseEntry((await this.#begin('read', path, ['entry', ...placeOf(path)])).subarray(0, -1));
+  }
+
+  /** Resolves to inotify's number for the directory. */
+  async watch(path: string, mask: number): Promise<number> {
+    return Number(String(await this.#begin('read', path, ['watch', posix.resolve(WORKSPACE, path), mask])));
+  }
+
+  /** Waits for inotify's next records. */
+  changes(): Promise<Buffer> {
+    return this.#request(['changes']);
   }
 
   /** Fails with EINVAL for what is not a link. */
@@ -218,7 +240,7 @@ export class FileTransfer {
 }
 
 function placeOf(path: string): [parent: string, name: string] {
-  return [posix.dirname(path), posix.basename(path)];
+  return [posix.dirname(path), posix.basename(path) || '.'];
 }
 
 const TYPES: Record<number, FileEntry['type']> = {

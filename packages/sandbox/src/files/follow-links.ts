@@ -49,3 +49,8 @@ export async function followLinks(transfer: FileTransfer, path: string, doing: '
   checkInReach(reached);
   return asWritten(reached);
 }
+
+/** The same for a session, but a link at the end of the path is not followed. */
+export async function followParents(transfer: FileTransfer, path: string, doing: 'read' | 'write'): Promise<string> {
+  return posix.join(await followLinks(transfer, posix.dirname(path), doing), posix.basename(path));
+}

@@ -1,12 +1,15 @@
-import { BLOB_BOUNDS, type DirectoryEntry, formatFileTime, MIB, type Operation, startGlobs } from '@execfleet/protocol';
+import { BLOB_BOUNDS, type DirectoryEntry, MIB, type Operation, startGlobs } from '@execfleet/protocol';
 import type { BlobOutput, CollectedFiles } from '../sandbox.ts';
 import { collectMatches, readOpenFile, roomIn, type TransferContext, transferTooLarge } from './collect.ts';
 import { fileError, hasErrno } from './file-transfer.ts';
 import { followLinks } from './follow-links.ts';
-import { type Match, search } from './search.ts';
+import { removePath } from './remove-path.ts';
+import { asEntry, search } from './search.ts';
 import { SkippedFiles } from './skipped-files.ts';
+import { statPaths } from './stat-paths.ts';
 import { storeTree } from './store-tree.ts';
 import { walk } from './walk.ts';
+import { watchPath } from './watch-path.ts';
 
 /** About how much of a long listing goes in one blob. */
 const PAGE_BYTES = MIB;
@@ -17,8 +20,12 @@ type BlobContext = TransferContext & { toBlobs: BlobOutput };
 /** Runs a file operation, after its input files have been written. It returns all that was asked for, or throws. */
 export async function runOperation(
   context: TransferContext,
-  { kind, path = '.', recursive = false }: Operation,
+  { kind, path = '.', recursive = false, depth = 0 }: Operation,
+  writeStdout: (piece: Buffer) => void = () => {},
 ): Promise<CollectedFiles> {
+  if (kind === 'stat') return { files: {}, entries: await statPaths(context, path, depth) };
+  if (kind === 'remove') await removePath(context.transfer, path);
+  if (kind === 'watch') await watchPath(context, path, recursive, writeStdout);
   if (kind !== 'read' && kind !== 'list' && kind !== 'download') return { files: {} };
   const { transfer, masks, toBlobs } = context;
   if (transfer.reachesAnywhere) transfer.alias(path, await followLinks(transfer, path, 'read'));
@@ -67,7 +74,7 @@ async function listToBlobs(context: BlobContext, path: string, recursive: boolea
     entryBlobs.push(await context.toBlobs.writer.add(Buffer.from(JSON.stringify(page.splice(0)))));
     pageBytes = 0;
   }
-  for await (const found of walk(context, path, recursive)) {
+  for await (const found of walk(context, path, recursive ? Infinity : 1)) {
     if (found.fault) skipped.add(found.path, found.fault);
     page.push(asEntry(found));
     pageBytes += ENTRY_BYTES + found.path.length;
@@ -75,8 +82,4 @@ async function listToBlobs(context: BlobContext, path: string, recursive: boolea
   }
   if (page.length > 0) await endPage();
   return { files: {}, entryBlobs, ...skipped.forResult() };
-}
-
-function asEntry({ path, type, bytes, executable, modifiedNs }: Match): DirectoryEntry {
-  return { path, type, bytes, executable, modifiedAt: new Date(formatFileTime(modifiedNs)).toISOString() };
 }

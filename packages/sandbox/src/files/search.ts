@@ -1,6 +1,8 @@
 import {
+  type DirectoryEntry,
   ExecfleetError,
   formatBytes,
+  formatFileTime,
   type GlobState,
   isExecfleetError,
   isMatch,
@@ -91,8 +93,12 @@ export async function search(transfer: FileTransfer, { under, globs, recursive, 
   return matches.sort((one, other) => (one.path < other.path ? -1 : 1));
 }
 
-function searchTooLarge(problem: string): ExecfleetError {
+export function searchTooLarge(problem: string): ExecfleetError {
   return new ExecfleetError('too_large', `what was asked for ${problem}; ask for a part of it, or pack it with tar`, {
     tooLarge: true,
   });
+}
+
+export function asEntry({ path, type, bytes, executable, modifiedNs }: Match): DirectoryEntry {
+  return { path, type, bytes, executable, modifiedAt: new Date(formatFileTime(modifiedNs)).toISOString() };
 }

@@ -11,7 +11,7 @@ import type { Match } from './search.ts';
 export async function* walk(
   { transfer, masks }: Pick<TransferContext, 'transfer' | 'masks'>,
   under: string,
-  recursive = true,
+  depth = Infinity,
 ): AsyncGenerator<Match, void> {
   const totals = new TreeTotals();
 
@@ -32,7 +32,7 @@ export async function* walk(
   while (open.length > 0) {
     const entry = open.at(-1)?.pop();
     if (!entry) open.pop();
-    else if (entry.type !== 'directory' || entry.fault || !recursive) yield entry;
+    else if (entry.type !== 'directory' || entry.fault || open.length >= depth) yield entry;
     else {
       const inside = await read(entry.path).catch((error: unknown) =>
         isExecfleetError(error, 'unreadable', 'not_found') ? undefined : Promise.reject(error),

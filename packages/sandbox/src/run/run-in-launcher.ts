@@ -38,6 +38,8 @@ export interface RunRequest extends RunHooks {
 export interface JobChannel extends FileChannel {
   /** Starts the command, and resolves once it has ended. */
   run(steps: Step[]): Promise<Report>;
+  /** For an operation that has output of its own. */
+  writeStdout?: (piece: Buffer) => void;
 }
 
 /** Thrown between two requests to stop a file transfer. */
@@ -74,7 +76,9 @@ export async function runInLauncher(channel: JobChannel, request: RunRequest): P
     if (plan.kind === 'operation') {
       await request.operate?.(transfer);
       const context = transferContextFor(transfer, request);
-      const collected = await (plan.collect ? collect(context, plan.collect) : runOperation(context, plan.operation));
+      const collected = await (plan.collect
+        ? collect(context, plan.collect)
+        : runOperation(context, plan.operation, channel.writeStdout));
       // A sparse file that was overwritten had taken less than it seemed to.
       const hasOverrun = plan.operation.kind === 'write' && (diskUsage?.bytes ?? 0) > (plan.quotaBytes ?? Infinity);
       return {

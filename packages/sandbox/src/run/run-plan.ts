@@ -57,6 +57,8 @@ async function runIsolated(
   firewall?: Firewall,
 ): Promise<Run> {
   if (firewall) listeners.useFirewall(firewall);
+  // A connection that was checked under the old limits must not outlast them.
+  request.network?.on('change', listeners.disconnect);
   const outputLimit = new OutputLimit(request.plan);
   const writerOf = (stream: OutputStream, capture: OutputCapture) => (piece: Buffer) => {
     outputLimit.count(stream, piece.length);

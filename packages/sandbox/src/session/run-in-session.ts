@@ -18,7 +18,7 @@ import {
 } from '../run/run-in-launcher.ts';
 import type { RunOutcome } from '../sandbox.ts';
 import { deadlinesStep } from '../steps/command.ts';
-import { streamSteps } from '../steps/process.ts';
+import { streamSteps, userSteps } from '../steps/process.ts';
 
 /** What the jobs of one session share. */
 export interface SessionState {
@@ -27,8 +27,8 @@ export interface SessionState {
   diskUsage: DiskUsage | undefined;
   /** Settles when the session's processes go on again. */
   pause: Promise<unknown> | undefined;
-  /** Processes with plain streams, which were started while their jobs were being authorised. */
-  prepared: Set<JobProcess>;
+  /** Processes with plain streams, which were started while their jobs were being authorised. Each has its `dropsRoot`. */
+  prepared: Map<JobProcess, boolean>;
 }
 
 const INTERFERED: RunOutcome = outcomeWithoutCommand('failed', {
@@ -84,6 +84,7 @@ type JobRequest = Pick<RunRequest, 'plan' | 'lease' | 'signal' | 'onStart'>;
 
 class SessionJob implements JobChannel {
   readonly isInSession = true;
+  readonly writeStdout = (piece: Buffer): void => this.#output.stdout(piece);
   readonly #state: SessionState;
   readonly #request: JobRequest;
   readonly #output: OutputHandlers;
@@ -178,8 +179,10 @@ class SessionJob implements JobChannel {
     while (this.#state.pause) await this.#whenMayStart();
     this.#stopped.signal.throwIfAborted();
     const { sandbox, prepared } = this.#state;
-    const ready = steps.length === 0 ? [...prepared].find(({ hasEnded }) => !hasEnded) : undefined;
-    const process = ready ?? sandbox.spawn(steps);
+    const { dropsRoot = false } = this.#request.plan;
+    const [ready] =
+      [...prepared].find(([each, drops]) => steps.length === 0 && !each.hasEnded && drops === dropsRoot) ?? [];
+    const process = ready ?? sandbox.spawn([...steps, ...userSteps(dropsRoot)]);
     prepared.delete(process);
     this.#spawned.push(process);
     return process;

@@ -18,6 +18,7 @@ import type { LauncherRun, RunRequest } from '../run/run-in-launcher.ts';
 import { runPlan } from '../run/run-plan.ts';
 import type { OpenSession, Resolver, Run, RunHooks } from '../sandbox.ts';
 import { deadlinesStep } from '../steps/command.ts';
+import { userSteps } from '../steps/process.ts';
 import { liveView } from './live-view.ts';
 import { peekInSession, runInSession, type SessionState } from './run-in-session.ts';
 
@@ -57,7 +58,7 @@ class Session implements OpenSession {
   readonly #isolation: Isolation;
 
   constructor(sandbox: PreparedSandbox, plan: SessionPlan, isolation: Isolation, diskUsage: DiskUsage | undefined) {
-    this.#state = { sandbox, diskUsage, pause: undefined, prepared: new Set() };
+    this.#state = { sandbox, diskUsage, pause: undefined, prepared: new Map() };
     this.#plan = plan;
     this.#isolation = isolation;
   }
@@ -73,19 +74,21 @@ class Session implements OpenSession {
   run(plan: CommandPlan | OperationPlan, lease: Lease, hooks: RunHooks): Promise<Run> {
     // The session's own listeners serve all its jobs.
     const inside = { ...plan, egress: undefined, dockerSocket: undefined };
+    const isolation = plan.dropsRoot ? { ...this.#isolation, user: undefined } : this.#isolation;
     return runPlan(
-      async (request, io) => ({ ...(await runInSession(this.#state, request, io)), isolation: this.#isolation }),
+      async (request, io) => ({ ...(await runInSession(this.#state, request, io)), isolation }),
       inside,
       lease,
       hooks,
     );
   }
 
-  prepare(): () => void {
+  prepare(asOrdinaryUser: boolean): () => void {
     const { sandbox, pause, prepared } = this.#state;
     if (pause || sandbox.whole.hasEnded) return () => {};
-    const process = sandbox.spawn([]);
-    prepared.add(process);
+    const dropsRoot = asOrdinaryUser && this.#plan.isRoot === true;
+    const process = sandbox.spawn(userSteps(dropsRoot));
+    prepared.set(process, dropsRoot);
     return () => prepared.delete(process) && process.stop();
   }
 

@@ -57,6 +57,11 @@ export function streamSteps({ pty, openStdin }: SandboxPlan): Step[] {
   return pty ? [['terminal', pty.cols, pty.rows]] : openStdin ? [['open-stdin']] : [];
 }
 
+/** For a process of a session. */
+export function userSteps(dropsRoot: boolean): Step[] {
+  return dropsRoot ? [['ordinary-user']] : [];
+}
+
 function rlimitSteps(limits: Limits): Step[] {
   // Init enforces CPU time. This rlimit is a backstop, and is set higher because it counts in coarse ticks.
   const cpuSeconds = Math.ceil(limits.cpuMs / 1000) + 2;

@@ -46,7 +46,7 @@ export function kernelMountSteps({ isSession }: SandboxPlan): Step[] {
 
 /** The part of a job's root that depends on the job, in the order that it must be built. */
 export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity): Step[] {
-  const { mounts: granted, limits, quotaBytes, isRoot, stdinFile, allFiles } = plan;
+  const { mounts: granted, limits, quotaBytes, isRoot, stdinFile, allFiles, home } = plan;
   const mounts = [...granted, ...pinsFor(granted, map)].sort((one, other) => one.path.length - other.path.length);
   const changes = hasChanges(map) ? map.changes : undefined;
   // The other users of a root job need temporary files too.
@@ -81,6 +81,7 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     // The alias comes before any mount below /tmp, which root's leave to remove files in /var must not reach.
     ...mounts.flatMap((mount) => [...mountSteps(mount), ...(mount.path === TMP ? varTmpSteps(plan) : [])]),
     ...hideSteps(mounts, map),
+    ...(home ? [['alias', home, WORKSPACE] satisfies Step] : []),
     ...(quotaBytes === undefined ? [] : quotaSteps(mounts, [changes, map.temporaryLayer], quotaBytes)),
   ];
 }

@@ -51,6 +51,7 @@ export function systemSteps(plan: SandboxPlan, map: HostMap, identity: Identity)
     return [...links, ...hostFileSteps(plan, map, identity.id), ...shown];
   }
   const mountPoints = mounts.filter(({ kind }) => kind !== 'system').map(({ path }) => path);
+  if (plan.home) mountPoints.push(plan.home);
   const shown = [
     { path: '/etc', source: `${rootfs}/etc` },
     ...granted.map((mount) => ({ path: mount.path, source: map.sourceOf(mount) })),

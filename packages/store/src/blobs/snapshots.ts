@@ -1,6 +1,13 @@
 // A workspace's ways into the blob store and back out of it.
 import { randomUUID } from 'node:crypto';
-import { canonicalJson, ExecfleetError, noSuchBlob, type Snapshot, snapshotSchema } from '@execfleet/protocol';
+import {
+  canonicalJson,
+  ExecfleetError,
+  noSuchBlob,
+  type Snapshot,
+  snapshotSchema,
+  type Tags,
+} from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
@@ -10,7 +17,7 @@ import { scanHash } from '../redis/hashes.ts';
 
 const recordedSchema = z.union([z.tuple([z.literal('ok'), releasedSchema]), z.tuple([z.enum(['stale', 'missing'])])]);
 
-export type SnapshotCause = { reason: 'asked'; attempt: Attempt } | { reason: 'idle' | 'drain' };
+export type SnapshotCause = { reason: 'asked'; attempt: Attempt; tags?: Tags } | { reason: 'idle' | 'drain' };
 
 /** False if the workspace is no longer this generation, or for a drain if one of its jobs is running. */
 export async function recordSnapshot(
@@ -22,7 +29,10 @@ export async function recordSnapshot(
   const { reason, node } = cause;
   const payload = canonicalJson({ subject, workspace: name, snapshot: id, entries, bytes, reason, node });
   const description: Snapshot = { id, workspace: name, takenAt: new Date().toISOString(), entries, bytes };
-  const job = reason === 'asked' ? [cause.attempt.jobId, cause.attempt.attemptId, JSON.stringify(description)] : [];
+  const job =
+    reason === 'asked'
+      ? [cause.attempt.jobId, cause.attempt.attemptId, JSON.stringify({ ...description, tags: cause.tags })]
+      : [];
   const reply = recordedSchema.parse(
     await replicated('recordSnapshot', randomUUID(), subject, name, generation, id, reason, payload, ...job),
   );

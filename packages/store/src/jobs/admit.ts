@@ -131,6 +131,7 @@ async function send(
     readsStore: job.collect || job.operation ? context.backend?.id : undefined,
     reads: READING_OPERATIONS.includes(job.operation?.kind ?? '') || undefined,
     isSession: job.openSession && true,
+    discards: job.openSession?.keepWorkspace === 'if-closed' || undefined,
     session: job.session,
     runsBeside:
       (job.workspace !== undefined && !delayMs && BESIDE_A_SESSION.includes(job.operation?.kind ?? '')) || undefined,

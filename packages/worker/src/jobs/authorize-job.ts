@@ -87,7 +87,8 @@ async function decide(worker: WorkerContext, known: JobContext) {
     throw new ExecfleetError('invalid_args', "the job was not queued in its workspace's queue");
   checkSession(job, known);
   // Confining a process takes about as long as the rest of this and the audit event.
-  if (job.session !== undefined && known.session && !takesInput(job)) known.defer(known.session.opened.open.prepare());
+  if (job.session !== undefined && known.session && !takesInput(job))
+    known.defer(known.session.opened.open.prepare(job.user === 'job'));
   for (const [name, value] of Object.entries(job.requires ?? {})) {
     const message = `the job requires ${name}=${value}, which the worker that holds its workspace does not have`;
     if (worker.labels[name] !== value) throw new ExecfleetError('permission_denied', message, { field: 'requires' });

@@ -115,7 +115,7 @@ export function runResult(
 function withSessions(job: Job, session: JobContext['session']): Job {
   if (job.session === undefined || !session) return job;
   const { image, user, workspace, secrets } = session.opened.grant.job;
-  return { ...job, image, user, workspace, secrets };
+  return { ...job, image, user: job.user ?? user, workspace, secrets };
 }
 
 function imageOf(plan: JobPlan): SandboxPlan['image'] {
@@ -145,8 +145,8 @@ function callAudit(
 
 // The names of variables and headers, never their values.
 function argsAudit(job: Job, policy: Policy, plan?: JobPlan, steps?: AllowedSteps): object {
-  // A context chooses the shell and the directory.
-  const chosen = job.context !== undefined && plan?.kind === 'shell' ? plan : undefined;
+  // The worker chooses the shell and the directory for these.
+  const chosen = (job.context !== undefined || job.login) && plan?.kind === 'shell' ? plan : undefined;
   return {
     kind: kindOf(job),
     ...auditedArgv(chosen?.argv ?? argvOf(job, policy)),
@@ -160,6 +160,11 @@ function argsAudit(job: Job, policy: Policy, plan?: JobPlan, steps?: AllowedStep
     requires: job.requires,
     session: job.session,
     context: job.context,
+    login: job.login,
+    notebook: job.notebook,
+    home: job.openSession?.home,
+    network: (job.openSession ?? job.operation)?.network,
+    keepWorkspace: job.openSession?.keepWorkspace,
     pty: job.pty,
     openStdin: job.openStdin,
     // A name that the policy does not know may be a value that was put there by mistake.

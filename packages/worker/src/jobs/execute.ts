@@ -7,6 +7,7 @@ import { inlineInputsOf, stageInputs } from '../blobs/stage-inputs.ts';
 import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
+import { afterProfile } from '../sessions/login.ts';
 import type { Session } from '../sessions/session.ts';
 import { runSteps } from '../steps/run-steps.ts';
 import { injectedValue, secretsFor, valuesToMask } from './job-secrets.ts';
@@ -79,9 +80,18 @@ async function runInSession(
     if (!session.isOpen) throw sessionLost(session.opened.attempt.jobId);
     return session.extend(operation).then(() => runWithoutSandbox(null));
   }
+  if (operation?.network) {
+    if (!session.isOpen) throw sessionLost(session.opened.attempt.jobId);
+    session.opened.network.set(operation.network);
+    return runWithoutSandbox(null);
+  }
   return runWithStreams(context, allowed, attempt, secretEnv, (plan, hooks) => {
     if (plan.kind === 'http' || plan.kind === 'openSession') throw new Error(`no ${plan.kind} job runs in a session`);
-    const run = (each: typeof plan): Promise<Run> => open.run(each, attempt.lease, { ...hooks, secrets: toMask });
+    const run = (each: typeof plan): Promise<Run> =>
+      open.run(allowed.job.login && each.kind === 'shell' ? afterProfile(each) : each, attempt.lease, {
+        ...hooks,
+        secrets: toMask,
+      });
     if (allowed.job.context === undefined || plan.kind === 'operation') return run(plan);
     const runUnseen = (each: typeof plan): Promise<Run> =>
       open.run(each, attempt.lease, { signal: hooks.signal, audit: hooks.audit });
@@ -129,6 +139,7 @@ async function runInSandbox(context: WorkerContext, allowed: AllowedJob, attempt
     diskUsage: allowed.session ? undefined : workspace?.diskUsage,
     newLayer: blobs?.holdsLayers ? () => newLayerInCache(blobs, allowed.defer) : undefined,
     onOpen: holder?.onOpen,
+    network: holder?.network,
   };
   const run = await (plan.kind === 'steps'
     ? withOutputs(context, allowed, attempt, (hooks) =>

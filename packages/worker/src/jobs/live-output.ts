@@ -18,6 +18,9 @@ const MOST_SENT_AT_ONCE = 256;
 /** Between two sends. These bound what a flood costs Redis: 10 MB a second. */
 const PAUSE = { leastMs: 10, bytesPerMs: 10_000 };
 
+/** Well below what is kept, since more is on its way when the job is told to wait. */
+const PACED_BYTES = CHUNK_BYTES;
+
 const NOTHING: Buffer = Buffer.alloc(0);
 
 interface Draft extends Omit<UnsentChunk, 'data'> {
@@ -41,6 +44,7 @@ export class LiveOutput {
   #sending: Promise<void> | undefined;
   #endPause: (() => void) | undefined;
   #isAwaited = false;
+  #pacing: { isHeld: boolean; hold(isHeld: boolean): void } | undefined;
   #window: { read: number; isHeld: boolean; hold(isHeld: boolean): void } | undefined;
 
   /** `send` must not reject. */
@@ -55,6 +59,11 @@ export class LiveOutput {
   /** For a connection: nothing is dropped or held back. `hold` is called while the reader is too far behind. */
   beLossless(hold: (isHeld: boolean) => void): void {
     this.#window = { read: 0, isHeld: false, hold };
+  }
+
+  /** `hold` is called while a watched job is far ahead of what has been sent, so that nothing is dropped here. */
+  pace(hold: (isHeld: boolean) => void): void {
+    this.#pacing = { isHeld: false, hold };
   }
 
   /** The reader of a connection has this many bytes, which Redis need not keep. */
@@ -83,6 +92,7 @@ export class LiveOutput {
     const whole = withoutSplitCharacter(joined);
     this.#splitCharacter[stream] = joined.subarray(whole.length);
     this.#add(stream, whole);
+    this.#checkPace();
   }
 
   watch(): void {
@@ -99,6 +109,13 @@ export class LiveOutput {
       this.#splitCharacter[stream] = NOTHING;
     }
     await this.#sending;
+  }
+
+  #checkPace(): void {
+    const pacing = this.#pacing;
+    if (!pacing || pacing.isHeld === (this.#isWatched && this.#unsent.cost >= PACED_BYTES)) return;
+    pacing.isHeld = !pacing.isHeld;
+    pacing.hold(pacing.isHeld);
   }
 
   #checkWindow(): void {
@@ -140,6 +157,7 @@ export class LiveOutput {
       }
       const oldest = this.#sent.hasDropped ? (this.#sent.items[0]?.seq ?? 0) : 0;
       this.#isAwaited = false;
+      this.#checkPace();
       await this.#send(chunks, { oldest, bytes: this.#sent.cost });
       if (!this.#hasEnded) await this.#pause(total / PAUSE.bytesPerMs);
     } while (this.hasUnsent);

@@ -44,6 +44,7 @@ export function openLiveStreams(
       live.beLossless(controls.holdOutput);
       silence = setTimeout(() => stop.abort('cancelled' satisfies StopReason), INPUT_BOUNDS.silenceMs);
     }
+    if (job.output?.paced) live.pace(controls.holdOutput);
     input.start(controls);
   }
   return { live, input, onStart };

@@ -30,7 +30,7 @@ async function snapshot(
 ): Promise<Partial<FinishedRun>> {
   if (!workspace) throw new ExecfleetError('not_found', `there is no workspace ${quote(job.workspace ?? '')}`);
   const take = (check?: () => Promise<void>) =>
-    takeSnapshot(worker, workspace, { reason: 'asked', attempt }, signal, check);
+    takeSnapshot(worker, workspace, { reason: 'asked', attempt, tags: job.tags }, signal, check);
   const taken = await (session ? session.opened.open.whilePaused(take) : take());
   if (!taken) throw new ExecfleetError('unavailable', 'the job has ended already');
   return { ...taken, diskUsage: workspace.diskUsage };

@@ -1,6 +1,6 @@
 import { messageOf } from '@execfleet/protocol';
 import { throughOutages } from '@execfleet/runtime';
-import type { OpenSession } from '@execfleet/sandbox';
+import { type OpenSession, SessionNetwork } from '@execfleet/sandbox';
 import type { SessionFacts } from '@execfleet/store';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import type { RunningJob } from '../jobs/running-job.ts';
@@ -12,7 +12,8 @@ export function holdSession(
   { job, claims, plan, rules }: AllowedJob,
   attempt: RunningJob,
   opened: Pick<OpenedWith, 'sandbox' | 'secretEnv' | 'toMask'>,
-): { onOpen(open: OpenSession): void; end(): Promise<void> } {
+): { network: SessionNetwork; onOpen(open: OpenSession): void; end(): Promise<void> } {
+  const network = new SessionNetwork(job.openSession?.network);
   let session: Session | undefined;
   const drain = (): void => session?.drain();
 
@@ -25,10 +26,11 @@ export function holdSession(
   }
 
   return {
+    network,
     onOpen(open) {
       if (plan.kind !== 'openSession') return;
       const grant = { job, claims, plan, policy: rules.policy, openedAt: performance.now() };
-      session = new Session({ ...opened, attempt, grant, open, announce });
+      session = new Session({ ...opened, attempt, grant, open, network, announce });
       sessions.opened(attempt.jobId, session);
       if (draining.aborted) drain();
       draining.addEventListener('abort', drain);

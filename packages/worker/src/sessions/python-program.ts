@@ -136,11 +136,13 @@ def borrow(connection):
     return request
 
 def run(connection, request, name, variables):
-    source, cwd = request['source'], request['cwd']
+    global cell
+    source, cwd, env = request['source'], request['cwd'], request['env']
+    cell = new_cell(request['notebook'], variables, env) if 'notebook' in request else None
     linecache.cache[name] = len(source), None, source.splitlines(True), name
     sys.argv[1:] = request['args']
     sys.stdin = open(0, closefd=False)
-    os.environ.update(request['env'])
+    os.environ.update(env)
     before, status = os.open('.', os.O_PATH), 0
     try:
         try:
@@ -152,7 +154,7 @@ def run(connection, request, name, variables):
             # Files that other jobs have written since must be found.
             __import__('importlib').invalidate_caches()
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            tree = compile(source, name, 'exec', flags | ast.PyCF_ONLY_AST)
+            tree = compile(cell.translate(source) if cell else source, name, 'exec', flags | ast.PyCF_ONLY_AST)
             last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
             value = None
             for part, mode in [(tree, 'exec')] + ([(ast.Expression(last.value), 'eval')] if last else []):
@@ -160,19 +162,29 @@ def run(connection, request, name, variables):
                 value = eval(code, variables)
                 if code.co_flags & 0x80:  # CO_COROUTINE
                     value = wait_for(value)
-            sys.displayhook(value)
-            Charts.show(value)
+            if cell:
+                cell.give(value, source)
+            else:
+                sys.displayhook(value)
+                Charts.show(value)
         finally:
             signal.signal(signal.SIGINT, lambda *_: None)
             Charts.save()
     except SystemExit as ending:
         status = ending.code or 0
-        if not isinstance(status, int):
+        if cell:
+            status = cell.fail(ending)
+        elif not isinstance(status, int):
             print(status, file=sys.stderr)
             status = 1
     except BaseException as error:
-        traceback.print_exception(type(error), error, error.__traceback__.tb_next)
+        if cell:
+            cell.fail(error)
+        else:
+            traceback.print_exception(type(error), error, error.__traceback__.tb_next)
         status = 1
+    if cell:
+        cell.end()
     if cwd:
         os.chdir(before)
     os.close(before)
@@ -182,6 +194,11 @@ def run(connection, request, name, variables):
         except (OSError, ValueError):
             pass
     return status & 255
+
+def new_cell(program, variables, env, module={}):
+    if not module:
+        exec(compile(program, '<notebook>', 'exec'), module)
+    return module['Cell'](variables, env)
 
 def wait_for(coroutine, loops=[]):
     import asyncio
@@ -213,7 +230,9 @@ class Charts:
 
     @staticmethod
     def show(value):
-        if isinstance(value, getattr(sys.modules.get('matplotlib.figure'), 'Figure', ())):
+        if cell:
+            cell.show(value)
+        elif isinstance(value, getattr(sys.modules.get('matplotlib.figure'), 'Figure', ())):
             if 'matplotlib.pyplot' in sys.modules:
                 sys.modules['matplotlib.pyplot'].close(value)
             Charts.keep(lambda path: value.savefig(path, bbox_inches='tight'))

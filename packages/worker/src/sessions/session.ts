@@ -1,6 +1,6 @@
 import { type SessionGrant, sharedCapabilitiesOf, sharedLimitsOf, shellFor, type Venue } from '@execfleet/policy';
 import type { SessionTimes } from '@execfleet/protocol';
-import type { OpenSession, Sandbox } from '@execfleet/sandbox';
+import type { OpenSession, Sandbox, SessionNetwork } from '@execfleet/sandbox';
 import type { SessionFacts } from '@execfleet/store';
 import type { RunningJob, StopReason } from '../jobs/running-job.ts';
 import { PythonContexts } from './python-context.ts';
@@ -11,6 +11,7 @@ export interface OpenedWith {
   grant: SessionGrant;
   sandbox: Sandbox;
   open: OpenSession;
+  network: SessionNetwork;
   /** The variables that hold its secrets, and every value to mask. Both are as they were when it opened. */
   secretEnv: Record<string, string>;
   toMask: string[];
@@ -37,7 +38,7 @@ export class Session {
     this.opened = opened;
     this.venue = { ...opened.open.resolverOver(opened.sandbox), session: opened.grant };
     this.shells = new ShellContexts(opened.open, opened.toMask);
-    this.pythons = new PythonContexts(opened.grant.job.cwd);
+    this.pythons = new PythonContexts(opened.grant.job);
     this.#idleMs = opened.grant.plan.idleMs;
     void this.extend(opened.grant.plan);
   }

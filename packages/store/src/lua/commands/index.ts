@@ -60,3 +60,4 @@ export { default as expireWorkspaces } from './workspaces/expire-workspaces.lua'
 export { default as forgetUnmadeWorkspaces } from './workspaces/forget-unmade-workspaces.lua';
 export { default as reconcileWorkspaces } from './workspaces/reconcile-workspaces.lua';
 export { default as recordSnapshot } from './workspaces/record-snapshot.lua';
+export { default as writeNotes } from './workspaces/write-notes.lua';

@@ -2,7 +2,7 @@
 -- In:  id, subject, token id, job, the digest that its key compares, token, audit payload, JSON with
 --      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, restores, restoresLost, reads, watched,
 --      inputBytes, chunks, blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, offloaded, readsStore,
---      isSession, session, runsBeside, hasTerminal, grants (those of the token, for a job with live input),
+--      isSession, discards, session, runsBeside, hasTerminal, grants (those of the token, for a job with live input),
 --      delayMs, tokenExpiresAt, tracked (see tracked.lua), replyTo (the inbox that is to get its result),
 --      traceparent, tracestate and willWait (the producer will wait for room); the inputs, if they are one chunk;
 --      and 1 if the producer has just reported on the server
@@ -110,7 +110,8 @@ end
 local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDigest, bytes = total_bytes - tracked_bytes,
   isTracked = options.tracked and true, notBefore = options.delayMs and now + options.delayMs,
   memory = options.memory, needs = options.needs, workspace = options.workspace, deletes = options.deletes,
-  restores = options.restores, restoresLost = options.restoresLost, isSession = options.isSession, runsBeside = options.runsBeside}
+  restores = options.restores, restoresLost = options.restoresLost, isSession = options.isSession, runsBeside = options.runsBeside,
+  discards = options.discards}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
 if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= subject_bound(subject, 'workspacesPerSubject') then
   audit_refusal(id, subject, id, refusal)

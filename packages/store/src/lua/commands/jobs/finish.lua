@@ -82,6 +82,10 @@ if options.canShrink and bytes > result_bound() then return {'too_large', {}, re
 redis.call('XLEN', RESULTS)
 redis.call('ZCARD', RESULT_INDEX)
 if options.cause then audit(options.cause.kind, id, options.cause.payload) end
+-- A session that never opened leaves the files as they were.
+local discards = entry.discards and stop ~= 'closed' and fields_of(id, 'sessionFacts')
+if discards then audit_workspace('workspace.deleted', entry, 'session_ended') end
+local deletes = discards or entry.deletes and options.outcome == 'exited'
 audit('job.finished', id, payload)
 local result_entry = keep_result(id, entry.subject, result, metadata, bytes + keep_live_output(id, tonumber(live_bytes) or 0, bytes))
 
@@ -105,7 +109,7 @@ count_inputs(entry.subject, -entry.bytes)
 add_later(prefix .. 'outcomes', options.outcome)
 count_usage(1)
 remove_from_queues()
-if entry.workspace then leave_workspace_queue(id, entry, entry.deletes and options.outcome == 'exited' and 'deleted' or options.workspaceOutcome, options.workspaceBytes) end
+if entry.workspace then leave_workspace_queue(id, entry, deletes and 'deleted' or options.workspaceOutcome, options.workspaceBytes) end
 if reply_to and #result <= SHORT_RESULT_BYTES then redis.call('PUBLISH', prefix .. 'finished:to:' .. reply_to, id .. ' ' .. result) end
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
 

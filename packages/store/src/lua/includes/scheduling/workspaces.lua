@@ -20,7 +20,15 @@ local function workspace_of(entry)
   return json and cjson.decode(json) or nil
 end
 
+-- What a gateway has noted of a workspace's sessions. The field 'subject' says whose they are.
+local function notes_key(name) return prefix .. 'session:notes:' .. name end
+
+local function drop_notes(entry)
+  if redis.call('HGET', notes_key(entry.workspace), 'subject') == entry.subject then redis.call('UNLINK', notes_key(entry.workspace)) end
+end
+
 local function save_workspace(entry, workspace)
+  if not workspace or workspace.lost == 'expired' then drop_notes(entry) end
   local function weight(each) return each and not each.lost and 1 or 0 end
   local before, key = workspace_of(entry), prefix .. 'workspaces:' .. entry.subject
   if workspace then redis.call('HSET', key, entry.workspace, cjson.encode(workspace)) else redis.call('HDEL', key, entry.workspace) end

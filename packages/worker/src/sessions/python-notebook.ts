@@ -1,0 +1,126 @@
+// What a Python context adds for a `notebook` job. A cell writes its values, figures and errors to stdout, as records.
+import { NOTEBOOK_MARK } from '@execfleet/protocol';
+import { CHART_DATA } from './python-chart-data.ts';
+
+export const NOTEBOOK = String.raw`
+import ast, binascii, builtins, io, json, math, os, re, shlex, subprocess, sys, traceback
+
+MARK = ${JSON.stringify(NOTEBOOK_MARK)}
+METHODS = {
+    'text/html': 'html', 'text/markdown': 'markdown', 'text/latex': 'latex', 'image/svg+xml': 'svg', 'image/png': 'png',
+    'image/jpeg': 'jpeg', 'application/pdf': 'pdf', 'application/json': 'json', 'application/javascript': 'javascript',
+}
+MOST_CELLS_OF_A_TABLE = 100000
+
+class Cell:
+    count = 0
+
+    def __init__(self, variables, env):
+        Cell.count += 1
+        self.before = {name: os.environ.get(name) for name in env}
+        builtins.display, builtins.__run_magic__ = display, run_magic
+        sys.__stdout__.reconfigure(line_buffering=True)
+        record(kind='count', count=Cell.count)
+
+    def translate(self, source):
+        """Valid Python is left as it is, so that a line of a string which starts with ! stays one."""
+        if 'IPython' in source:
+            attempt(lambda: setattr(__import__('IPython.display').display, 'display', display))
+        lines = source.split('\n')
+        while True:
+            try:
+                compile('\n'.join(lines), '', 'exec', ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            except SyntaxError as error:
+                at = min(error.lineno or 1, len(lines)) - 1
+                magic = re.match(r'(\s*)([!%].+)', lines[at])
+                if magic:
+                    lines[at] = '%s__run_magic__(%r)' % magic.groups()
+                    continue
+            return '\n'.join(lines)
+
+    def give(self, value, source):
+        if value is not None and not source.rstrip().endswith(';'):
+            builtins._ = value
+            record(kind='value', data=formats_of(value))
+
+    def show(self, value):
+        display(value)
+
+    def fail(self, error):
+        lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)
+        record(kind='error', name=type(error).__name__, value=attempt(lambda: str(error)) or '', traceback=''.join(lines))
+        return 1
+
+    def end(self):
+        for name, value in self.before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+def record(**fields):
+    attempt(sys.__stdout__.flush)
+    with open(1, 'w', closefd=False) as stdout:
+        stdout.write(MARK + json.dumps(fields) + '\n')
+
+def display(*values, **_):
+    for value in values:
+        record(kind='display', data=formats_of(value))
+
+def run_magic(line):
+    name, _, rest = line[1:].partition(' ')
+    if line[0] == '!' or name == 'pip':
+        sys.__stdout__.flush()
+        subprocess.run(line[1:] if line[0] == '!' else '%s -m pip %s' % (shlex.quote(sys.executable), rest), shell=True)
+    elif name == 'cd':
+        os.chdir(os.path.expanduser(rest.strip() or '~'))
+    elif name != 'matplotlib':
+        raise SyntaxError('of the magics, only !command, %pip, %cd and %matplotlib work here, and not %' + name)
+
+def attempt(work):
+    try:
+        return work()
+    except Exception:
+        return None
+
+def is_a(value, module, name):
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+def formats_of(value):
+    """By media type, as in Jupyter. An object whose method fails just lacks that format."""
+    data = {'text/plain': repr(value)}
+    if not isinstance(value, type):
+        for media_type, name in METHODS.items():
+            data[media_type] = attempt(lambda: first(getattr(value, '_repr_%s_' % name)()))
+        attempt(lambda: data.update(first(value._repr_mimebundle_())))
+    if is_a(value, 'matplotlib.figure', 'Figure'):
+        # Before anything can fail, or every later cell would try this figure again.
+        attempt(lambda: sys.modules['matplotlib.pyplot'].close(value))
+        image = io.BytesIO()
+        value.savefig(image, format='png', bbox_inches='tight')
+        data.update({'image/png': image.getvalue(), 'execfleet/chart': attempt(lambda: chart_of(value))})
+    elif is_a(value, 'pandas', 'DataFrame') and value.size <= MOST_CELLS_OF_A_TABLE:
+        data['execfleet/table'] = attempt(lambda: value.to_dict(orient='list'))
+    elif isinstance(value, (dict, list)):
+        data['application/json'] = value
+    kept = {str(media_type): attempt(lambda: as_json(each)) for media_type, each in data.items()}
+    return {media_type: each for media_type, each in kept.items() if each is not None}
+
+def first(answer):
+    """A method may give its metadata too."""
+    return answer[0] if isinstance(answer, tuple) else answer
+
+def as_json(value):
+    """Raises for what has no form in JSON."""
+    if isinstance(value, bytes):
+        return binascii.b2a_base64(value, newline=False).decode()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, dict):
+        return {str(key): as_json(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [as_json(each) for each in value]
+    return value.isoformat() if hasattr(value, 'isoformat') else as_json(value.tolist())
+${CHART_DATA}`;
