@@ -9,6 +9,7 @@ import {
   hostEntrySchema,
   isLoopback,
   PORT_RANGE,
+  portsDomainSchema,
   TOOL_NAMES,
   WORKER_RANGES,
 } from '@execfleet/protocol';
@@ -35,13 +36,16 @@ export const endpointSchema = z
     'would take tokens in the clear beyond loopback; give it --tls-cert and --tls-key, or accept that with --allow-plain-http',
   );
 
-export const gatewayTuningSchema = z.object({
+const tuningFieldsSchema = z.object({
   /** Other host names by which clients reach the gateway. */
   allowedHosts: z.array(hostEntrySchema).default([]),
   /** The tools to serve at /tools/call. None by default. */
   tools: z.array(z.enum(TOOL_NAMES)).default([]),
   /** Other products' protocols to serve. None by default. */
   dialects: z.array(z.enum(DIALECT_NAMES)).default([]),
+  /** Serves the ports of E2B's sandboxes as `PORT-ID.DOMAIN`, on a listener of their own at `e2bPort`. */
+  e2bDomain: portsDomainSchema.optional(),
+  e2bPort: count(PORT_RANGE).default(DEFAULTS.e2bPort),
   /** For /execute, in place of the policy's default. */
   executeTimeoutMs: count({ min: 1, max: EXECUTE_TIMEOUT_S.max * 1000 }).optional(),
   /** When the gateway stops, how long it lets requests that are waiting for a job finish. */
@@ -53,6 +57,11 @@ export const gatewayTuningSchema = z.object({
   /** How long the proxy in front waits for the gateway. If it is given, every request counts as proxied. */
   proxyTimeoutMs: count(CONNECTION_TIME_RANGE).optional(),
 });
+
+export const gatewayTuningSchema = tuningFieldsSchema.refine(
+  ({ e2bDomain, dialects }) => e2bDomain === undefined || dialects.includes('e2b'),
+  'needs --dialect e2b for --e2b-domain',
+);
 
 export type ListenOptions = z.input<typeof endpointSchema> & z.input<typeof gatewayTuningSchema>;
 

@@ -6,6 +6,7 @@ import { type AuthContext, type Caller, scopeOf } from './http/auth.ts';
 import type { Drain } from './http/drain.ts';
 import type { Budget } from './limits/budget.ts';
 import type { FairScheduler } from './limits/fair-scheduler.ts';
+import type { OpenStreams } from './limits/open-streams.ts';
 import type { ResultFiles } from './responses/result-files.ts';
 
 /** What the routes of one gateway share. A reload replaces `tokens` and `policy`. */
@@ -17,6 +18,7 @@ export interface GatewayContext extends AuthContext {
    * Writes have a scheduler of their own, so that a download does not queue behind another subject's long CPU steps.
    */
   schedulers: Record<'cpu' | 'writes', FairScheduler>;
+  openStreams: OpenStreams;
   files: ResultFiles;
   clientTimeoutMs: number;
   proxyTimeoutMs: number | undefined;
@@ -27,6 +29,8 @@ export interface GatewayContext extends AuthContext {
   policy: Policy | undefined;
   tools: readonly string[];
   dialects?: readonly DialectName[];
+  /** What follows `PORT-ID.` in the host of an E2B sandbox's port. */
+  e2bDomain?: string;
   executeTimeoutMs: number | undefined;
   /** True if Redis has accepted a write recently. */
   isWriting(): boolean;

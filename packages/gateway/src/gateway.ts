@@ -13,6 +13,7 @@ import { createApp, listen } from './http/server.ts';
 import { dropSlowClients } from './http/slow-clients.ts';
 import { Budget } from './limits/budget.ts';
 import { FairScheduler } from './limits/fair-scheduler.ts';
+import { OpenStreams } from './limits/open-streams.ts';
 import { ResultFiles } from './responses/result-files.ts';
 import { addRoutes } from './routes/add-routes.ts';
 import { traceSubmissions } from './tracing.ts';
@@ -67,15 +68,21 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
     // One subject alone can use a third of the budget for bodies, and half of each of the other two.
     budgets: { bodies: new Budget(192 * MIB, 1 / 2), responses: new Budget(96 * MIB), streams: new Budget(64 * MIB) },
     schedulers: { cpu: new FairScheduler(), writes: new FairScheduler() },
+    openStreams: new OpenStreams(),
     files: new ResultFiles(store),
     tokens: verifierFor(config.trust),
     isWriting: () => sweeping.succeededWithin(NOT_WRITING_MS),
   };
   traceSubmissions(app);
+  const { e2bDomain: domain, e2bPort: port } = tuning;
+  if (domain !== undefined) {
+    const { servePorts } = await import('./dialects/e2b/ports.ts');
+    context.e2bDomain = await servePorts(context, { ...config, port }, domain, defer);
+  }
   await addRoutes(app, namespace, context);
   const url = await listen(app, 'the gateway', config);
   defer(() => drain.finish(drainMs).then(() => app.close()));
-  log.info({ url, namespace, tools, dialects: tuning.dialects }, 'gateway ready');
+  log.info({ url, namespace, tools, dialects: tuning.dialects, e2bDomain: context.e2bDomain }, 'gateway ready');
   return {
     url,
     consoleUrl: link?.at(url) ?? `${url}/`,

@@ -39,7 +39,14 @@ export interface LocalFleetOptions {
   /** Directories to mount, each with its `bin` on the PATH. */
   toolchain?: string[];
   /** Also starts a gateway, on loopback. Port 0, the default, picks a free one. */
-  gateway?: { port?: number; tools?: (typeof TOOL_NAMES)[number][]; dialects?: DialectName[] };
+  gateway?: {
+    port?: number;
+    tools?: (typeof TOOL_NAMES)[number][];
+    dialects?: DialectName[];
+    /** Serves the ports of E2B's sandboxes below this domain, such as `localhost`. `e2bPort` is 0 by default too. */
+    e2bDomain?: string;
+    e2bPort?: number;
+  };
   /** How much of the sealed audit trail stays in Redis as well as in the archive. 4 MiB by default. */
   auditTail?: number | string;
   /** The witnesses that cosign its checkpoints: a file with a verifier key and a URL on each line, or those lines. */
@@ -57,6 +64,9 @@ export interface LocalFleet extends Client {
   url: string | undefined;
   /** A link that opens the gateway's console as an operator, for as long as the fleet runs. */
   consoleUrl: string | undefined;
+  /** With that dialect: E2B_API_URL and E2B_SANDBOX_URL, and E2B_API_KEY. */
+  e2bUrl: string | undefined;
+  e2bKey: string | undefined;
   /** With that dialect: the base URL for Judge0's clients, which send `token` as X-Auth-Token. */
   judge0Url: string | undefined;
   /** With that dialect: the whole URL of `run_code`, with `token` in it. */
@@ -88,6 +98,8 @@ const optionsSchema = z.strictObject({
       port: z.number().default(0),
       tools: z.array(z.enum(TOOL_NAMES)).optional(),
       dialects: z.array(z.enum(DIALECT_NAMES)).optional(),
+      e2bDomain: SETTINGS.e2bDomain.optional(),
+      e2bPort: z.number().default(0),
     })
     .optional(),
   auditTail: SETTINGS.auditTail.optional(),
@@ -110,6 +122,8 @@ export async function startLocalFleet(options: LocalFleetOptions = {}): Promise<
     redisUrl: settings.redisUrl,
     url: gatewayUrl,
     consoleUrl,
+    e2bUrl: settings.e2bUrl,
+    e2bKey: settings.e2bKey,
     judge0Url: settings.judge0Url,
     sandboxfusionUrl: settings.sandboxfusionUrl,
     token: settings.token,

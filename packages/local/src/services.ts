@@ -187,6 +187,9 @@ async function start(config: ServicesConfig, defer: Defer): Promise<Omit<Service
     signingKey,
     verifierUrl,
     token,
+    e2bUrl: urlOf('e2b', ''),
+    // Older SDKs take no other form of key.
+    e2bKey: urlOf('e2b', '') && `e2b_${Buffer.from(token).toString('hex')}`,
     judge0Url: urlOf('judge0', ''),
     sandboxfusionUrl: urlOf('sandboxfusion', `/${token}/run_code`),
   };

@@ -19,6 +19,7 @@ export const DEFAULTS = {
   proxyTimeoutMs: 60_000,
   notaryPort: 8004,
   witnessPort: 8006,
+  e2bPort: 8007,
   /** How long a reader waits for witnesses to cosign. */
   witnessWaitMs: 30_000,
   /** How much of what has been sealed stays in Redis too, for readers that are not far behind. */

@@ -43,7 +43,7 @@ export function configuredListening(settings: Settings): ListenOptions {
   const { host, port, tlsCert, tlsKey, allowPlainHttp, allowedHosts, tools } = settings;
   return {
     ...{ host, port, tlsCert, tlsKey, allowPlainHttp, allowedHosts, tools },
-    dialects: settings.dialect,
+    ...{ dialects: settings.dialect, e2bDomain: settings.e2bDomain, e2bPort: settings.e2bPort },
     executeTimeoutMs: settings.executeTimeout,
     keepAliveMs: settings.keepAlive,
     clientTimeoutMs: settings.clientTimeout,

@@ -79,7 +79,9 @@ export const SETTING_FLAGS = {
     `how long the proxy in front waits for a quiet response (default: ${DEFAULTS.proxyTimeoutMs / 1000}s)`,
   ],
   tools: ['--tools [names]', 'serve Exec and exec at /tools/call, or only the one named'],
-  dialect: ['--dialect <name>', "also serve another product's protocol: judge0 or sandboxfusion; repeatable"],
+  dialect: ['--dialect <name>', "also serve another product's protocol: e2b, judge0 or sandboxfusion; repeatable"],
+  e2bDomain: ['--e2b-domain <domain>', "serve the ports of E2B's sandboxes as PORT-ID.DOMAIN"],
+  e2bPort: ['--e2b-port <port>', `where to listen for those (default: ${DEFAULTS.e2bPort})`],
   executeTimeout: ['--execute-timeout <time>', "the default for /execute (default: the policy's, or 30s)"],
   logLevel: ['--log-level <level>', 'trace, debug, info, warn, error, fatal or silent (default: info)'],
   logFormat: ['--log-format <format>', 'json or text (default: json)'],
@@ -130,6 +132,8 @@ export const GATEWAY_FLAGS = [
   'proxyTimeout',
   'tools',
   'dialect',
+  'e2bDomain',
+  'e2bPort',
   'executeTimeout',
 ] as const;
 export const LOG_FLAGS = ['logLevel', 'logFormat'] as const;

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import type { DirectoryEntry, FileChange, JobInput } from '@execfleet/protocol';
 import { quote } from 'shlex';
 import { z } from 'zod';
-import { jobPath } from './users.ts';
+import { fromJobPath, jobPath } from './users.ts';
 
 export const pathSchema = z.object({
   path: z.string().default(''),
@@ -24,7 +24,7 @@ export function entryInfoOf(entry: DirectoryEntry, path: string): object {
   return {
     ...{ name: posix.basename(path), path, type: `FILE_TYPE_${TYPES[targetType]}`, size: String(bytes) },
     ...{ mode: mode & 0o777, permissions: LETTERS[type] + rights.join(''), owner: nameOf(uid), group: nameOf(gid) },
-    ...{ modifiedTime: modifiedAt, symlinkTarget: target },
+    ...{ modifiedTime: modifiedAt, symlinkTarget: target && fromJobPath(target) },
   };
 }
 

@@ -5,4 +5,5 @@ export * from './listing.ts';
 export * from './network.ts';
 export * from './process.ts';
 export * from './sandbox.ts';
+export * from './snapshots.ts';
 export * from './users.ts';

@@ -24,7 +24,13 @@ export const executeSchema = z.object({
 
 export const newContextSchema = z.object({ language: z.string().optional(), cwd: z.string().max(4096).optional() });
 
-export const codeContextSchema = z.object({ id: z.string(), language: z.enum(['python', 'bash']), cwd: z.string() });
+export const codeContextSchema = z.object({
+  id: z.string(),
+  language: z.enum(['python', 'bash']),
+  cwd: z.string(),
+  /** Of the session's context. A restart takes a new one. */
+  name: z.string(),
+});
 
 export type CodeContext = z.output<typeof codeContextSchema>;
 
@@ -34,21 +40,21 @@ export function languageNamed(name = 'python'): CodeContext['language'] {
   throw unsupported(`contexts for ${quote(name)}`, 'use python or bash, or write a file and run it as a command');
 }
 
-export function codeJob({ id, language }: CodeContext, code: string, env: Record<string, string> = {}): JobInput {
+export function codeJob({ name, language }: CodeContext, code: string, env: Record<string, string> = {}): JobInput {
   const command = language === 'python' ? { python: code || 'pass', notebook: true } : { shell: code || ':' };
-  return { ...command, context: id, env, limits: { timeoutMs: 'max' }, output: { paced: true, keep: 'ends' } };
+  return { ...command, context: name, env, limits: { timeoutMs: 'max' }, output: { paced: true, keep: 'ends' } };
 }
 
 /** Starts the context in its directory. */
-export function enterJob({ id, language, cwd }: CodeContext): JobInput {
+export function enterJob({ name, language, cwd }: CodeContext): JobInput {
   if (language === 'python')
-    return { python: '__import__("os").chdir(__import__("sys").argv[1])', args: [cwd], context: id };
-  return { shell: 'cd -- "$DIRECTORY"', env: { DIRECTORY: cwd }, context: id };
+    return { python: '__import__("os").chdir(__import__("sys").argv[1])', args: [cwd], context: name };
+  return { shell: 'cd -- "$DIRECTORY"', env: { DIRECTORY: cwd }, context: name };
 }
 
 /** Ends a Python context's interpreter, with what it has started. */
-export function endInterpreterJob({ id }: CodeContext): JobInput {
-  return { python: 'import os; os.killpg(0, 9)', context: id };
+export function endInterpreterJob({ name }: CodeContext): JobInput {
+  return { python: 'import os; os.killpg(0, 9)', context: name };
 }
 
 const recordSchema = z.discriminatedUnion('kind', [

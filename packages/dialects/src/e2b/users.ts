@@ -23,3 +23,7 @@ export function absolutePath(path: string | undefined, user: User): string {
 export function jobPath(absolute: string): string {
   return contains(HOME, absolute) ? WORKSPACE + absolute.slice(HOME.length) : absolute;
 }
+
+export function fromJobPath(absolute: string): string {
+  return contains(WORKSPACE, absolute) ? HOME + absolute.slice(WORKSPACE.length) : absolute;
+}

@@ -25,6 +25,8 @@ export interface BodyOptions {
    * The sender is not authenticated yet and shares a budget with others. It is dropped if it stalls while they wait.
    */
   isAnonymous?: boolean;
+  /** So many bytes come before the JSON. */
+  prefixBytes?: number;
 }
 
 /** Reads an authenticated caller's body, which counts against the subject's budget until `use` has ended. */
@@ -46,7 +48,7 @@ export async function receiveBody(
   { clientTimeoutMs }: GatewayContext,
   { request }: FastifyReply,
   share: Share,
-  { hasInputs = false, isAnonymous }: BodyOptions = {},
+  { hasInputs = false, isAnonymous, prefixBytes = 0 }: BodyOptions = {},
 ): Promise<BodyScanner> {
   const limit = hasInputs ? JOB_BOUNDS.jsonWithInputsBytes : JOB_BOUNDS.jsonBytes;
   const maxBytes = Number(request.headers['content-length'] ?? limit);
@@ -73,8 +75,9 @@ export async function receiveBody(
         'invalid_args',
         `the body came too slowly: all of it must arrive within ${RECEIVE_MS / 1000} s`,
       );
-    decoder ??= textDecoderFor(block);
-    scanner.add(decode(decoder, block, isLast));
+    const json = decoder ? block : block.subarray(prefixBytes);
+    decoder ??= textDecoderFor(json);
+    scanner.add(decode(decoder, json, isLast));
     if (!isLast) await nextTurn();
   }
   if (received >= BLOCK_BYTES) share.resize(scanner.bytes);

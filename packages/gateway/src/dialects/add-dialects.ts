@@ -7,7 +7,8 @@ import { addJudge0Routes } from './judge0.ts';
 import { LanguageList } from './language-list.ts';
 import { addSandboxFusionRoutes } from './sandboxfusion.ts';
 
-const ADD_ROUTES: Record<DialectName, (app: FastifyInstance, context: DialectContext) => void> = {
+const ADD_ROUTES: Record<DialectName, (app: FastifyInstance, context: DialectContext) => unknown> = {
+  e2b: async (app, { gateway }) => (await import('./e2b/routes.ts')).addE2bRoutes(app, gateway),
   judge0: addJudge0Routes,
   sandboxfusion: addSandboxFusionRoutes,
 };
@@ -15,6 +16,9 @@ const ADD_ROUTES: Record<DialectName, (app: FastifyInstance, context: DialectCon
 /** Each protocol has its name as a prefix. */
 export function addDialects(app: FastifyInstance, gateway: GatewayContext): void {
   const context = { gateway, languages: new LanguageList(gateway.store), admissions: new Admissions(gateway.store) };
+  // E2B's SDK drops the prefix from the URLs that it signs.
+  if (gateway.dialects?.includes('e2b'))
+    app.register(async (root) => (await import('./e2b/unsupported.ts')).refuseSignedUrls(root));
   for (const name of DIALECT_NAMES) {
     const isOn = gateway.dialects?.includes(name);
     app.register(
@@ -23,7 +27,7 @@ export function addDialects(app: FastifyInstance, gateway: GatewayContext): void
         scope.addHook('onRoute', (route) => {
           route.schema = { hide: true };
         });
-        if (isOn) ADD_ROUTES[name](scope, context);
+        if (isOn) await ADD_ROUTES[name](scope, context);
         // The usual message quotes the path, which here may hold a token.
         scope.setNotFoundHandler(() => {
           const advice = isOn ? 'has no such route' : `is off; start the gateway with --dialect ${name}`;

@@ -27,16 +27,16 @@ export function authenticate(context: AuthContext): (request: FastifyRequest) =>
   };
 }
 
-export async function identify(
-  { tokens, store }: AuthContext,
-  request: FastifyRequest,
-  token: string,
-): Promise<Caller> {
-  const claims = await tokens.verify(token);
-  if (await store.isRevoked(claims.jti)) throw tokenRevoked();
-  const caller = { token, claims };
+export async function identify(context: AuthContext, request: FastifyRequest, token: string): Promise<Caller> {
+  const caller = await callerWith(context, token);
   callers.set(request, caller);
   return caller;
+}
+
+export async function callerWith({ tokens, store }: AuthContext, token: string): Promise<Caller> {
+  const claims = await tokens.verify(token);
+  if (await store.isRevoked(claims.jti)) throw tokenRevoked();
+  return { token, claims };
 }
 
 /** Rechecks the token of a long-lived request. An opaque token's remote verifier is not asked again. */

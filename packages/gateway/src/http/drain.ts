@@ -43,6 +43,6 @@ export class Drain {
   }
 
   forceStop(): void {
-    this.#forcedStop.abort();
+    this.#forcedStop.abort(new ExecfleetError('unavailable', 'the gateway has stopped'));
   }
 }

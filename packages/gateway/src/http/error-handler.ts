@@ -9,7 +9,7 @@ import {
   MIB,
   messageOf,
 } from '@execfleet/protocol';
-import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyBaseLogger, FastifyReply, FastifyRequest } from 'fastify';
 
 const MAX_DISCARDED_BYTES = 256 * MIB;
 /** Stop waiting for the rest of a body after the client has sent almost nothing for this long. */
@@ -70,6 +70,13 @@ export function setStatus(reply: FastifyReply, status: number): FastifyReply {
   if (status === 429 || status === 503) reply.header('retry-after', '1');
   if (status === 401) reply.header('www-authenticate', 'Bearer');
   return reply.code(status);
+}
+
+/** For a response that has begun, and so must carry its error itself. */
+export function reportedErrorOf(thrown: unknown, log: Pick<FastifyBaseLogger, 'error'>): JobError {
+  if (isExecfleetError(thrown)) return thrown.toJSON();
+  log.error({ err: thrown }, 'a stream failed');
+  return { code: 'unavailable', message: 'the stream failed', lasting: true };
 }
 
 function jobErrorOf(thrown: unknown): JobError | undefined {

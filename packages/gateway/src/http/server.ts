@@ -51,12 +51,12 @@ export function addHealthRoute(app: FastifyInstance): void {
 }
 
 /** Resolves to the URL. */
-export async function listen(app: FastifyInstance, who: string, endpoint: Endpoint): Promise<string> {
+export async function listen(app: FastifyInstance, who: string, endpoint: Endpoint, flag = '--port'): Promise<string> {
   const { host, port, tlsCert } = parseOrThrow(endpointSchema, endpoint, who);
   try {
     await app.listen({ host, port });
   } catch (error) {
-    const reason = errnoOf(error) === 'EADDRINUSE' ? 'it is in use; choose another with --port' : messageOf(error);
+    const reason = errnoOf(error) === 'EADDRINUSE' ? `it is in use; choose another with ${flag}` : messageOf(error);
     throw new ExecfleetError('unavailable', `${who} cannot listen on ${formatDestination({ host, port })}: ${reason}`);
   }
   return `${tlsCert ? 'https' : 'http'}://${formatDestination({ host, port: (app.server.address() as AddressInfo).port })}`;

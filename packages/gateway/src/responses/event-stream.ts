@@ -1,7 +1,8 @@
-import { chunkEventOf, isExecfleetError, type OutputChunk, type Page, slicesOf } from '@execfleet/protocol';
+import { chunkEventOf, type OutputChunk, type Page, slicesOf } from '@execfleet/protocol';
 import type { FastifyReply } from 'fastify';
 import type { GatewayContext } from '../context.ts';
 import { closeSignal } from '../http/close-signal.ts';
+import { reportedErrorOf } from '../http/error-handler.ts';
 import type { Share } from '../limits/budget.ts';
 import { jsonPieces, PIECE_LENGTH } from './json-pieces.ts';
 import { ResponseWriter } from './response-writer.ts';
@@ -64,11 +65,7 @@ export async function sendEvents(
     for await (const events of batches) await send(events);
     stopped.throwIfAborted();
   } catch (caught) {
-    const thrown = stopped.aborted ? stopped.reason : caught;
-    if (!isExecfleetError(thrown)) reply.log.error({ err: thrown }, 'a stream failed');
-    const error = isExecfleetError(thrown)
-      ? thrown.toJSON()
-      : { code: 'unavailable', message: 'the stream failed', lasting: true };
+    const error = reportedErrorOf(stopped.aborted ? stopped.reason : caught, reply.log);
     last = `event: error\ndata: ${JSON.stringify({ error })}\n\n`;
   }
   share.resize(0);

@@ -46,7 +46,7 @@ export class ResponseWriter {
   }
 
   /** Sends `filler` at intervals until the next write, so that a proxy does not close the connection as idle. */
-  keepAlive(filler: string, everyMs: number): void {
+  keepAlive(filler: string | Buffer, everyMs: number): void {
     clearInterval(this.#heartbeat);
     this.#heartbeat = setInterval(() => this.#raw.writableLength === 0 && this.#raw.write(filler), everyMs);
   }

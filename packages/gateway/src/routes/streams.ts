@@ -1,28 +1,15 @@
-import {
-  ExecfleetError,
-  groupSchema,
-  groupStepSchema,
-  isExecfleetError,
-  parseBounded,
-  parseOrThrow,
-  STREAMS,
-} from '@execfleet/protocol';
-import { startPeriodicTask } from '@execfleet/runtime';
+import { groupSchema, groupStepSchema, parseBounded, parseOrThrow, STREAMS } from '@execfleet/protocol';
 import { deleteGroup, replay, stepGroup } from '@execfleet/sdk/streams';
 import type { OwnedGroup } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
 import { withBody } from '../bodies/receive-body.ts';
 import { type GatewayContext, sourcesFor } from '../context.ts';
-import { type Caller, callerOf, peekVisibleJob, revalidateToken, scopeOf } from '../http/auth.ts';
-import { abortOnClose } from '../http/close-signal.ts';
+import { callerOf, peekVisibleJob, scopeOf } from '../http/auth.ts';
 import type { Share } from '../limits/budget.ts';
+import type { StreamKind } from '../limits/open-streams.ts';
 import { type Events, outputEvents, pageEvents, sendEvents } from '../responses/event-stream.ts';
 import { respondToQuery, respondWithJson } from '../responses/json-response.ts';
 import { lastEventIdSchema, outputQuerySchema, STREAM_QUERIES } from './queries.ts';
-
-/** Following a stream takes a Redis connection, and following a job's output does not, so their limits differ. */
-const MAX_OPEN_PER_SUBJECT = { streams: 16, outputs: 1024 };
-const RECHECK_MS = 1000;
 
 const EVENT_STREAM = { mediaType: 'text/event-stream' };
 
@@ -71,7 +58,6 @@ const SCHEMAS = {
 
 export function addStreamRoutes(app: FastifyInstance, context: GatewayContext): void {
   const { store, drain } = context;
-  const counts = { streams: new Map<string, number>(), outputs: new Map<string, number>() };
 
   app.get('/status', { schema: SCHEMAS.getStatus }, (request, reply) =>
     respondToQuery(context, reply, () => store.status(scopeOf(callerOf(request)))),
@@ -83,7 +69,7 @@ export function addStreamRoutes(app: FastifyInstance, context: GatewayContext): 
       const caller = callerOf(request);
       const query = parseOrThrow(STREAM_QUERIES[name], request.query, 'the query');
       const reading = { ...query, after: lastEventIdOf(request) ?? query.after, scope: scopeOf(caller) };
-      return stream('streams', caller, reply, (signal, share) =>
+      return stream('streams', reply, (signal, share) =>
         pageEvents(replay(sourcesFor(context, caller, share), name, { ...reading, signal })),
       );
     });
@@ -97,7 +83,7 @@ export function addStreamRoutes(app: FastifyInstance, context: GatewayContext): 
       const query = parseOrThrow(outputQuerySchema, request.query, 'the query');
       const reading = { ...query, after: lastEventIdOf(request) ?? query.after };
       const { id, subject } = await peekVisibleJob(context, caller, request.params.id);
-      return stream('outputs', caller, reply, (signal, reservation) =>
+      return stream('outputs', reply, (signal, reservation) =>
         outputEvents(store.output(id, { ...reading, subject, signal, reservation, isSwept: true })),
       );
     },
@@ -114,36 +100,14 @@ export function addStreamRoutes(app: FastifyInstance, context: GatewayContext): 
     deleteGroup(store, groupIn(request)).then(() => ({})),
   );
 
-  async function stream(
-    kind: keyof typeof counts,
-    caller: Caller,
+  function stream(
+    kind: StreamKind,
     reply: FastifyReply,
     read: (signal: AbortSignal, share: Share) => AsyncIterable<Events>,
   ): Promise<void> {
-    const { sub } = caller.claims;
-    const streams = counts[kind];
-    const open = streams.get(sub) ?? 0;
-    if (open >= MAX_OPEN_PER_SUBJECT[kind])
-      throw new ExecfleetError('queue_full', `a subject may have ${open} ${kind} open at most`);
-    streams.set(sub, open + 1);
-
-    // End the stream when its token expires or is revoked.
-    const stop = abortOnClose(reply, drain.draining);
-    const recheck = startPeriodicTask(
-      RECHECK_MS,
-      () => revalidateToken(context, caller),
-      (error) => isExecfleetError(error, 'unauthenticated') && stop.abort(error),
+    return context.openStreams.hold(context, reply, { kind, until: drain.draining }, (stopped, share) =>
+      sendEvents(context, reply, share, read(stopped, share), stopped),
     );
-    try {
-      await context.budgets.streams.use(sub, stop.signal, (share) =>
-        sendEvents(context, reply, share, read(stop.signal, share), stop.signal),
-      );
-    } finally {
-      void recheck.stop();
-      const left = (streams.get(sub) ?? 1) - 1;
-      if (left === 0) streams.delete(sub);
-      else streams.set(sub, left);
-    }
   }
 }
 

@@ -64,7 +64,7 @@ export function sessionTimes(asked: AskedTimes, { sessions }: Policy, leftMs: nu
     const message = `${name} is ${value}, above the ${most[name]} that ${settings[name]} can allow; ask for no more than that`;
     throw new ExecfleetError('permission_denied', message, { field: name });
   }
-  return { idleMs: choose('idleMs'), lifetimeMs: choose('lifetimeMs') };
+  return { lifetimeMs: choose('lifetimeMs'), idleMs: choose('idleMs') };
 }
 
 /** Throws the refusal. */

@@ -8,7 +8,7 @@ const amountsSchema = z.record(z.string(), z.number());
 export const OPTIONS_WORD = '{options}';
 
 /** The other products' protocols that a gateway can serve. */
-export const DIALECT_NAMES = ['judge0', 'sandboxfusion'] as const;
+export const DIALECT_NAMES = ['e2b', 'judge0', 'sandboxfusion'] as const;
 
 export type DialectName = (typeof DIALECT_NAMES)[number];
 

@@ -22,6 +22,15 @@ export const hostEntrySchema = z.string().refine((entry) => parseHostRule(entry)
     `must be like example.com, example.com:8443, *.example.com, 10.0.0.7:80 or 10.0.0.0/8, not ${quote(input)}`,
 });
 
+/** Every name right below it must lead to the gateway. */
+export const portsDomainSchema = z
+  .string()
+  .toLowerCase()
+  .regex(
+    /^([a-z\d-]{1,63}\.)*[a-z][a-z\d-]{0,62}(:\d{1,5})?$/,
+    'must be a domain such as sandboxes.example.com, with no "*." before it, and perhaps with a port',
+  );
+
 /** For an entry that the schema has accepted. */
 export function hostRuleOf(entry: string): HostRule {
   const rule = parseHostRule(entry);

@@ -17,6 +17,7 @@ import {
   namespaceSchema,
   PORT_RANGE,
   parseImageSource,
+  portsDomainSchema,
   quote,
   TOOL_NAMES,
   WORKER_RANGES,
@@ -169,7 +170,11 @@ export const SETTINGS = {
   proxyTimeout: duration(CONNECTION_TIME_RANGE, 's'),
   tools: toolsSchema,
   dialect: dialectsSchema,
-  // `dev` writes these two for other products' clients, and nothing here reads them.
+  e2bDomain: portsDomainSchema,
+  e2bPort: count(PORT_RANGE),
+  // `dev` writes these four for other products' clients, and nothing here reads them.
+  e2bUrl: text,
+  e2bKey: text,
   judge0Url: text,
   sandboxfusionUrl: text,
   executeTimeout: duration({ min: 1000, max: EXECUTE_TIMEOUT_S.max * 1000 }, 's'),

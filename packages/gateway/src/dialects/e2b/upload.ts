@@ -1,0 +1,121 @@
+// Writes the files of one request, with no more than a batch of them in memory.
+import { on, setMaxListeners } from 'node:events';
+import { posix } from 'node:path';
+import { addAbortSignal, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { absolutePath, appendJob, jobPath, type User } from '@execfleet/dialects/e2b';
+import {
+  ExecfleetError,
+  type FileInput,
+  INPUT_BOUNDS,
+  isExecfleetError,
+  type JobInput,
+  MIB,
+  messageOf,
+  TRANSFER_BOUNDS,
+} from '@execfleet/protocol';
+import { Busboy } from '@fastify/busboy';
+import type { Share } from '../../limits/budget.ts';
+import type { Call } from './rpc.ts';
+
+export const BATCH = { bytes: 4 * MIB, files: 250 };
+
+export type Writer = Pick<Call, 'jobs' | 'sandbox' | 'user'>;
+
+export interface Upload {
+  path: string;
+  content: AsyncIterable<Buffer>;
+}
+
+/** In E2B a write succeeds wherever root's would. Resolves to the user who could make it. */
+export async function writeAs(
+  { jobs, sandbox, user }: Writer,
+  inputs: Pick<JobInput, 'files' | 'directories'>,
+  share?: Share,
+): Promise<User> {
+  try {
+    await jobs.run({ session: sandbox.session, operation: { kind: 'write' }, user, ...inputs }, share);
+    return user;
+  } catch (error) {
+    if (user === 'root' || !sandbox.settings.isRoot || !isExecfleetError(error, 'unwritable')) throw error;
+    return writeAs({ jobs, sandbox, user: 'root' }, inputs, share);
+  }
+}
+
+/** Resolves to E2B's list of what was written. */
+export async function writeAll(writer: Writer, uploads: Iterable<Upload> | AsyncIterable<Upload>): Promise<object[]> {
+  const written: object[] = [];
+  let [files, bytes] = [new Map<string, FileInput>(), 0];
+  function flush(): Promise<User> {
+    const batch = Object.fromEntries(files);
+    [files, bytes] = [new Map(), 0];
+    return writeAs(writer, { files: batch });
+  }
+
+  for await (const { path: given, content } of uploads) {
+    if (written.length === TRANSFER_BOUNDS.files)
+      throw new ExecfleetError('invalid_args', `one request may write ${TRANSFER_BOUNDS.files} files at most`);
+    const [path, pieces] = [absolutePath(given, writer.user), content[Symbol.asyncIterator]()];
+    const data = await take(pieces, BATCH.bytes);
+    files.set(jobPath(path), { data, force: true });
+    bytes += data.length;
+    if (data.length >= BATCH.bytes) await append({ ...writer, user: await flush() }, path, pieces);
+    else if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
+    written.push({ name: posix.basename(path), type: 'file', path });
+  }
+  if (files.size > 0) await flush();
+  return written;
+}
+
+/** Fewer bytes than were asked for means that there are no more. */
+async function take(pieces: AsyncIterator<Buffer>, atLeast: number): Promise<Buffer> {
+  const taken: Buffer[] = [];
+  for (let bytes = 0; bytes < atLeast; ) {
+    const { done, value } = await pieces.next().catch((error: unknown) => Promise.reject(badBody(error)));
+    if (done) break;
+    bytes += value.length;
+    taken.push(value);
+  }
+  return Buffer.concat(taken);
+}
+
+async function append({ jobs, sandbox, user }: Writer, path: string, pieces: AsyncIterator<Buffer>): Promise<void> {
+  const id = await jobs.submit({ ...appendJob(path), session: sandbox.session, user, limits: { timeoutMs: 'max' } });
+  const next = (): Promise<Buffer> => take(pieces, INPUT_BOUNDS.unreadBytes);
+  try {
+    for (let data = await next(); data.length > 0; data = await next()) await jobs.write(id, data);
+    await jobs.send(id, { end: true });
+  } catch (error) {
+    // If the job has ended, its result says why.
+    if (!isExecfleetError(error, 'input_closed')) {
+      await jobs.cancel(id).catch(() => {});
+      throw error;
+    }
+  }
+  await jobs.succeeded(id);
+}
+
+/** The files of a multipart body, each named by its path. */
+export async function* partsOf(body: AsyncIterable<Buffer>, contentType: string): AsyncGenerator<Upload, void> {
+  const failed = new AbortController();
+  setMaxListeners(0, failed.signal);
+  try {
+    const parser = new Busboy({ headers: { 'content-type': contentType }, preservePath: true });
+    const parts = on(parser, 'file', { close: ['finish'], signal: failed.signal });
+    // A file's own stream hears nothing of a body that is cut short.
+    parser.on('file', (_, content) => addAbortSignal(failed.signal, content).on('error', () => {}));
+    pipeline(Readable.from(body, { objectMode: false }), parser).catch((error: unknown) => failed.abort(error));
+    for await (const [, content, path = ''] of parts) yield { path, content };
+  } catch (error) {
+    throw badBody(error);
+  } finally {
+    failed.abort();
+  }
+}
+
+function badBody(thrown: unknown): ExecfleetError {
+  const error = thrown instanceof Error && thrown.name === 'AbortError' ? thrown.cause : thrown;
+  return isExecfleetError(error)
+    ? error
+    : new ExecfleetError('invalid_args', `the body is damaged: ${messageOf(error)}`);
+}

@@ -1,0 +1,116 @@
+import { expect, test } from 'vitest';
+import { e2bFleet, interpreter, transcript } from '../../support/fleet/e2b.ts';
+
+const { Sandbox, NotFoundError, TimeoutError } = interpreter;
+
+test('code keeps its state, and has output, values and errors', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create({ envs: { A: 'sandbox' } });
+  const first = await sandbox.runCode('import os, sys\nx = 20\nprint("é" * 50000)\nprint("err", file=sys.stderr)');
+  expect([first.logs.stdout.join(''), first.logs.stderr.join('')]).toEqual([`${'é'.repeat(50_000)}\n`, 'err\n']);
+  expect(first).toMatchObject({ results: [], error: undefined, executionCount: 1 });
+  expect(await sandbox.runCode('x += 1\nx * 2')).toMatchObject({ text: '42', executionCount: 2 });
+  expect((await sandbox.runCode('{"a": [1, None]}')).results[0]?.json).toEqual({ a: [1, null] });
+
+  const variable = 'os.environ["A"] + " " + os.getcwd()';
+  expect((await sandbox.runCode(variable, { envs: { A: 'own' } })).text).toBe('own /home/user');
+  expect((await sandbox.runCode(variable)).text).toBe('sandbox /home/user');
+  await sandbox.files.write('data.txt', 'shared');
+  expect((await sandbox.runCode('!cat data.txt')).logs.stdout.join('')).toBe('shared');
+  expect((await sandbox.runCode('import asyncio\nawait asyncio.sleep(0, 7)')).text).toBe('7');
+
+  const errors: string[] = [];
+  const failed = await sandbox.runCode('def f():\n  return x / 0\nf()', { onError: ({ name }) => errors.push(name) });
+  expect(failed.error).toMatchObject({ value: 'division by zero', traceback: expect.stringContaining('x / 0') });
+  expect(errors).toEqual(['ZeroDivisionError']);
+  expect((await sandbox.runCode('1 +')).error?.name).toBe('SyntaxError');
+  expect((await sandbox.runCode('x')).text).toBe('21');
+  expect((await sandbox.runCode('os._exit(3)')).error).toBeDefined();
+  expect((await sandbox.runCode('x')).error?.name).toBe('NameError');
+});
+
+test('output comes while the code runs, and a timeout interrupts it and keeps the state', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const out = transcript();
+  const code = 'import os, time\nx = 1\nprint("waiting")\nwhile not os.path.exists("go"): time.sleep(0.01)';
+  const running = sandbox.runCode(code, { onStdout: ({ line }) => out.add(line) });
+  await out.until('waiting');
+  await sandbox.files.write('go', '');
+  expect((await running).error).toBeUndefined();
+  await expect(sandbox.runCode('time.sleep(600)', { timeoutMs: 500 })).rejects.toThrow(TimeoutError);
+  expect((await sandbox.runCode('x')).text).toBe('1');
+});
+
+test('figures come as images with their data, and tables as HTML', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const plot = [
+    'import matplotlib.pyplot as plt',
+    'plt.plot([1, 2], [3, 4], label="up"); plt.title("Line"); plt.xlabel("Time (s)"); plt.show()',
+    'plt.bar(["a", "b"], [5, 6], label="sizes"); plt.show()',
+  ];
+  const { results, error } = await sandbox.runCode(plot.join('\n'));
+  expect(error).toBeUndefined();
+  expect(results.map(({ png = '' }) => Buffer.from(png, 'base64').toString('latin1', 1, 4))).toEqual(['PNG', 'PNG']);
+  const points = [
+    [1, 3],
+    [2, 4],
+  ];
+  expect(results.map(({ chart }) => chart)).toMatchObject([
+    { type: 'line', title: 'Line', x_label: 'Time (s)', x_unit: 's', elements: [{ label: 'up', points }] },
+    {
+      type: 'bar',
+      elements: [
+        { label: 'a', value: 5, group: 'sizes' },
+        { label: 'b', value: 6 },
+      ],
+    },
+  ]);
+  const rich = 'class Table:\n  def _repr_html_(self): return "<table/>"\ndisplay(Table())\nTable()';
+  expect((await sandbox.runCode(rich)).results).toMatchObject([
+    { html: '<table/>', isMainResult: false },
+    { html: '<table/>', isMainResult: true },
+  ]);
+});
+
+test('contexts are apart, and can be listed, restarted while busy, and removed', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const context = await sandbox.createCodeContext({ cwd: '/tmp' });
+  expect(await sandbox.listCodeContexts()).toContainEqual({ id: context.id, language: 'python', cwd: '/tmp' });
+  await sandbox.runCode('x = "default"');
+  const where = 'import os\nos.getcwd() + " " + globals().get("x", "none")';
+  await sandbox.runCode('x = "own"', { context });
+  expect((await sandbox.runCode(where, { context })).text).toBe('/tmp own');
+
+  const out = transcript();
+  const stuck = sandbox.runCode('print("stuck")\nwhile True: pass', { context, onStdout: ({ line }) => out.add(line) });
+  await out.until('stuck');
+  await sandbox.restartCodeContext(context);
+  expect((await stuck).error).toBeDefined();
+  expect((await sandbox.runCode(where, { context })).text).toBe('/tmp none');
+  await sandbox.removeCodeContext(context);
+  await expect(sandbox.runCode('1', { context })).rejects.toThrow(NotFoundError);
+  expect((await sandbox.runCode(where)).text).toBe('/home/user default');
+  const interpreters = await sandbox.commands.run('cat /proc/[0-9]*/comm | grep -c python');
+  expect(interpreters.stdout).toBe('1\n');
+
+  await sandbox.runCode('cd /tmp; export y=kept', { language: 'bash' });
+  expect((await sandbox.runCode('echo $y $PWD', { language: 'bash' })).logs.stdout).toEqual(['kept /tmp\n']);
+  await expect(sandbox.runCode('1', { language: 'r' })).rejects.toThrow(/501.*use python or bash/);
+  await expect(sandbox.createCodeContext({ cwd: '/nowhere' })).rejects.toThrow(/No such file/);
+
+  const lost = await sandbox.createCodeContext();
+  await sandbox.pause();
+  await sandbox.connect();
+  await expect(sandbox.runCode('1', { context: lost })).rejects.toThrow(/a pause ends them/);
+  await sandbox.kill();
+  await expect(sandbox.runCode('1')).rejects.toThrow(TimeoutError);
+});
+
+test("the executor API's /execute is still its own", async () => {
+  const { url, token } = await e2bFleet();
+  const body = JSON.stringify({ action_type: 'shell', command: 'echo', args: ['mine'], capability_token: token });
+  expect(await (await fetch(`${url}/execute`, { method: 'POST', body })).text()).toContain('mine');
+});
