@@ -1,4 +1,5 @@
 import { ofTheStore } from './blobs/check.ts';
+import { ofE2b } from './e2b.ts';
 import { ofEgress } from './egress.ts';
 import { CAPS } from './fleet.ts';
 import { ofJobList } from './job-list.ts';
@@ -16,6 +17,7 @@ export function violationsIn(evidence: Evidence): string[] {
     ...ofTheQuietTenant(evidence),
     ...ofTheStore(evidence),
     ...ofSessions(evidence),
+    ...ofE2b(evidence),
     ...ofEgress(evidence),
     ...ofOrchestration(evidence),
     ...ofJobList(evidence),

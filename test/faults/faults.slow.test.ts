@@ -15,6 +15,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
 }, async () => {
   const evidence = await runFaults({ jobs, rounds, seed });
   const { done, noise, quiet, marks, events, blobJobs, reads, sessions, fetches } = evidence;
+  const e2bCommands = evidence.sandboxes.flat();
   const results = evidence.results.filter(({ metadata }) => 'number' in metadata);
   const outcomes = [...groupBy(results, ({ outcome }) => outcome)].map(([outcome, some]) => [outcome, some.length]);
   const retried = results.filter(({ attempt }) => attempt > 1).length;
@@ -37,6 +38,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
       ...Object.fromEntries(outcomes),
       retried,
       sessions: sessions.length,
+      e2b: { commands: e2bCommands.length, cutOff: e2bCommands.filter(({ printed }) => !printed).length },
       secretUses: fetches.requests.length,
       callbacks: evidence.callbacks.length,
       callbackRetries: countEvents('callback.retrying'),
@@ -57,6 +59,7 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
   expect(lost).toHaveLength(rounds);
   expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.85);
 
+  expect(e2bCommands.some(({ printed = [] }) => printed.length > 2)).toBe(true);
   expect(new Set(fetches.requests.map(({ hasSecret }) => hasSecret))).toEqual(new Set([true]));
 
   // Each rule of the checker can fail.
@@ -84,6 +87,9 @@ test(`${jobs} jobs keep every promise through ${rounds} rounds of faults`, {
     ['outlived', { sessions: [{ ...lost[0], isAliveAfter: true }] }],
     ['truthful', { sessions: [{ ...lost[0], later: once }] }],
     ['no second run', { sessions: [{ ...lost[0], result: { ...once, attempt: 2 } }] }],
+    ['truthful', { sandboxes: [[{ number: 0, exitCode: -1 }]] }],
+    ['no second run', { sandboxes: [[{ number: 0, printed: [0, 0] }]] }],
+    ['kept', { sandboxes: [[{ number: 0, printed: [] }]] }],
     ['steps', { results: [{ ...stepped, steps: stepped.steps.slice(1) }] }],
     ['steps', { results: [{ ...stepped, ok: false, outcome: 'worker_lost', steps: [{ matched: false }] }] }],
     ['callbacks', { callbacks: [] }],

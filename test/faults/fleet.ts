@@ -88,7 +88,7 @@ export async function startFleet(fencing: boolean) {
     startNotary(),
     // Without a store, the noisy tenant's bytes go to Redis, where they can do the most harm.
     gateway(...signedInAs('producer'), '--blob-store', 'none'),
-    gateway(...signedInAs('producer')),
+    gateway(...signedInAs('producer'), '--dialect', 'e2b'),
     ...ZONES.map((_, index) => startWorker(index)),
   ]);
 

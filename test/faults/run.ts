@@ -4,6 +4,7 @@ import { eventually } from '../support/host/host-traces.ts';
 import { all } from '../support/redis/redis.ts';
 import { expireResults } from './blobs/expiry.ts';
 import { startWorkload } from './blobs/workload.ts';
+import { keepUsingE2b } from './e2b.ts';
 import { keepFetching } from './egress.ts';
 import { SUBJECTS, startFleet } from './fleet.ts';
 import { searchJobs } from './job-list.ts';
@@ -41,6 +42,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const workload = await startWorkload(fleet, PATIENCE.timeout);
   const sessions = await sessionsOn(fleet);
   const stopFetching = await keepFetching(fleet);
+  const stopUsingE2b = await keepUsingE2b(fleet);
   const done = {
     workersKilled: 0,
     workersFrozen: 0,
@@ -122,6 +124,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   fleet.proxy.loseNoMore();
   // First, so that the store is back and the quiet tenant has only the noisy one beside it.
   const blobs = await workload.finish();
+  const sandboxes = await stopUsingE2b();
   const neighbours = await runNeighbours(fleet, Math.ceil(rounds / 4));
   const orchestration = await gatherOrchestration(fleet, PATIENCE.timeout);
   const found = await searchJobs(fleet);
@@ -149,6 +152,7 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     witnessSizes,
     sessions: sessions.evidence,
     fetches,
+    sandboxes,
     ...neighbours,
     ...orchestration,
     found,

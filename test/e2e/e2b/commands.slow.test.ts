@@ -18,7 +18,7 @@ describe.each(SDKS)('e2b %s', (_, { Sandbox, CommandExitError, InvalidArgumentEr
     await files.write('.profile', 'export FROM_PROFILE=yes');
     const inSub = await commands.run('pwd; . ./run.sh; echo $FROM_PROFILE; cat; id -u', { cwd: 'sub' });
     expect(inSub.stdout).toMatch(/^\/home\/user\/sub\nran\nyes\n[1-9]\d*\n$/);
-    expect((await commands.run('pwd', { cwd: '/tmp', user: 'user', timeoutMs: 0 })).stdout).toBe('/tmp\n');
+    expect((await commands.run('pwd', { cwd: '/', user: 'user', timeoutMs: 0 })).stdout).toBe('/\n');
     expect((await commands.run('', { timeoutMs: 2 ** 31 - 1 })).exitCode).toBe(0);
 
     const failure = await commands.run('echo before; exit 3').catch((error) => error);

@@ -8,18 +8,24 @@ const tools = ['mkdir', 'mv', 'stat'].map((name) => ({ path: `usr/bin/${name}`, 
 test.each(SDKS)('e2b %s: a template is an image, which has root if the policy says so', async (_, { Sandbox }) => {
   const { source } = writeImage(temporaryDirectory(), { layers: [[...tools, { path: 'etc/mark', content: 'image' }]] });
   const images = { plain: { source }, rooted: { source, root: true } };
-  await e2bFleet({ policy: { commands: [{ name: '*', capabilities: [] }], images }, imageDir: temporaryDirectory() });
+  await e2bFleet({
+    policy: { commands: [{ name: '*', capabilities: [] }], images, tools: { exec: { enable_deny_patterns: false } } },
+    imageDir: temporaryDirectory(),
+  });
 
   const plain = await Sandbox.create('plain');
   expect((await plain.commands.run('cat /etc/mark')).stdout).toBe('image');
   await expect(plain.commands.run('id', { user: 'root' })).rejects.toThrow(/root: true/);
+  await expect(plain.files.write('a', 'b', { user: 'root' })).rejects.toThrow(/root: true/);
 
   const sandbox = await Sandbox.create('rooted');
   const { commands, files } = sandbox;
-  const whoAmI = 'echo $(id -u) $HOME $PWD';
-  expect((await commands.run(whoAmI, { user: 'root' })).stdout).toBe('0 /root /root\n');
-  expect((await commands.run(whoAmI)).stdout).toMatch(/^[1-9]\d* \/home\/user \/home\/user\n$/);
-  await expect(commands.run('echo changed > /etc/mark')).rejects.toMatchObject({ stderr: /denied/ });
+  const whoAmI = 'id -u; echo $HOME $PWD';
+  expect((await commands.run(whoAmI, { user: 'root' })).stdout).toBe('0\n/root /root\n');
+  expect((await commands.run(whoAmI)).stdout).toMatch(/^[1-9]\d*\n\/home\/user \/home\/user\n$/);
+  const denied = { stderr: expect.stringContaining('denied') };
+  await expect(commands.run('cat /home/ada/notes')).rejects.toMatchObject(denied);
+  expect((await commands.run('cat /home/ada/notes', { user: 'root' })).stdout).toBe('hers');
   await commands.run('echo changed > /etc/mark', { user: 'root' });
 
   await files.write('mine', 'a');

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { e2bFleet, interpreter, transcript } from '../../support/fleet/e2b.ts';
 
@@ -113,4 +115,10 @@ test("the executor API's /execute is still its own", async () => {
   const { url, token } = await e2bFleet();
   const body = JSON.stringify({ action_type: 'shell', command: 'echo', args: ['mine'], capability_token: token });
   expect(await (await fetch(`${url}/execute`, { method: 'POST', body })).text()).toContain('mine');
+});
+
+test("the manual's program prints what its comments say", async () => {
+  await e2bFleet();
+  const [, source = ''] = /^```ts\n(.*?)^```$/ms.exec(readFileSync('docs/guides/e2b.md', 'utf8')) ?? [];
+  expect((await execa(process.execPath, ['--input-type=module', '-e', source])).stdout).toBe('6 7\n42');
 });

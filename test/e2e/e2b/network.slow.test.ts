@@ -60,10 +60,13 @@ test("a sandbox's port is served by its host name, and never on the gateway's or
   socket.write('there\n');
   expect(head + (await text(socket))).toBe('hello THERE\n');
 
-  expect(await visit(sandbox.getHost(3001))).toMatchObject({ status: 502, body: { message: /port 3001/ } });
+  expect(await visit(sandbox.getHost(3001))).toMatchObject({
+    status: 502,
+    body: { message: expect.stringContaining('port 3001') },
+  });
   expect((await visit(host, { port: new URL(fleet.url ?? '').port })).status).toBe(403);
   expect((await visit(`localhost:${host.split(':')[1]}`, { path: '/v1/run' })).status).toBe(404);
-  expect(JSON.stringify(await fleet.jobEvents())).toContain('"port":3000');
+  expect(JSON.stringify(await fleet.jobEvents())).toContain('["connect","3000"]');
   await sandbox.pause();
   expect((await visit(host)).status).toBe(502);
 });

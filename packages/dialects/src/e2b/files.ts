@@ -1,9 +1,9 @@
 // E2B's descriptions of files, and of changes to them.
 import { posix } from 'node:path';
-import type { DirectoryEntry, FileChange, JobInput } from '@execfleet/protocol';
+import { contains, type DirectoryEntry, type FileChange, type JobInput } from '@execfleet/protocol';
 import { quote } from 'shlex';
 import { z } from 'zod';
-import { fromJobPath, jobPath } from './users.ts';
+import { fromJobPath, HOME, jobPath } from './users.ts';
 
 export const pathSchema = z.object({
   path: z.string().default(''),
@@ -23,13 +23,19 @@ export function entryInfoOf(entry: DirectoryEntry, path: string): object {
   const rights = [...'rwxrwxrwx'].map((letter, at) => (mode & (0o400 >> at) ? letter : '-'));
   return {
     ...{ name: posix.basename(path), path, type: `FILE_TYPE_${TYPES[targetType]}`, size: String(bytes) },
-    ...{ mode: mode & 0o777, permissions: LETTERS[type] + rights.join(''), owner: nameOf(uid), group: nameOf(gid) },
+    ...{
+      mode: mode & 0o777,
+      permissions: LETTERS[type] + rights.join(''),
+      owner: nameOf(uid, path),
+      group: nameOf(gid, path),
+    },
     ...{ modifiedTime: modifiedAt, symlinkTarget: target && fromJobPath(target) },
   };
 }
 
-function nameOf(id: number): string {
-  return id === 0 ? 'root' : id === NOBODY ? 'nobody' : 'user';
+/** Where there is root, the default user's files are root's too. */
+function nameOf(id: number, path: string): string {
+  return id === 0 && !contains(HOME, path) ? 'root' : id === NOBODY ? 'nobody' : 'user';
 }
 
 export function changeEventOf({ change, name }: FileChange): object {

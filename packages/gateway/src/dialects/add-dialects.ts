@@ -1,6 +1,7 @@
-import { DIALECT_NAMES, type DialectName, ExecfleetError } from '@execfleet/protocol';
+import { DIALECT_NAMES, type DialectName, ExecfleetError, httpStatusOf } from '@execfleet/protocol';
 import type { FastifyInstance } from 'fastify';
 import type { GatewayContext } from '../context.ts';
+import { errorHandlerFor } from '../http/error-handler.ts';
 import { Admissions } from './admissions.ts';
 import type { DialectContext } from './dialect-context.ts';
 import { addJudge0Routes } from './judge0.ts';
@@ -12,6 +13,12 @@ const ADD_ROUTES: Record<DialectName, (app: FastifyInstance, context: DialectCon
   judge0: addJudge0Routes,
   sandboxfusion: addSandboxFusionRoutes,
 };
+
+/** E2B's SDKs show only a `message` at the top. */
+const onErrorWhileOff = errorHandlerFor((error) => ({
+  status: httpStatusOf(error),
+  body: { error, message: error.message },
+}));
 
 /** Each protocol has its name as a prefix. */
 export function addDialects(app: FastifyInstance, gateway: GatewayContext): void {
@@ -28,6 +35,7 @@ export function addDialects(app: FastifyInstance, gateway: GatewayContext): void
           route.schema = { hide: true };
         });
         if (isOn) await ADD_ROUTES[name](scope, context);
+        else scope.setErrorHandler(onErrorWhileOff);
         // The usual message quotes the path, which here may hold a token.
         scope.setNotFoundHandler(() => {
           const advice = isOn ? 'has no such route' : `is off; start the gateway with --dialect ${name}`;

@@ -92,8 +92,9 @@ export async function commandPlan(
   // not it is granted.
   const isRoot = job.user === 'root';
   if (job.shell !== undefined) checkScript({ source: job.shell, cwd: resolution.realCwd, env, isRoot, ...job.guard });
-  // A context may have gone anywhere in the sandbox, as any script can.
-  if (job.cwd !== undefined && !job.isCwdKept) checkGranted(resolution.realCwd, `cwd ${quote(job.cwd)}`, 'cwd');
+  // A context may have gone anywhere in the sandbox, as any script can, and a login may start there.
+  if (job.cwd !== undefined && !job.isCwdKept && !job.login)
+    checkGranted(resolution.realCwd, `cwd ${quote(job.cwd)}`, 'cwd');
   const requiredCapabilities = job.argv ? checkAllowlist(program, resolution.sameFileAs, claims, policy) : [];
 
   return {

@@ -16,7 +16,7 @@ import type { GatewayContext } from '../../context.ts';
 import type { Share } from '../../limits/budget.ts';
 import { unlessMissing } from './jobs.ts';
 import { type Call, RpcService } from './rpc.ts';
-import { writeAs } from './upload.ts';
+import { write } from './upload.ts';
 import { addWatchMethods } from './watch.ts';
 
 export function addFilesystemRoutes(app: FastifyInstance, gateway: GatewayContext): void {
@@ -37,7 +37,7 @@ export function addFilesystemRoutes(app: FastifyInstance, gateway: GatewayContex
     const [found] = (await stat(call, path, share).catch(unlessMissing)) ?? [];
     if (found && (found.targetType ?? found.type) === 'directory') throw alreadyExists(`${quote(path)} exists already`);
     if (found) throw new ExecfleetError('not_a_directory', `${quote(path)} exists, and is no directory`);
-    await writeAs(call, { directories: [jobPath(path)] }, share);
+    await write(call, { directories: [jobPath(path)] }, share);
     return describe(call, path, share);
   });
 

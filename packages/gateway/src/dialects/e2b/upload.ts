@@ -3,7 +3,7 @@ import { on, setMaxListeners } from 'node:events';
 import { posix } from 'node:path';
 import { addAbortSignal, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { absolutePath, appendJob, jobPath, type User } from '@execfleet/dialects/e2b';
+import { absolutePath, appendJob, jobPath } from '@execfleet/dialects/e2b';
 import {
   ExecfleetError,
   type FileInput,
@@ -27,29 +27,24 @@ export interface Upload {
   content: AsyncIterable<Buffer>;
 }
 
-/** In E2B a write succeeds wherever root's would. Resolves to the user who could make it. */
-export async function writeAs(
+/** Root's files and the default user's have one owner, so only a sandbox without root can tell the two apart, and refuses. */
+export async function write(
   { jobs, sandbox, user }: Writer,
   inputs: Pick<JobInput, 'files' | 'directories'>,
   share?: Share,
-): Promise<User> {
-  try {
-    await jobs.run({ session: sandbox.session, operation: { kind: 'write' }, user, ...inputs }, share);
-    return user;
-  } catch (error) {
-    if (user === 'root' || !sandbox.settings.isRoot || !isExecfleetError(error, 'unwritable')) throw error;
-    return writeAs({ jobs, sandbox, user: 'root' }, inputs, share);
-  }
+): Promise<void> {
+  const job = { session: sandbox.session, operation: { kind: 'write' }, ...inputs } as const;
+  await jobs.run(user === 'root' ? { ...job, user } : job, share);
 }
 
 /** Resolves to E2B's list of what was written. */
 export async function writeAll(writer: Writer, uploads: Iterable<Upload> | AsyncIterable<Upload>): Promise<object[]> {
   const written: object[] = [];
   let [files, bytes] = [new Map<string, FileInput>(), 0];
-  function flush(): Promise<User> {
+  function flush(): Promise<void> {
     const batch = Object.fromEntries(files);
     [files, bytes] = [new Map(), 0];
-    return writeAs(writer, { files: batch });
+    return write(writer, { files: batch });
   }
 
   for await (const { path: given, content } of uploads) {
@@ -59,8 +54,8 @@ export async function writeAll(writer: Writer, uploads: Iterable<Upload> | Async
     const data = await take(pieces, BATCH.bytes);
     files.set(jobPath(path), { data, force: true });
     bytes += data.length;
-    if (data.length >= BATCH.bytes) await append({ ...writer, user: await flush() }, path, pieces);
-    else if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
+    if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
+    if (data.length >= BATCH.bytes) await append(writer, path, pieces);
     written.push({ name: posix.basename(path), type: 'file', path });
   }
   if (files.size > 0) await flush();
@@ -79,8 +74,8 @@ async function take(pieces: AsyncIterator<Buffer>, atLeast: number): Promise<Buf
   return Buffer.concat(taken);
 }
 
-async function append({ jobs, sandbox, user }: Writer, path: string, pieces: AsyncIterator<Buffer>): Promise<void> {
-  const id = await jobs.submit({ ...appendJob(path), session: sandbox.session, user, limits: { timeoutMs: 'max' } });
+async function append({ jobs, sandbox }: Writer, path: string, pieces: AsyncIterator<Buffer>): Promise<void> {
+  const id = await jobs.submit({ ...appendJob(path), session: sandbox.session, limits: { timeoutMs: 'max' } });
   const next = (): Promise<Buffer> => take(pieces, INPUT_BOUNDS.unreadBytes);
   try {
     for (let data = await next(); data.length > 0; data = await next()) await jobs.write(id, data);
