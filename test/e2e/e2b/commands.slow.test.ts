@@ -82,7 +82,18 @@ describe.each(SDKS)('e2b %s', (_, { Sandbox, CommandExitError, InvalidArgumentEr
     await commands.run('nohup sleep 600 >/dev/null 2>&1 & echo $! > pid');
     await expect(commands.run('sleep 600', { timeoutMs: 300 })).rejects.toThrow(TimeoutError);
     await expect.poll(() => commands.list()).toEqual([]);
+    const late = await commands.run('exec > >(tee log); echo logged; (sleep 0.05; echo late) &');
+    expect(late.stdout).toBe('logged\nlate\n');
+    expect((await commands.run('sleep 600 & echo started')).stdout).toBe('started\n');
     expect((await commands.run('kill -0 $(cat pid) && echo alive')).stdout).toBe('alive\n');
+  });
+
+  test("an operator's cancel is no exit code", async () => {
+    const fleet = await e2bFleet();
+    const handle = await (await Sandbox.create()).commands.run('sleep 600', { background: true });
+    await fleet.job((await fleet.sessions())[0]?.jobs?.[0] ?? '').cancel();
+    const error = await handle.wait().catch((thrown) => thrown);
+    expect([error.message, error.exitCode]).toEqual([expect.stringContaining('was cancelled'), undefined]);
   });
 
   test('the guard refuses a command before it starts, also in the background', async () => {

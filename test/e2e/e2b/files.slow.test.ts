@@ -34,6 +34,8 @@ describe.each(SDKS)('e2b %s', (_, { Sandbox, FileNotFoundError, InvalidArgumentE
     expect((await files.write(many)).map(({ name }) => name)).toEqual(many.map((_, at) => `é ${at}`));
     expect((await commands.run("cat many/* | wc -l; cat 'many/é 299'")).stdout).toBe('300\n299\n');
 
+    await files.write(['say "hi"', 'two\nlines'].map((path) => ({ path, data: path })));
+    expect([await files.read('say "hi"'), await files.read('two\nlines')]).toEqual(['say "hi"', 'two\nlines']);
     await expect(files.read('missing')).rejects.toThrow(FileNotFoundError);
     await expect(files.read('many')).rejects.toThrow(InvalidArgumentError);
     await expect(files.write('many', 'x')).rejects.toThrow(InvalidArgumentError);
@@ -107,10 +109,35 @@ test('a file that is larger than a job can hold goes in and comes out', async ()
   expect((await files.read('sparse', { format: 'bytes' })).length).toBe(65 * 2 ** 20);
 });
 
+test('uploads that stay open hold up no other', async () => {
+  await e2bFleet();
+  const { files } = await e2b.Sandbox.create();
+  const streams = Array.from({ length: 8 }, () => new TransformStream());
+  const uploads = streams.map(({ readable }, at) => files.write(`open/${at}`, readable));
+  const writers = streams.map(({ writable }) => writable.getWriter());
+  await Promise.all(writers.map((writer) => writer.write(new Uint8Array(2_400_000))));
+  await expect.poll(() => files.list('open')).toHaveLength(8);
+  await files.write('small', 'x');
+  await Promise.all([...writers.map((writer) => writer.close()), ...uploads]);
+  expect((await files.list('open')).map(({ size }) => size)).toEqual(Array(8).fill(2_400_000));
+});
+
 test('a full disk is NotEnoughSpaceError', async () => {
   const policy = { commands: [{ name: '*', capabilities: [] }], workspaces: { quota: '6m' } };
   await e2bFleet({ policy });
   const { files } = await e2b.Sandbox.create();
   await files.write('one', 'x'.repeat(3_500_000));
   await expect(files.write('two', 'x'.repeat(3_500_000))).rejects.toThrow(e2b.NotEnoughSpaceError);
+  await expect(files.write('/tmp/three', 'x'.repeat(3_500_000))).rejects.toThrow(e2b.NotEnoughSpaceError);
+  expect(await files.read('one')).toHaveLength(3_500_000);
+});
+
+test('a command that overfills the disk ends the sandbox and says so, and one that pauses can be cleared', async () => {
+  await e2bFleet({ policy: { commands: [{ name: '*', capabilities: [] }], workspaces: { quota: '6m' } } });
+  const sandbox = await e2b.Sandbox.create({ lifecycle: { onTimeout: 'pause' } });
+  await expect(sandbox.commands.run('head -c 20M /dev/zero > big; sleep 600')).rejects.toThrow(/workspaces.quota/);
+  await expect(sandbox.files.read('big')).rejects.toThrow(/connect to it first/);
+  await sandbox.connect();
+  await sandbox.files.remove('big');
+  expect((await sandbox.commands.run('echo room > small; cat small')).stdout).toBe('room\n');
 });

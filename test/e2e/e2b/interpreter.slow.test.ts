@@ -14,11 +14,16 @@ test('code keeps its state, and has output, values and errors', async () => {
   expect(await sandbox.runCode('x += 1\nx * 2')).toMatchObject({ text: '42', executionCount: 2 });
   expect((await sandbox.runCode('{"a": [1, None]}')).results[0]?.json).toEqual({ a: [1, null] });
 
+  expect((await sandbox.runCode('"x" * 3_000_000')).text).toHaveLength(3_000_000);
+  expect((await sandbox.runCode('"x" * 17_000_000')).error?.value).toMatch(/over 16 MiB/);
+
   const variable = 'os.environ["A"] + " " + os.getcwd()';
   expect((await sandbox.runCode(variable, { envs: { A: 'own' } })).text).toBe('own /home/user');
   expect((await sandbox.runCode(variable)).text).toBe('sandbox /home/user');
   await sandbox.files.write('data.txt', 'shared');
   expect((await sandbox.runCode('!cat data.txt')).logs.stdout.join('')).toBe('shared');
+  expect((await sandbox.runCode('lines = !echo {x + 1} $x $A {a,b}\nlines')).text).toBe("['22 21 sandbox {a,b}']");
+  expect((await sandbox.runCode('%%bash\nls -l /')).error?.value).toMatch(/and not %%bash/);
   expect((await sandbox.runCode('import asyncio\nawait asyncio.sleep(0, 7)')).text).toBe('7');
 
   const errors: string[] = [];
@@ -69,6 +74,7 @@ test('figures come as images with their data, and tables as HTML', async () => {
       ],
     },
   ]);
+  expect((await sandbox.runCode('from PIL import Image\nImage.new("L", (1, 1)).show()')).results[0]?.png).toBeDefined();
   const rich = 'class Table:\n  def _repr_html_(self): return "<table/>"\ndisplay(Table())\nTable()';
   expect((await sandbox.runCode(rich)).results).toMatchObject([
     { html: '<table/>', isMainResult: false },
@@ -107,7 +113,11 @@ test('contexts are apart, and can be listed, restarted while busy, and removed',
   await sandbox.pause();
   await sandbox.connect();
   await expect(sandbox.runCode('1', { context: lost })).rejects.toThrow(/a pause ends them/);
+  const last = sandbox.runCode('print("last")\nwhile True: pass', { onStdout: ({ line }) => out.add(line) });
+  const failure = last.catch((error) => error);
+  await out.until('last');
   await sandbox.kill();
+  expect(await failure).toBeInstanceOf(TimeoutError);
   await expect(sandbox.runCode('1')).rejects.toThrow(TimeoutError);
 });
 

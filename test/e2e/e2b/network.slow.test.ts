@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { commandLine } from '../../support/fleet/cli.ts';
@@ -15,7 +16,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get('content-length', 0)))
         answer = json.dumps({'path': self.path, 'bytes': len(body), 'headers': dict(self.headers)}).encode()
         self.send_response(201)
-        for name, value in [('content-length', len(answer)), ('set-cookie', 'a=1'), ('set-cookie', 'b=2')]:
+        for name, value in [('content-length', len(answer)), ('set-cookie', 'a=1'), ('set-cookie', 'b=2'), ('content-disposition', '中'.encode().decode('latin1'))]:
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer)
@@ -54,6 +55,14 @@ test("a sandbox's port is served by its host name, and never on the gateway's or
   });
   const many = await Promise.all(Array.from({ length: 80 }, () => visit(host)));
   expect(new Set(many.map(({ status }) => status))).toEqual(new Set([201]));
+
+  const offering = { headers: { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' } };
+  expect(await visit(host, offering, 'some body')).toMatchObject({ status: 201, body: { bytes: 9 } });
+  const get = `GET / HTTP/1.1\r\nhost: x\r\n`;
+  const pipelining = connect(Number(host.split(':')[1]), '127.0.0.1').on('error', () => {});
+  pipelining.resume().write(`${get}\r\n${get}connection: upgrade\r\nupgrade: websocket\r\n\r\n`);
+  await new Promise((resolve) => pipelining.once('close', resolve));
+  expect((await visit(host, { method: 'GET' })).status).toBe(502);
 
   const upgrading = open(host, { method: 'GET', headers: { connection: 'upgrade', upgrade: 'shout' } }).end();
   const [, socket, head] = await once(upgrading, 'upgrade');

@@ -67,6 +67,8 @@ describe.each(SDKS)('e2b %s', (_, sdk) => {
     expect((await sandbox.commands.run('cat a /tmp/b; echo $A')).stdout).toBe('home\ntmp\nkept\n');
     expect(await sandbox.commands.list()).toEqual([]);
     await sandbox.pause();
+    await sandbox.connect({ timeoutMs: 24 * 3_600_000 });
+    await sandbox.pause();
     expect([await sandbox.kill(), await fleet.workspaces()]).toEqual([true, []]);
   });
 
@@ -98,11 +100,17 @@ describe.each(SDKS)('e2b %s', (_, sdk) => {
     for (const template of [named.snapshotId, 'ready'])
       expect((await (await Sandbox.create(template)).commands.run('cat a /tmp/b')).stdout).toBe('one\ntmp\n');
 
-    const forks = (await sandbox.fork({ count: 2 })) as (typeof sandbox)[];
+    const [forked, ...beside] = await Promise.all([
+      sandbox.fork({ count: 2 }),
+      ...['one', 'other'].map((name) => sandbox.createSnapshot({ name })),
+    ]);
+    expect(await listAll(sandbox.listSnapshots())).toEqual(expect.arrayContaining(beside));
+    await expect(sandbox.createSnapshot({ name: 'base' })).rejects.toThrow(/another name/);
+    const forks = forked as (typeof sandbox)[];
     await forks[0]?.files.write('a', 'three\n');
     const read = [...forks, sandbox].map(async ({ commands }) => (await commands.run('echo $A $(cat a)')).stdout);
     expect(await Promise.all(read)).toEqual(['b three\n', 'b two\n', 'b two\n']);
-    expect(await fleet.snapshots()).toHaveLength(3);
+    expect(await fleet.snapshots()).toHaveLength(5);
 
     const deleteIt = () => Sandbox.deleteSnapshot(named.snapshotId);
     expect([await deleteIt(), await deleteIt()]).toEqual([true, false]);
@@ -119,8 +127,11 @@ describe.each(SDKS)('e2b %s', (_, sdk) => {
     expect([await idsOf(stranger), await Sandbox.kill(sandboxId, stranger)]).toEqual([[], false]);
     await expect(Sandbox.connect(sandboxId, stranger)).rejects.toThrow(SandboxNotFoundError);
     await expect(Sandbox.connect(sandboxId, await as('dev', ['FilesystemRead']))).rejects.toThrow(/403/);
+    const reader = await as('dev', HOST_CAPABILITIES, { fs: [{ prefix: '/workspace', mode: 'r' }] });
+    await expect(Sandbox.kill(sandboxId, reader)).rejects.toThrow(/rw grant/);
+    expect(await idsOf()).toEqual([sandboxId]);
     await expect(Sandbox.create({ apiKey: 'e2b_00' })).rejects.toThrow(AuthenticationError);
-    await expect(Sandbox.create(await as('weak', ['ShellExecute']))).rejects.toThrow(/FilesystemDelete/);
+    await expect(Sandbox.create(await as('weak', ['ShellExecute']))).rejects.toThrow(/FilesystemRead/);
 
     const token = await fleet.issueToken({ subject: 'leaver', capabilities: HOST_CAPABILITIES });
     const { commands } = await Sandbox.create({ apiKey: keyOf(token), lifecycle: { onTimeout: 'pause' } });
@@ -138,7 +149,7 @@ describe.each(SDKS)('e2b %s', (_, sdk) => {
       [() => Volume.create('data'), /501.*policy's mounts/],
       [() => sandbox.getMetrics(), /501.*metrics/],
       [() => Sandbox.create({ volumeMounts: { '/data': 'data' } }), /501.*volumes/],
-      [() => Sandbox.create('base', { mcp: {} }), /501.*MCP/],
+      [() => Sandbox.create({ mcp: {} }), /501.*MCP/],
       [() => Sandbox.create({ network: { allowOut: ['example.com'], rules } }), /501.*secrets/],
       [() => Sandbox.create({ timeoutMs: 100 * 3_600_000 }), /403.*max_lifetime/],
     ];

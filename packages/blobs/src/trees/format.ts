@@ -1,6 +1,15 @@
 // A tree is a root blob, which names listings, which name the blobs that hold the files. All three are cut where the
 // paths say, and not at fixed counts, so a change to one file changes one blob of each kind.
-import { blobRefSchema, ExecfleetError, fileTimeSchema, formatBytes, KIB, MIB, nameSchema } from '@execfleet/protocol';
+import {
+  blobRefSchema,
+  ExecfleetError,
+  fileTimeSchema,
+  formatBytes,
+  KIB,
+  MIB,
+  nameSchema,
+  tagsSchema,
+} from '@execfleet/protocol';
 import { z } from 'zod';
 
 export const TREE_BOUNDS = {
@@ -56,6 +65,8 @@ export const listingSchema = z.array(entrySchema).max(TREE_BOUNDS.listingEntries
 const workspaceSchema = z.strictObject({
   name: z.string(),
   secrets: z.array(z.string()),
+  /** Of the job that took it. Two snapshots of the same files with other tags thus stay apart. */
+  tags: tagsSchema.optional(),
   changes: z
     .strictObject({
       tmp: blobRefSchema,

@@ -1,5 +1,12 @@
 // execfleet's errors as E2B's three services give them. The SDK chooses its error classes by these codes.
-import { type ErrorCode, ExecfleetError, httpStatusOf, type JobError } from '@execfleet/protocol';
+import {
+  describeEnding,
+  type ErrorCode,
+  ExecfleetError,
+  httpStatusOf,
+  type JobError,
+  type StoredResult,
+} from '@execfleet/protocol';
 
 const UNSUPPORTED = 'not supported';
 
@@ -56,4 +63,29 @@ export function rpcErrorOf(error: JobError): { status: number; body: { code: str
         ? ['deadline_exceeded', 504]
         : (RPC_CODES[error.code] ?? ['internal', 500]);
   return { status, body: { code, message: error.message } };
+}
+
+export function failureOf(result: StoredResult): ExecfleetError {
+  const { error, outcome, stderr, exitCode, provenance } = result;
+  if (error) {
+    const { code, message, ...details } = error;
+    return new ExecfleetError(code, message, details);
+  }
+  const why = describeEnding(result, provenance.limits) ?? (stderr.trim() || `exit status ${exitCode}`);
+  if (outcome === 'timed_out') return timedOut(why);
+  if (outcome === 'disk_limit' || result.signal === 'SIGXFSZ') return new ExecfleetError('too_large', why);
+  return new ExecfleetError(outcome === 'exited' ? 'invalid_args' : 'unavailable', why);
+}
+
+/** It takes the result of the sandbox's session, if that is known. */
+export function sandboxEnded(session: StoredResult | undefined): ExecfleetError {
+  return new ExecfleetError('session_lost', `the sandbox ${whyEnded(session)}`);
+}
+
+function whyEnded(session: StoredResult | undefined): string {
+  if (!session || session.endedBy === 'close') return 'is not running; if it is paused, connect to it first';
+  if (session.outcome === 'timed_out') return 'has run out of time';
+  if (session.outcome === 'disk_limit')
+    return "has ended, since its files took more than the policy's workspaces.quota";
+  return `has ended: ${describeEnding(session, session.provenance.limits) ?? session.outcome}`;
 }

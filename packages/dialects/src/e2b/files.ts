@@ -50,8 +50,3 @@ export function moveJob(source: string, destination: string): JobInput {
     limits: { timeoutMs: 'max' },
   };
 }
-
-/** For a file that is too large to be part of a job. */
-export function appendJob(path: string): JobInput {
-  return { shell: `exec cat >> ${quote(jobPath(path))}`, stdin: { open: true } };
-}

@@ -1,4 +1,5 @@
 export * from './errors.ts';
+export * from './execution.ts';
 export * from './files.ts';
 export * from './interpreter.ts';
 export * from './listing.ts';

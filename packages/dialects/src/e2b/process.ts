@@ -1,5 +1,13 @@
 // A command is a job in the sandbox's session.
-import { describeEnding, type Job, type JobInput, ptySchema, type StoredResult, sha256 } from '@execfleet/protocol';
+import {
+  describeEnding,
+  ExecfleetError,
+  type Job,
+  type JobInput,
+  ptySchema,
+  type StoredResult,
+  sha256,
+} from '@execfleet/protocol';
 import { join } from 'shlex';
 import { z } from 'zod';
 import { timedOut } from './errors.ts';
@@ -69,7 +77,7 @@ export function processOf(id: string, { login, shell, env = {}, cwd, metadata }:
   return { pid: pidOf(id), tag: metadata?.tag, config: { cmd: BASH, args, envs: env, cwd } };
 }
 
-/** For a job that has no `error`. Throws if it timed out. */
+/** For a job that has no `error`. Throws if it timed out or was cancelled, which must not pass for an exit code. */
 export function endEventOf(result: StoredResult): object {
   const { outcome, exitCode, signal, provenance } = result;
   if (exitCode !== null) {
@@ -78,6 +86,7 @@ export function endEventOf(result: StoredResult): object {
   }
   const why = describeEnding(result, provenance.limits) ?? outcome;
   if (outcome === 'timed_out') throw timedOut(`the command ${why}`);
+  if (outcome === 'cancelled') throw new ExecfleetError('unavailable', `the command's job ${result.id} was cancelled`);
   const status = outcome === 'signaled' && signal === 'SIGKILL' ? 'signal: killed' : why;
   return { exitCode: -1, exited: false, status, error: status };
 }

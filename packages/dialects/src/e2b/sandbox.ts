@@ -65,17 +65,23 @@ export const factsSchema = z.object({
 export type Settings = z.output<typeof settingsSchema>;
 export type Facts = z.output<typeof factsSchema>;
 
-export function settingsOf(
-  { network, autoResume, mcp, iam, volumeMounts, allow_internet_access, ...rest }: z.output<typeof newSandboxSchema>,
-  template: Pick<Settings, 'image' | 'isRoot'>,
-): Settings {
+/** All but what comes from its template. Throws for what is not supported. */
+export function settingsOf({
+  network,
+  autoResume,
+  mcp,
+  iam,
+  volumeMounts,
+  allow_internet_access,
+  ...rest
+}: z.output<typeof newSandboxSchema>): Settings {
   if (mcp !== undefined) throw unsupported("E2B's MCP gateway", 'start the MCP server as a command, and use its port');
   if (iam !== undefined) throw unsupported('workload identity', "the policy's secrets can inject a credential");
   if (volumeMounts.length > 0) throw unsupported('volumes', "the operator can add a directory to the policy's mounts");
   if (network.httpsPorts?.length) throw unsupported('ports that serve HTTPS', 'serve plain HTTP in the sandbox');
   const egress = { ...network, allow_internet_access };
   networkOf(egress);
-  return settingsSchema.parse({ ...rest, ...template, ...network, autoResume: autoResume.enabled, egress });
+  return settingsSchema.parse({ ...rest, ...network, isRoot: false, autoResume: autoResume.enabled, egress });
 }
 
 export function isSandboxId(id: string): boolean {
@@ -118,17 +124,11 @@ export interface SandboxView extends Facts {
 }
 
 /** Some clients insist on every field of E2B's schema, so `clientID` and `diskSizeMB` are there too. */
-export function viewOfSandbox(
-  id: string,
-  settings: Settings,
-  facts: Facts,
-  isRunning: boolean,
-  diskBytes = 0,
-): SandboxView {
+export function viewOfSandbox(id: string, settings: Settings, facts: Facts, isRunning: boolean): SandboxView {
   const { templateID, metadata, egress, allowPublicTraffic, maskRequestHost, autoPause, autoResume } = settings;
   const { allowOut, denyOut, allow_internet_access: allowInternetAccess } = egress;
   const more = {
-    ...{ clientID: 'execfleet', envdVersion: ENVD_VERSION, diskSizeMB: Math.round(diskBytes / MIB), volumeMounts: [] },
+    ...{ clientID: 'execfleet', envdVersion: ENVD_VERSION, diskSizeMB: 0, volumeMounts: [] },
     ...{ allowInternetAccess, network: { allowOut, denyOut, allowPublicTraffic, maskRequestHost } },
     lifecycle: { onTimeout: autoPause ? 'pause' : 'kill', autoResume },
   };

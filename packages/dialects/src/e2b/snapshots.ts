@@ -1,15 +1,16 @@
 // E2B's snapshots are a workspace's, with tags. A snapshot's id or name can be given as a template.
 import { randomUUID } from 'node:crypto';
-import { type JobInput, type Snapshot, TAG_BOUNDS } from '@execfleet/protocol';
+import { type JobInput, type Snapshot, tagsSchema } from '@execfleet/protocol';
 import { z } from 'zod';
 import { pageSchema } from './listing.ts';
 import { workspaceOf } from './sandbox.ts';
 
 const ID_PREFIX = 'snapshot-';
-const MAX_FORKS = 100;
+/** As in E2B's SDK. */
+const MAX_FORKS = 20;
 const LONG = { limits: { timeoutMs: 'max' } } as const;
 
-export const newSnapshotSchema = z.object({ name: z.string().min(1).max(TAG_BOUNDS.valueBytes).optional() });
+export const newSnapshotSchema = z.object({ name: tagsSchema.valueType.optional() });
 
 export const snapshotQuerySchema = pageSchema.extend({ sandboxID: z.string().optional(), name: z.string().optional() });
 
@@ -24,16 +25,12 @@ export interface SandboxSnapshot {
   image: string | undefined;
 }
 
-/** A snapshot is named by its content. Without this file, two sandboxes could share one, and delete each other's. */
-export function markJob(): JobInput {
-  return { operation: { kind: 'write' }, files: { '/tmp/.e2b-snapshot': { text: randomUUID(), force: true } } };
-}
-
-/** One with no `listing` is not in E2B's list. */
+/** One with no `listing` is not in E2B's list. Without the nonce, two could be the same, and be deleted together. */
 export function snapshotJob(sandbox: string, listing?: Pick<SandboxSnapshot, 'name' | 'image'>): JobInput {
   const { name, image } = listing ?? {};
-  const tags = { 'e2b-sandbox': sandbox, ...(name && { 'e2b-name': name }), ...(image && { 'e2b-image': image }) };
-  return { workspace: workspaceOf(sandbox), operation: { kind: 'snapshot' }, ...LONG, ...(listing && { tags }) };
+  const listed = { 'e2b-sandbox': sandbox, ...(name && { 'e2b-name': name }), ...(image && { 'e2b-image': image }) };
+  const tags = { 'e2b-nonce': randomUUID(), ...(listing && listed) };
+  return { workspace: workspaceOf(sandbox), operation: { kind: 'snapshot' }, ...LONG, tags };
 }
 
 export function restoreJob(sandbox: string, snapshot: string): JobInput {

@@ -20,18 +20,18 @@ export async function relay(
   signal: AbortSignal,
 ): Promise<void> {
   const { method, url: path } = request;
-  const { upgrade, 'transfer-encoding': encoding, 'content-length': length } = headers;
+  const { upgrade, 'transfer-encoding': encoding } = headers;
   const isUpgrade = upgrade !== undefined && /\bupgrade\b/i.test(headers.connection ?? '');
-  // The body keeps its framing whatever `connection` names, or the server could take part of it for another request.
-  const framing = encoding ? { 'transfer-encoding': encoding } : length && { 'content-length': length };
-  const own = isUpgrade ? { connection: 'upgrade', upgrade } : { connection: 'close', ...framing };
+  const own = isUpgrade
+    ? { connection: 'upgrade', upgrade }
+    : { connection: 'close', ...(encoding && { 'transfer-encoding': encoding }) };
   const inside = connect().on('error', () => {});
   try {
     const outgoing = httpRequest({
       method,
       path,
       signal,
-      headers: { ...endToEnd(headers), ...own },
+      headers: { ...own, ...endToEnd(headers) },
       createConnection: () => inside,
     });
     const [answer, head] = await new Promise<[IncomingMessage, Buffer?]>((resolve, reject) => {
@@ -40,12 +40,16 @@ export async function relay(
       if (isUpgrade) outgoing.end();
       else request.pipe(outgoing);
     });
-    if (!head) {
-      response.writeHead(answer.statusCode ?? 502, endToEnd(answer.headers)).flushHeaders();
-      return await pipeline(answer, response);
+    const { statusCode = 0 } = answer;
+    if (head ? !isUpgrade : statusCode < 200) throw new Error(`its answer has the status ${statusCode}, unasked`);
+    try {
+      response.writeHead(statusCode, head ? answer.headers : endToEnd(answer.headers)).flushHeaders();
+    } catch (error) {
+      // Some of the headers have been taken, so no other answer can be given.
+      response.destroy();
+      throw error;
     }
-    if (!isUpgrade) throw new Error('it changed the protocol unasked');
-    response.writeHead(101, answer.headers).flushHeaders();
+    if (!head) return await pipeline(answer, response);
     request.socket.write(head);
     await Promise.all([pipeline(request.socket, inside), pipeline(inside, request.socket)]);
   } finally {
@@ -53,7 +57,9 @@ export async function relay(
   }
 }
 
-function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+function endToEnd({ 'content-length': length, ...headers }: IncomingHttpHeaders): IncomingHttpHeaders {
   const dropped = [...HOP_BY_HOP, ...(headers.connection ?? '').toLowerCase().split(/\s*,\s*/)];
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !dropped.includes(name)));
+  const kept = Object.fromEntries(Object.entries(headers).filter(([name]) => !dropped.includes(name)));
+  // The length goes last, or Node re-encodes a Content-Disposition, and then refuses it.
+  return length === undefined ? kept : { ...kept, 'content-length': length };
 }

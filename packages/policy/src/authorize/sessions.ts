@@ -18,6 +18,7 @@ import {
   type SandboxPlan,
   type SessionPlan,
   type SessionTimes,
+  WORKSPACE,
 } from '@execfleet/protocol';
 import type { Policy } from '../policy/policy.ts';
 import { checkCeilings, chooseLimits } from './choose-limits.ts';
@@ -69,6 +70,8 @@ export function sessionTimes(asked: AskedTimes, { sessions }: Policy, leftMs: nu
 
 /** Throws the refusal. */
 export function checkHome(home: string, mounts: Mount[], policy: Policy): void {
+  if (!mounts.some(({ path }) => path === WORKSPACE))
+    throw new ExecfleetError('fs_denied', `a home needs an fs grant for ${WORKSPACE}`, { field: 'openSession.home' });
   const places = [...mounts.filter(({ kind }) => kind !== 'system'), ...policy.systemPaths.map((path) => ({ path }))];
   const taken = places.find(({ path }) => contains(path, home) || contains(home, path));
   if (!taken) return;

@@ -151,6 +151,8 @@ export interface SandboxPlan extends PlanBase, Inputs {
   home?: string;
   pty?: TerminalSize;
   openStdin?: boolean;
+  /** In a session: how long the job goes on after its main process, while another of its processes has its output open. */
+  awaitsOutputMs?: number;
   /** The sandbox stays up, for other jobs to run in. */
   isSession?: boolean;
 }
@@ -200,4 +202,8 @@ export interface StepsPlan extends SandboxPlan {
   /** How much memory the steps that run side by side may have together. */
   mostMemoryBytes: number;
   collect?: string[];
+}
+
+export function appends(plan: CommandPlan | OperationPlan): boolean {
+  return plan.kind === 'operation' && plan.operation.append === true;
 }

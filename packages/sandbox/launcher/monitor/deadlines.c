@@ -15,6 +15,8 @@ void deadlines_arm(struct job *job, const struct plan *run) {
   deadlines->wall_at = deadlines->started_at + (int64_t)step_number(step, 0);
   deadlines->cpu_limit_us = (int64_t)step_number(step, 1);
   deadlines->grace_us = (int64_t)step_number(step, 2);
+  const struct step *late = plan_find(run, OP_AWAIT_OUTPUT);
+  deadlines->output_us = late ? (int64_t)step_number(late, 0) : 0;
   deadlines->meters_at = deadlines->started_at + METER_INTERVAL_US;
   job->state = JOB_RUNNING;
 }

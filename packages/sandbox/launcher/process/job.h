@@ -18,6 +18,7 @@ enum job_state {
 /* Times are microseconds on CLOCK_MONOTONIC, the clock that the worker writes leases in. */
 struct deadlines {
   int64_t started_at, stopped_at, wall_at, meters_at, kill_at, grace_us, cpu_limit_us;
+  int64_t output_us, output_until; /* How long its other processes may still write once the main one has ended. */
   const char *reason; /* The first reason to stop the job, or NULL if it has had none. */
 };
 

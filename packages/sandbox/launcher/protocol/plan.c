@@ -76,6 +76,7 @@ static const struct {
     [OP_USED] = {"used", 1},
     [OP_ESTIMATE] = {"estimate", 2},
     [OP_LINGER] = {"linger", 0},
+    [OP_AWAIT_OUTPUT] = {"await-output", 1},
     [OP_STDIN] = {"stdin", 0},
     [OP_MAKE_DIRECTORY] = {"make-directory", 2},
     [OP_PUT] = {"put", 3},

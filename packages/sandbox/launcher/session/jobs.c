@@ -95,8 +95,17 @@ static bool needs_scan(struct job *job, int64_t now) {
   return is_ending || job->due_signal || now >= deadlines->meters_at;
 }
 
+static bool awaits_output(struct job *job, int64_t now) {
+  struct deadlines *deadlines = &job->deadlines;
+  if (deadlines->reason || job->members.alive == 0 || !relay_has_output(&job->relay)) return false;
+  if (!deadlines->output_until) deadlines->output_until = earlier(now + deadlines->output_us, deadlines->wall_at);
+  deadlines->meters_at = earlier(deadlines->output_until, now + SCAN_INTERVAL_US);
+  return now < deadlines->output_until;
+}
+
 static void act_on_scan(struct job *job, int64_t now) {
   struct deadlines *deadlines = &job->deadlines;
+  if (job->pid == 0 && awaits_output(job, now)) return;
   if (job->pid == 0 && (!deadlines->reason || job->members.alive == 0)) return finish(job, job_start_failure(job), job->members);
   if (job->pid == 0 || now >= deadlines->kill_at) deadlines->kill_at = now + 1000;
   if (job->state != JOB_RUNNING) return;

@@ -1,5 +1,13 @@
 import { DISK_BLOCK_BYTES } from '@execfleet/blobs';
-import { ExecfleetError, formatBytes, isExecfleetError, type SandboxPlan } from '@execfleet/protocol';
+import {
+  appends,
+  type CommandPlan,
+  ExecfleetError,
+  formatBytes,
+  innermost,
+  isExecfleetError,
+  type OperationPlan,
+} from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
 import { directoriesFor } from './directories.ts';
 import type { FileTransfer } from './file-transfer.ts';
@@ -13,13 +21,14 @@ const onDisk = (bytes: number): number => Math.max(Math.ceil(bytes / DISK_BLOCK_
  */
 export async function checkQuota(
   transfer: FileTransfer,
-  plan: Pick<SandboxPlan, 'files' | 'directories' | 'treeEntries'>,
+  plan: CommandPlan | OperationPlan,
   usedBytes: number,
   quotaBytes: number,
 ): Promise<number> {
   const { treeEntries = [] } = plan;
-  // What a session writes outside /workspace is mostly in memory, and init watches the rest.
-  const files = Object.fromEntries(Object.entries(plan.files ?? {}).filter(([path]) => !path.startsWith('/')));
+  // What a session writes elsewhere is mostly in memory, and init watches the rest.
+  const lasts = (path: string): boolean => !path.startsWith('/') || innermost(plan.mounts, path)?.kind === 'workspace';
+  const files = Object.fromEntries(Object.entries(plan.files ?? {}).filter(([path]) => lasts(path)));
   let more = Object.values(files).reduce((sum, { bytes }) => sum + onDisk(bytes), 0);
   more += treeEntries.filter(({ target }) => target !== undefined).length * DISK_BLOCK_BYTES;
   const pace = pacer();
@@ -29,7 +38,7 @@ export async function checkQuota(
   }
 
   // Overwritten files free their space. They are looked up only while that could change the answer.
-  for (const paths of more > quotaBytes ? [] : [Object.keys(files), directoriesFor(plan)]) {
+  for (const paths of more > quotaBytes || appends(plan) ? [] : [Object.keys(files), directoriesFor(plan)]) {
     for (const path of paths) {
       if (usedBytes + more <= quotaBytes) return usedBytes + more;
       const found = await transfer

@@ -42,6 +42,7 @@ export interface WriteOptions {
   executable?: boolean;
   /** Overwrites a read-only file. */
   force?: boolean;
+  append?: boolean;
   /** Without it, the file shares its time with the others that have none. */
   modifiedNs?: bigint;
 }
@@ -82,7 +83,7 @@ export class FileTransfer {
   readonly #channel: FileChannel;
   #alias: [path: string, real: string] | undefined;
   readonly #throwIfAborted: () => void;
-  readonly #options = { force: 'no', time: 'shared' };
+  readonly #options = { force: 'no', append: 'no', time: 'shared' };
   #current: { doing: 'read' | 'write'; path: string } = { doing: 'read', path: '.' };
 
   /** `throwIfAborted` throws once the work is to stop. */
@@ -152,8 +153,13 @@ export class FileTransfer {
   }
 
   /** `first` is the start of its content, and `write` adds the rest. */
-  async createFile(path: string, { executable, force, modifiedNs }: WriteOptions, first?: Buffer): Promise<unknown> {
+  async createFile(
+    path: string,
+    { executable, force, append, modifiedNs }: WriteOptions,
+    first?: Buffer,
+  ): Promise<unknown> {
     await this.#set('force', force ? 'yes' : 'no');
+    await this.#set('append', append ? 'yes' : 'no');
     await this.#set('time', modifiedNs === undefined ? 'shared' : toTimespec(modifiedNs).join(' '));
     const mode = executable === undefined ? 'same' : executable ? 'yes' : 'no';
     return this.#create(path, ['put', ...placeOf(path), mode], first);
@@ -209,7 +215,7 @@ export class FileTransfer {
     return { bytes, entries };
   }
 
-  async #set(option: 'force' | 'time', value: string): Promise<void> {
+  async #set(option: 'force' | 'append' | 'time', value: string): Promise<void> {
     if (this.#options[option] === value) return;
     await this.#request(['set', option, value]);
     this.#options[option] = value;

@@ -1,5 +1,6 @@
 // The `remove` operation, in a session's sandbox.
-import { pathIn } from '@execfleet/protocol';
+import { posix } from 'node:path';
+import { pathIn, WORKSPACE } from '@execfleet/protocol';
 import { type FileTransfer, hasErrno } from './file-transfer.ts';
 import { followParents } from './follow-links.ts';
 
@@ -18,7 +19,7 @@ async function remove(transfer: FileTransfer, path: string, isDirectory: boolean
       );
     }
   }
-  await transfer.removeDirectory(path);
+  await transfer.removeDirectory(posix.resolve(WORKSPACE, path));
 }
 
 /** Bounds the memory that a huge directory takes. */

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { modeWith } from '@execfleet/blobs';
 import {
+  appends,
   type CommandPlan,
   type Content,
   ExecfleetError,
@@ -73,7 +74,12 @@ export async function writeInputs(
     // Each of a tree's files is its own, so writing one must not change the other names of what it replaces.
     const linkedMode = mode !== undefined && old?.inode ? old.mode : undefined;
     if (linkedMode !== undefined) await transfer.unlink(path);
-    const options = { ...incomingFile, modifiedNs: times.get(path), ...(layers && { force: true }) };
+    const options = {
+      ...incomingFile,
+      append: appends(plan),
+      modifiedNs: times.get(path),
+      ...(layers && { force: true }),
+    };
     await fill(quote(path), incomingFile, (first) =>
       replacingLink(transfer, path, Boolean(layers) || mode !== undefined, () =>
         transfer.createFile(path, options, first),

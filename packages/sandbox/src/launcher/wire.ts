@@ -83,6 +83,7 @@ export type Step =
   | [op: 'deadlines', wallUs: number, cpuUs: number, graceUs: number]
   | [op: 'lease', endsAtUs: number]
   | [op: 'used', bytes: number]
+  | [op: 'await-output', forUs: number]
   | [op: 'estimate', forUs: number, belowBytes: number]
   | [op: 'stdin' | 'linger' | 'more' | 'measure']
   | [op: 'make-directory' | 'read-link' | 'unlink' | 'make-whiteout' | 'is-opaque', parent: string, name: string]

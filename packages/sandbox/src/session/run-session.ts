@@ -2,6 +2,7 @@ import {
   type CommandPlan,
   ExecfleetError,
   type Isolation,
+  MIB,
   type OperationPlan,
   type SessionPlan,
 } from '@execfleet/protocol';
@@ -22,6 +23,9 @@ import { userSteps } from '../steps/process.ts';
 import { liveView } from './live-view.ts';
 import { peekInSession, runInSession, type SessionState } from './run-in-session.ts';
 
+/** Files take a few more blocks once they are written out, which must not end a session that was opened to remove them. */
+const SETTLING_BYTES = MIB;
+
 /** Keeps a prepared sandbox open until it is stopped. Rejects only for a fault of the sandbox. */
 export async function runSession(
   sandbox: PreparedSandbox,
@@ -33,7 +37,8 @@ export async function runSession(
   await sandbox.sendRequest(['stat', '.']);
   const measure = async (): Promise<DiskUsage> => measured(await new FileTransfer(sandbox, () => {}).measure());
   const before = plan.quotaBytes === undefined ? undefined : (request.diskUsage ?? (await measure()));
-  const usedBytes = before?.bytes ?? 0;
+  const { bytes: foundBytes = 0 } = before ?? {};
+  const usedBytes = foundBytes + (foundBytes > (plan.quotaBytes ?? Infinity) ? SETTLING_BYTES : 0);
 
   const steps: Step[] = [deadlinesStep(plan.limits), ['used', usedBytes]];
   const reported = sandbox.run({ steps, expectedMs: plan.limits.timeoutMs + plan.limits.graceMs, lease, signal });

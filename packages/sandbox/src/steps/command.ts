@@ -21,6 +21,7 @@ export function commandSteps(plan: CommandPlan, used: DiskUsage | undefined): St
     ...Object.entries(plan.env).map(([name, value]): Step => ['env', `${name}=${value}`]),
     deadlinesStep(limits),
     ...(plan.stdin ? [['stdin'] satisfies Step] : []),
+    ...(plan.awaitsOutputMs ? [['await-output', plan.awaitsOutputMs * 1000] satisfies Step] : []),
     ...(plan.collect ? [['linger'] satisfies Step] : []),
     ...(quotaBytes === undefined ? [] : [['used', usedBytes] satisfies Step]),
     // Only a walk finds a file that has reached its limit.

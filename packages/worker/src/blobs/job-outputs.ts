@@ -123,7 +123,7 @@ export class JobOutputs {
   async #hold(refs: string[]): Promise<void> {
     if (refs.length === 0) return;
     await this.#writer?.flush();
-    const isTransfer = ['download', 'list'].includes(this.#job.job.operation?.kind ?? '');
+    const isTransfer = ['download', 'list', 'read'].includes(this.#job.job.operation?.kind ?? '');
     await this.#worker.store.holdOutputs(this.#attempt, [...new Set(refs)], isTransfer ? 'transfer' : 'result');
   }
 

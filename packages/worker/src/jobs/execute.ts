@@ -7,7 +7,7 @@ import { inlineInputsOf, stageInputs } from '../blobs/stage-inputs.ts';
 import { newLayerInCache, transferFault } from '../blobs/worker-blobs.ts';
 import type { AllowedJob, WorkerContext } from '../context.ts';
 import { holdSession } from '../sessions/hold-session.ts';
-import { afterProfile } from '../sessions/login.ts';
+import { asLogin } from '../sessions/login.ts';
 import type { Session } from '../sessions/session.ts';
 import { runSteps } from '../steps/run-steps.ts';
 import { injectedValue, secretsFor, valuesToMask } from './job-secrets.ts';
@@ -88,7 +88,7 @@ async function runInSession(
   return runWithStreams(context, allowed, attempt, secretEnv, (plan, hooks) => {
     if (plan.kind === 'http' || plan.kind === 'openSession') throw new Error(`no ${plan.kind} job runs in a session`);
     const run = (each: typeof plan): Promise<Run> =>
-      open.run(allowed.job.login && each.kind === 'shell' ? afterProfile(each) : each, attempt.lease, {
+      open.run(allowed.job.login && each.kind === 'shell' ? asLogin(each) : each, attempt.lease, {
         ...hooks,
         secrets: toMask,
       });

@@ -7,6 +7,10 @@ import type { CommandPlan } from '@execfleet/protocol';
 const READ_PROFILE =
   'if [ -r ~/.bash_profile ]; then . ~/.bash_profile; elif [ -r ~/.profile ]; then . ~/.profile; fi; ';
 
-export function afterProfile(plan: CommandPlan): CommandPlan {
-  return { ...plan, argv: plan.argv.with(-1, READ_PROFILE + plan.argv.at(-1)) };
+/** For a helper such as the `tee` of `exec > >(tee log)`. A server in the background holds its job up for only this long. */
+const LATE_OUTPUT_MS = 1000;
+
+export function asLogin(plan: CommandPlan): CommandPlan {
+  const argv = plan.argv.with(-1, READ_PROFILE + plan.argv.at(-1));
+  return { ...plan, argv, awaitsOutputMs: plan.pty ? undefined : LATE_OUTPUT_MS };
 }

@@ -1,4 +1,5 @@
 // What a Python context adds for a `notebook` job. A cell writes its values, figures and errors to stdout, as records.
+// They are in the form that E2B's SDK reads, so that no gateway has to parse what the code has made.
 import { NOTEBOOK_MARK } from '@execfleet/protocol';
 import { CHART_DATA } from './python-chart-data.ts';
 
@@ -10,6 +11,7 @@ METHODS = {
     'text/html': 'html', 'text/markdown': 'markdown', 'text/latex': 'latex', 'image/svg+xml': 'svg', 'image/png': 'png',
     'image/jpeg': 'jpeg', 'application/pdf': 'pdf', 'application/json': 'json', 'application/javascript': 'javascript',
 }
+NAMES = dict(METHODS, **{'text/plain': 'text', 'execfleet/table': 'data', 'execfleet/chart': 'chart'})
 MOST_CELLS_OF_A_TABLE = 100000
 
 class Cell:
@@ -20,35 +22,39 @@ class Cell:
         self.before = {name: os.environ.get(name) for name in env}
         builtins.display, builtins.__run_magic__ = display, run_magic
         sys.__stdout__.reconfigure(line_buffering=True)
-        record(kind='count', count=Cell.count)
+        record(type='number_of_executions', execution_count=Cell.count)
 
     def translate(self, source):
         """Valid Python is left as it is, so that a line of a string which starts with ! stays one."""
         if 'IPython' in source:
             attempt(lambda: setattr(__import__('IPython.display').display, 'display', display))
+        if 'PIL' in source:
+            attempt(lambda: setattr(__import__('PIL.Image').Image.Image, 'show', lambda image, *_, **__: display(image)))
+        if source.lstrip().startswith('%%'):
+            return '__run_magic__(%r)' % source.split()[0]
         lines = source.split('\n')
         while True:
             try:
                 compile('\n'.join(lines), '', 'exec', ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             except SyntaxError as error:
                 at = min(error.lineno or 1, len(lines)) - 1
-                magic = re.match(r'(\s*)([!%].+)', lines[at])
+                magic = re.match(r'(\s*)(\w+\s*=\s*)?([!%].+)', lines[at])
                 if magic:
-                    lines[at] = '%s__run_magic__(%r)' % magic.groups()
+                    lines[at] = '%s%s__run_magic__(%r, %r)' % (*magic.groups(''), bool(magic.group(2)))
                     continue
             return '\n'.join(lines)
 
     def give(self, value, source):
         if value is not None and not source.rstrip().endswith(';'):
             builtins._ = value
-            record(kind='value', data=formats_of(value))
+            record(type='result', is_main_result=True, **formats_of(value))
 
     def show(self, value):
         display(value)
 
     def fail(self, error):
         lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)
-        record(kind='error', name=type(error).__name__, value=attempt(lambda: str(error)) or '', traceback=''.join(lines))
+        record(type='error', name=type(error).__name__, value=attempt(lambda: str(error)) or '', traceback=''.join(lines))
         return 1
 
     def end(self):
@@ -60,15 +66,19 @@ class Cell:
 
 def record(**fields):
     attempt(sys.__stdout__.flush)
+    line = json.dumps(fields) + '\n'
     with open(1, 'w', closefd=False) as stdout:
-        stdout.write(MARK + json.dumps(fields) + '\n')
+        stdout.write('%s%d %s' % (MARK, len(line), line))
 
 def display(*values, **_):
     for value in values:
-        record(kind='display', data=formats_of(value))
+        record(type='result', is_main_result=False, **formats_of(value))
 
-def run_magic(line):
+def run_magic(line, gives_lines=False):
+    line = expand(line, sys._getframe(1))
     name, _, rest = line[1:].partition(' ')
+    if line[0] == '!' and gives_lines:
+        return subprocess.getoutput(line[1:]).splitlines()
     if line[0] == '!' or name == 'pip':
         sys.__stdout__.flush()
         subprocess.run(line[1:] if line[0] == '!' else '%s -m pip %s' % (shlex.quote(sys.executable), rest), shell=True)
@@ -76,6 +86,19 @@ def run_magic(line):
         os.chdir(os.path.expanduser(rest.strip() or '~'))
     elif name != 'matplotlib':
         raise SyntaxError('of the magics, only !command, %pip, %cd and %matplotlib work here, and not %' + name)
+
+def expand(line, frame):
+    """As in IPython, {expression} and $name stand for Python's values. What Python does not know is left to the shell."""
+    variables = {**frame.f_globals, **frame.f_locals}
+    def value_of(match):
+        name, expression = match.groups()
+        if name is not None:
+            return str(variables.get(name, match.group()))
+        if expression is None:
+            return match.group()[0]
+        value = attempt(lambda: str(eval(expression, variables)))
+        return match.group() if value is None else value
+    return re.sub(r'[$][$]|[$](\w+)|[{]([^{}]*\b[A-Za-z_][^{}]*)[}]', value_of, line)
 
 def attempt(work):
     try:
@@ -87,8 +110,8 @@ def is_a(value, module, name):
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 def formats_of(value):
-    """By media type, as in Jupyter. An object whose method fails just lacks that format."""
-    data = {'text/plain': repr(value)}
+    """An object whose method fails just lacks that format. A string's text has no quotes."""
+    data = {'text/plain': repr(value)[1:-1] if type(value) is str else repr(value)}
     if not isinstance(value, type):
         for media_type, name in METHODS.items():
             data[media_type] = attempt(lambda: first(getattr(value, '_repr_%s_' % name)()))
@@ -104,7 +127,11 @@ def formats_of(value):
     elif isinstance(value, (dict, list)):
         data['application/json'] = value
     kept = {str(media_type): attempt(lambda: as_json(each)) for media_type, each in data.items()}
-    return {media_type: each for media_type, each in kept.items() if each is not None}
+    formats = {}
+    for media_type, each in kept.items():
+        if each is not None:
+            (formats if media_type in NAMES else formats.setdefault('extra', {}))[NAMES.get(media_type, media_type)] = each
+    return formats
 
 def first(answer):
     """A method may give its metadata too."""

@@ -56,7 +56,8 @@ export async function takeSnapshot(
 
   workspaces?.open(workspace, []);
   try {
-    const state = { name, secrets, changes: await storeChanges() };
+    const tags = cause.reason === 'asked' ? cause.tags : undefined;
+    const state = { name, secrets, ...(tags && { tags }), changes: await storeChanges() };
     const stored = { tree: await storePart(directory, '', state), ...total };
     await checkUnchanged?.();
     if (!(await store.recordSnapshot(workspace, stored, { ...cause, node: workspaces?.node ?? '' }))) return undefined;

@@ -5,14 +5,18 @@ import { absolutePath, jobPath } from '@execfleet/dialects/e2b';
 import { ExecfleetError, isExecfleetError, parseOrThrow, quote } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { streamBody } from '../../bodies/receive-body.ts';
+import { BLOCK_BYTES, reserveInTime, streamBody } from '../../bodies/receive-body.ts';
 import type { GatewayContext } from '../../context.ts';
+import type { Share } from '../../limits/budget.ts';
 import { respondWithBytes } from '../../responses/bytes-response.ts';
 import { openCollectedFile } from '../../responses/collected-file.ts';
 import { recordOf, userOf } from './access.ts';
 import { jobsFor } from './jobs.ts';
 import { awake } from './lifecycle.ts';
 import { BATCH, partsOf, type Upload, type Writer, writeAll } from './upload.ts';
+
+/** A batch can be nearly twice its size, and is copied once. */
+const UPLOAD_BYTES = 4 * BATCH.bytes;
 
 const querySchema = z.object({ path: z.string().optional(), username: z.string().optional() });
 
@@ -51,19 +55,26 @@ export function addFileRoutes(app: FastifyInstance, gateway: GatewayContext): vo
     const isMultipart = /^multipart\//i.test(type);
     if (!isMultipart && !path) throw new ExecfleetError('invalid_args', 'name the file, as path in the query');
     const isZipped = request.headers['content-encoding']?.toLowerCase() === 'gzip';
-    const most = isZipped ? Infinity : Number(request.headers['content-length'] ?? Infinity);
 
     return budgets.bodies.use(writer.jobs.subject, writer.jobs.signal, async (share) => {
-      // A batch can be nearly twice its size, and is copied once.
-      await share.reserve(2 * Math.min(most, 2 * BATCH.bytes));
       const raw = streamBody(gateway, request.raw);
-      const content: AsyncIterable<Buffer> = isZipped ? pipeline(raw, createGunzip(), () => {}) : raw;
+      const content = counted(isZipped ? pipeline(raw, createGunzip(), () => {}) : raw, share);
       return writeAll(writer, isMultipart ? named(partsOf(content, type), path) : [{ path: path ?? '', content }]);
     });
   });
 }
 
-/** A part's name has its quotes and line breaks escaped beyond repair, so a path in the query is the better one. */
+/** The SDKs give no length, and a short body must not wait behind long ones. */
+async function* counted(body: AsyncIterable<Buffer>, share: Share): AsyncGenerator<Buffer, void> {
+  let bytes = 0;
+  for await (const piece of body) {
+    if (bytes < BLOCK_BYTES && bytes + piece.length >= BLOCK_BYTES) await reserveInTime(share, UPLOAD_BYTES);
+    bytes += piece.length;
+    yield piece;
+  }
+}
+
+/** In a part's name, an escape cannot be told from text that looks like one, so a path in the query is the better one. */
 async function* named(parts: AsyncIterable<Upload>, path: string | undefined): AsyncGenerator<Upload, void> {
   for await (const part of parts) yield { ...part, path: path ?? part.path };
 }

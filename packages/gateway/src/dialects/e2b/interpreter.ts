@@ -8,17 +8,21 @@ import {
   Execution,
   endInterpreterJob,
   enterJob,
-  errorMessage,
+  errorLine,
   executeSchema,
   HOME,
+  inAscii,
   languageNamed,
+  lineOf,
   newContextSchema,
   sandboxStatusOf,
 } from '@execfleet/dialects/e2b';
-import { CONTEXTS_PER_SESSION, ExecfleetError, isExecfleetError, quote } from '@execfleet/protocol';
+import { CONTEXTS_PER_SESSION, ExecfleetError, isExecfleetError, KIB, MIB, quote } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { GatewayContext } from '../../context.ts';
+import { closeSignal } from '../../http/close-signal.ts';
 import { errorHandlerFor } from '../../http/error-handler.ts';
+import { Budget, type Share } from '../../limits/budget.ts';
 import { authenticateFor, recordOf } from './access.ts';
 import { type Jobs, jobsFor } from './jobs.ts';
 import { awake } from './lifecycle.ts';
@@ -33,12 +37,19 @@ const DEFAULT_CONTEXTS = codeContextSchema.shape.language.options.map(
   (language): CodeContext => ({ id: language, language, cwd: HOME, name: `e2b-${language}` }),
 );
 
-const JSON_LINES: Framing = {
+/** The SDK takes any error in the stream for the code's own, so a fault of the fleet breaks the connection. */
+const JSON_LINES: Framing<string> = {
   contentType: 'application/x-ndjson',
-  keepAlive: { type: 'keepalive' },
-  encode: asLine,
-  last: (error) => asLine(error ? errorMessage('SandboxError', error.message) : { type: 'end_of_execution' }),
+  keepAlive: lineOf({ type: 'keepalive' }),
+  encode: (line) => line,
+  last(error) {
+    if (!error) return lineOf({ type: 'end_of_execution' });
+    return error.code === 'too_large' || error.code === 'evicted' ? errorLine('OutputError', error.message) : undefined;
+  },
 };
+
+/** For the results that are being gathered, each as text and as bytes. A short one is not counted. */
+const RECORDS = { bytes: 96 * MIB, copies: 2, shortBytes: 64 * KIB };
 
 const onError = errorHandlerFor((error) => ({ status: sandboxStatusOf(error), body: { message: error.message } }));
 
@@ -52,27 +63,28 @@ export function addInterpreterRoutes(app: FastifyInstance, gateway: GatewayConte
     onError(thrown, request, reply);
   });
 
+  const records = new Budget(RECORDS.bytes);
   app.post('/execute', { onRequest: authenticateFor(gateway, 'envd') }, (request, reply) =>
-    sendMessages(gateway, reply, JSON_LINES, async function* (jobs, share) {
-      const id = await withRequest(gateway, reply, { schema: executeSchema }, async (asked) => {
-        const sandbox = await awake(jobs, recordOf(request));
-        const context = contextOf(sandbox, asked.context_id ?? languageNamed(asked.language));
-        return jobs.submit(
-          { ...codeJob(context, asked.code, asked.env_vars), session: sandbox.session },
-          { live: true },
-        );
-      });
-      try {
-        await jobs.started(id);
-        yield undefined;
-        const execution = new Execution();
-        for await (const chunk of jobs.output(id, share)) yield* execution.add(chunk);
-        yield* execution.end(await jobs.result(id, share));
-      } finally {
-        // Code that nobody waits for any more would keep its context busy.
-        await jobs.cancel(id).catch(() => {});
-      }
-    }),
+    records.use(recordOf(request).subject, closeSignal(reply), (gathered) =>
+      sendMessages(gateway, reply, JSON_LINES, async function* (jobs, share) {
+        const id = await withRequest(gateway, reply, { schema: executeSchema }, async (asked) => {
+          const sandbox = await awake(jobs, recordOf(request));
+          const context = contextOf(sandbox, asked.context_id ?? languageNamed(asked.language));
+          return jobs.submit(
+            { ...codeJob(context, asked.code, asked.env_vars), session: sandbox.session },
+            { live: true },
+          );
+        });
+        try {
+          await jobs.started(id);
+          yield undefined;
+          yield* linesOf(jobs, id, share, gathered);
+        } finally {
+          // Code that nobody waits for any more would keep its context busy.
+          await jobs.cancel(id).catch(() => {});
+        }
+      }),
+    ),
   );
 
   // The SDK sends these routes no other token.
@@ -122,6 +134,19 @@ export function addInterpreterRoutes(app: FastifyInstance, gateway: GatewayConte
   });
 }
 
+async function* linesOf(jobs: Jobs, id: string, share: Share, gathered: Share): AsyncGenerator<string, void> {
+  const execution = new Execution();
+  let counted = 0;
+  for await (const chunk of jobs.output(id, share)) {
+    yield* execution.add(chunk);
+    if (execution.recordLength === counted) continue;
+    counted = execution.recordLength;
+    if (counted > RECORDS.shortBytes) await gathered.reserve(RECORDS.copies * counted);
+    else gathered.resize(0);
+  }
+  yield* execution.end(await jobs.result(id, share));
+}
+
 function contextsOf({ others }: SandboxRecord): CodeContext[] {
   const noted = Object.entries(others).flatMap(([name, json = '']) =>
     name.startsWith(NOTE_PREFIX) ? [codeContextSchema.parse(JSON.parse(json))] : [],
@@ -157,13 +182,4 @@ async function stop(jobs: Jobs, sandbox: SandboxRecord, context: CodeContext): P
   for await (const [id, job] of jobs.unfinished(ids)) if (job.context === context.name) await jobs.cancel(id);
   if (context.language !== 'python') return;
   await jobs.ended(await jobs.submit({ ...endInterpreterJob(context), session: sandbox.session }));
-}
-
-/** The SDK decodes each piece that it reads by itself, and would break a character that is split between two. */
-function asLine(message: object): string {
-  return `${inAscii(JSON.stringify(message))}\n`;
-}
-
-function inAscii(text: string): string {
-  return text.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }

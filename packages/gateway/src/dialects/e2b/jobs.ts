@@ -1,9 +1,8 @@
 // The jobs that one of E2B's calls becomes. Each is checked, authorised and audited as any other.
 import { setTimeout as delay } from 'node:timers/promises';
-import { timedOut } from '@execfleet/dialects/e2b';
+import { failureOf, sandboxEnded } from '@execfleet/dialects/e2b';
 import { checkAgainstToken } from '@execfleet/policy';
 import {
-  describeEnding,
   ExecfleetError,
   INPUT_BOUNDS,
   type InputMessage,
@@ -25,6 +24,8 @@ import { readJobStatus } from '../../responses/job-status.ts';
 
 /** The SDKs give a request 60 s. */
 const WAIT_FOR_ROOM_MS = 30_000;
+/** A session has its result just after its jobs have theirs. */
+const SESSION_RESULT_MS = 2000;
 /** Redis announces no job's start, so it is looked for. */
 const LOOK_FOR_START_MS = { first: 5, most: 200 };
 
@@ -80,13 +81,26 @@ export class Jobs {
 
   /** Throws the job's `error`, if it has one. */
   async result(id: string, share?: Share): Promise<StoredResult> {
+    const result = await this.#read(id, share);
+    const { error, provenance } = result;
+    if (error?.code === 'session_lost') throw await this.#whyLost(provenance.session, share);
+    if (error) throw failureOf(result);
+    return result;
+  }
+
+  async #read(id: string, share?: Share): Promise<StoredResult> {
     const { store, budgets } = this.gateway;
     const job = await this.ended(id);
     const read = (room: Share) => readJobStatus(store, job, room);
     const status = await (share ? read(share) : budgets.responses.use(this.subject, this.signal, read));
     if (status.state !== 'finished') throw noSuchJob(id);
-    if (status.result.error) throw failureOf(status.result);
     return status.result;
+  }
+
+  /** The job's own error speaks of a session, whose id the caller does not have. */
+  async #whyLost(session: string | undefined, share?: Share): Promise<ExecfleetError> {
+    const soon = this.until(AbortSignal.timeout(SESSION_RESULT_MS));
+    return sandboxEnded(session === undefined ? undefined : await soon.#read(session, share).catch(() => undefined));
   }
 
   async cancel(id: string): Promise<void> {
@@ -144,16 +158,4 @@ export class Jobs {
 
 export function unlessMissing(error: unknown): undefined {
   if (!isExecfleetError(error, 'not_found')) throw error;
-}
-
-export function failureOf(result: StoredResult): ExecfleetError {
-  const { error, outcome, stderr, exitCode, provenance } = result;
-  if (error) {
-    const { code, message, ...details } = error;
-    return new ExecfleetError(code, message, details);
-  }
-  const why = describeEnding(result, provenance.limits) ?? (stderr.trim() || `exit status ${exitCode}`);
-  if (outcome === 'timed_out') return timedOut(why);
-  if (outcome === 'disk_limit' || result.signal === 'SIGXFSZ') return new ExecfleetError('too_large', why);
-  return new ExecfleetError(outcome === 'exited' ? 'invalid_args' : 'unavailable', why);
 }

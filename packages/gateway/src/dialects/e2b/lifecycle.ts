@@ -2,15 +2,16 @@
 import { randomBytes } from 'node:crypto';
 import { factsOf, restoreJob, type Settings, sessionJob, timesFor, workspaceOf } from '@execfleet/dialects/e2b';
 import { requireCapability } from '@execfleet/policy';
-import { ExecfleetError, type SessionStatus, sha256 } from '@execfleet/protocol';
+import { type Claims, contains, ExecfleetError, type SessionStatus, sha256, WORKSPACE } from '@execfleet/protocol';
 import { type Jobs, unlessMissing } from './jobs.ts';
 import { findRecord, note, openSessionOf, ownRecord, type SandboxRecord, sandboxGone, sessionOf } from './records.ts';
 
 const CLEAN_UP_MS = 30_000;
+const NEARLY_ALL = 0.999;
 
 export async function create(jobs: Jobs, settings: Settings, snapshot?: string): Promise<SandboxRecord> {
   const { gateway, caller, subject } = jobs;
-  requireCapability(caller.claims, 'FilesystemDelete', 'a sandbox, whose files go when it does,');
+  requireRightToKill(caller.claims, 'a sandbox, whose files go when it does,');
   const [id, key] = [randomBytes(16).toString('hex'), randomBytes(32).toString('base64url')];
   const submitted: string[] = [];
   try {
@@ -87,7 +88,8 @@ export async function setTimeLeft(jobs: Jobs, record: SandboxRecord, seconds: nu
 /** It is a job even if there is time enough, so that the worker checks the caller's token against the session's. */
 export async function keepAtLeast(jobs: Jobs, record: SandboxRecord, seconds: number): Promise<void> {
   const { expiresAt = '', idleMs } = await openSessionOf(jobs.gateway.store, record);
-  if (Date.parse(expiresAt) < Date.now() + seconds * 1000) await setTimeLeft(jobs, record, seconds);
+  // One that has just opened for the longest time cannot have that much again.
+  if (Date.parse(expiresAt) < Date.now() + seconds * 1000 * NEARLY_ALL) await setTimeLeft(jobs, record, seconds);
   else await jobs.run({ session: record.session, operation: { kind: 'extend', idleMs } });
 }
 
@@ -109,16 +111,23 @@ export async function pause(jobs: Jobs, record: SandboxRecord): Promise<void> {
   await note(store, record, { facts: record.facts && { ...record.facts, endAt: new Date().toISOString() } });
 }
 
+/** Cancelling its session deletes its files, and no worker checks who cancels. */
+function requireRightToKill(claims: Claims, forWhat: string): void {
+  for (const capability of ['FilesystemRead', 'FilesystemWrite', 'FilesystemDelete'] as const)
+    requireCapability(claims, capability, forWhat);
+  if (claims.fs.some(({ prefix, mode }) => mode === 'rw' && contains(prefix, WORKSPACE))) return;
+  throw new ExecfleetError('fs_denied', `${forWhat} needs a token with an rw grant for ${WORKSPACE}`);
+}
+
 export async function kill(jobs: Jobs, { id, session }: SandboxRecord): Promise<void> {
-  const { gateway, caller, subject } = jobs;
-  requireCapability(caller.claims, 'FilesystemDelete', 'killing a sandbox');
+  const { gateway, caller } = jobs;
+  requireRightToKill(caller.claims, 'killing a sandbox');
   await jobs.cancel(session);
   await jobs.ended(session).catch(unlessMissing);
   // The files of one that was paused, or pauses when it ends, are still there.
   if (!(await findRecord(gateway.store, id))) return;
   const deleting = await jobs.submit({ workspace: workspaceOf(id), operation: { kind: 'delete' } });
   const latest = await findRecord(gateway.store, id);
-  await gateway.store.writeNotes({ subject, workspace: workspaceOf(id) }, 'drop');
   // A session that has resumed it meanwhile would hold the deletion up.
   if (latest) await jobs.cancel(latest.session);
   await jobs.succeeded(deleting).catch(unlessMissing);

@@ -9,24 +9,25 @@ import type { Share } from '../../limits/budget.ts';
 import { ResponseWriter } from '../../responses/response-writer.ts';
 import { Jobs } from './jobs.ts';
 
-export interface Framing {
+export interface Framing<Message> {
   contentType: string;
-  keepAlive: object;
-  encode(message: object): string | Buffer;
-  last(error?: JobError): string | Buffer;
+  keepAlive: Message;
+  encode(message: Message): string | Buffer;
+  /** Undefined breaks the connection, for an error that no message can carry. */
+  last(error?: JobError): string | Buffer | undefined;
 }
 
-export type Messages = (jobs: Jobs, share: Share) => AsyncIterable<object | undefined>;
+export type Messages<Message = object> = (jobs: Jobs, share: Share) => AsyncIterable<Message | undefined>;
 
 /**
  * The response begins with the first message, or the first undefined, and an error before that is thrown. E2B's clients
  * cannot go on at another gateway, so a gateway that stops lets these streams run for all its drain.
  */
-export function sendMessages(
+export function sendMessages<Message>(
   gateway: GatewayContext,
   reply: FastifyReply,
-  { contentType, keepAlive, encode, last }: Framing,
-  messages: Messages,
+  { contentType, keepAlive, encode, last }: Framing<Message>,
+  messages: Messages<Message>,
 ): Promise<void> {
   const holding = { kind: 'outputs', until: gateway.drain.forcedStop } as const;
   return gateway.openStreams.hold(gateway, reply, holding, async (stopped, share) => {
@@ -44,11 +45,9 @@ export function sendMessages(
       error = reportedErrorOf(thrown, reply.log);
     }
     share.resize(0);
-    try {
-      if (!closeSignal(reply).aborted) await writer.write(last(error));
-    } catch {
-      // The client has gone.
-    }
+    const ending = last(error);
+    if (ending === undefined) return writer.abort();
+    await writer.write(ending).catch((failure: unknown) => closeSignal(reply).aborted || Promise.reject(failure));
     writer.end();
   });
 }

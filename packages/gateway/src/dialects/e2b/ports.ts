@@ -1,7 +1,6 @@
 // Serves a sandbox's ports as PORT-ID.DOMAIN. What a sandbox serves is nobody's to trust, so this listener has none of the
 // gateway's routes, and the gateway has none of these hosts. Each request is a job in the sandbox's session.
-import { type IncomingMessage, ServerResponse } from 'node:http';
-import { Socket } from 'node:net';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { sandboxStatusOf } from '@execfleet/dialects/e2b';
 import { ExecfleetError, messageOf } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
@@ -9,9 +8,12 @@ import { clientOnStore } from '@execfleet/sdk/in-process';
 import type { Logger } from 'pino';
 import type { GatewayContext } from '../../context.ts';
 import { type Caller, callerWith } from '../../http/auth.ts';
+import { closeSignal } from '../../http/close-signal.ts';
 import { reportedErrorOf } from '../../http/error-handler.ts';
 import { relay } from '../../http/relay.ts';
 import { createApp, type Endpoint, listen } from '../../http/server.ts';
+import { dropSlowClients } from '../../http/slow-clients.ts';
+import { routeUpgrades } from '../../http/upgrades.ts';
 import { Budget } from '../../limits/budget.ts';
 import { TOKEN_HEADERS, tokenIn } from './access.ts';
 import { Jobs } from './jobs.ts';
@@ -59,38 +61,21 @@ export async function servePorts(
     );
   }
 
-  function onRequest(request: IncomingMessage, response: ServerResponse): void {
-    const closing = new AbortController();
-    const close = (): void => closing.abort(new ExecfleetError('unavailable', 'the connection was closed'));
-    response.once('close', close);
-    serve(request, response, closing.signal).catch((thrown: unknown) => {
-      if (response.headersSent || closing.signal.aborted) return void response.destroy();
+  const app = createApp(WHO, endpoint, log);
+  dropSlowClients(app, gateway.clientTimeoutMs);
+  app.addHook('onRequest', async (request, reply) => {
+    const [response, closed] = [reply.hijack().raw, closeSignal(reply)];
+    await serve(request.raw, response, closed).catch((thrown: unknown) => {
+      if (response.headersSent || response.destroyed || closed.aborted) return void response.destroy();
       const error = reportedErrorOf(thrown, log);
       const status = error.code === 'unauthenticated' ? 403 : sandboxStatusOf(error);
       const headers = { 'content-type': 'application/json', 'x-content-type-options': 'nosniff', connection: 'close' };
       response.writeHead(status, headers).end(JSON.stringify({ code: status, message: error.message }));
     });
-  }
-
-  // The app gives it the gateway's TLS and limits, and handles no request itself.
-  const app = createApp(WHO, endpoint, log);
-  const upgraded = new Set<Socket>();
-  app.server.removeAllListeners('request').on('request', onRequest);
-  app.server.on('upgrade', (request, socket, head) => {
-    if (!(socket instanceof Socket)) return void socket.destroy();
-    upgraded.add(socket);
-    socket.on('error', () => {}).once('close', () => upgraded.delete(socket));
-    socket.unshift(head);
-    const response = new ServerResponse(request);
-    response.shouldKeepAlive = false;
-    response.once('finish', () => socket.destroySoon()).assignSocket(socket);
-    onRequest(request, response);
   });
+  routeUpgrades(app);
   const { port } = new URL(await listen(app, WHO, endpoint, '--e2b-port'));
-  defer(() => {
-    for (const socket of upgraded) socket.destroy();
-    return app.close();
-  });
+  defer(() => app.close());
   // Nothing can stand between a client and its own loopback, so it needs this very port.
   return /(^|\.)localhost$/.test(domain) && port ? `${domain}:${port}` : domain;
 }

@@ -77,10 +77,10 @@ export async function openSessionOf(store: Store, record: SandboxRecord): Promis
 }
 
 /** Undefined for a sandbox that is still being made, or has just gone. */
-export async function describe(store: Store, record: SandboxRecord, bytes?: number): Promise<SandboxView | undefined> {
+export async function describe(store: Store, record: SandboxRecord): Promise<SandboxView | undefined> {
   const session = await sessionOf(store, record);
-  if (session.state === 'open') return viewOfSandbox(record.id, record.settings, factsOf(session), true, bytes);
+  if (session.state === 'open') return viewOfSandbox(record.id, record.settings, factsOf(session), true);
   // It may have ended for good since its record was read.
   const facts = (await findRecord(store, record.id))?.facts;
-  return facts && viewOfSandbox(record.id, record.settings, facts, false, bytes);
+  return facts && viewOfSandbox(record.id, record.settings, facts, false);
 }

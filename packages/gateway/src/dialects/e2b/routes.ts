@@ -13,6 +13,7 @@ import { addSnapshotRoutes } from './snapshot-routes.ts';
 import { addUnsupportedRoutes } from './unsupported.ts';
 
 export function addE2bRoutes(app: FastifyInstance, gateway: GatewayContext): void {
+  if (!gateway.policy) app.log.warn("without --policy, no E2B sandbox has root; give the gateway the workers' policy");
   app.setErrorHandler(onControlError);
   app.register(async (control) => {
     control.addHook('onRequest', (request) => authenticateByKey(gateway, request));

@@ -59,9 +59,9 @@ export function addSandboxRoutes(app: FastifyInstance, gateway: GatewayContext):
   for (const version of ['', '/v2']) {
     app.post(`${version}/sandboxes`, (_, reply) =>
       withRequest(gateway, reply, { schema: newSandboxSchema }, async (asked) => {
-        const jobs = jobsFor(gateway, reply);
+        const [jobs, settings] = [jobsFor(gateway, reply), settingsOf(asked)];
         const { snapshot, ...template } = await templateNamed(jobs, asked.templateID);
-        const record = await create(jobs, settingsOf(asked, template), snapshot);
+        const record = await create(jobs, { ...settings, ...template }, snapshot);
         reply.code(201);
         return connectionTo(jobs, record);
       }),
@@ -123,7 +123,9 @@ export function addSandboxRoutes(app: FastifyInstance, gateway: GatewayContext):
     const egress = await readRequest(gateway, reply, egressSchema);
     const [jobs, record] = await sandboxIn(gateway, reply);
     await requireRunning(jobs, record);
-    await jobs.run({ session: record.session, operation: { kind: 'restrict', network: networkOf(egress) } });
+    // Also if the caller leaves, or a resume would bring the earlier network back.
+    const operation = { kind: 'restrict', network: networkOf(egress) } as const;
+    await jobs.until(gateway.drain.forcedStop).run({ session: record.session, operation });
     await note(store, record, { settings: { ...record.settings, egress } });
     return reply.code(204).send();
   });

@@ -1,11 +1,9 @@
 // E2B's snapshots and forks. They have a sandbox's files, and not its memory.
-import { setMaxListeners } from 'node:events';
 import {
   controlStatusOf,
   DEFAULT_TIMEOUT_S,
   forkCountSchema,
   isSnapshotCalled,
-  markJob,
   newSnapshotSchema,
   pageOf,
   snapshotIdOf,
@@ -22,11 +20,11 @@ import type { GatewayContext } from '../../context.ts';
 import { reportedErrorOf } from '../../http/error-handler.ts';
 import { respondToQuery } from '../../responses/json-response.ts';
 import { type Jobs, jobsFor, unlessMissing } from './jobs.ts';
-import { create, requireRunning } from './lifecycle.ts';
+import { create, kill, requireRunning } from './lifecycle.ts';
 import type { SandboxRecord } from './records.ts';
 import { readRequest } from './requests.ts';
 import { connectionTo, sandboxIn, withNextToken } from './sandbox-routes.ts';
-import { snapshotsOf } from './templates.ts';
+import { isImageName, snapshotsOf } from './templates.ts';
 
 const forkSchema = z.object({ timeout: timeoutSchema.default(DEFAULT_TIMEOUT_S), count: forkCountSchema });
 
@@ -35,6 +33,8 @@ export function addSnapshotRoutes(app: FastifyInstance, gateway: GatewayContext)
 
   app.post('/sandboxes/:id/snapshots', async (_, reply) => {
     const { name } = await readRequest(gateway, reply, newSnapshotSchema);
+    if (name !== undefined && isImageName(gateway, name))
+      throw new ExecfleetError('invalid_args', `${quote(name)} is a template already; give the snapshot another name`);
     const ref = await takeSnapshot(...(await sandboxIn(gateway, reply)), { name });
     return reply.code(201).send(viewOfSnapshot({ snapshotID: snapshotIdOf(ref), name }));
   });
@@ -43,16 +43,21 @@ export function addSnapshotRoutes(app: FastifyInstance, gateway: GatewayContext)
     const { timeout, count } = await readRequest(gateway, reply, forkSchema);
     const [jobs, record] = await sandboxIn(gateway, reply);
     requireCapability(jobs.caller.claims, 'FilesystemDelete', 'forking a sandbox');
-    const ref = await takeSnapshot(jobs, record);
-    const fork = (): Promise<object> =>
-      create(jobs, { ...record.settings, timeout }, ref)
-        .then(async (copy) => ({ sandbox: await connectionTo(jobs, copy) }))
-        .catch((thrown: unknown) => {
-          const error = reportedErrorOf(thrown, reply.log);
-          return { error: { code: controlStatusOf(error), message: error.message } };
-        });
-    setMaxListeners(0, jobs.signal);
-    const results = await Promise.all(Array.from({ length: count }, fork));
+    // These go on if the caller leaves, so that what they make can be removed.
+    const steady = jobs.until(gateway.drain.forcedStop);
+    const ref = await takeSnapshot(steady, record);
+    async function fork(): Promise<object> {
+      const copy = await create(steady, { ...record.settings, timeout }, ref);
+      copies.push(copy);
+      return { sandbox: await connectionTo(steady, copy) };
+    }
+    function failed(thrown: unknown): object {
+      const error = reportedErrorOf(thrown, reply.log);
+      return { error: { code: controlStatusOf(error), message: error.message } };
+    }
+    const copies: SandboxRecord[] = [];
+    const results = await Promise.all(Array.from({ length: count }, () => fork().catch(failed)));
+    if (jobs.signal.aborted) await Promise.allSettled(copies.map((copy) => kill(steady, copy)));
     await store
       .deleteBlob(jobs.caller.claims, ref)
       .catch((error: unknown) => reply.log.warn({ err: error, ref }, "could not delete a fork's snapshot"));
@@ -86,7 +91,6 @@ async function takeSnapshot(
   listing?: { name: string | undefined },
 ): Promise<string> {
   const { image } = await requireRunning(jobs, record);
-  await jobs.run({ ...markJob(), session: record.session });
   const { stored } = await jobs.run(snapshotJob(record.id, listing && { ...listing, image }));
   if (stored) return stored.tree;
   throw new ExecfleetError('unavailable', 'the worker did not say where the snapshot is');

@@ -8,6 +8,7 @@ import {
 } from '@execfleet/dialects/e2b';
 import { requireCapability } from '@execfleet/policy';
 import { ExecfleetError, quote } from '@execfleet/protocol';
+import type { GatewayContext } from '../../context.ts';
 import type { Jobs } from './jobs.ts';
 
 export type Template = Pick<Settings, 'image' | 'isRoot'> & { snapshot?: string };
@@ -18,6 +19,10 @@ export async function snapshotsOf({ gateway, caller, subject }: Jobs): Promise<S
   return sandboxSnapshotsIn(await gateway.store.snapshots(subject));
 }
 
+export function isImageName({ policy }: GatewayContext, name: string): boolean {
+  return DEFAULT_TEMPLATES.includes(name) || policy?.images.has(name) === true;
+}
+
 /** The worker checks the image and the user again, by its own copy of the policy. */
 export async function templateNamed(jobs: Jobs, name: string): Promise<Template> {
   const { policy } = jobs.gateway;
@@ -25,8 +30,7 @@ export async function templateNamed(jobs: Jobs, name: string): Promise<Template>
     image,
     isRoot: image !== undefined && policy?.images.get(image)?.root === true,
   });
-  if (policy?.images.has(name)) return inImage(name);
-  if (DEFAULT_TEMPLATES.includes(name)) return inImage(policy?.defaultImage);
+  if (isImageName(jobs.gateway, name)) return inImage(policy?.images.has(name) ? name : policy?.defaultImage);
   const snapshot = (await snapshotsOf(jobs)).findLast((each) => isSnapshotCalled(each, name));
   if (snapshot) return { ...inImage(snapshot.image), snapshot: snapshot.ref };
   if (!policy) return inImage(name);

@@ -3,11 +3,10 @@ import { on, setMaxListeners } from 'node:events';
 import { posix } from 'node:path';
 import { addAbortSignal, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { absolutePath, appendJob, jobPath } from '@execfleet/dialects/e2b';
+import { absolutePath, jobPath } from '@execfleet/dialects/e2b';
 import {
   ExecfleetError,
   type FileInput,
-  INPUT_BOUNDS,
   isExecfleetError,
   type JobInput,
   MIB,
@@ -18,7 +17,7 @@ import { Busboy } from '@fastify/busboy';
 import type { Share } from '../../limits/budget.ts';
 import type { Call } from './rpc.ts';
 
-export const BATCH = { bytes: 4 * MIB, files: 250 };
+export const BATCH = { bytes: 2 * MIB, files: 250 };
 
 export type Writer = Pick<Call, 'jobs' | 'sandbox' | 'user'>;
 
@@ -30,7 +29,7 @@ export interface Upload {
 /** Root's files and the default user's have one owner, so only a sandbox without root can tell the two apart, and refuses. */
 export async function write(
   { jobs, sandbox, user }: Writer,
-  inputs: Pick<JobInput, 'files' | 'directories'>,
+  inputs: Pick<JobInput, 'files' | 'directories' | 'operation'>,
   share?: Share,
 ): Promise<void> {
   const job = { session: sandbox.session, operation: { kind: 'write' }, ...inputs } as const;
@@ -51,7 +50,7 @@ export async function writeAll(writer: Writer, uploads: Iterable<Upload> | Async
     if (written.length === TRANSFER_BOUNDS.files)
       throw new ExecfleetError('invalid_args', `one request may write ${TRANSFER_BOUNDS.files} files at most`);
     const [path, pieces] = [absolutePath(given, writer.user), content[Symbol.asyncIterator]()];
-    const data = await take(pieces, BATCH.bytes);
+    const data = await take(pieces);
     files.set(jobPath(path), { data, force: true });
     bytes += data.length;
     if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
@@ -62,10 +61,10 @@ export async function writeAll(writer: Writer, uploads: Iterable<Upload> | Async
   return written;
 }
 
-/** Fewer bytes than were asked for means that there are no more. */
-async function take(pieces: AsyncIterator<Buffer>, atLeast: number): Promise<Buffer> {
+/** Less than a batch means that there is no more. */
+async function take(pieces: AsyncIterator<Buffer>): Promise<Buffer> {
   const taken: Buffer[] = [];
-  for (let bytes = 0; bytes < atLeast; ) {
+  for (let bytes = 0; bytes < BATCH.bytes; ) {
     const { done, value } = await pieces.next().catch((error: unknown) => Promise.reject(badBody(error)));
     if (done) break;
     bytes += value.length;
@@ -74,23 +73,15 @@ async function take(pieces: AsyncIterator<Buffer>, atLeast: number): Promise<Buf
   return Buffer.concat(taken);
 }
 
-async function append({ jobs, sandbox }: Writer, path: string, pieces: AsyncIterator<Buffer>): Promise<void> {
-  const id = await jobs.submit({ ...appendJob(path), session: sandbox.session, limits: { timeoutMs: 'max' } });
-  const next = (): Promise<Buffer> => take(pieces, INPUT_BOUNDS.unreadBytes);
-  try {
-    for (let data = await next(); data.length > 0; data = await next()) await jobs.write(id, data);
-    await jobs.send(id, { end: true });
-  } catch (error) {
-    // If the job has ended, its result says why.
-    if (!isExecfleetError(error, 'input_closed')) {
-      await jobs.cancel(id).catch(() => {});
-      throw error;
-    }
-  }
-  await jobs.succeeded(id);
+async function append(writer: Writer, path: string, pieces: AsyncIterator<Buffer>): Promise<void> {
+  for (let data = await take(pieces); data.length > 0; data = await take(pieces))
+    await write(writer, {
+      operation: { kind: 'write', append: true },
+      files: { [jobPath(path)]: { data, force: true } },
+    });
 }
 
-/** The files of a multipart body, each named by its path. */
+/** The files of a multipart body, each named by its path. The HTML standard has three characters escaped there. */
 export async function* partsOf(body: AsyncIterable<Buffer>, contentType: string): AsyncGenerator<Upload, void> {
   const failed = new AbortController();
   setMaxListeners(0, failed.signal);
@@ -100,7 +91,8 @@ export async function* partsOf(body: AsyncIterable<Buffer>, contentType: string)
     // A file's own stream hears nothing of a body that is cut short.
     parser.on('file', (_, content) => addAbortSignal(failed.signal, content).on('error', () => {}));
     pipeline(Readable.from(body, { objectMode: false }), parser).catch((error: unknown) => failed.abort(error));
-    for await (const [, content, path = ''] of parts) yield { path, content };
+    for await (const [, content, path = ''] of parts)
+      yield { path: path.replace(/%(22|0A|0D)/g, decodeURIComponent), content };
   } catch (error) {
     throw badBody(error);
   } finally {
