@@ -109,17 +109,20 @@ test('a file that is larger than a job can hold goes in and comes out', async ()
   expect((await files.read('sparse', { format: 'bytes' })).length).toBe(65 * 2 ** 20);
 });
 
-test('uploads that stay open hold up no other', async () => {
+test('large uploads that stay open hold up no small one, and fail if their file is changed meanwhile', async () => {
   await e2bFleet();
   const { files } = await e2b.Sandbox.create();
   const streams = Array.from({ length: 8 }, () => new TransformStream());
   const uploads = streams.map(({ readable }, at) => files.write(`open/${at}`, readable));
   const writers = streams.map(({ writable }) => writable.getWriter());
   await Promise.all(writers.map((writer) => writer.write(new Uint8Array(2_400_000))));
-  await expect.poll(() => files.list('open')).toHaveLength(8);
+  await expect.poll(async () => (await files.list('open')).filter(({ size }) => size >= 2 ** 21)).toHaveLength(8);
   await files.write('small', 'x');
-  await Promise.all([...writers.map((writer) => writer.close()), ...uploads]);
-  expect((await files.list('open')).map(({ size }) => size)).toEqual(Array(8).fill(2_400_000));
+  await Promise.all([files.remove('open/0'), files.write('open/1', 'other')]);
+  const settled = Promise.allSettled(uploads);
+  await Promise.all(writers.map((writer) => writer.close()));
+  expect((await settled).map(({ status }) => status)).toEqual(['rejected', 'rejected', ...Array(6).fill('fulfilled')]);
+  expect((await files.list('open')).map(({ size }) => size)).toEqual([5, ...Array(6).fill(2_400_000)]);
 });
 
 test('a full disk is NotEnoughSpaceError', async () => {

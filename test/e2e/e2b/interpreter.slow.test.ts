@@ -15,14 +15,18 @@ test('code keeps its state, and has output, values and errors', async () => {
   expect((await sandbox.runCode('{"a": [1, None]}')).results[0]?.json).toEqual({ a: [1, null] });
 
   expect((await sandbox.runCode('"x" * 3_000_000')).text).toHaveLength(3_000_000);
-  expect((await sandbox.runCode('"x" * 17_000_000')).error?.value).toMatch(/over 16 MiB/);
+  const chatter = 'import threading\nt = threading.Thread(target=lambda: [print(n) for n in range(500)])\nt.start()';
+  const mixed = await sandbox.runCode(`${chatter}\ndisplay("z" * 1_000_000)\nt.join()`);
+  expect([mixed.results[0]?.text?.length, mixed.logs.stdout.join('').split('\n').length]).toEqual([1_000_000, 501]);
 
   const variable = 'os.environ["A"] + " " + os.getcwd()';
   expect((await sandbox.runCode(variable, { envs: { A: 'own' } })).text).toBe('own /home/user');
   expect((await sandbox.runCode(variable)).text).toBe('sandbox /home/user');
   await sandbox.files.write('data.txt', 'shared');
   expect((await sandbox.runCode('!cat data.txt')).logs.stdout.join('')).toBe('shared');
-  expect((await sandbox.runCode('lines = !echo {x + 1} $x $A {a,b}\nlines')).text).toBe("['22 21 sandbox {a,b}']");
+  expect((await sandbox.runCode("lines = !echo {x + 1} $x $A {a,b} {{x}} '$x'\nlines")).text).toBe(
+    "['22 21 sandbox {a,b} {x} $x']",
+  );
   expect((await sandbox.runCode('%%bash\nls -l /')).error?.value).toMatch(/and not %%bash/);
   expect((await sandbox.runCode('import asyncio\nawait asyncio.sleep(0, 7)')).text).toBe('7');
 

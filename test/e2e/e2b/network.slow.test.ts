@@ -14,12 +14,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = 'HTTP/1.1'
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get('content-length', 0)))
-        answer = json.dumps({'path': self.path, 'bytes': len(body), 'headers': dict(self.headers)}).encode()
+        answer = json.dumps({'path': self.path, 'filler': 'x' * 300000 * ('upgrade' in self.headers), 'bytes': len(body), 'headers': dict(self.headers)}).encode()
         self.send_response(201)
         for name, value in [('content-length', len(answer)), ('set-cookie', 'a=1'), ('set-cookie', 'b=2'), ('content-disposition', '中'.encode().decode('latin1'))]:
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer)
+    def do_PUT(self):
+        self.rfile.read()
     def do_GET(self):
         self.wfile.write(b'HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: shout\r\n\r\nhello ')
         self.wfile.write(self.rfile.readline().upper())
@@ -56,6 +58,7 @@ test("a sandbox's port is served by its host name, and never on the gateway's or
   const many = await Promise.all(Array.from({ length: 80 }, () => visit(host)));
   expect(new Set(many.map(({ status }) => status))).toEqual(new Set([201]));
 
+  expect((await visit(host, { path: '/100%' })).body.path).toBe('/100%');
   const offering = { headers: { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' } };
   expect(await visit(host, offering, 'some body')).toMatchObject({ status: 201, body: { bytes: 9 } });
   const get = `GET / HTTP/1.1\r\nhost: x\r\n`;
@@ -68,6 +71,16 @@ test("a sandbox's port is served by its host name, and never on the gateway's or
   const [, socket, head] = await once(upgrading, 'upgrade');
   socket.write('there\n');
   expect(head + (await text(socket))).toBe('hello THERE\n');
+
+  const asking = { connection: 'upgrade', upgrade: 'websocket' };
+  expect((await visit(host, { headers: asking })).body.filler).toHaveLength(300_000);
+  const jobCount = async () => (await fleet.sessions())[0]?.jobs?.length;
+  await expect.poll(jobCount).toBe(1);
+  const abandoned = open(host, { method: 'PUT', headers: asking }).on('error', () => {});
+  abandoned.end();
+  await expect.poll(jobCount).toBe(2);
+  abandoned.destroy();
+  await expect.poll(jobCount).toBe(1);
 
   expect(await visit(sandbox.getHost(3001))).toMatchObject({
     status: 502,

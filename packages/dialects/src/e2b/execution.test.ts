@@ -3,33 +3,35 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Execution } from './execution.ts';
 
-const record = (line: string) => `${NOTEBOOK_MARK}${line.length} ${line}`;
+const piece = (sign: string, json: string) => `${NOTEBOOK_MARK}${sign}${json}\n`;
 
-function read(pieces: string[]) {
+function read(texts: string[]) {
   const execution = new Execution();
-  const lines = [
-    ...pieces.flatMap((text) => [...execution.add({ stream: 'stdout', text })]),
+  const sent = [
+    ...texts.flatMap((text) => [...execution.add({ stream: 'stdout', text })]),
     ...execution.end({ ok: true }),
-  ];
-  expect(lines.join('')).toMatch(/^[ -~\n]*$/);
-  return lines.map((line) => JSON.parse(line)).map(({ type, text }) => (type === 'stdout' ? text : `<${type}>`));
+  ].join('');
+  expect(sent).toMatch(/^[ -~\n]*$/);
+  const messages = sent
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  return messages.map(({ type, text }) => (type === 'stdout' ? text : `<${type}>`)).join('');
 }
 
 test('records and printed text are told apart wherever the output is split', () => {
-  const result = record('{"type": "result"}\n');
-  const output = `é\x1e ${NOTEBOOK_MARK}x${result}${result}b${record('{"type": "broken\n"}\n')}\x1e`;
+  const output = `é\x1e ${NOTEBOOK_MARK}x${piece('.', '{"type": "one"}')}${piece('+', '{"type"')}between${piece('.', ': "two"}')}b\x1e`;
   fc.assert(
     fc.property(fc.array(fc.nat(output.length)), (cuts) => {
       const at = [0, ...cuts.sort((one, other) => one - other)];
-      expect(read(at.map((from, index) => output.slice(from, at[index + 1]))).join('')).toBe(
-        `é\x1e ${NOTEBOOK_MARK}x<result><result>b{"type": "broken\n"}\n\x1e`,
-      );
+      const texts = at.map((from, index) => output.slice(from, at[index + 1]));
+      expect(read(texts)).toBe(`é\x1e ${NOTEBOOK_MARK}x<one><two>betweenb\x1e`);
     }),
     { seed: 1 },
   );
 });
 
-test('a huge record is refused by its length, and a long one that is not JSON comes in short lines', () => {
-  expect(() => read([`${NOTEBOOK_MARK}20000000 `])).toThrow(/over 16 MiB/);
-  expect(read([record('\x7f'.repeat(200_000))])).toHaveLength(4);
+test('a record that never ends is an error, and holds back only so much', () => {
+  expect(() => read([piece('+', '{')])).toThrow(/ended in the middle/);
+  expect(() => read([piece('+', '{'), 'x'.repeat(300_000)])).toThrow(/too much was printed/);
 });

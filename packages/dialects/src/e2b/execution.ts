@@ -3,18 +3,17 @@ import {
   describeEnding,
   ExecfleetError,
   KIB,
-  MIB,
   NOTEBOOK_MARK,
   type OutputChunk,
   type StoredResult,
   slicesOf,
 } from '@execfleet/protocol';
 
-const MAX_RECORD_LENGTH = 16 * MIB;
 const PRINTED_AT_ONCE = 64 * KIB;
+const MAX_DEFERRED_LENGTH = 256 * KIB;
 
-const HEADER = new RegExp(`${NOTEBOOK_MARK}([1-9]\\d{0,9}) `);
-const START_OF_HEADER = new RegExp(`^${NOTEBOOK_MARK}\\d{0,10}$`);
+const PIECE = new RegExp(`${NOTEBOOK_MARK}([+.])([ -~]{0,8192})\n`, 'g');
+const START_OF_PIECE = new RegExp(`^${NOTEBOOK_MARK}[+.][ -~]{0,8192}$`);
 
 export function inAscii(text: string): string {
   return text.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
@@ -29,55 +28,50 @@ export function errorLine(name: string, value: string): string {
   return lineOf({ type: 'error', name, value, traceback: '' });
 }
 
-/** Splits a job's output into what the code printed and the records of its values, which are passed on unparsed. */
+/** Splits a job's output into what the code printed and the records of its values, which are passed on as they come. */
 export class Execution {
-  /** Of the record that is being gathered, or 0. */
-  recordLength = 0;
+  /** What may be the start of a piece. */
   #held = '';
+  /** While a record's line is open: the lines of what was printed meanwhile. */
+  #deferred: string | undefined;
   #hasFailed = false;
 
   *add({ stream, text }: Pick<OutputChunk, 'stream' | 'text'>): Generator<string, void> {
-    if (stream === 'stderr') return yield* printed('stderr', text);
-    this.#held += text;
-    for (;;) {
-      if (this.recordLength === 0) {
-        const header = HEADER.exec(this.#held);
-        if (!header) break;
-        yield* printed('stdout', this.#take(header.index));
-        this.#take(header[0].length);
-        this.recordLength = Number(header[1]);
-        if (this.recordLength > MAX_RECORD_LENGTH)
-          throw new ExecfleetError('too_large', `a result is over ${MAX_RECORD_LENGTH / MIB} MiB; save it to a file`);
-      }
-      if (this.#held.length < this.recordLength) return;
-      yield* this.#check(this.#take(this.recordLength));
-      this.recordLength = 0;
+    if (stream === 'stderr') return yield* this.#print('stderr', text);
+    const all = this.#held + text;
+    let from = 0;
+    for (const { 0: whole, 1: sign, 2: json = '', index } of all.matchAll(PIECE)) {
+      yield* this.#print('stdout', all.slice(from, index));
+      yield this.#pass(json, sign === '.');
+      from = index + whole.length;
     }
-    const start = this.#held.lastIndexOf(NOTEBOOK_MARK.charAt(0));
-    const tail = this.#held.slice(start);
-    const mayBeHeader = start >= 0 && (NOTEBOOK_MARK.startsWith(tail) || START_OF_HEADER.test(tail));
-    yield* printed('stdout', this.#take(mayBeHeader ? start : this.#held.length));
+    const start = all.lastIndexOf(NOTEBOOK_MARK.charAt(0));
+    const tail = start < from ? '' : all.slice(start);
+    this.#held = NOTEBOOK_MARK.startsWith(tail) || START_OF_PIECE.test(tail) ? tail : '';
+    yield* this.#print('stdout', all.slice(from, all.length - this.#held.length));
   }
 
   *end(result: StoredResult): Generator<string, void> {
-    yield* printed('stdout', this.#take(this.#held.length));
+    if (this.#deferred !== undefined)
+      throw new ExecfleetError('unavailable', 'the code ended in the middle of a result');
+    yield* printed('stdout', this.#held);
     if (result.ok || (this.#hasFailed && result.outcome === 'exited')) return;
     const why = describeEnding(result, result.provenance.limits) ?? `exit status ${result.exitCode}`;
     yield errorLine(result.outcome === 'memory_limit' ? 'MemoryError' : 'ExecutionError', why);
   }
 
-  #take(length: number): string {
-    const taken = this.#held.slice(0, length);
-    this.#held = this.#held.slice(length);
-    return taken;
+  #pass(json: string, isLast: boolean): string {
+    this.#hasFailed ||= this.#deferred === undefined && json.startsWith('{"type": "error"');
+    const deferred = this.#deferred ?? '';
+    this.#deferred = isLast ? undefined : deferred;
+    return isLast ? `${json}\n${deferred}` : json;
   }
 
-  /** Another process may have written into the middle of a record. */
-  *#check(line: string): Generator<string, void> {
-    const isWhole = line.startsWith('{"type": ') && line.endsWith('}\n') && !/[^ -~]/.test(line.slice(0, -1));
-    if (!isWhole) return yield* printed('stdout', line);
-    this.#hasFailed ||= line.startsWith('{"type": "error"');
-    yield line;
+  *#print(stream: 'stdout' | 'stderr', text: string): Generator<string, void> {
+    if (this.#deferred === undefined) return yield* printed(stream, text);
+    for (const line of printed(stream, text)) this.#deferred += line;
+    if (this.#deferred.length > MAX_DEFERRED_LENGTH)
+      throw new ExecfleetError('unavailable', 'too much was printed in the middle of a result');
   }
 }
 

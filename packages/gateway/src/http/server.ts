@@ -4,7 +4,13 @@ import type { AddressInfo } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { readTextFile } from '@execfleet/policy';
 import { ExecfleetError, errnoOf, formatDestination, messageOf, parseOrThrow, quote } from '@execfleet/protocol';
-import { type FastifyBaseLogger, type FastifyInstance, fastify, LogController } from 'fastify';
+import {
+  type FastifyBaseLogger,
+  type FastifyInstance,
+  type FastifyServerOptions,
+  fastify,
+  LogController,
+} from 'fastify';
 import type { z } from 'zod';
 import { endpointSchema } from '../config.ts';
 import { errorHandlerFor, nativeErrorFormat } from './error-handler.ts';
@@ -17,11 +23,17 @@ const MAX_HEADER_BYTES = 32 * 1024;
 export type Endpoint = z.input<typeof endpointSchema>;
 
 /** An app with no routes yet. `who` names it in errors. */
-export function createApp(who: string, endpoint: Endpoint, log: FastifyBaseLogger): FastifyInstance {
+export function createApp(
+  who: string,
+  endpoint: Endpoint,
+  log: FastifyBaseLogger,
+  more: Pick<FastifyServerOptions, 'rewriteUrl'> = {},
+): FastifyInstance {
   const { tlsCert, tlsKey } = parseOrThrow(endpointSchema, endpoint, who);
   const server = { maxHeaderSize: MAX_HEADER_BYTES };
   const app = fastify({
     ...(tlsCert && tlsKey ? { https: { ...loadTls(tlsCert, tlsKey), ...server } } : { http: server }),
+    ...more,
     loggerInstance: log,
     logController: new LogController({ disableRequestLogging: true }),
     requestTimeout: RECEIVE_MS,

@@ -4,6 +4,8 @@ import { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import type { FastifyInstance } from 'fastify';
 
+const HALF_CLOSED_MS = 5000;
+
 export function routeUpgrades(app: FastifyInstance): void {
   const sockets = new Set<Socket>();
   app.addHook('preClose', async () => {
@@ -27,6 +29,9 @@ export function routeUpgrades(app: FastifyInstance): void {
       return void app.server.emit(socket instanceof TLSSocket ? 'secureConnection' : 'connection', socket);
     }
     response.shouldKeepAlive = false;
+    socket.on('drain', () => response.emit('drain'));
+    // The server that it is relayed to may never answer, or never close its own side.
+    socket.once('end', () => socket.setTimeout(response.headersSent ? HALF_CLOSED_MS : 1, () => socket.destroy()));
     app.routing(
       request,
       response.once('finish', () => socket.destroySoon()),

@@ -89,7 +89,7 @@ export const fileChangeSchema = z.object({
   name: z.string(),
 });
 
-/** In the stdout of a `notebook` job, this comes before each record: a length, a space, and a line of JSON that long. */
+/** In the stdout of a `notebook` job, this starts a line with a piece of a record's JSON, after `+`, or `.` for its last. */
 export const NOTEBOOK_MARK = '\x1enotebook:';
 
 export type FileChange = z.infer<typeof fileChangeSchema>;

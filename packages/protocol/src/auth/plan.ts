@@ -204,6 +204,6 @@ export interface StepsPlan extends SandboxPlan {
   collect?: string[];
 }
 
-export function appends(plan: CommandPlan | OperationPlan): boolean {
-  return plan.kind === 'operation' && plan.operation.append === true;
+export function appendAtOf(plan: CommandPlan | OperationPlan): number | undefined {
+  return plan.kind === 'operation' ? plan.operation.appendAt : undefined;
 }

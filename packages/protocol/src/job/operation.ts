@@ -12,7 +12,7 @@ export const SESSION_OPERATIONS = ['connect', 'extend', 'restrict', 'stat', 'rem
 const OPERATION_FIELDS = {
   path: ['read', 'list', 'download', 'stat', 'remove', 'watch'],
   recursive: ['list', 'watch'],
-  append: ['write'],
+  appendAt: ['write'],
   depth: ['stat'],
   network: ['restrict'],
   snapshot: ['restore'],
@@ -35,8 +35,8 @@ export const operationSchema = z
     kind: z.enum([...FILE_OPERATIONS, ...WORKSPACE_OPERATIONS, ...SESSION_OPERATIONS]),
     path: sandboxPathSchema.optional(),
     recursive: z.boolean().optional(),
-    /** Each file's content goes after what it has. */
-    append: z.boolean().optional(),
+    /** Each file must have this size, and its content goes after that. */
+    appendAt: z.int().min(1).optional(),
     /** How many levels below the path are described too. */
     depth: count({ min: 0, max: 64 }).optional(),
     /** Takes the place of the session's `network`. */

@@ -32,7 +32,8 @@ static DIR *directory;
 static int watcher = -1;
 
 /* The options for writing files, which the worker sets. Files without a time of their own all get the shared time. */
-static bool is_forced, appends, has_own_time, has_shared_time;
+static bool is_forced, has_own_time, has_shared_time;
+static int64_t append_at;
 static struct timespec own_time, shared_time;
 
 static char reply[256 * 1024];
@@ -131,8 +132,9 @@ static int create_file(int parent, const char *name, const char *executable) {
     if (!is_forced) return fail(EACCES);
     if (tree_entry_set_mode(parent, name, mode | S_IWUSR) < 0) return -1;
   }
-  file = openat(parent, name, O_WRONLY | O_CREAT | (appends ? O_APPEND : O_TRUNC) | SAFE_OPEN_FLAGS, mode);
+  file = openat(parent, name, O_WRONLY | (append_at ? O_APPEND : O_CREAT | O_TRUNC) | SAFE_OPEN_FLAGS, mode);
   if (file < 0 || fstat(file, &status) < 0 || require_regular(&status) < 0) return -1;
+  if (append_at && status.st_size != append_at) return fail(ESTALE);
   mode = mode_with(mode, executable);
   if ((status.st_mode & 0777) != mode && fchmod(file, mode) < 0) return -1;
   is_job_file = true;
@@ -159,10 +161,10 @@ static int change_entry(const struct step *step) {
   return result;
 }
 
-/* "force" and "append" are "yes" or "no". "time" is "SECONDS NANOSECONDS" or "shared". */
+/* "force" is "yes" or "no". "append" is the size that the file must have, or 0. "time" is "SECONDS NANOSECONDS" or "shared". */
 static int set_option(const char *name, const char *value) {
   if (strcmp(name, "force") == 0) is_forced = strcmp(value, "yes") == 0;
-  else if (strcmp(name, "append") == 0) appends = strcmp(value, "yes") == 0;
+  else if (strcmp(name, "append") == 0) append_at = strtoll(value, NULL, 10);
   else if (strcmp(name, "time") != 0) die("the worker sent an unknown option for files");
   else if ((has_own_time = strcmp(value, "shared") != 0)) {
     char *rest;

@@ -1,6 +1,6 @@
 import { DISK_BLOCK_BYTES } from '@execfleet/blobs';
 import {
-  appends,
+  appendAtOf,
   type CommandPlan,
   ExecfleetError,
   formatBytes,
@@ -38,7 +38,7 @@ export async function checkQuota(
   }
 
   // Overwritten files free their space. They are looked up only while that could change the answer.
-  for (const paths of more > quotaBytes || appends(plan) ? [] : [Object.keys(files), directoriesFor(plan)]) {
+  for (const paths of more > quotaBytes || appendAtOf(plan) ? [] : [Object.keys(files), directoriesFor(plan)]) {
     for (const path of paths) {
       if (usedBytes + more <= quotaBytes) return usedBytes + more;
       const found = await transfer

@@ -42,7 +42,7 @@ export interface WriteOptions {
   executable?: boolean;
   /** Overwrites a read-only file. */
   force?: boolean;
-  append?: boolean;
+  appendAt?: number;
   /** Without it, the file shares its time with the others that have none. */
   modifiedNs?: bigint;
 }
@@ -61,6 +61,7 @@ const PROBLEMS: Record<string, [code: ErrorCode | undefined, problem: string]> =
   ENXIO: [undefined, 'it is a FIFO, a socket or a device'],
   EACCES: [undefined, 'permission denied'],
   EROFS: [undefined, 'it is in a read-only place'],
+  ESTALE: [undefined, 'another writer has changed its size'],
   EBUSY: [undefined, 'it is a mount point'],
   ENOTEMPTY: [undefined, 'it is a directory that is not empty'],
   EFBIG: ['too_large', 'it is larger than limits.fileBytes'],
@@ -83,7 +84,7 @@ export class FileTransfer {
   readonly #channel: FileChannel;
   #alias: [path: string, real: string] | undefined;
   readonly #throwIfAborted: () => void;
-  readonly #options = { force: 'no', append: 'no', time: 'shared' };
+  readonly #options = { force: 'no', append: '0', time: 'shared' };
   #current: { doing: 'read' | 'write'; path: string } = { doing: 'read', path: '.' };
 
   /** `throwIfAborted` throws once the work is to stop. */
@@ -155,11 +156,11 @@ export class FileTransfer {
   /** `first` is the start of its content, and `write` adds the rest. */
   async createFile(
     path: string,
-    { executable, force, append, modifiedNs }: WriteOptions,
+    { executable, force, appendAt = 0, modifiedNs }: WriteOptions,
     first?: Buffer,
   ): Promise<unknown> {
     await this.#set('force', force ? 'yes' : 'no');
-    await this.#set('append', append ? 'yes' : 'no');
+    await this.#set('append', String(appendAt));
     await this.#set('time', modifiedNs === undefined ? 'shared' : toTimespec(modifiedNs).join(' '));
     const mode = executable === undefined ? 'same' : executable ? 'yes' : 'no';
     return this.#create(path, ['put', ...placeOf(path), mode], first);

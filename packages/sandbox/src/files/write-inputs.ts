@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { modeWith } from '@execfleet/blobs';
 import {
-  appends,
+  appendAtOf,
   type CommandPlan,
   type Content,
   ExecfleetError,
@@ -76,7 +76,7 @@ export async function writeInputs(
     if (linkedMode !== undefined) await transfer.unlink(path);
     const options = {
       ...incomingFile,
-      append: appends(plan),
+      appendAt: appendAtOf(plan),
       modifiedNs: times.get(path),
       ...(layers && { force: true }),
     };

@@ -160,7 +160,7 @@ function argsAudit(job: Job, policy: Policy, plan?: JobPlan, steps?: AllowedStep
     requires: job.requires,
     session: job.session,
     context: job.context,
-    append: job.operation?.append,
+    appendAt: job.operation?.appendAt,
     login: job.login,
     notebook: job.notebook,
     home: job.openSession?.home,

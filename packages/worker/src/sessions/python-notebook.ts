@@ -4,7 +4,7 @@ import { NOTEBOOK_MARK } from '@execfleet/protocol';
 import { CHART_DATA } from './python-chart-data.ts';
 
 export const NOTEBOOK = String.raw`
-import ast, binascii, builtins, io, json, math, os, re, shlex, subprocess, sys, traceback
+import ast, binascii, builtins, io, json, math, os, re, shlex, subprocess, sys, threading, traceback
 
 MARK = ${JSON.stringify(NOTEBOOK_MARK)}
 METHODS = {
@@ -13,6 +13,9 @@ METHODS = {
 }
 NAMES = dict(METHODS, **{'text/plain': 'text', 'execfleet/table': 'data', 'execfleet/chart': 'chart'})
 MOST_CELLS_OF_A_TABLE = 100000
+PIECE_LENGTH = 4000
+
+recording = threading.RLock()
 
 class Cell:
     count = 0
@@ -65,10 +68,13 @@ class Cell:
                 os.environ[name] = value
 
 def record(**fields):
+    """A pipe takes a short write whole, so what other threads and processes print can come only between the pieces."""
     attempt(sys.__stdout__.flush)
-    line = json.dumps(fields) + '\n'
-    with open(1, 'w', closefd=False) as stdout:
-        stdout.write('%s%d %s' % (MARK, len(line), line))
+    line = json.dumps(fields)
+    with recording:
+        for at in range(0, len(line), PIECE_LENGTH):
+            sign = '+' if at + PIECE_LENGTH < len(line) else '.'
+            os.write(1, (MARK + sign + line[at:at + PIECE_LENGTH] + '\n').encode())
 
 def display(*values, **_):
     for value in values:
@@ -98,7 +104,7 @@ def expand(line, frame):
             return match.group()[0]
         value = attempt(lambda: str(eval(expression, variables)))
         return match.group() if value is None else value
-    return re.sub(r'[$][$]|[$](\w+)|[{]([^{}]*\b[A-Za-z_][^{}]*)[}]', value_of, line)
+    return re.sub(r"[$][$]|[{][{]|[}][}]|[$](\w+)(?=[^']*(?:'[^']*'[^']*)*$)|[{]([^{}]*\b[A-Za-z_][^{}]*)[}]", value_of, line)
 
 def attempt(work):
     try:

@@ -5,7 +5,7 @@ import { absolutePath, jobPath } from '@execfleet/dialects/e2b';
 import { ExecfleetError, isExecfleetError, parseOrThrow, quote } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { BLOCK_BYTES, reserveInTime, streamBody } from '../../bodies/receive-body.ts';
+import { BLOCK_BYTES, streamBody, tooManyBodies } from '../../bodies/receive-body.ts';
 import type { GatewayContext } from '../../context.ts';
 import type { Share } from '../../limits/budget.ts';
 import { respondWithBytes } from '../../responses/bytes-response.ts';
@@ -17,6 +17,9 @@ import { BATCH, partsOf, type Upload, type Writer, writeAll } from './upload.ts'
 
 /** A batch can be nearly twice its size, and is copied once. */
 const UPLOAD_BYTES = 4 * BATCH.bytes;
+
+/** The SDKs give a request 60 s. */
+const WAIT_FOR_ROOM_MS = 50_000;
 
 const querySchema = z.object({ path: z.string().optional(), username: z.string().optional() });
 
@@ -68,7 +71,8 @@ export function addFileRoutes(app: FastifyInstance, gateway: GatewayContext): vo
 async function* counted(body: AsyncIterable<Buffer>, share: Share): AsyncGenerator<Buffer, void> {
   let bytes = 0;
   for await (const piece of body) {
-    if (bytes < BLOCK_BYTES && bytes + piece.length >= BLOCK_BYTES) await reserveInTime(share, UPLOAD_BYTES);
+    const becomesLong = bytes < BLOCK_BYTES && bytes + piece.length >= BLOCK_BYTES;
+    if (becomesLong && !(await share.reserveWithin(UPLOAD_BYTES, WAIT_FOR_ROOM_MS))) throw tooManyBodies();
     bytes += piece.length;
     yield piece;
   }

@@ -17,12 +17,10 @@ import {
   newContextSchema,
   sandboxStatusOf,
 } from '@execfleet/dialects/e2b';
-import { CONTEXTS_PER_SESSION, ExecfleetError, isExecfleetError, KIB, MIB, quote } from '@execfleet/protocol';
+import { CONTEXTS_PER_SESSION, ExecfleetError, isExecfleetError, quote } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { GatewayContext } from '../../context.ts';
-import { closeSignal } from '../../http/close-signal.ts';
 import { errorHandlerFor } from '../../http/error-handler.ts';
-import { Budget, type Share } from '../../limits/budget.ts';
 import { authenticateFor, recordOf } from './access.ts';
 import { type Jobs, jobsFor } from './jobs.ts';
 import { awake } from './lifecycle.ts';
@@ -41,15 +39,13 @@ const DEFAULT_CONTEXTS = codeContextSchema.shape.language.options.map(
 const JSON_LINES: Framing<string> = {
   contentType: 'application/x-ndjson',
   keepAlive: lineOf({ type: 'keepalive' }),
-  encode: (line) => line,
+  isPartial: (text) => !text.endsWith('\n'),
+  encode: (text) => text,
   last(error) {
     if (!error) return lineOf({ type: 'end_of_execution' });
-    return error.code === 'too_large' || error.code === 'evicted' ? errorLine('OutputError', error.message) : undefined;
+    return error.code === 'evicted' ? errorLine('OutputError', error.message) : undefined;
   },
 };
-
-/** For the results that are being gathered, each as text and as bytes. A short one is not counted. */
-const RECORDS = { bytes: 96 * MIB, copies: 2, shortBytes: 64 * KIB };
 
 const onError = errorHandlerFor((error) => ({ status: sandboxStatusOf(error), body: { message: error.message } }));
 
@@ -63,28 +59,30 @@ export function addInterpreterRoutes(app: FastifyInstance, gateway: GatewayConte
     onError(thrown, request, reply);
   });
 
-  const records = new Budget(RECORDS.bytes);
   app.post('/execute', { onRequest: authenticateFor(gateway, 'envd') }, (request, reply) =>
-    records.use(recordOf(request).subject, closeSignal(reply), (gathered) =>
-      sendMessages(gateway, reply, JSON_LINES, async function* (jobs, share) {
-        const id = await withRequest(gateway, reply, { schema: executeSchema }, async (asked) => {
-          const sandbox = await awake(jobs, recordOf(request));
-          const context = contextOf(sandbox, asked.context_id ?? languageNamed(asked.language));
-          return jobs.submit(
-            { ...codeJob(context, asked.code, asked.env_vars), session: sandbox.session },
-            { live: true },
-          );
-        });
-        try {
-          await jobs.started(id);
-          yield undefined;
-          yield* linesOf(jobs, id, share, gathered);
-        } finally {
-          // Code that nobody waits for any more would keep its context busy.
-          await jobs.cancel(id).catch(() => {});
+    sendMessages(gateway, reply, JSON_LINES, async function* (jobs, share) {
+      const id = await withRequest(gateway, reply, { schema: executeSchema }, async (asked) => {
+        const sandbox = await awake(jobs, recordOf(request));
+        const context = contextOf(sandbox, asked.context_id ?? languageNamed(asked.language));
+        return jobs.submit(
+          { ...codeJob(context, asked.code, asked.env_vars), session: sandbox.session },
+          { live: true },
+        );
+      });
+      try {
+        await jobs.started(id);
+        yield undefined;
+        const execution = new Execution();
+        for await (const chunk of jobs.output(id, share)) {
+          const text = [...execution.add(chunk)].join('');
+          if (text) yield text;
         }
-      }),
-    ),
+        yield* execution.end(await jobs.result(id, share));
+      } finally {
+        // Code that nobody waits for any more would keep its context busy.
+        await jobs.cancel(id).catch(() => {});
+      }
+    }),
   );
 
   // The SDK sends these routes no other token.
@@ -132,19 +130,6 @@ export function addInterpreterRoutes(app: FastifyInstance, gateway: GatewayConte
     await note(store, sandbox, { [NOTE_PREFIX + context.id]: fresh });
     return reply.code(204).send();
   });
-}
-
-async function* linesOf(jobs: Jobs, id: string, share: Share, gathered: Share): AsyncGenerator<string, void> {
-  const execution = new Execution();
-  let counted = 0;
-  for await (const chunk of jobs.output(id, share)) {
-    yield* execution.add(chunk);
-    if (execution.recordLength === counted) continue;
-    counted = execution.recordLength;
-    if (counted > RECORDS.shortBytes) await gathered.reserve(RECORDS.copies * counted);
-    else gathered.resize(0);
-  }
-  yield* execution.end(await jobs.result(id, share));
 }
 
 function contextsOf({ others }: SandboxRecord): CodeContext[] {

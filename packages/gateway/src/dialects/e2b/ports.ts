@@ -61,9 +61,11 @@ export async function servePorts(
     );
   }
 
-  const app = createApp(WHO, endpoint, log);
+  // The router would refuse some paths, which are for the sandbox's server to judge.
+  const app = createApp(WHO, endpoint, log, { rewriteUrl: () => '/' });
   dropSlowClients(app, gateway.clientTimeoutMs);
   app.addHook('onRequest', async (request, reply) => {
+    request.raw.url = request.originalUrl;
     const [response, closed] = [reply.hijack().raw, closeSignal(reply)];
     await serve(request.raw, response, closed).catch((thrown: unknown) => {
       if (response.headersSent || response.destroyed || closed.aborted) return void response.destroy();

@@ -54,7 +54,7 @@ export async function writeAll(writer: Writer, uploads: Iterable<Upload> | Async
     files.set(jobPath(path), { data, force: true });
     bytes += data.length;
     if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
-    if (data.length >= BATCH.bytes) await append(writer, path, pieces);
+    if (data.length >= BATCH.bytes) await append(writer, path, data.length, pieces);
     written.push({ name: posix.basename(path), type: 'file', path });
   }
   if (files.size > 0) await flush();
@@ -73,12 +73,12 @@ async function take(pieces: AsyncIterator<Buffer>): Promise<Buffer> {
   return Buffer.concat(taken);
 }
 
-async function append(writer: Writer, path: string, pieces: AsyncIterator<Buffer>): Promise<void> {
-  for (let data = await take(pieces); data.length > 0; data = await take(pieces))
-    await write(writer, {
-      operation: { kind: 'write', append: true },
-      files: { [jobPath(path)]: { data, force: true } },
-    });
+async function append(writer: Writer, path: string, appendAt: number, pieces: AsyncIterator<Buffer>): Promise<void> {
+  const operation = { kind: 'write' as const, appendAt };
+  for (let data = await take(pieces); data.length > 0; data = await take(pieces)) {
+    await write(writer, { operation, files: { [jobPath(path)]: { data, force: true } } });
+    operation.appendAt += data.length;
+  }
 }
 
 /** The files of a multipart body, each named by its path. The HTML standard has three characters escaped there. */
