@@ -9,6 +9,8 @@ import { persistently } from './jobs.mjs';
 
 const COMMANDS_PER_SANDBOX = 8;
 const PAUSE_MS = 250;
+/** Short, since a sandbox whose kill was cut off holds up the drain of its node. */
+const LIFETIME_MS = 5000;
 
 /** A command that a fault has cut off has neither. */
 export interface Command {
@@ -25,7 +27,10 @@ export async function keepUsingE2b({ waysToStore, tokenFor }: Fleet) {
   let goesOn = true;
 
   async function useOne() {
-    const sandbox = await e2b.Sandbox.create({ lifecycle: { onTimeout: 'pause', autoResume: true } });
+    const sandbox = await e2b.Sandbox.create({
+      timeoutMs: LIFETIME_MS,
+      lifecycle: { onTimeout: 'pause', autoResume: true },
+    });
     const commands: Command[] = [];
     sandboxes.push(commands);
     for (let number = 0; number < COMMANDS_PER_SANDBOX && goesOn; number++) {

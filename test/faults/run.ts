@@ -135,7 +135,8 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
     const retired = 'execfleet:{default}:pool:retired';
     await fleet.redis.admin.zunionstore(retired, 1, retired, 'WEIGHTS', 0);
     await expireResults(fleet.redis.admin);
-    expect(await keysLeft()).toEqual([]);
+    // A worker's own key goes only when it stops.
+    expect((await keysLeft()).filter((key) => !key.includes(':pool:listening:'))).toEqual([]);
   };
   await eventually(nothingIsLeft, PATIENCE.timeout).catch(() => {});
   await fleet.stopWorkers();
