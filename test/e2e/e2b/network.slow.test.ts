@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { commandLine } from '../../support/fleet/cli.ts';
-import { e2b, e2bFleet, pointAt, SDKS, transcript } from '../../support/fleet/e2b.ts';
+import { type e2b, e2bFleet, pointAt, SDKS, transcript } from '../../support/fleet/e2b.ts';
 import { egressFleet, hostsFor, OTHER_SITE, SITE, sitesCertificate } from '../../support/fleet/egress.ts';
 import { mockSite } from '../../support/servers/servers.ts';
 
@@ -30,8 +30,8 @@ server = http.server.ThreadingHTTPServer(('127.0.0.1', 3000), Handler)
 print('listening', flush=True)
 server.serve_forever()`;
 
-async function serving(options = {}) {
-  const sandbox = await e2b.Sandbox.create(options);
+async function serving(Sandbox: typeof e2b.Sandbox, options = {}) {
+  const sandbox = await Sandbox.create(options);
   const out = transcript();
   await sandbox.files.write('server.py', SERVER);
   await sandbox.commands.run('python3 server.py', { background: true, onStdout: out.add });
@@ -47,64 +47,74 @@ async function visit(host: string, options = {}, body = '') {
   return { status: response.statusCode, headers: response.headers, body: JSON.parse(await text(response)) };
 }
 
-test("a sandbox's port is served by its host name, and never on the gateway's origin", async () => {
-  const fleet = await e2bFleet({ gateway: { e2bDomain: 'localhost' } });
-  const sandbox = await serving();
-  const host = sandbox.getHost(3000);
-  expect(await visit(host, {}, 'x'.repeat(3_000_000))).toMatchObject({
-    ...{ status: 201, headers: { 'set-cookie': ['a=1', 'b=2'] } },
-    body: { path: '/a?b', bytes: 3_000_000, headers: { host } },
-  });
-  const many = await Promise.all(Array.from({ length: 80 }, () => visit(host)));
-  expect(new Set(many.map(({ status }) => status))).toEqual(new Set([201]));
+test.each(SDKS)(
+  "e2b %s: a sandbox's port is served by its host name, and never on the gateway's origin",
+  async (_, { Sandbox }) => {
+    const fleet = await e2bFleet({ gateway: { e2bDomain: 'localhost' } });
+    const sandbox = await serving(Sandbox);
+    const host = sandbox.getHost(3000);
+    expect(await visit(host, {}, 'x'.repeat(3_000_000))).toMatchObject({
+      ...{ status: 201, headers: { 'set-cookie': ['a=1', 'b=2'] } },
+      body: { path: '/a?b', bytes: 3_000_000, headers: { host } },
+    });
+    const many = await Promise.all(Array.from({ length: 80 }, () => visit(host)));
+    expect(new Set(many.map(({ status }) => status))).toEqual(new Set([201]));
 
-  expect((await visit(host, { path: '/100%' })).body.path).toBe('/100%');
-  const offering = { headers: { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' } };
-  expect(await visit(host, offering, 'some body')).toMatchObject({ status: 201, body: { bytes: 9 } });
-  const get = `GET / HTTP/1.1\r\nhost: x\r\n`;
-  const pipelining = connect(Number(host.split(':')[1]), '127.0.0.1').on('error', () => {});
-  pipelining.resume().write(`${get}\r\n${get}connection: upgrade\r\nupgrade: websocket\r\n\r\n`);
-  await new Promise((resolve) => pipelining.once('close', resolve));
-  expect((await visit(host, { method: 'GET' })).status).toBe(502);
+    expect((await visit(host, { path: '/100%' })).body.path).toBe('/100%');
+    const offering = { headers: { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' } };
+    expect(await visit(host, offering, 'some body')).toMatchObject({ status: 201, body: { bytes: 9 } });
+    const get = `GET / HTTP/1.1\r\nhost: x\r\n`;
+    const pipelining = connect(Number(host.split(':')[1]), '127.0.0.1').on('error', () => {});
+    pipelining.resume().write(`${get}\r\n${get}connection: upgrade\r\nupgrade: websocket\r\n\r\n`);
+    await new Promise((resolve) => pipelining.once('close', resolve));
+    expect((await visit(host, { method: 'GET' })).status).toBe(502);
 
-  const upgrading = open(host, { method: 'GET', headers: { connection: 'upgrade', upgrade: 'shout' } }).end();
-  const [, socket, head] = await once(upgrading, 'upgrade');
-  socket.write('there\n');
-  expect(head + (await text(socket))).toBe('hello THERE\n');
+    const upgrading = open(host, { method: 'GET', headers: { connection: 'upgrade', upgrade: 'shout' } }).end();
+    const [, socket, head] = await once(upgrading, 'upgrade');
+    socket.write('there\n');
+    expect(head + (await text(socket))).toBe('hello THERE\n');
 
-  const asking = { connection: 'upgrade', upgrade: 'websocket' };
-  expect((await visit(host, { headers: asking })).body.filler).toHaveLength(300_000);
-  const jobCount = async () => (await fleet.sessions())[0]?.jobs?.length;
-  await expect.poll(jobCount).toBe(1);
-  const abandoned = open(host, { method: 'PUT', headers: asking }).on('error', () => {});
-  abandoned.end();
-  await expect.poll(jobCount).toBe(2);
-  abandoned.destroy();
-  await expect.poll(jobCount).toBe(1);
+    const asking = { connection: 'upgrade', upgrade: 'websocket' };
+    expect((await visit(host, { headers: asking })).body.filler).toHaveLength(300_000);
+    const jobCount = async () => (await fleet.sessions())[0]?.jobs?.length;
+    await expect.poll(jobCount).toBe(1);
+    const abandoned = open(host, { method: 'PUT', headers: asking }).on('error', () => {});
+    abandoned.end();
+    await expect.poll(jobCount).toBe(2);
+    abandoned.destroy();
+    await expect.poll(jobCount).toBe(1);
 
-  expect(await visit(sandbox.getHost(3001))).toMatchObject({
-    status: 502,
-    body: { message: expect.stringContaining('port 3001') },
-  });
-  expect((await visit(host, { port: new URL(fleet.url ?? '').port })).status).toBe(403);
-  expect((await visit(`localhost:${host.split(':')[1]}`, { path: '/v1/run' })).status).toBe(404);
-  expect(JSON.stringify(await fleet.jobEvents())).toContain('["connect","3000"]');
-  await sandbox.pause();
-  expect((await visit(host)).status).toBe(502);
-});
+    expect(await visit(sandbox.getHost(3001))).toMatchObject({
+      status: 502,
+      body: { message: expect.stringContaining('port 3001') },
+    });
+    expect((await visit(host, { port: new URL(fleet.url ?? '').port })).status).toBe(403);
+    expect((await visit(`localhost:${host.split(':')[1]}`, { path: '/v1/run' })).status).toBe(404);
+    expect(JSON.stringify(await fleet.jobEvents())).toContain('["connect","3000"]');
+    await sandbox.pause();
+    expect((await visit(host)).status).toBe(502);
+  },
+);
 
-test("a private port takes its sandbox's traffic token, which the server does not see", async () => {
-  await e2bFleet({ gateway: { e2bDomain: 'localhost' } });
-  const maskRequestHost = 'localhost:$' + '{PORT}';
-  const sandbox = await serving({ network: { allowPublicTraffic: false, maskRequestHost } });
-  const other = await e2b.Sandbox.create();
-  const withToken = (token = '') => visit(sandbox.getHost(3000), { headers: { 'e2b-traffic-access-token': token } });
-  const wrong = [visit(sandbox.getHost(3000)), withToken(other.trafficAccessToken), withToken(sandbox.envdAccessToken)];
-  expect((await Promise.all(wrong)).map(({ status }) => status)).toEqual([403, 403, 403]);
-  const { headers } = (await withToken(sandbox.trafficAccessToken)).body;
-  expect(headers.host).toBe('localhost:3000');
-  expect(headers).not.toHaveProperty('e2b-traffic-access-token');
-});
+test.each(SDKS)(
+  "e2b %s: a private port takes its sandbox's traffic token, which the server does not see",
+  async (_, { Sandbox }) => {
+    await e2bFleet({ gateway: { e2bDomain: 'localhost' } });
+    const maskRequestHost = 'localhost:$' + '{PORT}';
+    const sandbox = await serving(Sandbox, { network: { allowPublicTraffic: false, maskRequestHost } });
+    const other = await Sandbox.create();
+    const withToken = (token = '') => visit(sandbox.getHost(3000), { headers: { 'e2b-traffic-access-token': token } });
+    const wrong = [
+      visit(sandbox.getHost(3000)),
+      withToken(other.trafficAccessToken),
+      withToken(sandbox.envdAccessToken),
+    ];
+    expect((await Promise.all(wrong)).map(({ status }) => status)).toEqual([403, 403, 403]);
+    const { headers } = (await withToken(sandbox.trafficAccessToken)).body;
+    expect(headers.host).toBe('localhost:3000');
+    expect(headers).not.toHaveProperty('e2b-traffic-access-token');
+  },
+);
 
 test('the network options narrow the policy, and never widen it', async () => {
   const [site, unlisted] = [await mockSite(), await mockSite()];
@@ -132,23 +142,26 @@ test('the network options narrow the policy, and never widen it', async () => {
   expect(unlisted.seen).toEqual([]);
 });
 
-test('any gateway serves any sandbox, also when the one that made it has been killed', async () => {
-  const fleet = await e2bFleet();
-  const start = () =>
-    commandLine(fleet.dir).gateway('--dialect', 'e2b', '--e2b-domain', 'localhost', '--e2b-port', '0');
-  const first = await start();
-  pointAt(`${first.url}/e2b`, fleet.e2bKey);
-  const made = await serving({ metadata: { by: 'first' } });
-  const { pid } = await made.commands.run('read line; echo "got $line"', { background: true, stdin: true });
-  first.subprocess.kill('SIGKILL');
+test.each(SDKS)(
+  'e2b %s: any gateway serves any sandbox, also when the one that made it has been killed',
+  async (_, { Sandbox }) => {
+    const fleet = await e2bFleet();
+    const start = () =>
+      commandLine(fleet.dir).gateway('--dialect', 'e2b', '--e2b-domain', 'localhost', '--e2b-port', '0');
+    const first = await start();
+    pointAt(`${first.url}/e2b`, fleet.e2bKey);
+    const made = await serving(Sandbox, { metadata: { by: 'first' } });
+    const { pid } = await made.commands.run('read line; echo "got $line"', { background: true, stdin: true });
+    first.subprocess.kill('SIGKILL');
 
-  pointAt(`${(await start()).url}/e2b`, fleet.e2bKey);
-  const sandbox = await e2b.Sandbox.connect(made.sandboxId);
-  const joined = await sandbox.commands.connect(pid);
-  await sandbox.commands.sendStdin(pid, 'it\n');
-  expect((await joined.wait()).stdout).toBe('got it\n');
-  expect((await visit(sandbox.getHost(3000))).status).toBe(201);
-  expect(await e2b.Sandbox.list().nextItems()).toMatchObject([{ metadata: { by: 'first' } }]);
-  const [fork] = await sandbox.fork();
-  expect([await (fork as typeof sandbox).files.exists('server.py'), await sandbox.kill()]).toEqual([true, true]);
-});
+    pointAt(`${(await start()).url}/e2b`, fleet.e2bKey);
+    const sandbox = await Sandbox.connect(made.sandboxId);
+    const joined = await sandbox.commands.connect(pid);
+    await sandbox.commands.sendStdin(pid, 'it\n');
+    expect((await joined.wait()).stdout).toBe('got it\n');
+    expect((await visit(sandbox.getHost(3000))).status).toBe(201);
+    expect(await Sandbox.list().nextItems()).toMatchObject([{ metadata: { by: 'first' } }]);
+    const [fork] = await sandbox.fork();
+    expect([await (fork as typeof sandbox).files.exists('server.py'), await sandbox.kill()]).toEqual([true, true]);
+  },
+);
