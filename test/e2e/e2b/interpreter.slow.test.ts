@@ -27,6 +27,8 @@ test('code keeps its state, and has output, values and errors', async () => {
   expect((await sandbox.runCode("lines = !echo {x + 1} $x $A {a,b} {{x}} '$x'\nlines")).text).toBe(
     "['22 21 sandbox {a,b} {x} $x']",
   );
+  const nested = '{"a":{"b":{"c":1}},"d":{}}';
+  expect((await sandbox.runCode(`!echo '${nested}'`)).logs.stdout.join('')).toBe(`${nested}\n`);
   expect((await sandbox.runCode('%%bash\nls -l /')).error?.value).toMatch(/and not %%bash/);
   expect((await sandbox.runCode('import asyncio\nawait asyncio.sleep(0, 7)')).text).toBe('7');
 

@@ -97,14 +97,14 @@ def expand(line, frame):
     """As in IPython, {expression} and $name stand for Python's values. What Python does not know is left to the shell."""
     variables = {**frame.f_globals, **frame.f_locals}
     def value_of(match):
-        name, expression = match.groups()
+        escaped, name, expression = match.groups()
         if name is not None:
             return str(variables.get(name, match.group()))
         if expression is None:
-            return match.group()[0]
+            return escaped or '$'
         value = attempt(lambda: str(eval(expression, variables)))
         return match.group() if value is None else value
-    return re.sub(r"[$][$]|[{][{]|[}][}]|[$](\w+)(?=[^']*(?:'[^']*'[^']*)*$)|[{]([^{}]*\b[A-Za-z_][^{}]*)[}]", value_of, line)
+    return re.sub(r"[$][$]|[{]([{][^{}]*[}])[}]|[$](\w+)(?=[^']*(?:'[^']*'[^']*)*$)|[{]([^{}]*\b[A-Za-z_][^{}]*)[}]", value_of, line)
 
 def attempt(work):
     try:
