@@ -50,7 +50,7 @@ import {
   listSessions,
   readSession,
 } from './sessions/sessions.ts';
-import { auditEvent, auditJobEvent, auditRefusal } from './streams/append-audit.ts';
+import { auditAndRethrow, auditEvent, auditJobEvent, auditRefusal } from './streams/append-audit.ts';
 import { openBoundedReader } from './streams/bounded-reader.ts';
 import { updateGroup } from './streams/groups.ts';
 import { readRaw, renewNotaryLease } from './streams/notary.ts';
@@ -98,7 +98,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
 
     // For gateways, which read for many clients at once.
     ...bindAll(context, { peek, awaitEnd, filesReader, boundedReader: openBoundedReader }),
-    ...bindAll(context, { peekMany, awaitAnyEnd, auditRefusal, readNotes, writeNotes }),
+    ...bindAll(context, { peekMany, awaitAnyEnd, auditRefusal, auditAndRethrow, readNotes, writeNotes }),
     ...bindAll(context, { details: readDetails, poolsOf: readPoolsOf, describeWorkspaces, describeSessions }),
 
     // For any of a fleet's own processes.

@@ -28,7 +28,7 @@ export function languageNamed(name = 'python'): CodeContext['language'] {
   throw unsupported(`contexts for ${quote(name)}`, 'use python or bash, or write a file and run it as a command');
 }
 
-export function codeJob({ name, language }: CodeContext, code: string, env: Record<string, string> = {}): JobInput {
+export function codeJob({ name, language }: CodeContext, code: string, env: Record<string, string>): JobInput {
   const command = language === 'python' ? { python: code || 'pass', notebook: true } : { shell: code || ':' };
   return { ...command, context: name, env, limits: { timeoutMs: 'max' }, output: { paced: true, keep: 'ends' } };
 }

@@ -17,7 +17,7 @@ export const egressSchema = z.object({
   egressProxy: z.unknown().optional(),
 });
 
-export type Egress = z.output<typeof egressSchema>;
+type Egress = z.output<typeof egressSchema>;
 
 /** As in E2B, what is allowed goes before what is denied. */
 export function networkOf({

@@ -1,6 +1,6 @@
 // Audit events that go with no change of state. The script that makes a change appends the event for it.
 import { randomUUID } from 'node:crypto';
-import { canonicalJson, ExecfleetError, type JobError } from '@execfleet/protocol';
+import { canonicalJson, ExecfleetError, isExecfleetError, type JobError } from '@execfleet/protocol';
 import type { StoreContext } from '../context.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import { isJobId } from '../jobs/load.ts';
@@ -42,4 +42,15 @@ export async function auditRefusal(
   // Not the message, which can quote the job.
   const payload = { code, capability, field: field?.slice(0, FIELD_LENGTH).toWellFormed(), subject, tokenId };
   await script('auditRefusal', randomUUID(), subject, canonicalJson(payload));
+}
+
+/** For whatever submitting a job has thrown. The refusal stands even if it cannot be audited. */
+export async function auditAndRethrow(
+  context: StoreContext,
+  claims: { sub: string; jti: string },
+  thrown: unknown,
+): Promise<never> {
+  if (isExecfleetError(thrown) && isUnauditedRefusal(thrown))
+    await auditRefusal(context, claims, thrown.toJSON()).catch(() => {});
+  throw thrown;
 }

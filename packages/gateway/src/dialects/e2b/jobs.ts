@@ -14,7 +14,7 @@ import {
   parseStoredJob,
   type StoredResult,
 } from '@execfleet/protocol';
-import { isUnauditedRefusal, noSuchJob, type Peek } from '@execfleet/store';
+import { noSuchJob, type Peek } from '@execfleet/store';
 import type { FastifyReply } from 'fastify';
 import type { GatewayContext } from '../../context.ts';
 import { type Caller, callerOf } from '../../http/auth.ts';
@@ -58,9 +58,7 @@ export class Jobs {
       checkAgainstToken(parsed.job, caller.claims);
       return await gateway.store.admit({ ...parsed, ...caller, id }, { waitForRoomMs: WAIT_FOR_ROOM_MS, live, signal });
     } catch (error) {
-      if (isExecfleetError(error) && isUnauditedRefusal(error))
-        await gateway.store.auditRefusal(caller.claims, error.toJSON()).catch(() => {});
-      throw error;
+      return gateway.store.auditAndRethrow(caller.claims, error);
     }
   }
 

@@ -16,8 +16,9 @@ export async function create(jobs: Jobs, settings: Settings, snapshot?: string):
   const submitted: string[] = [];
   try {
     if (snapshot !== undefined) {
-      submitted.push(await jobs.submit(restoreJob(id, snapshot)));
-      await jobs.succeeded(submitted[0] ?? '');
+      const restoring = await jobs.submit(restoreJob(id, snapshot));
+      submitted.push(restoring);
+      await jobs.succeeded(restoring);
     }
     const session = await jobs.submit(sessionJob(id, settings));
     submitted.push(session);
@@ -33,7 +34,7 @@ export async function create(jobs: Jobs, settings: Settings, snapshot?: string):
   }
 }
 
-async function awaitOpen(jobs: Jobs, record: SandboxRecord): Promise<SessionStatus> {
+async function awaitOpen(jobs: Jobs, record: SandboxRecord): Promise<void> {
   const { gateway, subject, signal } = jobs;
   const session = await gateway.store.awaitSession(record.session, { subject, signal });
   if (session.state !== 'open') {
@@ -41,7 +42,6 @@ async function awaitOpen(jobs: Jobs, record: SandboxRecord): Promise<SessionStat
     throw sandboxGone(record.id, `ended as ${outcome} before it could be used`);
   }
   await note(gateway.store, record, { facts: factsOf(session) });
-  return session;
 }
 
 /** Resolves to the sandbox once it runs, which is a new record if it was paused. */

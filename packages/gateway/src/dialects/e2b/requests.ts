@@ -18,7 +18,7 @@ export const onControlError = errorHandlerFor(formatBy(controlStatusOf));
 
 export const onFilesError = errorHandlerFor(formatBy((error, { method }) => sandboxStatusOf(error, method === 'POST')));
 
-export interface RequestForm<Schema> {
+interface RequestForm<Schema> {
   schema: Schema;
   prefixBytes?: number;
   /** The schema has no list or map, so the request's text needs no bound but the body's. */

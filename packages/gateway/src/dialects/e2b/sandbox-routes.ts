@@ -36,13 +36,16 @@ export async function sandboxIn(gateway: GatewayContext, reply: FastifyReply): P
   return [jobs, await ownRecord(gateway.store, jobs.subject, String(Object(reply.request.params).id))];
 }
 
-/** What the SDK needs to call a sandbox. */
-export async function connectionTo({ gateway, caller }: Jobs, record: SandboxRecord): Promise<object> {
+async function infoOf(gateway: GatewayContext, record: SandboxRecord): Promise<object> {
   const view = await describe(gateway.store, record);
   if (!view) throw sandboxGone(record.id);
+  return { ...view, domain: gateway.e2bDomain ?? NO_DOMAIN };
+}
+
+/** What the SDK needs to call a sandbox. */
+export async function connectionTo({ gateway, caller }: Jobs, record: SandboxRecord): Promise<object> {
   return {
-    ...view,
-    domain: gateway.e2bDomain ?? NO_DOMAIN,
+    ...(await infoOf(gateway, record)),
     envdAccessToken: await accessTokenFor(record, caller.token, 'envd'),
     trafficAccessToken: await accessTokenFor(record, caller.token, 'traffic'),
   };
@@ -98,9 +101,7 @@ export function addSandboxRoutes(app: FastifyInstance, gateway: GatewayContext):
 
   app.get('/sandboxes/:id', async (_, reply) => {
     const [, record] = await sandboxIn(gateway, reply);
-    const view = await describe(store, record);
-    if (!view) throw sandboxGone(record.id);
-    return { ...view, domain: gateway.e2bDomain ?? NO_DOMAIN };
+    return infoOf(gateway, record);
   });
 
   app.delete('/sandboxes/:id', async (_, reply) => {
@@ -123,8 +124,8 @@ export function addSandboxRoutes(app: FastifyInstance, gateway: GatewayContext):
     const egress = await readRequest(gateway, reply, egressSchema);
     const [jobs, record] = await sandboxIn(gateway, reply);
     await requireRunning(jobs, record);
-    // Also if the caller leaves, or a resume would bring the earlier network back.
     const operation = { kind: 'restrict', network: networkOf(egress) } as const;
+    // This goes on if the caller leaves, or a resume would bring the earlier network back.
     await jobs.until(gateway.drain.forcedStop).run({ session: record.session, operation });
     await note(store, record, { settings: { ...record.settings, egress } });
     return reply.code(204).send();
