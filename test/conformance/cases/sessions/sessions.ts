@@ -77,6 +77,7 @@ conformsInSessions(
   "a session's jobs run side by side, and each has its own usage and its own limit on CPU time",
   async (harness) => {
     const { run } = harness;
+    const cpuMs = { busy: 0, others: 0 };
     const session = await withSession(harness, {}, {}, async (inside) => {
       const quiet = await startLive(harness, { argv: ['cat'], stdin: { open: true } }, inside);
       const orphan = 'import os, time\nif os.fork() == 0:\n  while True: pass\ntime.sleep(900)';
@@ -87,9 +88,12 @@ conformsInSessions(
       assert.ok(large.usage.peakMemoryBytes >= 64 * MIB);
       await quiet.endInput();
       const { usage } = await quiet.ended;
-      assert.ok(usage.cpuMs < busy.usage.cpuMs / 2 && usage.peakMemoryBytes < 32 * MIB, JSON.stringify(usage));
+      assert.ok(usage.peakMemoryBytes < 32 * MIB, JSON.stringify(usage));
+      Object.assign(cpuMs, { busy: busy.usage.cpuMs, others: large.usage.cpuMs + usage.cpuMs });
     });
-    assert.ok(session.usage.cpuMs >= 300);
+    // However slow the host is, the jobs' times pass the session's only if the busy job's was counted twice.
+    const countedTwice = cpuMs.busy + cpuMs.others - session.usage.cpuMs;
+    assert.ok(countedTwice < cpuMs.busy / 2, JSON.stringify({ ...cpuMs, session: session.usage.cpuMs }));
   },
   'python3',
 );
