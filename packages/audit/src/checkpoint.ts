@@ -34,6 +34,11 @@ export function originFor(namespace: string, key: KeyObject): string {
   return `execfleet/${namespace}/${fingerprintOf(key)}`;
 }
 
+/** The part of an origin that stays when the notary's key changes. */
+export function logNameOf({ origin }: Checkpoint): string {
+  return origin.replace(/\/[\da-f]{16}$/, '');
+}
+
 export function signCheckpoint({ origin, size, root }: Checkpoint, key: KeyObject): string {
   const body = `${origin}\n${size}\n${root.toString('base64')}\n`;
   return `${body}\n${signatureLine(origin, keyIdOf('log', origin, key), sign(null, Buffer.from(body), key))}`;

@@ -1,8 +1,8 @@
-export type { Archive } from './archive/archive.ts';
+export { type Archive, oldestIn, subtreesBefore } from './archive/archive.ts';
 export { writeCosigned } from './archive/cosigned-file.ts';
 export { archiveFiles } from './archive/files.ts';
 export { hasArchive, type LocalArchive, noSealedJob, readArchive } from './archive/reader.ts';
-export { readState } from './archive/state.ts';
+export { readState, removedFrom } from './archive/state.ts';
 export { verifyArchivedCopy } from './archive/verify-copy.ts';
 export { type ArchiveEntry, ArchiveWriter } from './archive/writer.ts';
 export { type Attestation, attestationSchema, openEnvelope, signEnvelope } from './attestation/envelope.ts';
@@ -10,6 +10,7 @@ export { receiptIn, statementFor } from './attestation/statement.ts';
 export {
   type Checkpoint,
   checkLogSignatures,
+  logNameOf,
   type Note,
   openCheckpoint,
   originFor,
@@ -19,6 +20,7 @@ export {
 } from './checkpoint.ts';
 export { LONGEST_EVENT_BYTES, originalOf, readEvent } from './event-line.ts';
 export { fingerprintOf, fromBase64 } from './keys.ts';
+export { findSubtrees, type LogStart, logStartSchema, removalIn } from './log-start.ts';
 export { EMPTY_ROOT } from './merkle.ts';
 export { provesConsistency, provesInclusion } from './proofs.ts';
 export { checkReceipt, type ProvenJob } from './receipt.ts';

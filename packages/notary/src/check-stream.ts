@@ -16,16 +16,19 @@ export function findStreamProblem({ last, length, trimmed }: AuditStreamState, s
 }
 
 /**
- * Stages events up to `last`, or until the deadline. Pages overlap by one event, to detect a stream that has changed.
+ * Stages events up to `last`, or until the deadline. Pages overlap by one event, to detect a stream that has changed,
+ * unless that event is among the first `trimmed`.
  */
 export async function stageNewEvents(
   store: Store,
   writer: ArchiveWriter,
   last: number,
   deadline: number,
+  trimmed = 0,
 ): Promise<string | undefined> {
   function pageAfter(seq: number): Promise<RawEntry[]> {
-    const page = store.readRaw('audit', String(seq), Math.min(PAGE_EVENTS, last - seq) + Number(seq > 0));
+    const overlap = Number(seq > trimmed);
+    const page = store.readRaw('audit', String(seq + 1 - overlap), Math.min(PAGE_EVENTS, last - seq) + overlap);
     page.catch(() => {});
     return page;
   }
@@ -34,7 +37,7 @@ export async function stageNewEvents(
     const { size } = writer;
     const [page, end] = [await nextPage, Math.min(size + PAGE_EVENTS, last)];
     nextPage = end < last && performance.now() < deadline ? pageAfter(end) : undefined;
-    if (size > 0 && !isSealed(writer, size, page.shift())) return changed(size);
+    if (size > trimmed && !isSealed(writer, size, page.shift())) return changed(size);
     const entries: ArchiveEntry[] = [];
     for (let seq = size + 1; seq <= end; seq++) {
       const entry = parseEntry(page[entries.length], seq);

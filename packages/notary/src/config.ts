@@ -10,6 +10,12 @@ export interface NotaryConfig {
   directory: string;
   /** A private key that exists already, in place of the one in `directory`. */
   keyFile?: string;
+  /** The public keys that signed the log before this one. By default, `former.pub` in `directory` if that exists. */
+  formerKeys?: string;
+  /** A directory or `s3://bucket/prefix` in which to keep a copy of the archive. */
+  archiveStore?: string;
+  /** How long events are kept. By default, for ever. */
+  retentionMs?: number;
   /** How many bytes of sealed events are also kept in Redis. */
   tailBytes?: number;
   /** A file that gets one line for each finished job. */

@@ -7,16 +7,21 @@ import {
   startOrUndo,
   startPeriodicTask,
   throttleErrors,
+  waitAtMost,
   withDeadline,
 } from '@execfleet/runtime';
 import { openStore } from '@execfleet/store';
 import type { NotaryConfig } from './config.ts';
+import { openArchiveStore } from './copy/archive-store.ts';
+import { Copier } from './copy/copier.ts';
+import { expirer } from './expiry.ts';
 import { lockDirectory } from './lock-directory.ts';
 import { provenanceLogger } from './provenance-log.ts';
 import { Sealer } from './sealer.ts';
 import { startWitnessing } from './witnessing/witnessing.ts';
 
 const PASS_INTERVAL_MS = 250;
+const UPKEEP_INTERVAL_MS = 1000;
 const STALLED_MS = 4000;
 /** How long to wait at shutdown for the last events to be sealed. It matters only when Redis is unavailable. */
 const LAST_PASS_MS = 3000;
@@ -35,7 +40,7 @@ export function startNotary(config: NotaryConfig): Promise<Notary> {
 
 async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, 'stop'>> {
   const { redisUrl, namespace, directory, provenanceLog, tailBytes = DEFAULTS.auditTailBytes, log } = config;
-  const { writer, key, holder, unlock } = lockDirectory(config);
+  const { writer, key, formerKeys, holder, unlock } = lockDirectory(config);
   defer(unlock);
   const archive = readArchive(directory);
   const logProvenance = provenanceLog === undefined ? undefined : provenanceLogger(provenanceLog, directory, archive);
@@ -44,7 +49,11 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   defer(store.close);
   for (const warning of await store.checkServer()) if (!config.temporary) log.warn(warning);
 
-  const sealer = new Sealer({ store, writer, key, holder, directory, tailBytes, log });
+  const archiveStore =
+    config.archiveStore === undefined ? undefined : await openArchiveStore(config.archiveStore, namespace);
+  const copier = archiveStore && new Copier(archiveStore, writer, archive);
+  const [keys, copied] = [[key, ...formerKeys], () => copier?.copied];
+  const sealer = new Sealer({ store, writer, keys, holder, directory, tailBytes, archiveStore, copied, log });
   defer(() => sealer.releaseLease().catch(() => {}));
   await sealer.start();
   const { witnesses = [] } = config;
@@ -53,10 +62,16 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
       ? await startWitnessing({ witnesses, archive, directory, latest: () => writer.state, log })
       : undefined;
   if (witnessing) defer(witnessing.stop);
-  const logSealingError = throttleErrors((reason) => log.error({ reason }, 'the notary is not sealing'));
-  const sealing = startPeriodicTask(PASS_INTERVAL_MS, () => sealer.pass().finally(witnessing?.wake), logSealingError);
-  const logProvenanceError = throttleErrors((reason) => log.error({ reason }, 'could not write the provenance log'));
-  const logging = logProvenance && startPeriodicTask(2 * PASS_INTERVAL_MS, logProvenance, logProvenanceError);
+  const logAs = (message: string) => throttleErrors((reason) => log.error({ reason }, message));
+  if (copier) defer(startCopying(copier, logAs('could not copy the archive to its store')));
+  const sealing = startPeriodicTask(
+    PASS_INTERVAL_MS,
+    () => sealer.pass().finally(witnessing?.wake),
+    logAs('the notary is not sealing'),
+  );
+  const logging =
+    logProvenance &&
+    startPeriodicTask(2 * PASS_INTERVAL_MS, logProvenance, logAs('could not write the provenance log'));
   defer(async () => {
     const sealed = lastPass(sealing, () => sealer.pass());
     // Closing the store fails a pass that is waiting for Redis. The pass must end before the directory is unlocked.
@@ -65,21 +80,37 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
     if (logging) await lastPass(logging, logProvenance);
   });
   await sealing.firstPass;
+  if (config.retentionMs !== undefined) {
+    const expire = expirer(store, writer, archive, config.retentionMs);
+    const expiring = startPeriodicTask(UPKEEP_INTERVAL_MS, expire, logAs('could not remove expired events'));
+    defer(() => waitAtMost(expiring.stop(), LAST_PASS_MS));
+  }
 
   const whyNotReady = (): string | undefined =>
     writer.state.broken?.problem ??
     (sealing.succeededWithin(STALLED_MS) ? undefined : 'the notary is not getting through to Redis, or to its disk');
+  const uncopied = copier && (() => writer.state.size - copier.copied);
   const api =
     config.api &&
     (await (
       await import('./serve-archive.ts')
-    ).serveArchive(config.api, { store, archive, namespace, whyNotReady, witnessing, log }));
+    ).serveArchive(config.api, { store, archive, namespace, whyNotReady, witnessing, uncopied, log }));
   if (api) defer(api.stop);
   log.info(
     { url: api?.url, origin: writer.origin, key: fingerprintOf(key), sealed: writer.state.size },
     'notary ready',
   );
   return { url: api?.url, usePolicy() {}, useTrust: (trust) => api?.useTrust(trust) };
+}
+
+/** Returns a function that copies what is waiting, and stops. */
+function startCopying(copier: Copier, onError: (error: unknown) => void): () => Promise<unknown> {
+  const copying = startPeriodicTask(UPKEEP_INTERVAL_MS, () => copier.pass(), onError);
+  return () =>
+    waitAtMost(
+      lastPass(copying, () => copier.pass({ isLast: true })),
+      LAST_PASS_MS,
+    );
 }
 
 async function lastPass(task: PeriodicTask, pass: () => Promise<unknown>): Promise<void> {

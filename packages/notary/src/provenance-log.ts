@@ -1,7 +1,7 @@
 import { closeSync, existsSync, fstatSync, ftruncateSync, mkdirSync, openSync, readFileSync, readSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { type Archive, originalOf, readEvent } from '@execfleet/audit';
+import { type Archive, oldestIn, originalOf, readEvent } from '@execfleet/audit';
 import { ExecfleetError, KIB, messageOf, printable } from '@execfleet/protocol';
 import { replaceDurably } from '@execfleet/runtime';
 
@@ -21,12 +21,16 @@ export function provenanceLogger(file: string, directory: string, archive: Archi
   async function resume(): Promise<number> {
     const line = lastLineOf(file);
     const seq = Number(/"seq":(\d{1,15})\}\n$/.exec(line)?.[1] ?? 1);
-    const isOurs = line !== '' && lineFor((await archive.page(seq)).entries[0]?.json ?? '') === line;
-    return Math.max(isOurs ? seq : 0, existsSync(cursorFile) ? Number(readFileSync(cursorFile, 'utf8')) || 0 : 0) + 1;
+    const oldest = await oldestIn(archive);
+    const isOurs = line !== '' && seq >= oldest && lineFor((await archive.page(seq)).entries[0]?.json ?? '') === line;
+    const marked = existsSync(cursorFile) ? Number(readFileSync(cursorFile, 'utf8')) || 0 : 0;
+    return Math.max(isOurs ? seq : 0, marked, oldest - 1) + 1;
   }
 
   return async () => {
     let from = next ?? (await resume());
+    // If this pass fails, the next must work out its position from the file again.
+    next = undefined;
     let [lines, more] = ['', true];
     for (const deadline = performance.now() + MAX_PASS_MS; more && performance.now() < deadline; ) {
       const page = await archive.page(from);
@@ -34,8 +38,6 @@ export function provenanceLogger(file: string, directory: string, archive: Archi
       [more, from] = [page.next > from, page.next];
       await new Promise(setImmediate);
     }
-    // If the write fails, the next pass must work out its position from the file again.
-    next = undefined;
     if (lines !== '') {
       const handle = await open(file, 'a', 0o640);
       await handle

@@ -1,11 +1,11 @@
-import { type KeyObject, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import { type ArchiveWriter, type Checkpoint, openCheckpoint, readArchive } from '@execfleet/audit';
+import { readArchive, removedFrom } from '@execfleet/audit';
 import { canonicalJson, ExecfleetError, MIB } from '@execfleet/protocol';
-import type { AuditStreamState, NotaryUpdate, Store } from '@execfleet/store';
-import type { Logger } from 'pino';
+import type { AuditStreamState, NotaryUpdate } from '@execfleet/store';
 import { clearAcceptedBreak, readAcceptedReason } from './accept-break.ts';
 import { createScrubber, findStreamProblem, stageNewEvents } from './check-stream.ts';
+import { type RecoveryOptions, recover, refusal } from './recover.ts';
 import { repairBreak } from './repair-break.ts';
 
 const LEASE_MS = 5000;
@@ -13,16 +13,17 @@ const LEASE_MS = 5000;
 const MAX_BATCH_MS = 500;
 
 const MIN_VERIFIED_TAIL_BYTES = 64 * MIB;
+/** How much more than its tail Redis keeps for events that the archive's copy lacks. */
+const MAX_UNCOPIED_BYTES = 16 * MIB;
 
-export interface SealerOptions {
-  store: Store;
-  writer: ArchiveWriter;
-  key: KeyObject;
+export interface SealerOptions extends RecoveryOptions {
   holder: string;
-  directory: string;
   tailBytes: number;
-  log: Logger;
+  /** The last event in the archive's copy, if it has one. */
+  copied(): number | undefined;
 }
+
+type Break = NonNullable<SealerOptions['writer']['state']['broken']>;
 
 /** Moves events from Redis to the archive, one pass at a time. */
 export class Sealer {
@@ -36,30 +37,15 @@ export class Sealer {
 
   /** Acquires the namespace's lease, and checks that the archive is safe to append to. Throws if either fails. */
   async start(): Promise<void> {
-    const { writer, key, directory } = this.#options;
     // A notary that died on another host holds the lease until it expires.
     for (
       const deadline = performance.now() + LEASE_MS;
       !(await this.#tryRenewLease()) && performance.now() < deadline;
     )
       await delay(250);
-    const { checkpoint, last, trimmed } = await this.#renewLease();
-    await this.#verifyArchiveTail(trimmed + 1);
-    const published = ownCheckpoint(checkpoint, key);
-    if (checkpoint !== null && !published && writer.size === 0) {
-      throw refusal(
-        `this namespace has been sealed by another notary than the one in ${directory}; use that one's directory, or a new namespace`,
-      );
-    }
-    if (!published || published.size <= writer.size) return;
-
-    // The directory was restored from an old copy. Catch up to exactly the published checkpoint, because signing
-    // anything else would fork the log.
-    const problem = await stageNewEvents(this.#options.store, writer, Math.min(published.size, last), Infinity);
-    if (!problem && writer.root.equals(published.root)) return writer.seal();
-    throw refusal(
-      `the archive in ${directory} ends at event ${writer.state.size}, but its key has signed ${published.size}; restore a later copy`,
-    );
+    const stream = await this.#renewLease();
+    await this.#verifyArchiveTail(stream.trimmed + 1);
+    await recover(this.#options, stream);
   }
 
   /** Resolves to true if more is waiting, and throws for as long as there is a break. */
@@ -82,7 +68,7 @@ export class Sealer {
     const { directory, writer, tailBytes } = this.#options;
     const archive = readArchive(directory);
     const oldestWorthChecking = writer.seqBefore(Math.max(tailBytes, MIN_VERIFIED_TAIL_BYTES)) + 1;
-    for (let seq = Math.max(first, oldestWorthChecking); seq <= writer.state.size; )
+    for (let seq = Math.max(first, oldestWorthChecking, removedFrom(writer.state) + 1); seq <= writer.state.size; )
       seq = (await archive.page(seq)).next;
   }
 
@@ -101,7 +87,8 @@ export class Sealer {
       throw auditBreak(problem);
     }
     if (writer.size > writer.state.size) await this.#seal();
-    if (stream.checkpoint !== writer.state.checkpoint) await this.#publish();
+    const isUpToDate = stream.checkpoint === writer.state.checkpoint && stream.trimmed >= removedFrom(writer.state);
+    if (!isUpToDate || !stream.start) await this.#publish(stream.trimmed);
     return stream.last > writer.size;
   }
 
@@ -115,13 +102,13 @@ export class Sealer {
     return { stream, problem };
   }
 
-  async #repairIfAccepted({ id, problem }: { id: string; problem: string }): Promise<boolean> {
+  async #repairIfAccepted({ id, problem, isLoss }: Break): Promise<boolean> {
     const { store, writer, directory, log } = this.#options;
     const reason = readAcceptedReason(directory, id);
-    const { size } = writer.state;
-    const repair =
-      reason === undefined ? undefined : { id, size, payload: canonicalJson({ id, problem, reason, sealed: size }) };
-    const { brokenAt } = await this.#renewLease({ repair: repair });
+    const { size, skipped } = writer.state;
+    const payload = { id, problem, reason, sealed: size, ...(isLoss && writer.startAfter(skipped)) };
+    const repair = reason === undefined ? undefined : { id, size, payload: canonicalJson(payload) };
+    const { brokenAt } = await this.#renewLease({ repair });
     if (!repair) throw auditBreak(problem);
 
     await repairBreak(store, writer, id, brokenAt);
@@ -137,12 +124,15 @@ export class Sealer {
     await this.#options.writer.seal();
   }
 
-  async #publish(): Promise<void> {
-    const { writer, tailBytes } = this.#options;
+  async #publish(trimmed: number): Promise<void> {
+    const { writer, tailBytes, copied } = this.#options;
     const { checkpoint, size } = writer.state;
+    const safe = Math.max(copied() ?? size, writer.seqBefore(tailBytes + MAX_UNCOPIED_BYTES));
     // Always keep the last sealed event in Redis, to check that the stream continues from it.
-    const trimThrough = Math.min(writer.seqBefore(tailBytes), size - 1);
-    await this.#renewLease({ sealed: { checkpoint, size, bytes: writer.sealedBytes, trimThrough } });
+    const wanted = Math.min(writer.seqBefore(tailBytes), safe, size - 1);
+    const trimThrough = Math.max(wanted, trimmed, removedFrom(writer.state));
+    const start = JSON.stringify(writer.startAfter(trimThrough));
+    await this.#renewLease({ sealed: { checkpoint, size, bytes: writer.sealedBytes, trimThrough, start } });
   }
 
   async #renewLease(update?: NotaryUpdate): Promise<AuditStreamState> {
@@ -155,18 +145,6 @@ export class Sealer {
     const { store, holder, writer } = this.#options;
     return store.renewNotaryLease(holder, leaseMs, { ...update, problem: writer.state.broken?.problem });
   }
-}
-
-function ownCheckpoint(note: string | null, key: KeyObject): Checkpoint | undefined {
-  try {
-    return openCheckpoint(note ?? '', [key]);
-  } catch {
-    return undefined;
-  }
-}
-
-function refusal(message: string): ExecfleetError {
-  return new ExecfleetError('unavailable', message);
 }
 
 function auditBreak(problem: string): ExecfleetError {

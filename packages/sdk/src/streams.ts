@@ -3,4 +3,4 @@
 export { archiveAt, archiveOf } from './audit/find-archive.ts';
 export { deleteGroup, stepGroup } from './streams/group-step.ts';
 export { type ReplayOptions, replay, replayArchive } from './streams/replay.ts';
-export type { StreamSources } from './streams/stream-reader.ts';
+export { oldestEventOf, type StreamSources } from './streams/stream-reader.ts';

@@ -21,6 +21,8 @@ export const workerTuningSchema = z.object({
   leaseMs: duration(WORKER_RANGES.leaseMs).default(DEFAULTS.leaseMs),
   /** How long running jobs get to finish when the worker stops. */
   drainMs: duration(WORKER_RANGES.drainMs).default(DEFAULTS.drainMs),
+  /** How long it then spends moving its workspaces to the blob store. */
+  drainWorkspacesMs: duration(WORKER_RANGES.drainMs).default(0),
   /** For jobs to name in `requires`. */
   labels: workerLabelsSchema.optional(),
   jobUid: count(WORKER_RANGES.jobUid).optional(),

@@ -41,7 +41,7 @@ export function startWorker(config: WorkerConfig): Promise<Worker> {
 
 async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, 'stop'>> {
   const tuning = parseOrThrow(workerTuningSchema, config, 'the worker configuration');
-  const { concurrency, leaseMs, drainMs, jobUid, host, healthPort } = tuning;
+  const { concurrency, leaseMs, drainMs, drainWorkspacesMs, jobUid, host, healthPort } = tuning;
   const {
     redisUrl,
     namespace,
@@ -75,7 +75,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   const languages = new WorkerLanguages(images, log);
   defer(() => languages.close());
 
-  const [draining, givingUp] = [new AbortController(), new AbortController()];
+  const [draining, hurry, givingUp] = [new AbortController(), new AbortController(), new AbortController()];
   // Each session listens.
   setMaxListeners(0, draining.signal);
   const { memoryBudget = defaultBudget() } = tuning;
@@ -108,11 +108,13 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   serving = await serve(context);
   defer(() => {
     draining.abort();
-    return serving.windDown(drainMs, () => givingUp.abort());
+    return serving.windDown({ drainMs, drainWorkspacesMs, hurry: hurry.signal, giveUp: () => givingUp.abort() });
   });
 
   const { isolation, warnings } = sandbox;
   for (const warning of [...warnings, ...(config.temporary ? [] : redisWarnings)]) log.warn(warning);
+  if (drainWorkspacesMs > 0 && workspaces && !blobs)
+    log.warn('--drain-workspaces needs a blob store, so workspaces will stay on this node when its worker stops');
   log.info(
     {
       concurrency,
@@ -126,7 +128,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
     },
     'worker ready',
   );
-  return { isolation, cutDrainShort: () => givingUp.abort(), ...reloading(context, config, serving) };
+  return { isolation, cutDrainShort: () => hurry.abort(), ...reloading(context, config, serving) };
 }
 
 function reloading(context: WorkerContext, config: WorkerConfig, serving: Serving): Reloadable {

@@ -2,9 +2,12 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { writeImage } from '../../support/fixtures/images.ts';
+import { stop } from '../../support/fleet/cli.ts';
 import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { remoteFleet } from '../../support/fleet/remote-fleet.ts';
 import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { all } from '../../support/redis/redis.ts';
+import { redisProcess } from '../../support/redis/redis-process.ts';
 import { beacon } from '../../support/servers/beacon.ts';
 
 const nodeOf = (result) => result.provenance.workspace?.node;
@@ -49,6 +52,48 @@ test('a node is drained under a running job and waiting ones, and can then go wi
   ]);
 });
 
+test('with --drain-workspaces a worker that stops moves its workspaces, with what their last jobs wrote', async () => {
+  const { fleet, host, worker } = await fleetOnHost({ concurrency: 0 });
+  const home = temporaryDirectory();
+  const { subprocess, printed } = await worker('--data-dir', home, '--drain-workspaces', '1m');
+  const [busy, inSession, unmovable] = ['busy', 'in-session', 'unmovable'].map((name) => fleet.workspace(name));
+  await unmovable.run({ shell: `touch "$(printf '\\377')"` });
+  await (await fleet.openSession({ workspace: 'in-session' })).run({ shell: 'echo kept > log' });
+  const { wait, started, release } = beacon(host.path);
+  await busy.submit({ shell: `${wait}; echo 0 >> log` });
+  await started;
+  await worker('--data-dir', temporaryDirectory());
+  const waiting = await busy.submit({ shell: 'echo 1 >> log; cat log' });
+
+  subprocess.kill('SIGTERM');
+  await printed(/worker stopping/);
+  release();
+  const { exitCode, stderr } = await subprocess;
+  expect([exitCode, readdirSync(`${home}/workspaces`).length]).toEqual([0, 1]);
+  expect(stderr).toMatch(/"name":"unmovable".*could not move[\s\S]*"left":1/);
+  expect([(await waiting.result()).stdout, String(await inSession.read('log'))]).toEqual(['0\n1\n', 'kept\n']);
+  expect(await all(fleet.audit({ kind: ['node.draining', 'workspace.moved'] }))).toHaveLength(3);
+});
+
+test('a worker that cannot reach Redis to move its workspaces stops all the same, and keeps them', async () => {
+  const server = await redisProcess();
+  const { client, worker } = await remoteFleet(server.url);
+  const home = temporaryDirectory();
+  const { subprocess } = await worker(
+    '--data-dir',
+    home,
+    '--blob-store',
+    temporaryDirectory(),
+    '--drain-workspaces',
+    '1s',
+  );
+  await client.run({ shell: 'echo kept > file', workspace: 'w' });
+  await server.kill();
+  subprocess.kill('SIGTERM');
+  expect(await subprocess).toMatchObject({ exitCode: 0, stderr: expect.stringContaining('"left":1') });
+  expect(readdirSync(`${home}/workspaces`)).toHaveLength(1);
+});
+
 test('a drain trusts no blob that it has not read, and its copy takes no more room than the original', async () => {
   const { fleet, worker } = await fleetOnHost({}, { workspaces: { quota: '8m' } });
   const workspace = fleet.workspace('w');
@@ -70,7 +115,6 @@ test('a drain trusts no blob that it has not read, and its copy takes no more ro
 test("a lost node's files never come back once their workspace has been restored elsewhere", async () => {
   const { fleet, worker } = await fleetOnHost({ concurrency: 0 }, { workspaces: { lost_after: '1s' } });
   const [home, workspace] = [temporaryDirectory(), fleet.workspace('w')];
-  const stop = ({ subprocess }) => subprocess.kill('SIGTERM') && subprocess;
   const first = await worker('--data-dir', home);
   await workspace.write('a', 'saved');
   await workspace.snapshot();

@@ -16,6 +16,12 @@ export const parseLines = (text: string) =>
     .filter(Boolean)
     .map((line) => JSON.parse(line));
 
+/** Stops a service as an operator would. */
+export function stop({ subprocess }) {
+  subprocess.kill('SIGTERM');
+  return subprocess;
+}
+
 /** Runs commands with `dir` as their state directory. What is still running when the test ends is stopped. */
 export function commandLine(dir = temporaryDirectory(), variables: Record<string, string> = {}) {
   function cli(args: string[], options: Options = {}) {

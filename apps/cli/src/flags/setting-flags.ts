@@ -33,6 +33,12 @@ export const SETTING_FLAGS = {
     '--audit-tail <size>',
     `how much of what is archived stays in Redis too (default: ${DEFAULTS.auditTailBytes / 2 ** 20}m)`,
   ],
+  auditRetention: ['--audit-retention <time>', 'how long events are kept, such as 90d (default: for ever)'],
+  archiveStore: ['--archive-store <location>', 'keep a copy of the archive in this directory, or s3://bucket/prefix'],
+  formerKeys: [
+    '--former-keys <file>',
+    "the public keys that signed the log before (default: former.pub in the notary's directory)",
+  ],
   provenanceLog: ['--provenance-log <file>', 'add a JSON line to this file for each job that ends'],
   witnesses: ['--witnesses <file>', "the witnesses, one a line: a verifier key, and for the notary the witness's URL"],
   witnessQuorum: ['--witness-quorum <n>', 'how many of them must have cosigned (default: all)'],
@@ -50,6 +56,10 @@ export const SETTING_FLAGS = {
   drain: [
     '--drain <time>',
     `how long running jobs or requests get on SIGTERM (default: ${DEFAULTS.drainMs / 1000}s; less for dev)`,
+  ],
+  drainWorkspaces: [
+    '--drain-workspaces <time>',
+    'how long it then spends moving workspaces to the blob store (default: 0)',
   ],
   upstreamProxy: ['--upstream-proxy <url>', "make jobs' connections and callbacks through this HTTP proxy"],
   upstreamBypass: ['--upstream-bypass <hosts>', 'but not to these hosts, with commas between them'],

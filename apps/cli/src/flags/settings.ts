@@ -30,6 +30,7 @@ export function fleetFiles(settings: Settings): string[] {
     notaryDir,
     notaryKey,
     provenanceLog,
+    settings.archiveStore,
     settings.witnessDir,
     settings.attesterKey,
   ].filter((path) => path !== undefined);

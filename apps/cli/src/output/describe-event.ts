@@ -47,6 +47,7 @@ function summarise(payload: AuditEvent['payload']): string {
     method,
     destination ?? receiver ?? tag,
     problem,
+    payload.through && `through event ${payload.through}`,
     workspace,
     snapshot ?? blob ?? node,
   ]

@@ -185,6 +185,7 @@ function addFleetCommands(program: Command): void {
   const worker = command(program, 'worker', 'take jobs from a fleet and run them', [
     ...member,
     ...WORKER_FLAGS,
+    'drainWorkspaces',
     'allowMissing',
     'workerKey',
     'healthPort',
@@ -213,6 +214,9 @@ function addFleetCommands(program: Command): void {
     'namespace',
     'notaryDir',
     'notaryKey',
+    'formerKeys',
+    'archiveStore',
+    'auditRetention',
     ...NOTARY_FLAGS,
     'publicKeys',
     'verifierUrl',

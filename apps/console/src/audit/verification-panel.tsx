@@ -47,7 +47,8 @@ export function VerificationPanel(): ReactNode {
   );
 }
 
-function Details({ state, read, sealed, verified, startedAt, breaks, archiveNotChecked }: Verification): ReactNode {
+function Details(verification: Verification): ReactNode {
+  const { state, read, sealed, verified, removed, startedAt, breaks, archiveNotChecked } = verification;
   return (
     <>
       {state === 'checking' && (
@@ -60,7 +61,8 @@ function Details({ state, read, sealed, verified, startedAt, breaks, archiveNotC
       )}
       {state === 'verified' && (
         <p>
-          The first {count(verified)} events add up to the root that the notary signed.{' '}
+          {removed ? `Events ${count(removed + 1)} to ${count(verified)}` : `The first ${count(verified)} events`} add
+          up to the root that the notary signed. {removed ? 'The earlier ones are gone, and the log records why. ' : ''}
           <span className="quiet">
             The gateway reads each event once, and began on {time(startedAt)}. For a check that does not rest on the
             gateway, run <code>execfleet audit verify</code>.
@@ -72,7 +74,7 @@ function Details({ state, read, sealed, verified, startedAt, breaks, archiveNotC
       )}
       {breaks.length > 0 && (
         <p className="warn">
-          Redis had lost or changed events, and an operator let the notary go on: see event {breaks.join(', ')}.
+          Events had been lost or changed, and an operator let the notary go on: see event {breaks.join(', ')}.
         </p>
       )}
     </>

@@ -1,4 +1,4 @@
-import type { Page, Receipt } from '@execfleet/protocol';
+import { isExecfleetError, type Page, type Receipt } from '@execfleet/protocol';
 
 /** The sealed events, read from the notary's directory or over HTTP. */
 export interface Archive {
@@ -6,7 +6,7 @@ export interface Archive {
   checkpoint(): Promise<string>;
   /** The latest checkpoint that each group of witnesses has cosigned, with their cosignatures. The newest is first. */
   cosigned(): Promise<string[]>;
-  /** `next` is `from` if nothing has been sealed from there on. */
+  /** `next` is `from` if nothing has been sealed from there on. Throws `behind_retention` for a removed event. */
   page(from: number): Promise<Page>;
   /** The seq of the first event at or after `time`. If there is none, the seq of the next event to be sealed. */
   seqAt(time: string): Promise<number>;
@@ -19,4 +19,17 @@ export interface Archive {
    * events has been sealed.
    */
   receipt(jobId: string): Promise<Receipt>;
+}
+
+/** The first event that the archive still has. A failure to read is left for the next read to report. */
+export function oldestIn(archive: Archive): Promise<number> {
+  return archive.page(1).then(
+    () => 1,
+    (error: unknown) => (isExecfleetError(error, 'behind_retention') && error.details.oldest) || 1,
+  );
+}
+
+/** The right edge of the tree before the event `seq`, which is the proof for that event as a tree's last leaf. */
+export async function subtreesBefore(archive: Archive, seq: number): Promise<Buffer[]> {
+  return (await archive.inclusion(seq, seq)).reverse();
 }

@@ -14,14 +14,14 @@ export interface CosignedCheckpoint {
 
 /**
  * Leaves out whatever is not a checkpoint of the sealed events. A backup may have copied this file later than
- * the others, and the notary can always ask the witnesses again.
+ * the others, or the notary's key may have changed, and the notary can always ask the witnesses again.
  */
-export function readCosigned(files: ArchiveFiles, sealedSize: () => number): CosignedCheckpoint[] {
+export function readCosigned(files: ArchiveFiles, latest: () => string): CosignedCheckpoint[] {
   // In this order, because a running notary seals a checkpoint before it has that cosigned.
-  const [text, sealed] = [readIfThere(files.cosigned), sealedSize()];
+  const [text, sealed] = [readIfThere(files.cosigned), parseNote(latest()).checkpoint];
   return splitCheckpoints(text).flatMap((note) => {
     const parsed = parseIfWellFormed(note);
-    if (!parsed || parsed.checkpoint.size > sealed) return [];
+    if (!parsed || parsed.checkpoint.size > sealed.size || parsed.checkpoint.origin !== sealed.origin) return [];
     const { size, root } = parsed.checkpoint;
     const isOurs = readRoots(files.tree, [{ start: 0, end: size }])[0]?.equals(root);
     return isOurs ? [{ note, size, signatures: parsed.signatures.length }] : [];

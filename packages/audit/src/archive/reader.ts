@@ -6,11 +6,11 @@ import { readEvent } from '../event-line.ts';
 import { leafHash } from '../merkle.ts';
 import { consistencyRanges, inclusionRanges } from '../proofs.ts';
 import type { Archive } from './archive.ts';
-import { findBlock, readBlock } from './blocks.ts';
+import { blockAt, findBlock, readBlock } from './blocks.ts';
 import { readCosigned } from './cosigned-file.ts';
 import { archiveFiles, damaged, segmentStarts } from './files.ts';
 import { findTagged } from './job-index.ts';
-import { type ArchiveState, readState } from './state.ts';
+import { type ArchiveState, readState, removedFrom } from './state.ts';
 import { readLeaves, readRoots } from './tree-file.ts';
 
 const PAGE_EVENTS = 500;
@@ -36,10 +36,15 @@ export function readArchive(directory: string): LocalArchive {
     throw new ExecfleetError('not_found', `there is no archive in ${directory}; name the notary's with --notary-dir`);
   }
 
-  const cosigned = () => readCosigned(files, () => current().size);
+  const cosigned = () => readCosigned(files, () => current().checkpoint);
 
   function checkSizes(smaller: number, larger: number, least: number): void {
-    const { size } = current();
+    const { size, skipped } = current();
+    if (smaller > 0 && smaller < skipped + least)
+      throw new ExecfleetError(
+        'not_found',
+        `the archive began after event ${skipped}, and has no proof for ${smaller}`,
+      );
     if (least <= smaller && smaller <= larger && larger <= size) return;
     throw new ExecfleetError(
       'not_found',
@@ -60,10 +65,17 @@ export function readArchive(directory: string): LocalArchive {
   return {
     checkpoint: async () => current().checkpoint,
     cosigned: async () => cosigned().map(({ note }) => note),
-    segments: () => current() && segmentStarts(readdirSync(files.segments)).map(files.segment),
+    segments() {
+      const gone = removedFrom(current());
+      return segmentStarts(readdirSync(files.segments))
+        .filter((first) => first > gone)
+        .map(files.segment);
+    },
 
     async page(from) {
-      const { blocks } = current();
+      const state = current();
+      if (from <= removedFrom(state)) throw removed(state, `seq ${from}`);
+      const { blocks } = state;
       const entries: Entry[] = [];
       for (let block = findBlock(files, blocks, 'lastSeq', from); block < blocks; block++) {
         const more = eventsIn(block).filter(({ seq }) => seq >= from);
@@ -75,8 +87,10 @@ export function readArchive(directory: string): LocalArchive {
     },
 
     async seqAt(time) {
-      const { blocks, size } = current();
+      const state = current();
+      const { blocks, size } = state;
       const block = findBlock(files, blocks, 'latestMs', Date.parse(time));
+      if (block < blocks && blockAt(files, block).lastSeq <= removedFrom(state)) throw removed(state, time);
       const entries = block < blocks ? eventsIn(block) : [];
       return entries.find(({ json }) => (readEvent(json)?.time ?? '') >= time)?.seq ?? entries[0]?.seq ?? size + 1;
     },
@@ -95,12 +109,13 @@ export function readArchive(directory: string): LocalArchive {
     },
 
     async receipt(jobId) {
-      const { size, blocks, checkpoint } = current();
+      const state = current();
+      const { size, blocks, checkpoint } = state;
       const tagged = new Set(await findTagged(files.jobs, size, jobId));
       const entries: Entry[] = [];
       let lastSeq = 0;
       for (const wanted of tagged) {
-        if (wanted <= lastSeq) continue;
+        if (wanted <= Math.max(lastSeq, removedFrom(state))) continue;
         // Blocks are read synchronously and a job may span thousands, so yield to the event loop between them.
         if (lastSeq > 0) await nextTurn();
         for (const { seq, json } of eventsIn(findBlock(files, blocks, 'lastSeq', wanted))) {
@@ -122,6 +137,12 @@ export function readArchive(directory: string): LocalArchive {
       return { v: 1, jobId, checkpoint: head.note, events };
     },
   };
+}
+
+function removed(state: ArchiveState, wanted: string): ExecfleetError {
+  const oldest = removedFrom(state) + 1;
+  const message = `the archive no longer reaches back to ${wanted}, and goes on at seq ${oldest}`;
+  return new ExecfleetError('behind_retention', message, { oldest });
 }
 
 export function noSealedJob(jobId: string): ExecfleetError {

@@ -1,4 +1,5 @@
 // The tree file holds the root of every perfect subtree, leaves included, in the order in which they were completed.
+import { closeSync, openSync, writeSync } from 'node:fs';
 import { Frontier, HASH_BYTES, rootOver, type Subtree, subtreesOf } from '../merkle.ts';
 import type { Range } from '../proofs.ts';
 import { readAt } from './files.ts';
@@ -27,7 +28,18 @@ export function readLeaves(file: string, { start, end }: Range): Buffer[] {
   });
 }
 
-function readSubtrees(file: string, { start, end }: Range): Buffer[] {
+/** Begins a file with the right edge of a tree of `size` leaves. Its other hashes are holes, which take no room. */
+export function writeEdge(file: string, size: number, hashes: Buffer[]): void {
+  const fd = openSync(file, 'w');
+  try {
+    for (const [at, subtree] of subtreesOf(0, size).entries())
+      writeSync(fd, hashes[at] as Buffer, 0, HASH_BYTES, positionOf(subtree));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function readSubtrees(file: string, { start, end }: Range): Buffer[] {
   return subtreesOf(start, end).map((subtree) => readAt(file, positionOf(subtree), HASH_BYTES));
 }
 

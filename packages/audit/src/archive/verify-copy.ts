@@ -3,7 +3,7 @@ import { isExecfleetError } from '@execfleet/protocol';
 import type { Checkpoint } from '../checkpoint.ts';
 import { Frontier, leafHash } from '../merkle.ts';
 import { describeEvents } from '../sequence-check.ts';
-import type { Archive } from './archive.ts';
+import { type Archive, subtreesBefore } from './archive.ts';
 import { damaged } from './files.ts';
 
 export interface ArchiveCheck {
@@ -41,8 +41,7 @@ export async function verifyArchivedCopy(check: ArchiveCheck): Promise<{ next: n
 
 /** The archive's events up to `last`, and then the live log's, must add up to the signed root. */
 async function compare(archive: Archive, last: number, { first, head, live }: ArchiveCheck): Promise<void> {
-  // The proof for a tree's last leaf is the right edge of the tree before it.
-  const tree = new Frontier(first - 1, (await archive.inclusion(first, first)).reverse());
+  const tree = new Frontier(first - 1, await subtreesBefore(archive, first));
   for (; tree.size < last; await nextTurn()) {
     const { entries } = await archive.page(tree.size + 1);
     if (entries.length === 0) throw damaged(`it ends before event ${tree.size + 1}, which its checkpoint covers`);

@@ -7,12 +7,14 @@ import { gzip } from 'node:zlib';
 import { type AuditEvent, ExecfleetError, isExecfleetError, KIB, MIB, quote } from '@execfleet/protocol';
 import { syncDirectory } from '@execfleet/runtime';
 import { openCheckpoint, originFor, signCheckpoint } from '../checkpoint.ts';
+import { fromBase64 } from '../keys.ts';
+import type { LogStart } from '../log-start.ts';
 import { Frontier, leafHash } from '../merkle.ts';
 import { BLOCK_RECORD_BYTES, type Block, blockAt, EMPTY_BLOCK, encodeBlock, findBlock } from './blocks.ts';
 import { type ArchiveFiles, archiveFiles, damaged, segmentStarts } from './files.ts';
 import { TAG_BYTES, tagOf } from './job-index.ts';
 import { type ArchiveState, readState, writeState } from './state.ts';
-import { readFrontier, readLeaves, treeBytesFor } from './tree-file.ts';
+import { readFrontier, readLeaves, readSubtrees, treeBytesFor, writeEdge } from './tree-file.ts';
 
 const BLOCK_BYTES = 256 * KIB;
 const SEGMENT_BYTES = 64 * MIB;
@@ -28,7 +30,11 @@ export interface ArchiveEntry extends Pick<AuditEvent, 'seq' | 'jobId' | 'time'>
 export interface WriterOptions {
   namespace: string;
   key: KeyObject;
+  /** The public keys that signed this archive before `key`. */
+  formerKeys?: readonly KeyObject[];
+  /** A new segment is begun at this size, or when its events span this time. */
   segmentBytes?: number;
+  segmentMs?: number;
 }
 
 /** Events are first staged (written) and then sealed (synced and signed). The caller must hold the directory's lock. */
@@ -42,6 +48,8 @@ export class ArchiveWriter {
   #tree = new Frontier();
   #last = EMPTY_BLOCK;
   #blocks = 0;
+  #skipped = 0;
+  #segmentBeganMs = 0;
   #writing: Promise<void> = Promise.resolve();
   readonly #buffers: [Buffer, Buffer] = [Buffer.allocUnsafe(4 * BLOCK_BYTES), Buffer.allocUnsafe(4 * BLOCK_BYTES)];
   readonly #unsynced = new Set<string>();
@@ -74,6 +82,26 @@ export class ArchiveWriter {
     return blockAt(this.#files, block - 1).lastSeq;
   }
 
+  /** The last event of the latest segment that has none from `time` on. */
+  seqOfSegmentBefore(time: number): number {
+    const block = findBlock(this.#files, this.state.blocks, 'latestMs', time);
+    return block === this.state.blocks ? this.state.size : blockAt(this.#files, block).segment - 1;
+  }
+
+  startAfter(through: number): LogStart {
+    const hashes = readSubtrees(this.#files.tree, { start: 0, end: through });
+    return { through, subtrees: hashes.map((hash) => hash.toString('base64')) };
+  }
+
+  rootAt(size: number): Buffer {
+    return readFrontier(this.#files.tree, size).root();
+  }
+
+  /** Signs a part of the log that has been sealed. */
+  checkpointAt(size: number): string {
+    return signCheckpoint({ origin: this.origin, size, root: this.rootAt(size) }, this.#options.key);
+  }
+
   /** True if this is the event that has been sealed or staged under that seq. */
   has(seq: number, json: string): boolean {
     return (
@@ -81,6 +109,31 @@ export class ArchiveWriter {
       seq <= this.size &&
       readLeaves(this.#files.tree, { start: seq - 1, end: seq })[0]?.equals(leafHash(json)) === true
     );
+  }
+
+  /** Stages a log's start in an empty archive, in place of the events before it, none of which was later than `ms`. */
+  skipTo({ through, subtrees }: LogStart, ms: number): void {
+    if (through === 0) return;
+    writeEdge(this.#files.tree, through, subtrees.map(fromBase64));
+    this.#unsynced.add(this.#files.tree);
+    this.#append(this.#files.jobs, '');
+    truncateSync(this.#files.jobs, through * TAG_BYTES);
+    this.#tree = readFrontier(this.#files.tree, through);
+    this.#last = { ...EMPTY_BLOCK, lastSeq: through, segment: through + 1, latestMs: ms };
+    this.#append(this.#files.blocks, encodeBlock(this.#last));
+    [this.#blocks, this.#skipped] = [1, through];
+  }
+
+  /** Removes the segments up to that event. It does nothing unless a sealed segment begins just after it. */
+  expire(through: number): void {
+    const { blocks, size } = this.state;
+    if (
+      through >= size ||
+      blockAt(this.#files, findBlock(this.#files, blocks, 'lastSeq', through + 1)).segment <= through
+    )
+      return;
+    this.updateState({ expired: through });
+    this.#removeSegments((first) => first <= through);
   }
 
   /** The entries must be the next ones in the log. The last block may still be compressing when this resolves. */
@@ -95,7 +148,7 @@ export class ArchiveWriter {
   }
 
   /** Once this resolves, the staged events and their checkpoint outlast a crash. */
-  async seal(): Promise<void> {
+  async seal(broken?: ArchiveState['broken']): Promise<void> {
     await this.#writing;
     await Promise.all([...this.#unsynced].map(syncFile));
     this.#unsynced.clear();
@@ -103,7 +156,7 @@ export class ArchiveWriter {
     const { size, root, origin, state } = this;
     const checkpoint = signCheckpoint({ origin, size, root }, this.#options.key);
     const historyBytes = state.historyBytes + Buffer.byteLength(state.checkpoint);
-    this.updateState({ size, blocks: this.#blocks, checkpoint, historyBytes, broken: undefined });
+    this.updateState({ size, blocks: this.#blocks, skipped: this.#skipped, checkpoint, historyBytes, broken });
     this.#append(this.#files.checkpoints, checkpoint);
   }
 
@@ -155,7 +208,10 @@ export class ArchiveWriter {
     { lastSeq, eventBytes, latestMs }: Pick<Block, 'lastSeq' | 'eventBytes' | 'latestMs'>,
   ): void {
     const last = this.#last;
-    const isFull = last.offset + last.length >= (this.#options.segmentBytes ?? SEGMENT_BYTES);
+    const { segmentBytes = SEGMENT_BYTES, segmentMs = Infinity } = this.#options;
+    const bytes = last.offset + last.length;
+    const isFull = bytes >= segmentBytes || latestMs - this.#segmentBeganMs >= segmentMs;
+    if (isFull || bytes === 0) this.#segmentBeganMs = Math.max(last.latestMs, latestMs);
     this.#last = {
       lastSeq,
       segment: isFull ? last.lastSeq + 1 : last.segment,
@@ -179,7 +235,7 @@ export class ArchiveWriter {
     mkdirSync(this.#files.segments, { recursive: true });
     if (readdirSync(this.#files.segments).length > 0) throw damaged(`it has segments, but no ${this.#files.state}`);
     const checkpoint = signCheckpoint({ origin: this.origin, size: 0, root: this.root }, key);
-    const state = { v: 1, namespace, size: 0, blocks: 0, checkpoint, historyBytes: 0 } as const;
+    const state = { namespace, size: 0, blocks: 0, checkpoint, historyBytes: 0, expired: 0, skipped: 0 };
     writeState(this.#files, state);
     return state;
   }
@@ -198,20 +254,27 @@ export class ArchiveWriter {
     this.#tree = readFrontier(files.tree, size);
     this.#last = blockAt(files, blocks - 1);
     this.#blocks = blocks;
+    this.#skipped = this.state.skipped;
     if (signed.size !== size || this.#last.lastSeq !== size || !signed.root.equals(this.root)) {
       throw damaged(`its files do not match the checkpoint in ${files.state}`);
     }
     const { segment, offset, length } = this.#last;
     requireLength(files.segment(segment), offset + length);
+    if (blocks > 0) this.#segmentBeganMs = blockAt(files, findBlock(files, blocks - 1, 'lastSeq', segment)).latestMs;
 
     for (const [file, bytes] of lengths.set(files.segment(segment), offset + length))
       if (existsSync(file)) truncateSync(file, bytes);
-    for (const first of segmentStarts(readdirSync(files.segments))) if (first > segment) rmSync(files.segment(first));
+    this.#removeSegments((first) => first > segment || first <= this.state.expired);
     // An earlier writer may have died before it synced the state file, and Redis is about to be trimmed based on that
     // file.
     syncDirectory(dirname(files.state));
     this.#unsynced.clear();
     this.#append(files.checkpoints, checkpoint);
+  }
+
+  #removeSegments(isUnwanted: (firstSeq: number) => boolean): void {
+    for (const first of segmentStarts(readdirSync(this.#files.segments)).filter(isUnwanted))
+      rmSync(this.#files.segment(first));
   }
 
   #openOwnCheckpoint() {
@@ -221,9 +284,13 @@ export class ArchiveWriter {
     if (namespace !== this.#options.namespace)
       throw refuse(`is of the namespace ${quote(namespace)}; give each namespace a --notary-dir of its own`);
     try {
-      return openCheckpoint(checkpoint, [this.#options.key]);
+      return openCheckpoint(checkpoint, [this.#options.key, ...(this.#options.formerKeys ?? [])]);
     } catch (error) {
-      throw isExecfleetError(error) ? refuse("was not signed with this notary's key") : error;
+      throw isExecfleetError(error)
+        ? refuse(
+            "was not signed with this notary's key; to change the key, give the old one's public key with --former-keys",
+          )
+        : error;
     }
   }
 }

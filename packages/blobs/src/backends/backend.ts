@@ -13,11 +13,16 @@ export interface BlobBackend {
   directory?: string;
   /** Resolves once the bytes would survive a crash. An error of `source` is passed on as it is. */
   put(key: string, content: { ref: string; bytes: number }, source: Bytes): Promise<void>;
+  /** For the few keys that are written more than once. A reader gets the old bytes or the new, and never a part. */
+  replace(key: string, bytes: Buffer): Promise<void>;
   /** Resolves to undefined if there is no such key. The pieces must be read, or their iteration ended. */
   get(key: string): Promise<AsyncIterable<Buffer> | undefined>;
   /** A key that is not there is no error. */
   delete(key: string): Promise<void>;
 }
+
+/** Throws unless the key is one that this user of the store may touch. */
+export type KeyCheck = (key: string) => string;
 
 /** A blob's digest, and an id for this upload of it. A late deletion therefore never removes a newer upload. */
 export function checkedKey(key: string): string {

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { chmodSync, existsSync, fstatSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { open, rm } from 'node:fs/promises';
+import { open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ExecfleetError, errnoOf, isExecfleetError, messageOf } from '@execfleet/protocol';
+import type { Bytes } from '../blobs.ts';
 import { PIECE_BYTES } from '../local-files.ts';
 import { type BlobBackend, checkedKey } from './backend.ts';
 
@@ -27,13 +28,13 @@ export function createDirectoryStore(directory: string): void {
   }
 }
 
-export function openDirectory(directory: string, { creates = false } = {}): BlobBackend {
+export function openDirectory(directory: string, { creates = false, checkKey = checkedKey } = {}): BlobBackend {
   function fault(error: unknown): never {
     if (isExecfleetError(error) || !errnoOf(error)) throw error;
     const reason = ['ENOSPC', 'EDQUOT'].includes(errnoOf(error) ?? '') ? 'its disk is full' : messageOf(error);
     throw new ExecfleetError('unavailable', `the blob store at ${directory}: ${reason}`, { errno: errnoOf(error) });
   }
-  const pathOf = (key: string): string => join(directory, checkedKey(key));
+  const pathOf = (key: string): string => join(directory, checkKey(key));
 
   function readId({ creates = false } = {}): string {
     try {
@@ -52,26 +53,40 @@ export function openDirectory(directory: string, { creates = false } = {}): Blob
     }
   }
 
+  async function write(path: string, flags: 'w' | 'wx', source: Bytes): Promise<void> {
+    checkPresent();
+    const file = await open(path, flags).catch(fault);
+    try {
+      await file.chmod(FILE_MODE).catch(fault);
+      for await (const piece of source) await file.appendFile(piece).catch(fault);
+      await file.sync().catch(fault);
+    } finally {
+      await file.close().catch(fault);
+    }
+  }
+
+  async function syncNames(): Promise<void> {
+    const parent = await open(directory).catch(fault);
+    await parent
+      .sync()
+      .finally(() => parent.close())
+      .catch(fault);
+  }
+
   const id = readId({ creates });
   return {
     id,
     label: directory,
     directory,
     async put(key, _, source) {
-      checkPresent();
-      const file = await open(pathOf(key), 'wx').catch(fault);
-      try {
-        await file.chmod(FILE_MODE).catch(fault);
-        for await (const piece of source) await file.appendFile(piece).catch(fault);
-        await file.sync().catch(fault);
-      } finally {
-        await file.close().catch(fault);
-      }
-      const parent = await open(directory).catch(fault);
-      await parent
-        .sync()
-        .finally(() => parent.close())
-        .catch(fault);
+      await write(pathOf(key), 'wx', source);
+      await syncNames();
+    },
+    async replace(key, bytes) {
+      const draft = `${pathOf(key)}.draft`;
+      await write(draft, 'w', [bytes]);
+      await rename(draft, pathOf(key)).catch(fault);
+      await syncNames();
     },
     async get(key) {
       try {

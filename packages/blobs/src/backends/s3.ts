@@ -5,7 +5,7 @@ import { digestIn, ExecfleetError, errnoOf, KIB, messageOf, sha256 } from '@exec
 import { AwsV4Signer } from 'aws4fetch';
 import type { Bytes } from '../blobs.ts';
 import { withRetries } from '../retries.ts';
-import { type BlobBackend, checkedKey } from './backend.ts';
+import { type BlobBackend, checkedKey, type KeyCheck } from './backend.ts';
 
 /** A store that sends and takes nothing for this long is away. */
 const SILENCE_MS = 30_000;
@@ -17,7 +17,7 @@ interface Upload {
 }
 
 /** Takes the endpoint, the region and the credentials from the variables that AWS's own tools read. */
-export function openS3(location: string, env: NodeJS.ProcessEnv): BlobBackend {
+export function openS3(location: string, env: NodeJS.ProcessEnv, checkKey: KeyCheck = checkedKey): BlobBackend {
   const { hostname: bucket, pathname } = new URL(location);
   const prefix = `${pathname.replace(/\/+$/, '')}/`;
   const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || 'us-east-1';
@@ -40,7 +40,7 @@ export function openS3(location: string, env: NodeJS.ProcessEnv): BlobBackend {
 
   async function send(method: string, key: string, upload?: Upload): Promise<IncomingMessage> {
     const digest = { 'x-amz-content-sha256': upload ? digestIn(upload.ref) : sha256('') };
-    const url = base + prefix + checkedKey(key);
+    const url = base + prefix + checkKey(key);
     const signed = await new AwsV4Signer({ ...signing, cache, method, url, headers: digest }).sign();
     const headers = { ...Object.fromEntries(signed.headers), ...(upload && { 'content-length': upload.bytes }) };
     const request = (url.startsWith('https:') ? httpsRequest : httpRequest)(url, { method, headers });
@@ -82,12 +82,15 @@ export function openS3(location: string, env: NodeJS.ProcessEnv): BlobBackend {
     throw fault(`it answered ${status}${code ? ` ${code}` : ''}`, status < 500 && status !== 429 ? true : undefined);
   }
 
+  const put: BlobBackend['put'] = async (key, content, source) => {
+    if (!(await isSuccess(await send('PUT', key, { ...content, source })))) throw fault('it refused a new key', true);
+  };
+
   return {
     id: sha256(label).slice(0, 32),
     label,
-    async put(key, content, source) {
-      if (!(await isSuccess(await send('PUT', key, { ...content, source })))) throw fault('it refused a new key', true);
-    },
+    put,
+    replace: (key, bytes) => put(key, { ref: `sha256:${sha256(bytes)}`, bytes: bytes.length }, [bytes]),
     get: (key) =>
       withRetries(async () => {
         const response = await send('GET', key);

@@ -3,7 +3,7 @@
 import { readEvent } from '@execfleet/audit';
 import { type Coverage, isExecfleetError, messageOf } from '@execfleet/protocol';
 import { waitAtMost } from '@execfleet/runtime';
-import { replay, type StreamSources } from '@execfleet/sdk/streams';
+import { oldestEventOf, replay, type StreamSources } from '@execfleet/sdk/streams';
 import { type JobRow, JobTable } from './job-table.ts';
 import { readAuditPage } from './read-audit-page.ts';
 
@@ -50,6 +50,7 @@ export class JobIndex {
   readonly #maxEvents: number;
   #range: IndexedRange | undefined;
   #retentionMs = 0;
+  #oldestKept = 1;
   #lastCatchUp: Promise<unknown> = Promise.resolve();
 
   /** With a scope, the index holds only that subject's jobs. */
@@ -81,7 +82,7 @@ export class JobIndex {
   }
 
   #oldestWanted({ next }: IndexedRange): number {
-    return Math.max(next - this.#maxEvents, 1);
+    return Math.max(next - this.#maxEvents, this.#oldestKept);
   }
 
   async #catchUp(sources: StreamSources): Promise<IndexedRange> {
@@ -127,6 +128,7 @@ export class JobIndex {
       range.table.shortenTo(INDEXED_CHARACTERS);
     };
     try {
+      if (isWanted()) this.#oldestKept = await oldestEventOf(sources);
       for (let batchSize = BACKFILL_EVENTS.first; isWanted(); batchSize = Math.min(2 * batchSize, BACKFILL_EVENTS.max))
         await readFrom(Math.max(range.from - batchSize, this.#oldestWanted(range)));
       range.failure = undefined;

@@ -1,18 +1,25 @@
 // Checks the audit log against the notary's checkpoints, using the gateway's own copy of the notary's public key.
-import { type Checkpoint, IncrementalLog, openCheckpoint, verifyArchivedCopy, verifyLog } from '@execfleet/audit';
+import {
+  type Checkpoint,
+  IncrementalLog,
+  openCheckpoint,
+  subtreesBefore,
+  verifyArchivedCopy,
+  verifyLog,
+} from '@execfleet/audit';
 import { ExecfleetError, isExecfleetError, messageOf, type Verification } from '@execfleet/protocol';
 import { waitAtMost } from '@execfleet/runtime';
 import { notaryKeysFrom } from '@execfleet/sdk/internal';
-import { replay, type StreamSources } from '@execfleet/sdk/streams';
+import { oldestEventOf, replay, type StreamSources } from '@execfleet/sdk/streams';
 
 /** How long a request waits for the verdict before it is answered with the progress so far. */
 const WAIT_MS = 300;
 
-/** Verifies the log from its first event, and continues as it grows. After a failure it stays failed. */
+/** Verifies the log from its oldest event, and continues as it grows. After a failure it stays failed. */
 export class LogVerifier {
   readonly #keyFile: string | undefined;
   readonly #ended = new AbortController();
-  readonly #log = new IncrementalLog();
+  #log = new IncrementalLog();
   readonly #startedAt = new Date().toISOString();
   #verified: Checkpoint | undefined;
   #sealed = 0;
@@ -36,6 +43,7 @@ export class LogVerifier {
       verified: this.#verified?.size ?? 0,
       startedAt: this.#startedAt,
       breaks: this.#log.breaks,
+      removed: this.#log.start || undefined,
       archiveNotChecked: this.#copy.why,
       problems: problem ? [`the notary has stopped signing: ${problem}`, ...problems] : problems,
     };
@@ -68,21 +76,27 @@ export class LogVerifier {
       return [`the checkpoints are not consistent: the log has shrunk from ${this.#log.size} events to ${head.size}`];
 
     const { auditSeq: trimmed } = await sources.store.trimming();
+    const hashesBefore = async (seq: number): Promise<Buffer[]> => subtreesBefore(await sources.archive(), seq);
+    const oldest = this.#log.size < trimmed ? await oldestEventOf(sources) : 1;
+    if (oldest > this.#log.size + 1) this.#log = new IncrementalLog(oldest - 1, await hashesBefore(oldest));
     for await (const page of this.#lines(sources, this.#log.size + 1, head.size))
       for (const line of page) this.#log.add(line);
     if (this.#log.matches(head)) {
       // Unless some were left last time, the events that Redis has trimmed have just been read from the archive.
-      const first = this.#copy.why ? this.#copy.next : Math.max(trimmed + 1, this.#copy.next);
+      const first = this.#copy.why
+        ? Math.max(this.#copy.next, this.#log.start + 1)
+        : Math.max(trimmed + 1, this.#copy.next);
       const live = (from: number): AsyncIterable<string[]> => this.#lines(sources, from, head.size);
       this.#copy = await verifyArchivedCopy({ archive: sources.archive, live, open, first, head });
       this.#verified = head;
-      return [];
+      return this.#log.checkStart(head.size).problems;
     }
     // Report the failure now. Finding the altered lines takes a second pass over the log.
-    const problem = `events ${(this.#verified?.size ?? 0) + 1} to ${head.size} were not as signed when they were read`;
+    const problem = `events ${Math.max(this.#verified?.size ?? 0, this.#log.start) + 1} to ${head.size} were not as signed when they were read`;
     this.#verdict = { state: 'failed', problems: [problem] };
     const source = {
-      lines: () => this.#lines(sources, 1, head.size),
+      lines: () => this.#lines(sources, this.#log.start + 1, head.size),
+      subtreesBefore: hashesBefore,
       leaves: async (from: number) => (await sources.archive()).leaves(from),
     };
     const closer = await verifyLog(source, [this.#verified ?? [], head].flat()).catch(() => undefined);

@@ -117,6 +117,8 @@ export const verificationSchema = z.object({
   /** When the gateway started verifying from the first event. It reads each event only once. */
   startedAt: z.string(),
   breaks: z.array(z.number()),
+  /** How many events were gone from the start of the log when the gateway read it. */
+  removed: z.number().optional(),
   /** Why the archive's copy of the events that are still in Redis has not been checked, if it has not. */
   archiveNotChecked: z.string().optional(),
   problems: z.array(z.string()),

@@ -165,7 +165,9 @@ export function requireToken({ token }: Pick<Settings, 'token'>): string {
 }
 
 function isPath(name: SettingName, value: unknown): boolean {
-  return name === 'blobStore' ? isDirectoryStore(String(value)) : PATH_SETTINGS.includes(name);
+  return name === 'blobStore' || name === 'archiveStore'
+    ? isDirectoryStore(String(value))
+    : PATH_SETTINGS.includes(name);
 }
 
 function checkKeys(file: Map<string, EnvEntry>): void {

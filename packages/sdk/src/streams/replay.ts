@@ -1,5 +1,5 @@
 import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises';
-import type { Archive } from '@execfleet/audit';
+import { type Archive, oldestIn } from '@execfleet/audit';
 import { ExecfleetError, type Page, type StreamName } from '@execfleet/protocol';
 import { throughOutages } from '@execfleet/runtime';
 import { type Filter, filterEntry } from './filter.ts';
@@ -52,7 +52,10 @@ export async function* replay(
 /** Like `replay`, but reads only the archive, and so gives only sealed events. */
 export async function* replayArchive(archive: Archive, reading: ReplayOptions): AsyncGenerator<Page, void> {
   const { from, since, follow, signal } = reading;
-  for (let next = from ?? (since === undefined ? 1 : await archive.seqAt(since)); !signal?.aborted; ) {
+  for (
+    let next = from ?? (await (since === undefined ? oldestIn(archive) : archive.seqAt(since)));
+    !signal?.aborted;
+  ) {
     const page = await archive.page(next);
     const verdicts = page.entries.map((entry) => filterEntry('audit', entry, reading));
     const end = verdicts.includes('end') ? verdicts.indexOf('end') : Infinity;

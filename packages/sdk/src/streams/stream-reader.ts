@@ -1,4 +1,4 @@
-import { type Archive, readEvent } from '@execfleet/audit';
+import { type Archive, oldestIn, readEvent } from '@execfleet/audit';
 import { behindRetention, isExecfleetError, type Start, type StreamName } from '@execfleet/protocol';
 import type { Store, StoredEntry } from '@execfleet/store';
 
@@ -15,6 +15,12 @@ export interface StreamPage {
 export interface StreamSources {
   store: Store;
   archive(): Promise<Archive>;
+}
+
+/** The first audit event that retention has left. If the archive is out of reach, reading from there will say so. */
+export async function oldestEventOf({ store, archive }: StreamSources): Promise<number> {
+  const { auditSeq: trimmed } = await store.trimming();
+  return trimmed === 0 ? 1 : Math.min(await archive().then(oldestIn, () => 1), trimmed + 1);
 }
 
 /** Reads one stream without gaps: from Redis, and from the archive for entries that Redis no longer has. */
@@ -40,7 +46,7 @@ export class StreamReader {
   async seqFor({ from, since }: Start): Promise<number> {
     if (from !== undefined) return Math.max(from, 1);
     if (since !== undefined) return this.#seqAt(since);
-    return this.stream === 'audit' ? 1 : OLDEST;
+    return this.stream === 'audit' ? oldestEventOf(this.#sources) : OLDEST;
   }
 
   async read(wanted: number, options?: { wait?: boolean; count?: number }): Promise<StreamPage> {

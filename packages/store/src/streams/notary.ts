@@ -4,7 +4,7 @@ import type { StoreContext } from '../context.ts';
 
 export interface NotaryUpdate {
   problem?: string;
-  sealed?: { checkpoint: string; size: number; bytes: number; trimThrough: number };
+  sealed?: { checkpoint: string; size: number; bytes: number; trimThrough: number; start?: string };
   repair?: { id: string; size: number; payload: string };
 }
 
@@ -15,8 +15,15 @@ export interface RawEntry {
 
 /** `length` is -1 if the key is not a stream. */
 const stateSchema = z
-  .tuple([z.number(), z.number(), z.number(), z.string().nullable(), z.number()])
-  .transform(([last, length, trimmed, checkpoint, brokenAt]) => ({ last, length, trimmed, checkpoint, brokenAt }));
+  .tuple([z.number(), z.number(), z.number(), z.string().nullable(), z.number(), z.string().nullable()])
+  .transform(([last, length, trimmed, checkpoint, brokenAt, start]) => ({
+    last,
+    length,
+    trimmed,
+    checkpoint,
+    brokenAt,
+    start,
+  }));
 
 export type AuditStreamState = z.output<typeof stateSchema>;
 

@@ -42,6 +42,7 @@ export async function worker(flags: SettingOverrides): Promise<void> {
     labels: settings.label,
     leaseMs: settings.lease,
     drainMs: settings.drain,
+    drainWorkspacesMs: settings.drainWorkspaces,
     jobUid: settings.jobUid,
     upstreamProxy: settings.upstreamProxy,
     upstreamBypass: settings.upstreamBypass,

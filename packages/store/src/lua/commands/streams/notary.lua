@@ -1,10 +1,11 @@
 -- Renews the notary's lease, stores how far it has sealed, and returns the state of the audit stream.
 -- In:  who it is, its lease in ms (0 to leave), and JSON with any of
 --      problem   why it has stopped signing
---      sealed    checkpoint, size, bytes (of all sealed events), and trimThrough
+--      sealed    checkpoint, size, bytes (of all sealed events), trimThrough, and start: the hashes that stand for
+--                the trimmed events, with which a notary that has lost its archive can go on
 --      repair    id, size and the payload of the event that records a break
 -- Out: nil if another notary has the lease; or {last seq, the stream's length, the seq that it has been trimmed
---      through, the published checkpoint, the seq of the latest break}
+--      through, the published checkpoint, the seq of the latest break, the published start}
 -- @include prelude audit
 local holder, lease_ms, update = ARGV[1], tonumber(ARGV[2]), cjson.decode(ARGV[3])
 local NOTARY, ASIDE = prefix .. 'notary', prefix .. 'audit-aside'
@@ -18,9 +19,11 @@ local function length()
 end
 
 local function publish(sealed)
-  local unsealed = math.max(counter('auditBytes') - (sealed.bytes - stored_number('bytes')), 0)
+  -- An archive that has been made again counts its bytes from a later event.
+  local unsealed = math.max(counter('auditBytes') - math.max(sealed.bytes - stored_number('bytes'), 0), 0)
   set_state('auditBytes', sealed.size == counter('auditSeq') and 0 or digits(unsealed))
-  redis.call('HSET', NOTARY, 'checkpoint', sealed.checkpoint, 'size', digits(sealed.size), 'bytes', digits(sealed.bytes))
+  redis.call('HSET', NOTARY, 'checkpoint', sealed.checkpoint, 'size', digits(sealed.size), 'bytes', digits(sealed.bytes),
+    'start', sealed.start or '')
   if sealed.size >= stored_number('brokenAt') then redis.call('UNLINK', ASIDE) end
   if sealed.trimThrough <= stored_number('trimmed') then return end
   redis.call('XTRIM', AUDIT, 'MINID', digits(sealed.trimThrough + 1))
@@ -43,4 +46,5 @@ redis.call('HSET', NOTARY, 'holder', holder, 'heldUntil', digits(now + lease_ms)
 -- Redis may have been rolled back since the notary last looked, and must not then be trimmed.
 if update.sealed and update.sealed.size <= counter('auditSeq') then publish(update.sealed) end
 if update.repair and redis.call('HGET', NOTARY, 'breakId') ~= update.repair.id then repair(update.repair) end
-return {counter('auditSeq'), length(), stored_number('trimmed'), redis.call('HGET', NOTARY, 'checkpoint'), stored_number('brokenAt')}
+return {counter('auditSeq'), length(), stored_number('trimmed'), redis.call('HGET', NOTARY, 'checkpoint'), stored_number('brokenAt'),
+  redis.call('HGET', NOTARY, 'start')}

@@ -1,0 +1,162 @@
+// A notary that has lost its directory or its key, with and without a copy of the archive in a blob store.
+import { cpSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { createKeys, verifyReceipt } from 'execfleet';
+import { expect, test } from 'vitest';
+import { stop } from '../../support/fleet/cli.ts';
+import { withoutNotary } from '../../support/fleet/without-notary.ts';
+import { witnessProcess } from '../../support/fleet/witness.ts';
+import { temporaryDirectory, temporaryFile } from '../../support/host/temporary.ts';
+import { all } from '../../support/redis/redis.ts';
+import { bearer, call } from '../../support/servers/servers.ts';
+
+const verified = (pattern: RegExp) => ({ exitCode: 0, stdout: expect.stringMatching(pattern) });
+const partsIn = (store: string) => readdirSync(store).filter((name) => name.endsWith('.jsonl.gz'));
+
+/** Three jobs have been sealed, each by a run of its own, and Redis has kept only the last events. */
+async function afterThreeJobs(...flags: string[]) {
+  const fleet = await withoutNotary();
+  const [home, ids, checkpoints, old] = [`${fleet.dir}/notary`, [], [], temporaryDirectory()];
+  const start = (...more: string[]) => fleet.notary('--audit-tail', '0', ...flags, ...more);
+  for (let count = 0; count < 3; count++) {
+    const running = await start();
+    ids.push(await fleet.oneJob());
+    checkpoints.push(temporaryFile('checkpoint', await fleet.client.checkpoint()));
+    await stop(running);
+    if (count === 0) cpSync(home, old, { recursive: true });
+  }
+  const publicKey = temporaryFile('old.pub', readFileSync(`${home}/notary.pub`, 'utf8'));
+  function lose(...kept: string[]) {
+    for (const name of readdirSync(home)) if (!kept.includes(name)) rmSync(`${home}/${name}`, { recursive: true });
+  }
+  const verify = (...more: string[]) => fleet.cli(['audit', 'verify', ...more]);
+  return { ...fleet, home, old, ids, checkpoints, publicKey, start, lose, verify };
+}
+
+test('a lost archive, or an old copy of it, is made whole from the store', async () => {
+  const store = temporaryDirectory();
+  const fleet = await afterThreeJobs('--archive-store', store);
+  const { client, home, old, ids, checkpoints, start, lose, verify } = fleet;
+  const exported = (await fleet.cli(['audit', 'export'])).stdout;
+  expect(
+    partsIn(store)
+      .map((name) => gunzipSync(readFileSync(`${store}/${name}`)))
+      .join(''),
+  ).toBe(exported);
+  expect((await client.status()).notary?.trimmed).toBeGreaterThan(3);
+
+  for (const restore of [() => {}, () => cpSync(old, home, { recursive: true })]) {
+    lose('notary.key', 'notary.pub');
+    restore();
+    const running = await start();
+    await fleet.oneJob().then(client.checkpoint);
+    expect(await verify('--earlier', checkpoints[0])).toMatchObject(verified(/^verified.*\nconsistent.*\nunsealed/));
+    expect(verifyReceipt(await client.receipt(ids[0]), fleet.publicKey).events).toHaveLength(3);
+    await stop(running);
+  }
+});
+
+test('a copy that has been tampered with is refused, and is never written over', async () => {
+  const store = temporaryDirectory();
+  const { lose, refusalOf, start, home } = await afterThreeJobs('--archive-store', store);
+  const [whole, part] = [temporaryDirectory(), `${store}/${partsIn(store)[1]}`];
+  cpSync(home, whole, { recursive: true });
+  lose('notary.key', 'notary.pub');
+  const refusal = () => refusalOf('--archive-store', store);
+  writeFileSync(part, gzipSync(String(gunzipSync(readFileSync(part))).replace('tester', 'forger')));
+  expect(await refusal()).toContain('does not continue this archive as it was signed');
+  writeFileSync(part, 'not gzip');
+  expect(await refusal()).toContain('has a damaged archive-0000000000000004');
+  rmSync(part);
+  expect(await refusal()).toContain('lacks archive-0000000000000004');
+
+  // A notary that has its archive goes on sealing.
+  writeFileSync(`${store}/archive.json`, 'junk');
+  const { printed, url } = await start('--notary-dir', whole);
+  await printed(/has a damaged archive.json.*could not copy/);
+  expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/archive_uncopied_events\S* 9/);
+  expect([(await call(`${url}/ready`)).status, readFileSync(`${store}/archive.json`, 'utf8')]).toEqual([200, 'junk']);
+});
+
+test('without a copy the loss is a break, and once it is accepted the same log goes on', async () => {
+  const fleet = await afterThreeJobs();
+  const { client, cli, home, old, ids, checkpoints, start, lose, verify } = fleet;
+  expect(await fleet.refusalOf('--notary-dir', old)).toMatch(
+    /ends at event 3, but its key has signed 9.*an empty archive/,
+  );
+  lose('notary.key', 'notary.pub');
+  await stop(await start());
+  const { printed } = await start();
+  await printed(/AUDIT BREAK: the notary's archive has been lost, and with it the first 8 events/);
+  const meanwhile = await fleet.oneJob();
+  expect(await verify()).toMatchObject({ exitCode: 1 });
+
+  await cli(['audit', 'accept-break', '--reason', 'the disk failed']);
+  const latest = temporaryFile('checkpoint', await client.checkpoint());
+  const lost = verified(
+    /^verified: 5 events.*\nremoved: the first 8 events were lost, as event 13 records\nconsistent/,
+  );
+  const exported = temporaryFile('log', (await cli(['audit', 'export'])).stdout);
+  for (const source of [[], ['--archive'], [exported, '--checkpoint', latest]])
+    expect(await verify(...source, '--earlier', checkpoints[2])).toMatchObject(lost);
+  expect(await verify('--earlier', checkpoints[0])).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining('began after event 8'),
+  });
+  expect(verifyReceipt(await client.receipt(meanwhile), `${home}/notary.pub`).events).toHaveLength(3);
+  await expect(client.receipt(ids[0])).rejects.toMatchObject({ code: 'not_found' });
+  expect(await verify('--archive', '--notary-dir', old)).toMatchObject(verified(/^verified: 3 events/));
+});
+
+test('false hashes in Redis get nothing signed', async () => {
+  const { server, lose, refusalOf } = await afterThreeJobs();
+  lose('notary.key', 'notary.pub');
+  const start = { through: 8, subtrees: [Buffer.alloc(32).toString('base64')] };
+  await server.admin.hset('execfleet:{default}:notary', 'start', JSON.stringify(start));
+  expect(await refusalOf()).toContain('ends at event 0, but its key has signed 9');
+});
+
+test('a new key continues the log, which records the change, and a witness can follow it', async () => {
+  const fleet = await afterThreeJobs();
+  const { client, cli, home, ids, checkpoints, publicKey, start, verify } = fleet;
+  const { signingKey } = createKeys(temporaryDirectory(), 'other');
+  expect(await fleet.refusalOf('--notary-key', signingKey)).toContain("was not signed with this notary's key");
+
+  renameSync(`${home}/notary.pub`, `${home}/former.pub`);
+  rmSync(`${home}/notary.key`);
+  await stop(await start());
+  const witness = await witnessProcess('witness.example/keys', (await cli(['audit', 'verifier-key'])).stdout);
+  const witnessed = ['--witnesses', temporaryFile('witnesses', witness.line)];
+  rmSync(`${home}/former.pub`);
+  await start(...witnessed);
+  expect(await verify(...witnessed)).toMatchObject(verified(/^verified: 10 events/));
+  const [{ payload }] = await all(client.audit({ kind: 'audit.key_changed' }));
+  expect([readFileSync(checkpoints[0], 'utf8'), await client.checkpoint()].map((note) => note.split('\n')[0])).toEqual([
+    payload.from,
+    payload.to,
+  ]);
+  const receipt = await client.receipt(ids[0]);
+  expect(verifyReceipt(receipt, `${home}/notary.pub`).events).toHaveLength(3);
+  expect(() => verifyReceipt(receipt, publicKey)).toThrow('is not signed');
+
+  const both = temporaryFile('both.pub', readFileSync(publicKey, 'utf8') + readFileSync(`${home}/notary.pub`, 'utf8'));
+  expect(await verify('--earlier', checkpoints[0])).toMatchObject({ exitCode: 1 });
+  expect(await verify('--earlier', checkpoints[0], '--notary-public-key', both)).toMatchObject(
+    verified(/from 3 events to 10/),
+  );
+});
+
+test('a directory that is lost with its key comes back from the store, given the public key', async () => {
+  const store = temporaryDirectory();
+  const fleet = await afterThreeJobs('--archive-store', store);
+  fleet.lose();
+  expect(await fleet.refusalOf('--archive-store', store)).toContain('--former-keys');
+  await fleet.start('--former-keys', fleet.publicKey);
+  await fleet.client.checkpoint();
+  expect(await fleet.verify()).toMatchObject(verified(/^verified: 10 events.*\nunsealed/));
+
+  const { url } = await fleet.gateway();
+  const headers = bearer(await fleet.tokenFor('auditor', { roles: ['auditor'] }));
+  const verdict = async () => (await call(`${url}/v1/verification`, undefined, headers)).body;
+  await expect.poll(verdict).toMatchObject({ state: 'verified', verified: 10 });
+});
