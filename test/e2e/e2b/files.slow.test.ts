@@ -125,6 +125,55 @@ test('large uploads that stay open hold up no small one, and fail if their file 
   expect((await files.list('open')).map(({ size }) => size)).toEqual([5, ...Array(6).fill(2_400_000)]);
 });
 
+test.each([
+  ['the same name', 'f'],
+  ['a symbolic link', 'soft'],
+  ['a hard link', 'hard'],
+])('a large write fails once another has begun through %s, and the file is the later one', async (_, other) => {
+  await e2bFleet();
+  const { files, commands } = await e2b.Sandbox.create();
+  await commands.run(': > f; chmod 750 f; ln -s f soft; ln f hard');
+  async function begin(path: string, letter: string) {
+    const { readable, writable } = new TransformStream();
+    const written = files.write(path, readable).catch((error: Error) => error.message);
+    const writer = writable.getWriter();
+    await writer.write(Buffer.alloc(2 ** 21, letter));
+    await expect.poll(async () => (await files.read('f')) === letter.repeat(2 ** 21)).toBe(true);
+    return () => Promise.all([writer.write(Buffer.from(letter)), writer.close()]).then(() => written);
+  }
+  const [endFirst, endSecond] = [await begin('f', 'a'), await begin(other, 'b')];
+  expect(await endFirst()).toMatch(/another writer has changed it/);
+  expect(await endSecond()).toMatchObject({ name: other });
+  const { stdout } = await commands.run('tr -s ab < f; stat -c " %s %a %h" f; ls -A');
+  expect(stdout).toBe(`b ${2 ** 21 + 1} 750 2\nf\nhard\nsoft\n`);
+});
+
+test('a large write fails if a file of the size that it has reached is moved into its place', async () => {
+  await e2bFleet();
+  const { files } = await e2b.Sandbox.create();
+  await files.write('other', 'b'.repeat(2 ** 21));
+  const { readable, writable } = new TransformStream();
+  const written = files.write('f', readable).catch((error: Error) => error.message);
+  const writer = writable.getWriter();
+  await writer.write(Buffer.alloc(2 ** 21, 'a'));
+  await expect.poll(async () => (await files.getInfo('f')).size).toBe(2 ** 21);
+  await files.rename('other', 'f');
+  await Promise.all([writer.write(Buffer.from('a')), writer.close()]);
+  expect(await written).toMatch(/another writer has changed it/);
+});
+
+test.each([1_900_000, 4_500_000])('writes of about %i bytes at once leave one that succeeded', async (bytes) => {
+  await e2bFleet();
+  const { files } = await e2b.Sandbox.create();
+  const texts = [...'abcdef'].map((letter, at) => letter.repeat(bytes - at * 100_000));
+  for (let round = 0; round < 5; round++) {
+    const ends = await Promise.allSettled(texts.map((text) => files.write('f', text)));
+    const written = texts.filter((_, at) => ends[at]?.status === 'fulfilled');
+    expect(written.includes(await files.read('f'))).toBe(true);
+    if (bytes < 2 ** 21) expect(written.length).toBe(texts.length);
+  }
+});
+
 test('a full disk is NotEnoughSpaceError', async () => {
   const policy = { commands: [{ name: '*', capabilities: [] }], workspaces: { quota: '6m' } };
   await e2bFleet({ policy });

@@ -89,7 +89,7 @@ function* conflictsOutsideSession({ operation, workspace, persist, restoreLost, 
     yield [['session'], `is required for the ${operation?.kind} operation`];
   else if (operation && workspace === undefined) yield [['workspace'], 'is required for an operation'];
   if (job.context) yield [['context'], 'needs a session, to be kept in'];
-  if (operation?.appendAt) yield [['operation', 'appendAt'], 'needs a session'];
+  if (operation?.writeId) yield [['operation', 'writeId'], 'needs a session'];
   if (job.login) yield [['login'], 'needs a session'];
   if (job.user && operation) yield [['user'], 'is for commands, and for the operations of a session'];
   if (job.openSession?.keepWorkspace && workspace === undefined)
@@ -110,7 +110,7 @@ function* conflictsInSession(job: JobFields): Conflicts {
   for (const field of SESSIONS_FIELDS) if (job[field] !== undefined) yield [[field], advice];
   for (const name of LIMIT_NAMES)
     if (job.limits?.[name] !== undefined && !OWN_LIMITS.includes(name)) yield [['limits', name], advice];
-  if (job.operation?.appendAt && job.references) yield [['operation', 'appendAt'], 'is not for blobs and trees'];
+  if (job.operation?.writeId && job.references) yield [['operation', 'writeId'], 'is not for blobs and trees'];
   if (job.context && job.python !== undefined && job.pty)
     yield [['pty'], 'cannot be used with a Python context, whose interpreter outlives the terminal'];
   if (WORKSPACE_OPERATIONS.some((kind) => kind === job.operation?.kind))

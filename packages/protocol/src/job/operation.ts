@@ -12,6 +12,7 @@ export const SESSION_OPERATIONS = ['connect', 'extend', 'restrict', 'stat', 'rem
 const OPERATION_FIELDS = {
   path: ['read', 'list', 'download', 'stat', 'remove', 'watch'],
   recursive: ['list', 'watch'],
+  writeId: ['write'],
   appendAt: ['write'],
   depth: ['stat'],
   network: ['restrict'],
@@ -35,7 +36,9 @@ export const operationSchema = z
     kind: z.enum([...FILE_OPERATIONS, ...WORKSPACE_OPERATIONS, ...SESSION_OPERATIONS]),
     path: sandboxPathSchema.optional(),
     recursive: z.boolean().optional(),
-    /** Each file must have this size, and its content goes after that. */
+    /** A name that the writes of one file's parts share. */
+    writeId: z.string().min(1).max(64).optional(),
+    /** Each file must have this size and be as the same `writeId` left it. Its content goes after that. */
     appendAt: z.int().min(1).optional(),
     /** How many levels below the path are described too. */
     depth: count({ min: 0, max: 64 }).optional(),
@@ -53,6 +56,7 @@ export const operationSchema = z
       if (operation.kind === kind && operation[field] === undefined) refuse(field, 'is required');
     if (operation.kind === 'extend' && (operation.idleMs ?? operation.lifetimeMs) === undefined)
       refuse('lifetimeMs', 'or idleMs is required');
+    if (operation.appendAt && operation.writeId === undefined) refuse('writeId', 'is required with appendAt');
     for (const [field, kinds] of Object.entries(OPERATION_FIELDS)) {
       const isGiven = operation[field as keyof typeof OPERATION_FIELDS] !== undefined;
       if (isGiven && !kinds.includes(operation.kind)) refuse(field, `is only for ${kinds.join(', ')}`);

@@ -61,7 +61,7 @@ const PROBLEMS: Record<string, [code: ErrorCode | undefined, problem: string]> =
   ENXIO: [undefined, 'it is a FIFO, a socket or a device'],
   EACCES: [undefined, 'permission denied'],
   EROFS: [undefined, 'it is in a read-only place'],
-  ESTALE: [undefined, 'another writer has changed its size'],
+  ESTALE: [undefined, 'another writer has changed it'],
   EBUSY: [undefined, 'it is a mount point'],
   ENOTEMPTY: [undefined, 'it is a directory that is not empty'],
   EFBIG: ['too_large', 'it is larger than limits.fileBytes'],

@@ -23,11 +23,15 @@ import { newestOtherFileTime, timesFor } from './times.ts';
 /** What the launcher gives a new file. */
 const USUAL_MODES = [0o644, 0o755];
 
+/** Calls `write` once no other job is writing the file. */
+export type WriteInTurn = (transfer: FileTransfer, file: IncomingFile, write: () => Promise<void>) => Promise<void>;
+
 /** Writes a job's stdin and files into the sandbox. `chunks` has their bytes concatenated. */
 export async function writeInputs(
   transfer: FileTransfer,
   plan: CommandPlan | OperationPlan,
   chunks: AsyncIterator<Buffer> | undefined,
+  inTurn: WriteInTurn = (_transfer, _file, write) => write(),
 ): Promise<void> {
   const { stdin, files, directories, treeEntries = [], layers, mounts } = plan;
   const sent = inTransferOrder(files).map(([path, file]): IncomingFile => ({ path, ...file }));
@@ -80,11 +84,11 @@ export async function writeInputs(
       modifiedNs: times.get(path),
       ...(layers && { force: true }),
     };
-    await fill(quote(path), incomingFile, (first) =>
+    const create = (first?: Buffer) =>
       replacingLink(transfer, path, Boolean(layers) || mode !== undefined, () =>
         transfer.createFile(path, options, first),
-      ),
-    );
+      );
+    await inTurn(transfer, incomingFile, () => fill(quote(path), incomingFile, create));
     const wanted = old ? linkedMode && modeWith(linkedMode & 0o777, incomingFile.executable === true) : mode;
     if (wanted !== undefined && !USUAL_MODES.includes(wanted)) await transfer.setAttribute(path, 'mode', wanted);
   }

@@ -14,7 +14,7 @@ import { collect, type TransferContext } from '../files/collect.ts';
 import { type DiskUsage, estimated, measured } from '../files/disk-usage.ts';
 import { type FileChannel, FileTransfer } from '../files/file-transfer.ts';
 import { runOperation } from '../files/run-operation.ts';
-import { writeInputs } from '../files/write-inputs.ts';
+import { type WriteInTurn, writeInputs } from '../files/write-inputs.ts';
 import type { Report } from '../launcher/report.ts';
 import type { Step } from '../launcher/wire.ts';
 import { type Lease, monotonicUs } from '../lease.ts';
@@ -32,6 +32,8 @@ export interface RunRequest extends RunHooks {
   lease: Lease;
   masks: SecretMasks;
   outputLimit?: OutputLimit;
+  /** For a sandbox that several jobs share. */
+  writeInTurn?: WriteInTurn;
 }
 
 /** How one job reaches its sandbox, whether that is its own or a session's. */
@@ -101,10 +103,10 @@ export async function runInLauncher(channel: JobChannel, request: RunRequest): P
 async function prepare(
   transfer: FileTransfer,
   plan: CommandPlan | OperationPlan,
-  { inputs, diskUsage }: RunRequest,
+  { inputs, diskUsage, writeInTurn }: RunRequest,
 ): Promise<DiskUsage | undefined> {
   const { quotaBytes, files, directories } = plan;
-  const write = (): Promise<void> => writeInputs(transfer, plan, inputs);
+  const write = (): Promise<void> => writeInputs(transfer, plan, inputs, writeInTurn);
   if (quotaBytes === undefined) return void (await write());
 
   const measure = async (): Promise<DiskUsage> => measured(await transfer.measure());

@@ -2,6 +2,7 @@
 import { unlessAborted } from '@execfleet/runtime';
 import type { DiskUsage } from '../files/disk-usage.ts';
 import { FileTransfer } from '../files/file-transfer.ts';
+import type { WriteInTurn } from '../files/write-inputs.ts';
 import { askForFiles, type PreparedSandbox } from '../launcher/client.ts';
 import { type JobProcess, type OutputHandlers, ProcessEnded } from '../launcher/job-process.ts';
 import type { Report } from '../launcher/report.ts';
@@ -19,6 +20,7 @@ import {
 import type { RunOutcome } from '../sandbox.ts';
 import { deadlinesStep } from '../steps/command.ts';
 import { streamSteps, userSteps } from '../steps/process.ts';
+import type { FileWriters } from './file-writers.ts';
 
 /** What the jobs of one session share. */
 export interface SessionState {
@@ -29,6 +31,7 @@ export interface SessionState {
   pause: Promise<unknown> | undefined;
   /** Processes with plain streams, which were started while their jobs were being authorised. Each has its `dropsRoot`. */
   prepared: Map<JobProcess, boolean>;
+  writers: FileWriters;
 }
 
 const INTERFERED: RunOutcome = outcomeWithoutCommand('failed', {
@@ -111,9 +114,10 @@ class SessionJob implements JobChannel {
     const port = plan.kind === 'operation' ? plan.operation.port : undefined;
     // Files may have been removed since, and a workspace that is over its quota allows no writes.
     const isOver = (state.diskUsage?.bytes ?? 0) > (plan.quotaBytes ?? Infinity);
+    const diskUsage = isOver ? undefined : state.diskUsage;
     const done =
       port === undefined
-        ? await runInLauncher(this, { ...request, diskUsage: isOver ? undefined : state.diskUsage })
+        ? await runInLauncher(this, { ...request, diskUsage, writeInTurn: this.#writeInTurn })
         : await this.#connect(port);
     state.diskUsage = done.diskUsage ?? state.diskUsage;
     return done.outcome === 'cancelled' && this.#stopped.signal.aborted
@@ -198,6 +202,18 @@ class SessionJob implements JobChannel {
     process.stop();
     if (!process.hasEnded) await this.#state.sandbox.watched(process.reported, 0);
   }
+
+  readonly #writeInTurn: WriteInTurn = (transfer, file, write) => {
+    const { plan } = this.#request;
+    const { writeId, appendAt } = plan.kind === 'operation' ? plan.operation : {};
+    return this.#state.writers.write({ transfer, writeId, appendAt, signal: this.#stopped.signal }, file, () =>
+      write().catch(async (error: unknown) => {
+        // A piece may still be on its way, and must not land in the next writer's turn.
+        await this.close();
+        throw error;
+      }),
+    );
+  };
 
   readonly #checkWanted = (): void => {
     const { signal, lease } = this.#request;

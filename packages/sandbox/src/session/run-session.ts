@@ -20,6 +20,7 @@ import { runPlan } from '../run/run-plan.ts';
 import type { OpenSession, Resolver, Run, RunHooks } from '../sandbox.ts';
 import { deadlinesStep } from '../steps/command.ts';
 import { userSteps } from '../steps/process.ts';
+import { FileWriters } from './file-writers.ts';
 import { liveView } from './live-view.ts';
 import { peekInSession, runInSession, type SessionState } from './run-in-session.ts';
 
@@ -63,7 +64,7 @@ class Session implements OpenSession {
   readonly #isolation: Isolation;
 
   constructor(sandbox: PreparedSandbox, plan: SessionPlan, isolation: Isolation, diskUsage: DiskUsage | undefined) {
-    this.#state = { sandbox, diskUsage, pause: undefined, prepared: new Map() };
+    this.#state = { sandbox, diskUsage, pause: undefined, prepared: new Map(), writers: new FileWriters() };
     this.#plan = plan;
     this.#isolation = isolation;
   }

@@ -1,4 +1,5 @@
 // Writes the files of one request, with no more than a batch of them in memory.
+import { randomUUID } from 'node:crypto';
 import { on, setMaxListeners } from 'node:events';
 import { posix } from 'node:path';
 import { addAbortSignal, Readable } from 'node:stream';
@@ -40,10 +41,11 @@ export async function write(
 export async function writeAll(writer: Writer, uploads: Iterable<Upload> | AsyncIterable<Upload>): Promise<object[]> {
   const written: object[] = [];
   let [files, bytes] = [new Map<string, FileInput>(), 0];
-  function flush(): Promise<void> {
+  async function flush(): Promise<void> {
+    if (files.size === 0) return;
     const batch = Object.fromEntries(files);
     [files, bytes] = [new Map(), 0];
-    return write(writer, { files: batch });
+    await write(writer, { files: batch });
   }
 
   for await (const { path: given, content } of uploads) {
@@ -51,13 +53,17 @@ export async function writeAll(writer: Writer, uploads: Iterable<Upload> | Async
       throw new ExecfleetError('invalid_args', `one request may write ${TRANSFER_BOUNDS.files} files at most`);
     const [path, pieces] = [absolutePath(given, writer.user), content[Symbol.asyncIterator]()];
     const data = await take(pieces);
-    files.set(jobPath(path), { data, force: true });
-    bytes += data.length;
-    if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
-    if (data.length >= BATCH.bytes) await append(writer, path, data.length, pieces);
+    if (data.length < BATCH.bytes) {
+      files.set(jobPath(path), { data, force: true });
+      bytes += data.length;
+      if (bytes >= BATCH.bytes || files.size === BATCH.files) await flush();
+    } else {
+      await flush();
+      await writeInParts(writer, path, data, pieces);
+    }
     written.push({ name: posix.basename(path), type: 'file', path });
   }
-  if (files.size > 0) await flush();
+  await flush();
   return written;
 }
 
@@ -73,11 +79,12 @@ async function take(pieces: AsyncIterator<Buffer>): Promise<Buffer> {
   return Buffer.concat(taken);
 }
 
-async function append(writer: Writer, path: string, appendAt: number, pieces: AsyncIterator<Buffer>): Promise<void> {
-  const operation = { kind: 'write' as const, appendAt };
-  for (let data = await take(pieces); data.length > 0; data = await take(pieces)) {
+/** The session refuses a part once anything else has written the file, so the writer that began last wins. */
+async function writeInParts(writer: Writer, path: string, first: Buffer, rest: AsyncIterator<Buffer>): Promise<void> {
+  const writeId = randomUUID();
+  for (let data = first, at = 0; data.length > 0; at += data.length, data = await take(rest)) {
+    const operation = { kind: 'write', writeId, ...(at > 0 && { appendAt: at }) } as const;
     await write(writer, { operation, files: { [jobPath(path)]: { data, force: true } } });
-    operation.appendAt += data.length;
   }
 }
 
