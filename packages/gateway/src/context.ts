@@ -12,8 +12,8 @@ import type { ResultFiles } from './responses/result-files.ts';
 /** What the routes of one gateway share. A reload replaces `tokens` and `policy`. */
 export interface GatewayContext extends AuthContext {
   drain: Drain;
-  /** Memory budgets for request bodies, JSON responses and event streams. */
-  budgets: Record<'bodies' | 'responses' | 'streams', Budget>;
+  /** Memory budgets for request bodies, JSON responses, event streams, and the results of E2B's code interpreter. */
+  budgets: Record<'bodies' | 'responses' | 'streams' | 'results', Budget>;
   /**
    * Writes have a scheduler of their own, so that a download does not queue behind another subject's long CPU steps.
    */

@@ -66,7 +66,12 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
     ...{ clientTimeoutMs, proxyTimeoutMs, dialects: tuning.dialects },
     heartbeatMs: heartbeatFor(proxyTimeoutMs),
     // One subject alone can use a third of the budget for bodies, and half of each of the other two.
-    budgets: { bodies: new Budget(192 * MIB, 1 / 2), responses: new Budget(96 * MIB), streams: new Budget(64 * MIB) },
+    budgets: {
+      bodies: new Budget(192 * MIB, 1 / 2),
+      responses: new Budget(96 * MIB),
+      streams: new Budget(64 * MIB),
+      results: new Budget(192 * MIB),
+    },
     schedulers: { cpu: new FairScheduler(), writes: new FairScheduler() },
     openStreams: new OpenStreams(),
     files: new ResultFiles(store),

@@ -38,8 +38,87 @@ test('code keeps its state, and has output, values and errors', async () => {
   expect(errors).toEqual(['ZeroDivisionError']);
   expect((await sandbox.runCode('1 +')).error?.name).toBe('SyntaxError');
   expect((await sandbox.runCode('x')).text).toBe('21');
-  expect((await sandbox.runCode('os._exit(3)')).error).toBeDefined();
+  expect((await sandbox.runCode('os._exit(3)')).error?.value).toMatch(/^the interpreter exited or was killed/);
   expect((await sandbox.runCode('x')).error?.name).toBe('NameError');
+});
+
+/** Each result's text, as its distinct characters and its length. */
+const shapesOf = ({ results }: { results: { text?: string }[] }) =>
+  results.map(({ text = '' }) => `${[...new Set(text)].join('')} ${text.length}`);
+
+/** Has `midway()` called once, when ten pieces of a record have been written. */
+const MIDWAY = `import os, signal, threading, time
+def write(fd, data, real=os.write, pieces=[]):
+    pieces.append(len(data) > 4000)
+    if pieces[-1] and sum(pieces) == 11: midway()
+    return real(fd, data)
+os.write = write
+`;
+
+test('a large result arrives whole, however much is printed in the middle of it', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const ran = await sandbox.runCode(`${MIDWAY}def midway(): print("p" * 2_000_000)\n"r" * 1_000_000`);
+  expect([shapesOf(ran), ran.logs.stdout.join('').length]).toEqual([['r 1000000'], 2_000_001]);
+});
+
+test('a display that a thread has not finished when its cell ends is left out of that cell and the next', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const first = await sandbox.runCode(`${MIDWAY}
+reached, go = threading.Event(), threading.Event()
+def midway(): reached.set(); go.wait()
+thread = threading.Thread(target=display, args=["t" * 1_000_000])
+thread.start(); reached.wait(); print("first")`);
+  expect(first).toMatchObject({ results: [], error: undefined, logs: { stdout: ['first\n'] } });
+  const next = await sandbox.runCode('go.set(); thread.join(); "n"');
+  expect([shapesOf(next), next.logs.stdout]).toEqual([['n 1'], []]);
+});
+
+test('forked children display large values at once', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const ran = await sandbox.runCode(`import multiprocessing
+children = [multiprocessing.get_context("fork").Process(target=display, args=[c * 2_000_000]) for c in "abcd"]
+for child in children: child.start()
+for child in children: child.join()`);
+  expect(shapesOf(ran).sort()).toEqual([...'abcd'].map((letter) => `${letter} 2000000`));
+});
+
+test.each([
+  ['raises', 'raise TimeoutError()', [], 'TimeoutError'],
+  ['displays', 'display("h" * 9000)', ['h 9000', 'd 1000000'], undefined],
+])('a display is interrupted by a signal whose handler %s', async (_, handler, shapes, errorName) => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const ran = await sandbox.runCode(`${MIDWAY}
+def handle(*_): ${handler}
+signal.signal(signal.SIGUSR1, handle)
+def midway(): signal.raise_signal(signal.SIGUSR1)
+display("d" * 1_000_000)`);
+  expect([shapesOf(ran), ran.error?.name]).toEqual([shapes, errorName]);
+});
+
+test('large results follow one another, and one that is too large is refused with the state kept', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const several = await sandbox.runCode('for c in "abc": display(c * 10_000_000); print(c)');
+  expect(several.results.map(({ text }) => text?.length)).toEqual(Array(3).fill(10_000_000));
+  const { error } = await sandbox.runCode('x = 1\n"x" * 70_000_000');
+  expect(error).toMatchObject({ name: 'ValueError', value: expect.stringMatching(/32 MiB.*write it to a file/) });
+  expect((await sandbox.runCode('raise KeyError("k" * 40_000_000)')).error?.name).toBe('KeyError');
+  expect((await sandbox.runCode('x')).text).toBe('1');
+});
+
+test('results that would take too much of the gateway at once are an error of that call alone', async () => {
+  await e2bFleet();
+  const sandbox = await Sandbox.create();
+  const unfinished = 'for n in range(20_000): print("\\x1enotebook:%012x:0+{" % n)';
+  expect((await sandbox.runCode(unfinished)).error).toMatchObject({
+    name: 'OutputError',
+    value: expect.stringContaining('no room'),
+  });
+  expect((await sandbox.runCode('"x" * 1_000_000')).text).toHaveLength(1_000_000);
 });
 
 test('output comes while the code runs, and a timeout interrupts it and keeps the state', async () => {

@@ -1,8 +1,8 @@
 // The code interpreter's answer, as lines of JSON.
 import {
   describeEnding,
-  ExecfleetError,
   KIB,
+  NOTEBOOK_BOUNDS,
   NOTEBOOK_MARK,
   type OutputChunk,
   type StoredResult,
@@ -10,10 +10,14 @@ import {
 } from '@execfleet/protocol';
 
 const PRINTED_AT_ONCE = 64 * KIB;
-const MAX_DEFERRED_LENGTH = 256 * KIB;
+const NEWLINE = Buffer.from('\n');
 
-const PIECE = new RegExp(`${NOTEBOOK_MARK}([+.])([ -~]{0,8192})\n`, 'g');
-const START_OF_PIECE = new RegExp(`^${NOTEBOOK_MARK}[+.][ -~]{0,8192}$`);
+/** A piece grows when a secret in it is masked. */
+const PIECE = new RegExp(`${NOTEBOOK_MARK}([0-9a-f]{12}):(\\d{1,6})([+.-])([ -~]{0,8192})\n`, 'g');
+const START_OF_PIECE = new RegExp(`^${NOTEBOOK_MARK}[ -~]{0,8212}$`);
+
+/** The job kills itself when it loses its interpreter, of which it is not the parent, so its signal says nothing. */
+const INTERPRETER_ENDED = 'the interpreter exited or was killed, and its variables are lost';
 
 export function inAscii(text: string): string {
   return text.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
@@ -28,53 +32,77 @@ export function errorLine(name: string, value: string): string {
   return lineOf({ type: 'error', name, value, traceback: '' });
 }
 
-/** Splits a job's output into what the code printed and the records of its values, which are passed on as they come. */
+/**
+ * Splits a job's output into what the code printed and the records of its values. A record is passed on only when it is
+ * whole, since its writer may be interrupted, be killed or outlast the job, and the SDK fails on half a line.
+ */
 export class Execution {
   /** What may be the start of a piece. */
-  #held = '';
-  /** While a record's line is open: the lines of what was printed meanwhile. */
-  #deferred: string | undefined;
+  #tail = '';
+  /** The pieces so far, by their record's id. */
+  readonly #unfinished = new Map<string, Buffer[]>();
+  #heldBytes = 0;
+  #hasInterpreter = false;
   #hasFailed = false;
 
-  *add({ stream, text }: Pick<OutputChunk, 'stream' | 'text'>): Generator<string, void> {
-    if (stream === 'stderr') return yield* this.#print('stderr', text);
-    const all = this.#held + text;
+  /** The memory that unfinished records take. */
+  get heldBytes(): number {
+    return this.#heldBytes;
+  }
+
+  /** What it yields adds up to whole lines. */
+  *add({ stream, text }: Pick<OutputChunk, 'stream' | 'text'>): Generator<Buffer, void> {
+    if (stream === 'stderr') return yield* printed('stderr', text);
+    const all = this.#tail + text;
     let from = 0;
-    for (const { 0: whole, 1: sign, 2: json = '', index } of all.matchAll(PIECE)) {
-      yield* this.#print('stdout', all.slice(from, index));
-      yield this.#pass(json, sign === '.');
+    for (const { 0: whole, 1: id = '', 2: number, 3: sign = '', 4: json = '', index } of all.matchAll(PIECE)) {
+      yield* printed('stdout', all.slice(from, index));
+      yield* this.#addPiece(id, Number(number), sign, json);
       from = index + whole.length;
     }
     const start = all.lastIndexOf(NOTEBOOK_MARK.charAt(0));
     const tail = start < from ? '' : all.slice(start);
-    this.#held = NOTEBOOK_MARK.startsWith(tail) || START_OF_PIECE.test(tail) ? tail : '';
-    yield* this.#print('stdout', all.slice(from, all.length - this.#held.length));
+    this.#tail = NOTEBOOK_MARK.startsWith(tail) || START_OF_PIECE.test(tail) ? tail : '';
+    yield* printed('stdout', all.slice(from, all.length - this.#tail.length));
   }
 
-  *end(result: StoredResult): Generator<string, void> {
-    if (this.#deferred !== undefined)
-      throw new ExecfleetError('unavailable', 'the code ended in the middle of a result');
-    yield* printed('stdout', this.#held);
+  *end(result: StoredResult): Generator<Buffer, void> {
+    if (!START_OF_PIECE.test(this.#tail)) yield* printed('stdout', this.#tail);
     if (result.ok || (this.#hasFailed && result.outcome === 'exited')) return;
-    const why = describeEnding(result, result.provenance.limits) ?? `exit status ${result.exitCode}`;
-    yield errorLine(result.outcome === 'memory_limit' ? 'MemoryError' : 'ExecutionError', why);
+    const why =
+      this.#hasInterpreter && result.outcome === 'signaled'
+        ? INTERPRETER_ENDED
+        : (describeEnding(result, result.provenance.limits) ?? `exit status ${result.exitCode}`);
+    yield Buffer.from(errorLine(result.outcome === 'memory_limit' ? 'MemoryError' : 'ExecutionError', why));
   }
 
-  #pass(json: string, isLast: boolean): string {
-    this.#hasFailed ||= this.#deferred === undefined && json.startsWith('{"type": "error"');
-    const deferred = this.#deferred ?? '';
-    this.#deferred = isLast ? undefined : deferred;
-    return isLast ? `${json}\n${deferred}` : json;
-  }
-
-  *#print(stream: 'stdout' | 'stderr', text: string): Generator<string, void> {
-    if (this.#deferred === undefined) return yield* printed(stream, text);
-    for (const line of printed(stream, text)) this.#deferred += line;
-    if (this.#deferred.length > MAX_DEFERRED_LENGTH)
-      throw new ExecfleetError('unavailable', 'too much was printed in the middle of a result');
+  /** Returns the record's line, if this piece completes it. */
+  #addPiece(id: string, number: number, sign: string, json: string): Buffer[] {
+    const pieces = this.#unfinished.get(id) ?? [];
+    // A thread's record may have begun during an earlier job.
+    const isNext = sign !== '-' && number === pieces.length;
+    if (isNext) {
+      const piece = Buffer.from(json);
+      this.#unfinished.set(id, pieces);
+      this.#heldBytes += costOf(piece);
+      pieces.push(piece);
+      if (sign === '+') return [];
+    }
+    this.#unfinished.delete(id);
+    for (const piece of pieces) this.#heldBytes -= costOf(piece);
+    if (!isNext) return [];
+    this.#hasInterpreter = true;
+    this.#hasFailed ||= String(pieces[0]).startsWith('{"type": "error"');
+    return [...pieces, NEWLINE];
   }
 }
 
-function* printed(type: 'stdout' | 'stderr', all: string): Generator<string, void> {
-  for (const text of slicesOf(all, PRINTED_AT_ONCE)) yield lineOf({ type, text, timestamp: Date.now() * 1e6 });
+/** A short piece keeps a part of Node's pool of buffers alive. */
+function costOf(piece: Buffer): number {
+  return Math.max(piece.length, NOTEBOOK_BOUNDS.pieceBytes);
+}
+
+function* printed(type: 'stdout' | 'stderr', all: string): Generator<Buffer, void> {
+  for (const text of slicesOf(all, PRINTED_AT_ONCE))
+    yield Buffer.from(lineOf({ type, text, timestamp: Date.now() * 1e6 }));
 }

@@ -89,8 +89,14 @@ export const fileChangeSchema = z.object({
   name: z.string(),
 });
 
-/** In the stdout of a `notebook` job, this starts a line with a piece of a record's JSON, after `+`, or `.` for its last. */
+/**
+ * In the stdout of a `notebook` job, this starts a line with a piece of a record's JSON. Before the JSON come the record's
+ * id, `:`, the piece's number from 0, and a sign: `+` if more follow, `.` for the last, or `-` if the record is given up.
+ */
 export const NOTEBOOK_MARK = '\x1enotebook:';
+
+/** A pipe takes a piece's line whole. E2B's SDK reads a record in a time that grows with the square of its size. */
+export const NOTEBOOK_BOUNDS = { pieceBytes: 4000, recordBytes: 32 * MIB };
 
 export type FileChange = z.infer<typeof fileChangeSchema>;
 export type SessionStatus = z.infer<typeof sessionStatusSchema>;

@@ -1,10 +1,10 @@
 // What a Python context adds for a `notebook` job. A cell writes its values, figures and errors to stdout, as records.
 // They are in the form that E2B's SDK reads, so that no gateway has to parse what the code has made.
-import { NOTEBOOK_MARK } from '@execfleet/protocol';
+import { formatBytes, NOTEBOOK_BOUNDS, NOTEBOOK_MARK } from '@execfleet/protocol';
 import { CHART_DATA } from './python-chart-data.ts';
 
 export const NOTEBOOK = String.raw`
-import ast, binascii, builtins, io, json, math, os, re, shlex, subprocess, sys, threading, traceback
+import ast, binascii, builtins, io, json, math, os, re, shlex, subprocess, sys, traceback
 
 MARK = ${JSON.stringify(NOTEBOOK_MARK)}
 METHODS = {
@@ -13,9 +13,10 @@ METHODS = {
 }
 NAMES = dict(METHODS, **{'text/plain': 'text', 'execfleet/table': 'data', 'execfleet/chart': 'chart'})
 MOST_CELLS_OF_A_TABLE = 100000
-PIECE_LENGTH = 4000
-
-recording = threading.RLock()
+PIECE_LENGTH = ${NOTEBOOK_BOUNDS.pieceBytes}
+LONGEST_RECORD = ${NOTEBOOK_BOUNDS.recordBytes}
+# An error's record must fit, even with two texts in which each character takes 12 bytes.
+LONGEST_ERROR_TEXT = LONGEST_RECORD // 32
 
 class Cell:
     count = 0
@@ -57,7 +58,8 @@ class Cell:
 
     def fail(self, error):
         lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)
-        record(type='error', name=type(error).__name__, value=attempt(lambda: str(error)) or '', traceback=''.join(lines))
+        value, trace = (text[:LONGEST_ERROR_TEXT] for text in (attempt(lambda: str(error)) or '', ''.join(lines)))
+        record(type='error', name=type(error).__name__, value=value, traceback=trace)
         return 1
 
     def end(self):
@@ -68,13 +70,20 @@ class Cell:
                 os.environ[name] = value
 
 def record(**fields):
-    """A pipe takes a short write whole, so what other threads and processes print can come only between the pieces."""
+    """A pipe takes a short write whole, so what other threads and processes write can come only between the pieces."""
     attempt(sys.__stdout__.flush)
-    line = json.dumps(fields)
-    with recording:
-        for at in range(0, len(line), PIECE_LENGTH):
-            sign = '+' if at + PIECE_LENGTH < len(line) else '.'
-            os.write(1, (MARK + sign + line[at:at + PIECE_LENGTH] + '\n').encode())
+    line, name = json.dumps(fields), os.urandom(6).hex()
+    if len(line) > LONGEST_RECORD:
+        raise ValueError('a result may take ${formatBytes(NOTEBOOK_BOUNDS.recordBytes)} as JSON, and this one takes %d bytes; write it to a file' % len(line))
+    def send(number, sign, piece=''):
+        os.write(1, ('%s%s:%d%s%s\n' % (MARK, name, number, sign, piece)).encode())
+    try:
+        for number, at in enumerate(range(0, len(line), PIECE_LENGTH)):
+            send(number, '+' if at + PIECE_LENGTH < len(line) else '.', line[at:at + PIECE_LENGTH])
+    except BaseException:
+        # Or the reader would hold the pieces until the cell ends.
+        attempt(lambda: send(0, '-'))
+        raise
 
 def display(*values, **_):
     for value in values:

@@ -20,8 +20,12 @@ import {
 import { CONTEXTS_PER_SESSION, ExecfleetError, isExecfleetError, quote } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { GatewayContext } from '../../context.ts';
+import { callerOf } from '../../http/auth.ts';
+import { closeSignal } from '../../http/close-signal.ts';
 import { errorHandlerFor } from '../../http/error-handler.ts';
+import type { Share } from '../../limits/budget.ts';
 import { authenticateFor, recordOf } from './access.ts';
+import { executionLines } from './execution-lines.ts';
 import { type Jobs, jobsFor } from './jobs.ts';
 import { awake } from './lifecycle.ts';
 import { type Framing, sendMessages } from './message-stream.ts';
@@ -36,14 +40,13 @@ const DEFAULT_CONTEXTS = codeContextSchema.shape.language.options.map(
 );
 
 /** The SDK takes any error in the stream for the code's own, so a fault of the fleet breaks the connection. */
-const JSON_LINES: Framing<string> = {
+const JSON_LINES: Framing<string | Buffer> = {
   contentType: 'application/x-ndjson',
   keepAlive: lineOf({ type: 'keepalive' }),
-  isPartial: (text) => !text.endsWith('\n'),
   encode: (text) => text,
   last(error) {
     if (!error) return lineOf({ type: 'end_of_execution' });
-    return error.code === 'evicted' ? errorLine('OutputError', error.message) : undefined;
+    return ['evicted', 'too_large'].includes(error.code) ? errorLine('OutputError', error.message) : undefined;
   },
 };
 
@@ -60,30 +63,33 @@ export function addInterpreterRoutes(app: FastifyInstance, gateway: GatewayConte
   });
 
   app.post('/execute', { onRequest: authenticateFor(gateway, 'envd') }, (request, reply) =>
-    sendMessages(gateway, reply, JSON_LINES, async function* (jobs, share) {
-      const id = await withRequest(gateway, reply, { schema: executeSchema }, async (asked) => {
-        const sandbox = await awake(jobs, recordOf(request));
-        const context = contextOf(sandbox, asked.context_id ?? languageNamed(asked.language));
-        return jobs.submit(
-          { ...codeJob(context, asked.code, asked.env_vars), session: sandbox.session },
-          { live: true },
-        );
-      });
-      try {
-        await jobs.started(id);
-        yield undefined;
-        const execution = new Execution();
-        for await (const chunk of jobs.output(id, share)) {
-          const text = [...execution.add(chunk)].join('');
-          if (text) yield text;
-        }
-        yield* execution.end(await jobs.result(id, share));
-      } finally {
-        // Code that nobody waits for any more would keep its context busy.
-        await jobs.cancel(id).catch(() => {});
-      }
-    }),
+    gateway.budgets.results.use(callerOf(request).claims.sub, closeSignal(reply), (room) =>
+      sendMessages(gateway, reply, JSON_LINES, (jobs, share) => execute(reply, jobs, share, room)),
+    ),
   );
+
+  async function* execute(
+    reply: FastifyReply,
+    jobs: Jobs,
+    share: Share,
+    room: Share,
+  ): AsyncGenerator<Buffer | undefined, void> {
+    const id = await withRequest(gateway, reply, { schema: executeSchema }, async (asked) => {
+      const sandbox = await awake(jobs, recordOf(reply.request));
+      const context = contextOf(sandbox, asked.context_id ?? languageNamed(asked.language));
+      return jobs.submit({ ...codeJob(context, asked.code, asked.env_vars), session: sandbox.session }, { live: true });
+    });
+    try {
+      await jobs.started(id);
+      yield undefined;
+      const execution = new Execution();
+      yield* executionLines(execution, jobs.output(id, share), room);
+      yield* execution.end(await jobs.result(id, share));
+    } finally {
+      // Code that nobody waits for any more would keep its context busy.
+      await jobs.cancel(id).catch(() => {});
+    }
+  }
 
   // The SDK sends these routes no other token.
   const options = { onRequest: authenticateFor(gateway, 'traffic') };

@@ -12,8 +12,6 @@ import { Jobs } from './jobs.ts';
 export interface Framing<Message> {
   contentType: string;
   keepAlive: Message;
-  /** True if nothing may come between this message and the next. */
-  isPartial?(message: Message): boolean;
   encode(message: Message): string | Buffer;
   /** Undefined breaks the connection, for an error that no message can carry. */
   last(error?: JobError): string | Buffer | undefined;
@@ -28,7 +26,7 @@ export type Messages<Message = object> = (jobs: Jobs, share: Share) => AsyncIter
 export function sendMessages<Message>(
   gateway: GatewayContext,
   reply: FastifyReply,
-  { contentType, keepAlive, isPartial, encode, last }: Framing<Message>,
+  { contentType, keepAlive, encode, last }: Framing<Message>,
   messages: Messages<Message>,
 ): Promise<void> {
   const holding = { kind: 'outputs', until: gateway.drain.forcedStop } as const;
@@ -39,7 +37,7 @@ export function sendMessages<Message>(
       for await (const message of messages(new Jobs(gateway, callerOf(reply.request), stopped), share)) {
         if (!writer.hasBegun) writer.beginUnbuffered(contentType);
         if (message) await writer.write(encode(message));
-        if (!(message && isPartial?.(message))) writer.keepAlive(encode(keepAlive), gateway.heartbeatMs);
+        writer.keepAlive(encode(keepAlive), gateway.heartbeatMs);
       }
     } catch (caught) {
       const thrown = stopped.aborted ? stopped.reason : caught;
