@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { commandLine } from '../../support/fleet/cli.ts';
-import { type e2b, e2bFleet, pointAt, SDKS, transcript } from '../../support/fleet/e2b.ts';
+import { e2b, e2bFleet, pointAt, SDKS, transcript } from '../../support/fleet/e2b.ts';
 import { egressFleet, hostsFor, OTHER_SITE, SITE, sitesCertificate } from '../../support/fleet/egress.ts';
 import { mockSite } from '../../support/servers/servers.ts';
 
@@ -115,6 +115,32 @@ test.each(SDKS)(
     expect(headers).not.toHaveProperty('e2b-traffic-access-token');
   },
 );
+
+test('an upgrade that sends bytes before its answer has them passed on, and holds no place once it is abandoned', async () => {
+  const fleet = await e2bFleet({ gateway: { e2bDomain: 'localhost' } });
+  const host = (await serving(e2b.Sandbox)).getHost(3000);
+  function upgrade(method: string, early: string) {
+    const socket = connect(Number(host.split(':')[1]), '127.0.0.1').on('error', () => {});
+    socket.write(`${method} / HTTP/1.1\r\nhost: ${host}\r\nconnection: upgrade\r\nupgrade: shout\r\n\r\n${early}`);
+    return socket;
+  }
+  expect(await text(upgrade('GET', 'early\n'))).toMatch(/hello EARLY\n$/);
+
+  const jobCount = async () => (await fleet.sessions())[0]?.jobs?.length;
+  await expect.poll(jobCount).toBe(1);
+  for (const [withHeaders, later] of [
+    [1, 0],
+    [0, 1],
+    [30_000, 30_000],
+    [1, 1_000_000],
+  ] as const) {
+    const socket = upgrade('PUT', 'x'.repeat(withHeaders));
+    await expect.poll(jobCount).toBe(2);
+    socket.end('x'.repeat(later));
+    await expect.poll(jobCount).toBe(1);
+    socket.destroy();
+  }
+});
 
 test('the network options narrow the policy, and never widen it', async () => {
   const [site, unlisted] = [await mockSite(), await mockSite()];

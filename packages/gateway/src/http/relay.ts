@@ -2,9 +2,13 @@
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { KIB } from '@execfleet/protocol';
 
 /** These are about one connection, and so is each that `connection` names. See RFC 9110, section 7.6.1. */
 const HOP_BY_HOP = ['connection', 'keep-alive', 'proxy-connection', 'te', 'trailer', 'transfer-encoding', 'upgrade'];
+
+/** What a client may send before its upgrade has been accepted. */
+const MAX_EARLY_BYTES = 64 * KIB;
 
 export interface Exchange {
   request: IncomingMessage;
@@ -26,6 +30,7 @@ export async function relay(
     ? { connection: 'upgrade', upgrade }
     : { connection: 'close', ...(encoding && { 'transfer-encoding': encoding }) };
   const inside = connect().on('error', () => {});
+  const takeEarly = isUpgrade ? holdEarlyBytes(request.socket) : undefined;
   try {
     const outgoing = httpRequest({
       method,
@@ -51,10 +56,29 @@ export async function relay(
     }
     if (!head) return await pipeline(answer, response);
     request.socket.write(head);
+    const early = takeEarly?.();
+    if (early?.length) inside.write(early);
     await Promise.all([pipeline(request.socket, inside), pipeline(inside, request.socket)]);
   } finally {
     inside.destroy();
   }
+}
+
+/**
+ * A socket's end is noticed only once all before it has been read, so this reads while the server has not accepted. The
+ * function that it returns stops that, and gives the bytes.
+ */
+function holdEarlyBytes(socket: Duplex): () => Buffer {
+  let held = Buffer.alloc(0);
+  function hold(piece: Buffer): void {
+    held = Buffer.concat([held, piece]);
+    if (held.length > MAX_EARLY_BYTES) socket.destroy();
+  }
+  socket.on('data', hold);
+  return () => {
+    socket.off('data', hold);
+    return held;
+  };
 }
 
 function endToEnd({ 'content-length': length, ...headers }: IncomingHttpHeaders): IncomingHttpHeaders {
