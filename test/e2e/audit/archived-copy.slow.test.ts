@@ -17,6 +17,23 @@ const DAMAGE: Record<string, (directory: string) => void> = {
   'a missing index': (directory) => rmSync(`${directory}/blocks`),
 };
 
+test('a token that has no role is refused, and is not told that a sound log does not verify', async () => {
+  const fleet = await localFleet();
+  const { cli, gateway } = commandLine(fleet.dir);
+  await fleet.run({ argv: ['true'] });
+  await fleet.checkpoint();
+  const env = { EXECFLEET_TOKEN: await fleet.issueToken({ subject: 'a' }) };
+  const [withArchive, without] = [await gateway(), await gateway('--notary-dir', temporaryDirectory())];
+  for (const args of [[withArchive.url], [withArchive.url, '--archive'], [without.url]]) {
+    const { stdout, stderr, exitCode } = await cli(['audit', 'verify', '--url', ...args], { env });
+    expect([stdout, stderr], args.join(' ')).toEqual([
+      '',
+      expect.stringContaining('takes a token with the auditor role'),
+    ]);
+    expect(exitCode).not.toBe(0);
+  }
+});
+
 test('with the archive damaged, the command and the gateway both say that the log does not verify', async () => {
   const fleet = await localFleet();
   const { cli, gateway } = commandLine(fleet.dir);

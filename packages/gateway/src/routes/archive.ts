@@ -54,7 +54,14 @@ export function addArchiveRoutes(
     };
     app.get(`/archive/${name}`, { schema }, async (request, reply) => {
       const query = parseOrThrow(ARCHIVE_QUERIES[name], request.query, 'the query') as z.output<Queries[Name]>;
-      return send(reply, async () => read(await archiveFor(callerOf(request)), query, scopeOf(callerOf(request))));
+      const scope = scopeOf(callerOf(request));
+      // Before the archive is opened, so that the answer is the same where there is none.
+      if ('whole' in query && query.whole && scope !== undefined)
+        throw new ExecfleetError(
+          'permission_denied',
+          "it takes a token with the auditor role to read every subject's events",
+        );
+      return send(reply, async () => read(await archiveFor(callerOf(request)), query, scope));
     });
   }
 
@@ -64,13 +71,7 @@ export function addArchiveRoutes(
   route('leaves', (archive, { from }) => archive.leaves(from).then(asText));
   route('inclusion', (archive, { seq, size }) => archive.inclusion(seq, size).then(asText));
   route('consistency', (archive, { earlier, later }) => archive.consistency(earlier, later).then(asText));
-  route('events', async (archive, { from, whole }, scope) => {
-    if (whole && scope !== undefined) {
-      throw new ExecfleetError(
-        'permission_denied',
-        "it takes a token with the auditor role to read every subject's events",
-      );
-    }
+  route('events', async (archive, { from }, scope) => {
     const { entries, next } = await archive.page(from);
     return { entries: entries.filter(({ json }) => isVisible(json, scope)), next };
   });

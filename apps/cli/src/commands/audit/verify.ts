@@ -103,6 +103,7 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
       : outcome;
   }
   return withAuditSource(flags, async (source) => {
+    if (settings.url !== undefined && !flags.proofOnly) await requireEveryEvent(source);
     const { checkpoint, problem, liveFrom } = await source.state();
     const notes = await notesFrom(source, checkpoint);
     const checkpoints = open(notes);
@@ -115,6 +116,18 @@ async function verifyTarget(file: string | undefined, flags: VerifyFlags): Promi
       wait?.quorum,
     );
   });
+}
+
+/**
+ * A gateway's stream shows a token that has no role only its own events, which would look like a log with holes. Its
+ * archive refuses such a token instead. Any other fault of the archive is reported later.
+ */
+async function requireEveryEvent(source: AuditSource): Promise<void> {
+  try {
+    await (await source.archive()).page(1);
+  } catch (error) {
+    if (isExecfleetError(error, 'permission_denied')) throw error;
+  }
 }
 
 function needsCheckpoint(error: unknown): never {
