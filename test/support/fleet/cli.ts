@@ -23,11 +23,11 @@ export function stop({ subprocess }) {
 }
 
 /** Runs commands with `dir` as their state directory. What is still running when the test ends is stopped. */
-export function commandLine(dir = temporaryDirectory(), variables: Record<string, string> = {}) {
+export function commandLine(dir = temporaryDirectory(), variables: Record<string, string> = {}, bin = BIN) {
   function cli(args: string[], options: Options = {}) {
     const given = { EXECFLEET_DIR: dir, ...variables, ...options.env };
     const env = { ...leastPrivilege(args, given), ...given };
-    const subprocess = execa(process.execPath, [BIN, ...args], {
+    const subprocess = execa(process.execPath, [bin, ...args], {
       reject: false,
       stripFinalNewline: false,
       input: '',
@@ -49,9 +49,10 @@ export function commandLine(dir = temporaryDirectory(), variables: Record<string
     subprocess[stream]?.on('data', (chunk) => {
       text += chunk;
     });
-    const printed = (pattern: RegExp) =>
+    const printed = (pattern: RegExp, { fromNow = false } = {}) =>
       new Promise<void>((resolve, reject) => {
-        const check = () => pattern.test(text) && resolve();
+        const start = fromNow ? text.length : 0;
+        const check = () => pattern.test(text.slice(start)) && subprocess[stream]?.off('data', check) && resolve();
         subprocess[stream]?.on('data', check);
         check();
         void subprocess.then(({ stderr }) => reject(new Error(`it ended without printing ${pattern}: ${stderr}`)));

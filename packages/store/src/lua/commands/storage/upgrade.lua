@@ -1,5 +1,5 @@
 -- Brings what the version before pools has stored up to date, a little at a time. That version may still be running.
--- @include prelude ledger pools subject-queues budget retention
+-- @include prelude ledger pools workspaces subject-queues budget retention
 
 -- It listed results as "SEQ MS BYTES", with an id if they had files, and knew neither their subjects nor their metadata.
 local function index_earlier_results()
@@ -41,7 +41,8 @@ local function move_earlier_queues()
     left = left - math.max(move_jobs(prefix .. 'lane:' .. lane, left), 1)
     if left <= 0 then redis.call('ZADD', prefix .. 'lanes', counter('turn'), lane) end
   end
-  for _, node in ipairs(redis.call('HKEYS', prefix .. 'node-slots')) do
+  -- Every node, since it takes one that a newer worker holds for full.
+  for _, node in ipairs(redis.call('ZRANGE', NODES, 0, -1)) do
     move_jobs(prefix .. 'node:stalled:' .. node, counter('waiting'))
     redis.call('DEL', prefix .. 'node:routed:' .. node)
   end
