@@ -12,7 +12,7 @@ RUN npm ci --ignore-scripts --no-audit --no-fund \
  && rm -r node_modules/@execfleet && mv node_modules package/
 
 FROM ${BASE}
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git python3 skopeo umoci \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git mount python3 skopeo umoci \
  && rm -r /var/lib/apt/lists/*
 COPY --from=build /source/package /opt/execfleet
 COPY infra/docker/prepare-worker /usr/local/bin/

@@ -67,11 +67,11 @@ services:
   notary:
     <<: *service
     command: [notary]
-    environment: { <<: *serving, EXECFLEET_DIR: /fleet/notary }
+    environment: { <<: *serving, EXECFLEET_DIR: /fleet/notary, EXECFLEET_ARCHIVE_STORE: /fleet/blobs }
     healthcheck:
       test: [CMD, curl, -fsS, "http://127.0.0.1:8004/ready"]
     networks: [queue]
-    volumes: ["notary:/fleet/notary"]
+    volumes: ["notary:/fleet/notary", "blobs:/fleet/blobs"]
 
   gateway:
     <<: *service
@@ -99,8 +99,10 @@ services:
     user: "0"
     entrypoint: [prepare-worker, execfleet]
     cap_add: [SYS_ADMIN, CHOWN, SETUID, SETGID]
-    # Docker's own profiles refuse pivot_root and mounts. Each job gets a stricter filter.
-    security_opt: ["no-new-privileges:true", "seccomp=unconfined", "apparmor=unconfined"]
+    # Docker's own profiles refuse pivot_root and mounts. Each job gets a stricter filter than this one.
+    security_opt: ["no-new-privileges:true", "seccomp=infra/docker/worker-seccomp.json", "apparmor=unconfined"]
+    # Also longer than it spends on its workspaces.
+    stop_grace_period: 105s
     command: [worker]
     environment:
       EXECFLEET_DIR: /fleet/worker
@@ -109,6 +111,8 @@ services:
       EXECFLEET_HEALTH_PORT: "8005"
       EXECFLEET_CONCURRENCY: "8"
       EXECFLEET_MEMORY_BUDGET: 2g
+      # So that scaling down loses none.
+      EXECFLEET_DRAIN_WORKSPACES: 60s
     healthcheck:
       test: [CMD, curl, -fsS, "http://127.0.0.1:8005/ready"]
     mem_limit: 2560m

@@ -47,6 +47,12 @@ export const MATPLOTLIB = {
 /** For making small images, and running them as root inside. */
 export const IMAGE_TOOLS = [STATIC_BUSYBOX, program('skopeo'), program('umoci'), program('newuidmap', 'uidmap')];
 
+export const TEST_NEEDS = [
+  ...['python3', 'git', 'curl', 'wget', 'openssl', 'make', 'rsync'].map((name) => program(name)),
+  MATPLOTLIB,
+  ...IMAGE_TOOLS,
+];
+
 /**
  * A program that jobs run, and so must be where a sandbox looks for it.
  * @param {string} name

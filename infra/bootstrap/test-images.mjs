@@ -1,8 +1,9 @@
 // `npm run test:images`: jobs in a real Debian image, which is made from this host's own package sources.
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { makeDebianRoot } from './debian-root.mjs';
 import { setUp } from './set-up.mjs';
-import { giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
+import { insist, ROOT, runVitest, say } from './shell.mjs';
 import { IMAGE_TOOLS, program } from './system-packages.mjs';
 
 /** The clients that must get through the egress proxy, on the host and in the image. */
@@ -17,7 +18,7 @@ const CLIENTS = {
   '/usr/lib/python3/dist-packages/aiohttp': 'python3-aiohttp',
 };
 const COMPILERS = { '/usr/bin/go': 'golang-go', '/usr/bin/javac': 'default-jdk-headless' };
-const PACKAGES = [...Object.values(CLIENTS), 'gcc', 'libc6-dev', 'make'].join();
+const PACKAGES = [...Object.values(CLIENTS), 'gcc', 'libc6-dev', 'make'];
 
 const clients = Object.entries({ ...CLIENTS, ...COMPILERS }).map(([path, name]) => ({
   what: name,
@@ -28,13 +29,10 @@ setUp({ needs: [...IMAGE_TOOLS, program('mmdebstrap'), ...clients], tasks: ['bun
 
 const cwd = join(ROOT, '.cache/images');
 if (!existsSync(join(cwd, 'debian'))) {
-  const sources = ['/etc/apt/sources.list.d/debian.sources', '/etc/apt/sources.list'].find(existsSync);
-  const suite = /^VERSION_CODENAME=(.+)$/m.exec(readFileSync('/etc/os-release', 'utf8'))?.[1];
-  if (!sources || !suite) giveUp('the image is made from the package sources of a Debian host');
   say('making a Debian image (mmdebstrap)');
   rmSync(cwd, { recursive: true, force: true });
   mkdirSync(cwd, { recursive: true });
-  insist(['mmdebstrap', '--variant=apt', `--include=${PACKAGES}`, suite, 'debian.tar', sources], { cwd });
+  makeDebianRoot(join(cwd, 'debian.tar'), PACKAGES);
   for (const step of ['init --layout draft', 'new --image draft', 'raw add-layer --image draft debian.tar'])
     insist(['umoci', ...step.split(' ')], { cwd });
   insist(['chmod', '-R', 'a+rX', 'draft'], { cwd });

@@ -6,6 +6,10 @@ namespace: execfleet
 
 resources: [namespace.yaml, redis.yaml, notary.yaml, gateway.yaml, worker.yaml, network-policy.yaml]
 
+# Choose a blob store. Without one, the workspaces of a worker that is scaled away stay on its volume.
+# components: [blob-volume]
+# components: [blob-s3]
+
 # Build the Dockerfile, push it to a registry of yours, and name it here.
 images:
   - { name: execfleet, newName: registry.example.com/execfleet, newTag: 0.1.0 }

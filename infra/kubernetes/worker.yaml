@@ -24,11 +24,27 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The drain, and time to store the last results. Raise both to let longer jobs finish.
-      terminationGracePeriodSeconds: 75
+      # The two drains, and time to store the last results. Raise it with them.
+      terminationGracePeriodSeconds: 135
       securityContext:
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
+      # The kubelet reads seccomp profiles from the node's disk, so this copies the worker's there.
+      initContainers:
+        - name: seccomp
+          image: execfleet
+          command: [sh, -ec]
+          args:
+            - |
+              cp /opt/execfleet/infra/docker/worker-seccomp.json /seccomp/$HOSTNAME
+              mv /seccomp/$HOSTNAME /seccomp/worker.json
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts: [{ name: seccomp, mountPath: /seccomp }]
       containers:
         - name: worker
           image: execfleet
@@ -38,6 +54,8 @@ spec:
             - { name: EXECFLEET_DIR, value: /etc/execfleet }
             - { name: EXECFLEET_DATA_DIR, value: /var/lib/execfleet/node }
             - { name: EXECFLEET_DRAIN, value: 60s }
+            # With a blob store, so that scaling down loses none.
+            - { name: EXECFLEET_DRAIN_WORKSPACES, value: 60s }
             - { name: EXECFLEET_HOST, value: 0.0.0.0 }
             - { name: EXECFLEET_HEALTH_PORT, value: "8005" }
             - { name: EXECFLEET_CONCURRENCY, value: "8" }
@@ -53,13 +71,14 @@ spec:
             runAsUser: 0
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL], add: [SYS_ADMIN, CHOWN, SETUID, SETGID] }
-            seccompProfile: { type: Unconfined }
+            seccompProfile: { type: Localhost, localhostProfile: execfleet/worker.json }
             appArmorProfile: { type: Unconfined }
           volumeMounts:
             - { name: settings, mountPath: /etc/execfleet, readOnly: true }
             - { name: data, mountPath: /var/lib/execfleet }
       volumes:
         - { name: settings, secret: { secretName: worker, defaultMode: 288 } } # 0440
+        - { name: seccomp, hostPath: { path: /var/lib/kubelet/seccomp/execfleet, type: DirectoryOrCreate } }
   volumeClaimTemplates:
     - metadata: { name: data }
       spec: { accessModes: [ReadWriteOnce], resources: { requests: { storage: 20Gi } } }

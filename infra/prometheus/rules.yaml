@@ -66,6 +66,11 @@ groups:
         expr: max by (fleet) (execfleet_audit_broken) == 1
         labels: { severity: critical }
         annotations: { summary: "Redis has lost or changed audit events, and the notary has stopped signing." }
+      - alert: ExecfleetArchiveNotCopied
+        expr: min by (fleet) (delta(execfleet_archive_uncopied_events[5m])) > 0 and on (fleet) min by (fleet) (resets(execfleet_archive_uncopied_events[5m])) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The archive's copy is falling behind. The notary's log says why." }
       - alert: ExecfleetWitnessAway
         expr: max by (fleet, witness) (execfleet_witness_up) == 0
         for: 10m

@@ -2,7 +2,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, w
 import { basename, join } from 'node:path';
 import { attempt, giveUp, insist, ROOT, say } from '../bootstrap/shell.mjs';
 
-const CACHE = join(ROOT, '.cache/vm');
+export const CACHE = join(ROOT, '.cache/vm');
 
 // What it takes to mount a 9p share, an overlay and a disk, in the order of their dependencies. A kernel may have some built in.
 const MODULES =

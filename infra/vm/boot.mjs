@@ -7,7 +7,7 @@ import { attempt, giveUp, say } from '../bootstrap/shell.mjs';
 import { IMAGE_TOOLS, program } from '../bootstrap/system-packages.mjs';
 import { prepareBootFiles } from './boot-files.mjs';
 
-const PATIENCE_MS = 60 * 60_000;
+const PATIENCE_MS = 90 * 60_000;
 
 export const PODMAN = [program('podman'), program('crun')];
 
@@ -36,12 +36,16 @@ export function prepareHost(needs) {
 
 /**
  * Exits with an error unless the guest says of so many checks that they have passed.
- * @param {{ script: string, checks: number, needs?: import('../bootstrap/system-packages.mjs').Need[] }} guest
+ * @param {object} guest
+ * @param {string} guest.script
+ * @param {number} guest.checks
+ * @param {import('../bootstrap/system-packages.mjs').Need[]} [guest.needs]
+ * @param {() => Record<string, string>} [guest.prepare] Runs once the host is set up, and gives further options for QEMU.
  */
-export async function runGuest({ script, checks, needs = [] }) {
+export async function runGuest({ script, checks, needs = [], prepare }) {
   if (!process.env.HOST_IS_PREPARED) prepareHost(needs);
   const { kernel, initramfs } = prepareBootFiles(script);
-  say('booting the guest');
+  const { GUEST_SHELL = '' } = process.env;
   const options = {
     // Software emulation needs no /dev/kvm, and so works in any CI.
     accel: 'tcg,thread=multi',
@@ -49,14 +53,17 @@ export async function runGuest({ script, checks, needs = [] }) {
     m: '2048',
     kernel,
     initrd: initramfs,
-    append: 'console=ttyS0 loglevel=2 panic=-1 mitigations=off TERM=dumb',
+    append: `console=ttyS0 loglevel=2 panic=-1 mitigations=off TERM=dumb GUEST_SHELL=${GUEST_SHELL}`,
     virtfs: 'local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap',
     nic: 'none',
     display: 'none',
     serial: 'stdio',
+    ...prepare?.(),
   };
+  say('booting the guest');
   const args = ['-no-reboot', ...Object.entries(options).flatMap(([name, value]) => [`-${name}`, value])];
-  const guest = spawn('qemu-system-x86_64', args, { stdio: ['ignore', 'pipe', 'inherit'], timeout: PATIENCE_MS });
+  const input = GUEST_SHELL ? 'inherit' : 'ignore';
+  const guest = spawn('qemu-system-x86_64', args, { stdio: [input, 'pipe', 'inherit'], timeout: PATIENCE_MS });
   const closed = once(guest, 'close');
 
   let passed = 0;

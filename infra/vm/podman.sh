@@ -1,7 +1,6 @@
 # Sets podman up in a guest, with the default image's name on an image of its own. It is nearly empty, and every container gets the host's /usr over it.
-for directory in /var/lib /var/cache /var/tmp /dev/shm; do mkdir -p $directory && mount -t tmpfs tmp $directory; done
-mkdir -p /run/etc/upper /run/etc/work /run/image
-mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work etc /etc
+make_host_writable
+mkdir /run/image
 
 printf '[storage]\ndriver = "overlay"\nrunroot = "/run/containers"\ngraphroot = "/var/lib/containers"\n' > /etc/containers/storage.conf
 cat > /etc/containers/containers.conf << END

@@ -20,3 +20,10 @@ mount -t tmpfs tmp /tmp
 . /run/suite/scenario.sh
 
 echo '+memory +cpu +pids' > $CGROUPS/cgroup.subtree_control
+
+# Lets a guest write where installed programs do.
+make_host_writable() {
+  for directory in /var/lib /var/cache /var/log /var/tmp /dev/shm; do mkdir -p $directory && mount -t tmpfs tmp $directory; done
+  mkdir -p /run/etc/upper /run/etc/work
+  mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work etc /etc
+}

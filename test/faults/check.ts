@@ -1,7 +1,6 @@
 import { ofTheStore } from './blobs/check.ts';
 import { ofE2b } from './e2b.ts';
 import { ofEgress } from './egress.ts';
-import { CAPS } from './fleet.ts';
 import { ofJobList } from './job-list.ts';
 import { ofOrchestration } from './orchestration.ts';
 import type { Evidence } from './run.ts';
@@ -41,7 +40,11 @@ function* ofResults({ accepted, results, events, marks, imageSha256 }: Evidence)
     if (new Set(same.map(({ id }) => id)).size > 1) yield `one job: number ${number} was queued ${same.length} times`;
   }
   const marked = new Set(marks.map(({ number }) => number));
-  for (const { id, ok, outcome, stdout, metadata, provenance, steps = [] } of numbered) {
+  for (const { id, ok, outcome, exitCode, error, stdout, metadata, provenance, steps = [] } of numbered) {
+    if (metadata.isForbidden) {
+      if (marked.has(metadata.number) || outcome !== 'denied') yield `denied: ${id} asks too much, and is ${outcome}`;
+      continue;
+    }
     if (ok && steps.filter((step) => step.ok).length !== (metadata.steps ?? 0))
       yield `steps: ${id} is ok, and not all its steps are`;
     if (steps.some(({ matched }) => matched === false)) yield `steps: a fault is reported as a wrong answer of ${id}`;
@@ -49,12 +52,13 @@ function* ofResults({ accepted, results, events, marks, imageSha256 }: Evidence)
       yield `images: ${id} ran in ${provenance.sha256.image}`;
     const isTrue = ok
       ? marked.has(metadata.number) && (steps[0]?.stdout ?? stdout) === String(metadata.number)
-      : outcome === 'worker_lost';
-    if (!isTrue) yield `truthful: ${id} is reported as ${outcome}, with the output "${stdout}"`;
+      : outcome === 'worker_lost' || (!exitCode && metadata.mayMeet?.includes(error?.code));
+    if (!isTrue)
+      yield `truthful: ${id} is ${outcome} with ${exitCode}, ${JSON.stringify(error)} and the output "${stdout}"`;
   }
 }
 
-function* ofRuns({ results, events, marks, zones }: Evidence) {
+function* ofRuns({ results, events, marks, zones, caps }: Evidence) {
   const resultsOf = groupBy(results, ({ metadata }) => metadata.number);
   const starts = groupBy(events, ({ kind, jobId }) => (kind === 'tool.call.dispatched' ? jobId : null));
   for (const [number, runs] of groupBy(marks, ({ number }) => number)) {
@@ -68,7 +72,7 @@ function* ofRuns({ results, events, marks, zones }: Evidence) {
       const zone = result?.metadata.zone;
       if (zone && zone !== zones[run.worker]) yield `pools: number ${number} ran outside the zone ${zone}`;
       if (!run.alone) yield `no overlap: two attempts of number ${number} were alive at once`;
-      for (const [name, cap] of Object.entries(CAPS)) {
+      for (const [name, cap] of Object.entries(result?.metadata.session ? {} : caps)) {
         if (run[name] > cap) yield `caps: ${run[name]} were running against the ${name} cap of ${cap}`;
       }
     }

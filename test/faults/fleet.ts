@@ -1,25 +1,25 @@
 // The processes of a fault run, and the ways to hurt them.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { setTimeout as delay } from 'node:timers/promises';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { createKeys } from 'execfleet';
 import { onTestFinished, vi } from 'vitest';
 import { writeImage } from '../support/fixtures/images.ts';
 import { commandLine, parseLines } from '../support/fleet/cli.ts';
+import { HOST_CAPABILITIES } from '../support/fleet/fleet.ts';
 import { remoteFleet } from '../support/fleet/remote-fleet.ts';
 import { witnessProcess } from '../support/fleet/witness.ts';
 import { cgroupsOf, descendantsOf, type HostProcess, stillAlive } from '../support/host/host-traces.ts';
 import { temporaryDirectory, temporaryFile } from '../support/host/temporary.ts';
 import type { RedisUser } from '../support/redis/acl.ts';
-import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
-import { faultyProxy } from '../support/servers/proxy.ts';
-import { startStore } from './blobs/store.ts';
+import type { Store } from './blobs/store.ts';
+import { followLines } from './growing-file.ts';
 import { startReceiver } from './receiver.ts';
+import type { FleetRedis } from './redis.ts';
 import { startSite } from './site.ts';
 
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
-export const SUBJECTS = 3;
+export const PRODUCERS = 3;
 /** One for each worker. */
 const ZONES = ['a', 'a', 'b'];
 
@@ -30,17 +30,33 @@ const NO_FENCING = `--import=data:text/javascript,${encodeURIComponent(
   'const real = process.hrtime.bigint; process.hrtime.bigint = () => real() + 3600n * 10n ** 9n;',
 )}`;
 
-export async function startFleet(fencing: boolean) {
-  const [redis, store, receiver] = await Promise.all([redisProcess(DURABLE), startStore(), startReceiver()]);
+export interface FleetOptions {
+  redis: FleetRedis;
+  store: Store;
+  /** Which jobs the producers send, as a module under test/, and for how many subjects. */
+  jobs?: string;
+  subjects?: number;
+  caps?: typeof CAPS;
+  queue?: object;
+  policy?: object;
+  notaryFlags?: string[];
+  /** Is given the state directory before any process has started. */
+  prepare?(dir: string): void;
+  fencing?: boolean;
+}
+
+export async function startFleet(options: FleetOptions) {
+  const { redis, store, jobs = 'faults/jobs.mjs', subjects = PRODUCERS, caps = CAPS, fencing = true } = options;
+  const [receiver, site] = await Promise.all([startReceiver(), startSite()]);
   // For every client in this process, and every process that it starts.
   for (const [name, value] of Object.entries(store.settings)) vi.stubEnv(name, value);
-  const [proxy, site] = await Promise.all([faultyProxy(redis.port), startSite()]);
   const room = { max_bytes: '80m', max_result_bytes: '24m' };
-  const queue = { max_running: CAPS.fleet, max_running_per_subject: CAPS.subject, ...room };
+  const queue = { max_running: caps.fleet, max_running_per_subject: caps.subject, ...room, ...options.queue };
   const image = writeImage(temporaryDirectory());
-  const { host, client, tokenFor, dir } = await remoteFleet(redis.url, {
+  const { host, client, tokenFor, dir } = await remoteFleet(redis.directUrl, {
     ...site.policy,
     queue,
+    ...options.policy,
     images: { small: { source: image.source, root: true } },
     callbacks: { hosts: [receiver.entry], timeout: '2s' },
     blobs: { expiry: '2s' },
@@ -49,14 +65,18 @@ export async function startFleet(fencing: boolean) {
   });
   const directory = host.path;
   execFileSync('cc', ['-O1', '-static', '-o', `${directory}/mark`, 'test/faults/mark.c']);
-  for (const name of ['locks', 'marks', 'seen']) {
+  // Jobs in sessions take no slot, so they have locks of their own.
+  mkdirSync(`${directory}/sessions`);
+  symlinkSync('../marks', `${directory}/sessions/marks`);
+  for (const name of ['locks', 'marks', 'seen', 'sessions/locks', 'sessions/seen']) {
     writeFileSync(`${directory}/${name}`, '');
     chmodSync(`${directory}/${name}`, 0o666);
   }
   const linesOf = (file: string) => parseLines(readFileSync(file, 'utf8').replace(/[^\n]*$/, ''));
+  options.prepare?.(dir);
 
   const { worker, cli, gateway, notary } = commandLine(dir, {
-    EXECFLEET_REDIS_URL: redis.url('worker', proxy.port),
+    EXECFLEET_REDIS_URL: redis.url('worker'),
     EXECFLEET_POLICY: host.policyFile,
     ...site.env,
     ...(!fencing && { NODE_OPTIONS: NO_FENCING }),
@@ -67,7 +87,7 @@ export async function startFleet(fencing: boolean) {
   const everSeen: HostProcess[] = [];
   /** A worker takes the first node that is free, which is that of the worker that it replaces. */
   function startWorker(index: number) {
-    const flags = ['--lease', '2s', '--drain', '0', '--concurrency', CAPS.slots, '--job-uid', 60_000 + index];
+    const flags = ['--lease', '2s', '--drain', '0', '--concurrency', caps.slots, '--job-uid', 60_000 + index];
     workers[index] = worker(...flags.map(String), '--label', `zone=${ZONES[index]}`, '--label', `index=${index}`);
     everStarted.push(workers[index]);
     return workers[index];
@@ -78,13 +98,20 @@ export async function startFleet(fencing: boolean) {
     subprocess.kill(signal);
     if (signal === 'SIGKILL' || signal === 'SIGTERM') await subprocess;
   }
-  const signedInAs = (user: RedisUser) => ['--redis-url', redis.url(user, proxy.port)];
+  const signedInAs = (user: RedisUser) => ['--redis-url', redis.url(user)];
   createKeys(`${dir}/notary`, 'notary');
   const witness = await witnessProcess('witness.example/faults', (await cli(['audit', 'verifier-key'])).stdout);
   const witnessed = ['--witnesses', temporaryFile('witnesses', witness.line)];
-  const startNotary = () =>
-    notary(...signedInAs('notary'), ...witnessed, '--audit-tail', '64k', '--provenance-log', `${dir}/provenance`);
-  let [sealing, { url }, { url: urlWithStore }] = await Promise.all([
+  const sealingFlags = [
+    ...signedInAs('notary'),
+    ...witnessed,
+    '--audit-tail',
+    '64k',
+    '--provenance-log',
+    `${dir}/provenance`,
+  ];
+  const startNotary = (flags = options.notaryFlags ?? []) => notary(...sealingFlags, ...flags);
+  let [sealing, plainGateway, storeGateway] = await Promise.all([
     startNotary(),
     // Without a store, the noisy tenant's bytes go to Redis, where they can do the most harm.
     gateway(...signedInAs('producer'), '--blob-store', 'none'),
@@ -92,48 +119,64 @@ export async function startFleet(fencing: boolean) {
     ...ZONES.map((_, index) => startWorker(index)),
   ]);
 
+  const { url } = plainGateway;
   const notaryLogs: string[] = [];
   let allowance = 0;
-  const logs = Array.from({ length: SUBJECTS }, (_, subject) => `${dir}/producer-${subject}.log`);
-  const tokens = await Promise.all(logs.map((_, subject) => tokenFor(`subject-${subject}`)));
-  function startProducer(subject: number) {
-    writeFileSync(logs[subject], '', { flag: 'a' });
-    const orders = JSON.stringify({ directory, log: logs[subject], subject, subjects: SUBJECTS });
-    const way = subject === 0 ? { EXECFLEET_URL: url } : { EXECFLEET_REDIS_URL: redis.url('producer', proxy.port) };
-    const env = { ...way, ...NO_STORE, EXECFLEET_TOKEN: tokens[subject] };
+  const logs = Array.from({ length: PRODUCERS }, (_, index) => `${dir}/producer-${index}.log`);
+  const grants = { capabilities: [...HOST_CAPABILITIES, 'HttpGet'] };
+  const tokens = await Promise.all(Array.from({ length: subjects }, (_, at) => tokenFor(`subject-${at}`, grants)));
+  function startProducer(index: number) {
+    writeFileSync(logs[index], '', { flag: 'a' });
+    const orders = JSON.stringify({
+      jobs,
+      directory,
+      log: logs[index],
+      index,
+      producers: PRODUCERS,
+      tokens,
+      site: site.url,
+    });
+    const way = index === 0 ? { EXECFLEET_URL: url } : { EXECFLEET_REDIS_URL: redis.url('producer') };
+    const env = { ...way, ...NO_STORE, EXECFLEET_TOKEN: tokens[index] };
     const subprocess = execa(process.execPath, ['test/faults/producer.mjs', orders], { env, reject: false });
     onTestFinished(() => void subprocess.kill('SIGKILL'));
     subprocess.stdin.write(`${allowance}\n`);
     return subprocess;
   }
-  const producers = logs.map((_, subject) => startProducer(subject));
+  const producers = logs.map((_, index) => startProducer(index));
 
   return {
-    ...{ directory, image, url, tokenFor, client, redis, proxy, store, zones: ZONES, startWorker, signalWorker },
-    receiver,
-    site,
-    witness,
-    waysToStore: { direct: { redisUrl: redis.url('producer', proxy.port), dir }, gateway: { url: urlWithStore } },
-    marks: () => linesOf(`${directory}/marks`),
+    ...{ directory, dir, image, url, tokenFor, client, cli, redis, store, receiver, site, witness },
+    ...{ zones: ZONES, caps, subjects, startWorker, signalWorker },
+    waysToStore: { direct: { redisUrl: redis.url('producer'), dir }, gateway: { url: storeGateway.url } },
+    marks: followLines(`${directory}/marks`),
     accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),
-    allow(jobs: number) {
-      allowance = jobs;
-      for (const { stdin } of producers) stdin.write(`${jobs}\n`);
+    /** The processes that are running now, by name. */
+    async processes() {
+      const others = { notary: sealing, gateway: plainGateway, 'gateway with a store': storeGateway };
+      const started = {
+        ...others,
+        ...Object.fromEntries((await Promise.all(workers)).map((each, at) => [`worker ${at}`, each])),
+      };
+      return {
+        ...started,
+        ...Object.fromEntries(producers.map((subprocess, at) => [`producer ${at}`, { subprocess }])),
+      };
     },
-    async restartProducer(subject: number) {
-      producers[subject].kill('SIGKILL');
-      await producers[subject];
-      producers[subject] = startProducer(subject);
+    allow(count: number) {
+      allowance = count;
+      for (const { stdin } of producers) stdin.write(`${count}\n`);
     },
-    async restartRedis(downMs: number) {
-      await redis.kill();
-      await delay(downMs);
-      await redis.start();
+    async restartProducer(index: number) {
+      producers[index].kill('SIGKILL');
+      const { exitCode, stderr } = await producers[index];
+      if (exitCode) throw new Error(stderr);
+      producers[index] = startProducer(index);
     },
-    async restartNotary() {
+    async restartNotary(flags?: string[]) {
       sealing.subprocess.kill('SIGKILL');
       notaryLogs.push((await sealing.subprocess).stderr);
-      sealing = await startNotary();
+      sealing = await startNotary(flags);
     },
     /** Each checkpoint that any of the notaries signed is checked against the whole log, which the witness must cosign. */
     async verifyLog() {

@@ -26,6 +26,9 @@ export function jobFor(
   };
 }
 
+/** For producer.mjs. */
+export const jobsFor = (_, { directory }) => ({ make: (number, subject) => jobFor(directory, number, subject) });
+
 export async function persistently(call) {
   for (; ; await delay(100)) {
     try {

@@ -1,5 +1,6 @@
 // The tags, delays and callbacks of a fault run.
 import { randomUUID } from 'node:crypto';
+import type { AuditEvent } from 'execfleet';
 import { Webhook } from 'standardwebhooks';
 import { expect } from 'vitest';
 import { eventually } from '../support/host/host-traces.ts';
@@ -19,25 +20,29 @@ export async function cancelSomeByTag({ client, receiver }: Fleet, round: number
   await persistently(() => client.cancelJobs({ tag: `doomed:${round}` }));
 }
 
-export async function gatherOrchestration({ client, receiver, redis }: Fleet, timeout: number) {
+/** What does not settle is for the checker to report. */
+export async function settle({ client }: Fleet, timeout: number) {
   const unsettled = ({ waiting, running, callbacks }) => waiting + running + callbacks.pending;
-  // What does not settle is for the checker to report.
   await eventually(async () => expect(unsettled(await client.status())).toBe(0), timeout).catch(() => {});
-  const usage = await client.usage();
-  const tagged = await Promise.all(usage.map(({ subject }) => all(client.listJobs({ tag: 'run:faults', subject }))));
+}
+
+export async function listTagged({ client }: Fleet) {
+  const subjects = await client.usage();
+  return (
+    await Promise.all(subjects.map(({ subject }) => all(client.listJobs({ tag: 'run:faults', subject }))))
+  ).flat();
+}
+
+export async function callbacksOf({ receiver, redis }: Fleet, events: AuditEvent[]) {
   const secrets = await redis.admin.hgetall('execfleet:{default}:subject-callback-secrets');
-  const submitted = await all(client.audit({ kind: 'job.submitted' }));
+  const submitted = events.filter(({ kind }) => kind === 'job.submitted');
   const subjects = new Map(submitted.map(({ jobId, payload }) => [jobId, payload.subject]));
-  const callbacks = receiver.taken.map(({ headers, body }) => {
+  return receiver.taken.map(({ headers, body }) => {
     const webhook = new Webhook(JSON.parse(secrets[subjects.get(headers['webhook-id'])]).secret);
     // Not `verify`, which refuses what is more than five minutes old.
     const signature = webhook.sign(headers['webhook-id'], new Date(headers['webhook-timestamp'] * 1000), body);
     return { result: JSON.parse(body).data, isSigned: signature === headers['webhook-signature'] };
   });
-  // Retention lasts for a day, which a run cannot wait for.
-  const until = 'execfleet:{default}:subject-tracked-until';
-  await redis.admin.zunionstore(until, 1, until, 'WEIGHTS', 0);
-  return { callbacks, tagged: tagged.flat() };
 }
 
 export function* ofOrchestration({ events, results, callbacks, tagged, usage }) {

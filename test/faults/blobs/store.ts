@@ -4,8 +4,8 @@ import { createDirectoryStore } from '../../../packages/blobs/src/backends/direc
 import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { SEAWEEDFS, seaweed } from '../../support/servers/seaweed.ts';
 
-export async function startStore() {
-  const { location, env, keys, kill, start } = SEAWEEDFS ? await seaweed() : directoryStore();
+export async function startStore(disk?: string) {
+  const { location, env, keys, kill, start } = SEAWEEDFS && !disk ? await seaweed() : directoryStore(disk);
   let back = Promise.resolve();
   return {
     settings: { ...env, EXECFLEET_BLOB_STORE: location },
@@ -20,13 +20,15 @@ export async function startStore() {
   };
 }
 
-function directoryStore() {
-  const location = `${temporaryDirectory()}/blobs`;
+export type Store = Awaited<ReturnType<typeof startStore>>;
+
+function directoryStore(disk = temporaryDirectory()) {
+  const location = `${disk}/blobs`;
   createDirectoryStore(location);
   return {
     location,
     env: {},
-    keys: async () => readdirSync(location).filter((name) => name !== 'store-id'),
+    keys: async () => readdirSync(location).filter((name) => name !== 'store-id' && !name.startsWith('archive')),
     kill: async () => renameSync(location, `${location}-away`),
     start: async () => renameSync(`${location}-away`, location),
   };

@@ -10,7 +10,8 @@ import { growWorkspace } from './workspaces.ts';
 /** A drained node takes no workspaces until its worker is restarted, so one of the three is never drained. */
 const DRAIN_ROUNDS = [0, 9];
 
-export async function startWorkload(fleet: Fleet, patienceMs: number) {
+/** Only the results of the last `keptMs` are read back at the end. */
+export async function startWorkload(fleet: Fleet, patienceMs: number, keptMs = Infinity) {
   const tenants = await Promise.all(
     Object.entries(fleet.waysToStore).map(([name, way]) => startTenant(fleet, `blobs-${name}`, way)),
   );
@@ -23,6 +24,8 @@ export async function startWorkload(fleet: Fleet, patienceMs: number) {
     // `finish` reports it.
     lanes[lane].catch(() => {});
   }
+
+  const settled = () => Promise.all([...lanes, fleet.store.isBack()]);
 
   return {
     startRound(round: number) {
@@ -49,13 +52,16 @@ export async function startWorkload(fleet: Fleet, patienceMs: number) {
       }
       await fleet.store.stopFor(() => Promise.all(jobs.map(runUntilMissed)));
     },
+    settled,
     /** Leaves only what results keep. */
     async finish() {
-      await Promise.all([...lanes, fleet.store.isBack()]);
+      await settled();
       await Promise.all(workspaces.map(({ checkAndDelete }) => checkAndDelete()));
       // Or a blob that nothing holds any more could still be read.
       await expireLeases(fleet.redis.admin);
-      const reads = await Promise.all(tenants.map((tenant, at) => readBack(tenant, workspaces[at].snapshots)));
+      const reads = await Promise.all(
+        tenants.map((tenant, at) => readBack(tenant, workspaces[at].snapshots, Date.now() - keptMs)),
+      );
       for (const tenant of tenants) for (const { id } of await tenant.client.snapshots()) await tenant.delete(id);
       return {
         blobJobs: tenants.flatMap(({ jobs }) => jobs),
@@ -65,3 +71,5 @@ export async function startWorkload(fleet: Fleet, patienceMs: number) {
     },
   };
 }
+
+export type Workload = Awaited<ReturnType<typeof startWorkload>>;

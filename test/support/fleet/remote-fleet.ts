@@ -11,7 +11,7 @@ export async function remoteFleet(url: (user: RedisUser) => string, policy: obje
   const [dir, host] = [temporaryDirectory(), sharedHost(policy)];
   const { signingKey } = createKeys(`${dir}/keys`);
   const tokenFor = (subject: string, more: object = {}) =>
-    issueToken(signingKey, { subject, capabilities: HOST_CAPABILITIES, fs: host.grants, ...more });
+    issueToken(signingKey, { subject, capabilities: HOST_CAPABILITIES, fs: host.grants, ttl: '1d', ...more });
   const token = await tokenFor('tester');
   const client = await connect({ redisUrl: url('producer'), token, dir });
   onTestFinished(client.close);

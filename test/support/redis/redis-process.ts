@@ -1,4 +1,4 @@
-// Redis servers that a test can kill, freeze and restart, on loopback only.
+// Redis servers that a test can kill, freeze and restart, on loopback or in a network of the test's own.
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
@@ -25,11 +25,20 @@ export async function freePort(): Promise<number> {
 interface Options {
   tls?: { cert: string; key: string };
   sentinel?: boolean;
+  dir?: string;
+  /** In place of loopback: a network namespace, and the words that run a command in it. */
+  host?: { address: string; enter: string[] };
 }
 
 /** Nobody gets in without a password, and each user has the rights of a shipped ACL file. */
-export async function redisProcess(settings: string[] = [], { tls, sentinel }: Options = {}) {
-  const [dir, port] = [temporaryDirectory(), await freePort()];
+export async function redisProcess(settings: string[] = [], more: Options = {}) {
+  const {
+    tls,
+    sentinel,
+    dir = temporaryDirectory(),
+    host: { address, enter } = { address: '127.0.0.1', enter: [] },
+  } = more;
+  const port = await freePort();
   const file = join(dir, 'redis.conf');
   writeFileSync(
     join(dir, 'users.acl'),
@@ -37,7 +46,7 @@ export async function redisProcess(settings: string[] = [], { tls, sentinel }: O
   );
   const secure = tls && [`tls-cert-file ${tls.cert}`, `tls-key-file ${tls.key}`, `tls-ca-cert-file ${tls.cert}`];
   const lines = [
-    ...['bind 127.0.0.1', `dir ${dir}`, `aclfile ${dir}/users.acl`],
+    ...[`bind ${address}`, `dir ${dir}`, `aclfile ${dir}/users.acl`],
     ...(secure
       ? ['port 0', `tls-port ${port}`, 'tls-replication yes', 'tls-cluster yes', ...secure]
       : [`port ${port}`]),
@@ -50,9 +59,8 @@ export async function redisProcess(settings: string[] = [], { tls, sentinel }: O
 
   let subprocess: ReturnType<typeof execa>;
   async function start() {
-    subprocess = execa(process.env.PLAIN_REDIS_SERVER ?? '', [file, ...(sentinel ? ['--sentinel'] : [])], {
-      reject: false,
-    });
+    const [program, ...args] = [...enter, process.env.PLAIN_REDIS_SERVER, file, ...(sentinel ? ['--sentinel'] : [])];
+    subprocess = execa(program, args, { reject: false });
     await new Promise((resolve, reject) => {
       subprocess.stdout?.on('data', (text) => /Ready to accept|Sentinel ID is/.test(text) && resolve(undefined));
       void subprocess.then(({ stdout, stderr }) => reject(new Error(`Redis has ended: ${stdout}${stderr}`)));
@@ -66,15 +74,16 @@ export async function redisProcess(settings: string[] = [], { tls, sentinel }: O
   await start();
 
   const options: RedisOptions = {
-    ...{ host: '127.0.0.1', port, username: 'execfleet-admin', password: PASSWORD, maxRetriesPerRequest: null },
+    ...{ host: address, port, username: 'execfleet-admin', password: PASSWORD, maxRetriesPerRequest: null },
     retryStrategy: () => 50,
     tls: tls && { ca: readFileSync(tls.cert), cert: readFileSync(tls.cert), key: readFileSync(tls.key) },
   };
   const admin = new Redis(options).on('error', () => {});
   onTestFinished(() => admin.disconnect());
   return {
-    ...{ port, admin, start, kill },
-    url: (user: RedisUser, through = port) => asUser(user, `redis://127.0.0.1:${through}`),
+    ...{ address, port, dir, admin, start, kill },
+    subprocess: () => subprocess,
+    url: (user: RedisUser, through = port) => asUser(user, `redis://${address}:${through}`),
     freeze: () => subprocess.kill('SIGSTOP'),
     thaw: () => subprocess.kill('SIGCONT'),
   };

@@ -1,16 +1,15 @@
 #!/bin/sh
-# PID 1 of the guest. It installs execfleet as docs/operate/deployment.md says to, tries it in a container, and hands over to systemd.
+# PID 1 of the guest. It installs execfleet as docs/operate/deployment.md says to, and hands over to systemd.
 . "$(dirname "$0")/start.sh"
-. /run/suite/podman.sh
+make_host_writable
 
 mkdir /run/bin
-ln -s /run/suite/node /run/checkout/dist/cli.js /run/checkout/infra/docker/prepare-worker /run/bin
+ln -s /run/suite/node /run/checkout/dist/cli.js /run/bin
 mv /run/bin/cli.js /run/bin/execfleet
 export PATH=/run/bin:$PATH
 
 execfleet init --dir /etc/execfleet > /dev/null 2>&1
 redis-server --aclfile /etc/execfleet/redis/users.acl --dir /tmp --appendonly yes --daemonize yes > /dev/null
-node /run/checkout/test/deploy/in-container.mjs "$PATTERN" && echo 'guest: passed: a worker in a container'
 
 cp /run/checkout/infra/systemd/*.service /run/suite/units/system
 systemd-sysusers /run/checkout/infra/systemd/execfleet.sysusers.conf 2> /dev/null

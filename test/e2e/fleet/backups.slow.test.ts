@@ -1,0 +1,75 @@
+// Runs the commands of docs/operate/backups.md on a real fleet.
+import { readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { execa } from 'execa';
+import { connect } from 'execfleet';
+import { expect, onTestFinished, test } from 'vitest';
+import { BIN, stop } from '../../support/fleet/cli.ts';
+import { deployFleet, startLoad } from '../../support/fleet/deployed-fleet.ts';
+import { temporaryFile } from '../../support/host/temporary.ts';
+
+const PAGE = readFileSync('docs/operate/backups.md', 'utf8');
+
+async function runningFleet() {
+  const workspaces = { snapshot_when_idle: '1s', restore_lost: true, lost_after: '1s' };
+  const fleet = await deployFleet(BIN, { workspaces });
+  symlinkSync(BIN, `${fleet.home}/execfleet`);
+  const sealing = ['--archive-store', `${fleet.dir}/blobs`, '--audit-tail', '0'];
+  async function start() {
+    const redis = await fleet.redis();
+    const [notary, ...others] = await Promise.all([fleet.notary(BIN, ...sealing), fleet.gateway(), fleet.worker()]);
+    const client = await connect({ url: fleet.url, token: fleet.token });
+    onTestFinished(client.close);
+    return { client, notary, everything: [...others, notary, redis] };
+  }
+  /** Runs the page's first example that has these words. */
+  async function follow(words: string) {
+    const script = [...PAGE.matchAll(/```sh\n(.*?)```/gs)].find(([, text]) => text.includes(words))[1];
+    const env = { PATH: `${fleet.home}:${process.env.PATH}` };
+    return (await execa('sh', ['-ec', script], { cwd: fleet.home, env })).stdout;
+  }
+  return { ...fleet, start, follow, ...(await start()) };
+}
+
+test('a fleet comes back from a backup that was taken under load, with a trail that verifies', async () => {
+  const fleet = await runningFleet();
+  const { dir, home, follow } = fleet;
+  await fleet.client.run({ shell: 'echo kept > file', workspace: 'idle' });
+  const { blob } = await fleet.client.blobs.put(Buffer.from('stored'));
+  const load = startLoad(fleet.client, fleet.host.path, 'busy');
+  await expect
+    .poll(async () => (await fleet.client.workspaces()).find(({ name }) => name === 'idle').snapshot)
+    .toBeTruthy();
+  const [ended, earlier] = [[...load.results], temporaryFile('checkpoint', await fleet.client.checkpoint())];
+  await follow('mkdir -p backup');
+  await load.goesOn();
+  await load.stop();
+  for (const each of fleet.everything) await stop(each);
+  rmSync(dir, { recursive: true });
+
+  renameSync(`${home}/backup`, dir);
+  const { client } = await fleet.start();
+  // Only if the notary copied events to the store between the backups of Redis and of the store.
+  if ((await client.status()).notary.problem) await fleet.cli(['audit', 'accept-break', '--reason', 'restored']);
+  expect(await Promise.all(ended.map(({ id }) => client.result(id)))).toEqual(ended);
+  expect(await client.run({ shell: 'cat file in', workspace: 'idle', files: { in: { blob } } })).toMatchObject({
+    stdout: 'kept\nstored',
+  });
+  await client.checkpoint();
+  expect(await follow('audit verify')).toMatch(/^verified/);
+  expect(await fleet.cli(['audit', 'verify', '--earlier', earlier])).toMatchObject({ exitCode: 0 });
+});
+
+test("a fleet that has lost all of its notary's directory goes on under a new key, with every event", async () => {
+  const fleet = await runningFleet();
+  const { id } = await fleet.client.run({ argv: ['true'] });
+  await fleet.client.checkpoint();
+  for (const each of fleet.everything) await stop(each);
+  rmSync(`${fleet.dir}/notary`, { recursive: true });
+
+  await fleet.follow('former.pub');
+  const { client } = await fleet.start();
+  await client.checkpoint();
+  expect(await fleet.follow('audit verify')).toMatch(/^verified.*\nunsealed/);
+  expect((await client.receipt(id)).events).toHaveLength(3);
+  expect((await fleet.cli(['audit', 'export', '--kind', 'audit'])).stdout).toContain('audit.key_changed');
+});
