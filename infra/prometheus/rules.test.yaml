@@ -16,6 +16,7 @@ tests:
       - { series: 'execfleet_worker_errors_total{fleet="a",code="sandbox_unavailable"}', values: 9x20 }
       - { series: 'execfleet_audit_lag_seconds{fleet="a"}', values: 1x20 }
       - { series: 'execfleet_audit_broken{fleet="a"}', values: 0x20 }
+      - { series: 'execfleet_archive_copy_up{fleet="a"}', values: 1x20 }
       - { series: 'execfleet_witness_up{fleet="a",witness="w"}', values: 1x20 }
       - { series: 'execfleet_witness_conflict{fleet="a",witness="w"}', values: 0x20 }
       - { series: 'execfleet_waiting_jobs{fleet="a",instance="second"}', values: 70x20 }
@@ -51,6 +52,7 @@ tests:
       - { series: 'execfleet_worker_errors_total{fleet="a",code="sandbox_unavailable"}', values: 0+1x20 }
       - { series: 'execfleet_audit_lag_seconds{fleet="a"}', values: 90x20 }
       - { series: 'execfleet_audit_broken{fleet="a"}', values: 1x20 }
+      - { series: 'execfleet_archive_copy_up{fleet="a"}', values: 0x20 }
       - { series: 'execfleet_witness_up{fleet="a",witness="w"}', values: 0x20 }
       - { series: 'execfleet_witness_conflict{fleet="a",witness="w"}', values: 1x20 }
     promql_expr_test:
@@ -67,6 +69,7 @@ tests:
           - { labels: '{alertname="ExecfleetSandboxFailing"}', value: 1 }
           - { labels: '{alertname="ExecfleetAuditLagging"}', value: 1 }
           - { labels: '{alertname="ExecfleetAuditBroken"}', value: 1 }
+          - { labels: '{alertname="ExecfleetArchiveNotCopied"}', value: 1 }
           - { labels: '{alertname="ExecfleetWitnessAway"}', value: 1 }
           - { labels: '{alertname="ExecfleetWitnessConflict"}', value: 1 }
 

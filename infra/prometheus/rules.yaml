@@ -67,7 +67,7 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "Redis has lost or changed audit events, and the notary has stopped signing." }
       - alert: ExecfleetArchiveNotCopied
-        expr: min by (fleet) (delta(execfleet_archive_uncopied_events[5m])) > 0 and on (fleet) min by (fleet) (resets(execfleet_archive_uncopied_events[5m])) == 0
+        expr: max by (fleet) (execfleet_archive_copy_up) == 0
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "The archive's copy is falling behind. The notary's log says why." }

@@ -23,6 +23,7 @@ import { startWitnessing } from './witnessing/witnessing.ts';
 const PASS_INTERVAL_MS = 250;
 const UPKEEP_INTERVAL_MS = 1000;
 const STALLED_MS = 4000;
+const COPY_STALLED_MS = 60_000;
 /** How long to wait at shutdown for the last events to be sealed. It matters only when Redis is unavailable. */
 const LAST_PASS_MS = 3000;
 const RECONNECT_MS = 1000;
@@ -63,7 +64,11 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
       : undefined;
   if (witnessing) defer(witnessing.stop);
   const logAs = (message: string) => throttleErrors((reason) => log.error({ reason }, message));
-  if (copier) defer(startCopying(copier, logAs('could not copy the archive to its store')));
+  const copying =
+    copier &&
+    startPeriodicTask(UPKEEP_INTERVAL_MS, () => copier.pass(), logAs('could not copy the archive to its store'));
+  const copyTheRest = async () => copier?.pass({ isLast: true });
+  if (copying) defer(() => waitAtMost(lastPass(copying, copyTheRest), LAST_PASS_MS));
   const sealing = startPeriodicTask(
     PASS_INTERVAL_MS,
     () => sealer.pass().finally(witnessing?.wake),
@@ -89,28 +94,18 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   const whyNotReady = (): string | undefined =>
     writer.state.broken?.problem ??
     (sealing.succeededWithin(STALLED_MS) ? undefined : 'the notary is not getting through to Redis, or to its disk');
-  const uncopied = copier && (() => writer.state.size - copier.copied);
+  const isCopying = copying && (() => copying.succeededWithin(COPY_STALLED_MS));
   const api =
     config.api &&
     (await (
       await import('./serve-archive.ts')
-    ).serveArchive(config.api, { store, archive, namespace, whyNotReady, witnessing, uncopied, log }));
+    ).serveArchive(config.api, { store, archive, namespace, whyNotReady, witnessing, isCopying, log }));
   if (api) defer(api.stop);
   log.info(
     { url: api?.url, origin: writer.origin, key: fingerprintOf(key), sealed: writer.state.size },
     'notary ready',
   );
   return { url: api?.url, usePolicy() {}, useTrust: (trust) => api?.useTrust(trust) };
-}
-
-/** Returns a function that copies what is waiting, and stops. */
-function startCopying(copier: Copier, onError: (error: unknown) => void): () => Promise<unknown> {
-  const copying = startPeriodicTask(UPKEEP_INTERVAL_MS, () => copier.pass(), onError);
-  return () =>
-    waitAtMost(
-      lastPass(copying, () => copier.pass({ isLast: true })),
-      LAST_PASS_MS,
-    );
 }
 
 async function lastPass(task: PeriodicTask, pass: () => Promise<unknown>): Promise<void> {

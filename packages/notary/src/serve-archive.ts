@@ -21,14 +21,14 @@ interface ArchiveServerOptions {
   namespace: string;
   whyNotReady(): string | undefined;
   witnessing: Witnessing | undefined;
-  /** How many sealed events the archive's copy lacks, if it has a copy. */
-  uncopied: (() => number) | undefined;
+  /** Undefined if the archive has no copy. */
+  isCopying: (() => boolean) | undefined;
   log: Logger;
 }
 
 export async function serveArchive(
   { trust, port = DEFAULTS.notaryPort, ...rest }: Endpoint & { trust: Trust },
-  { store, archive, namespace, whyNotReady, witnessing, uncopied, log }: ArchiveServerOptions,
+  { store, archive, namespace, whyNotReady, witnessing, isCopying, log }: ArchiveServerOptions,
 ) {
   const endpoint = { ...rest, port };
   const access = { store, tokens: createTokenVerifier(trust, namespace) };
@@ -36,8 +36,8 @@ export async function serveArchive(
   addHealthRoute(app);
   const metrics = addMetrics(app, namespace, store);
   if (witnessing) addWitnessMetrics(metrics, witnessing);
-  if (uncopied)
-    metrics.gauge('execfleet_archive_uncopied_events', "Sealed events that the archive's copy lacks", uncopied);
+  if (isCopying)
+    metrics.gauge('execfleet_archive_copy_up', "1 if the archive's copy is being kept", () => Number(isCopying()));
   app.get('/ready', async () => {
     const problem = whyNotReady();
     if (problem) throw new ExecfleetError('unavailable', problem);

@@ -74,7 +74,7 @@ test('a copy that has been tampered with is refused, and is never written over',
   writeFileSync(`${store}/archive.json`, 'junk');
   const { printed, url } = await start('--notary-dir', whole);
   await printed(/has a damaged archive.json.*could not copy/);
-  expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/archive_uncopied_events\S* 9/);
+  expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/^execfleet_archive_copy_up\S* 0/m);
   expect([(await call(`${url}/ready`)).status, readFileSync(`${store}/archive.json`, 'utf8')]).toEqual([200, 'junk']);
 });
 
