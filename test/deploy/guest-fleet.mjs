@@ -76,7 +76,7 @@ export async function spreadWorkspaces(client) {
     names.push(...pair);
   }
   return async () => {
-    for (const name of names) expectOk(await client.run({ argv: ['cat', 'file'], workspace: name }), `${name}\n`);
+    for (const name of names) expectOk(await client.run({ shell: 'cat file', workspace: name }), `${name}\n`);
     return `${names.length} workspaces`;
   };
 }

@@ -31,7 +31,8 @@ export function removalIn(line: string): Removal | undefined {
   const event = line.startsWith(OWN_EVENT) ? readEvent(line) : undefined;
   if (event?.kind !== 'audit.expired' && event?.kind !== 'audit.break') return undefined;
   const start = logStartSchema.safeParse(event.payload).data;
-  return start && { ...start, seq: event.seq, cause: event.kind === 'audit.break' ? 'loss' : 'retention' };
+  if (!start || start.through >= event.seq) return undefined;
+  return { ...start, seq: event.seq, cause: event.kind === 'audit.break' ? 'loss' : 'retention' };
 }
 
 /** Finds the hashes that go before an export's first event, in the event that records the removal of the earlier ones. */

@@ -78,7 +78,7 @@ export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): P
   let heads = checkpoints.toSorted((one, other) => one.size - other.size);
   const latest = heads.at(-1) as Checkpoint;
   const [sequence, verdicts] = [new SequenceCheck(), [] as boolean[]];
-  let [log, subtrees, hasBegun] = [new IncrementalLog(), [] as Buffer[], false];
+  let [log, subtrees, first] = [new IncrementalLog(), [] as Buffer[], 0];
   function compare(): void {
     for (let head = heads[verdicts.length]; head?.size === log.size; head = heads[verdicts.length]) {
       verdicts.push(log.matches(head));
@@ -91,8 +91,7 @@ export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): P
     compare();
   }
   async function begin(event: string, line: number): Promise<void> {
-    hasBegun = true;
-    const first = readEvent(event)?.seq ?? 1;
+    first = Math.max(readEvent(event)?.seq ?? 1, 1);
     const found = first > 1 && first <= latest.size ? await source.subtreesBefore?.(first) : undefined;
     if (found?.length === subtreesOf(0, first - 1).length) {
       [log, subtrees, sequence.reached] = [new IncrementalLog(first - 1, found), found, first - 1];
@@ -104,10 +103,12 @@ export async function verifyLog(source: LogSource, checkpoints: Checkpoint[]): P
   }
 
   compare();
-  await eachEvent(source, (event, line) => (hasBegun ? add : begin)(event, line));
+  await eachEvent(source, (event, line) => (first > 0 ? add : begin)(event, line));
 
   const { removed, problems } = log.checkStart(latest.size);
   problems.push(...sequence.problems());
+  if (first > latest.size && latest.size > 0)
+    problems.push('the checkpoint covers none of these events; if its own have expired, give it with --earlier');
   if (log.size < latest.size && sequence.reached < latest.size) {
     problems.push(`the end has been cut off: ${describeEvents(sequence.reached + 1, latest.size)} missing`);
   }

@@ -1,7 +1,7 @@
 // An operator accepts a break in the audit log to let the notary resume signing. The decision is passed in a file in
 // the notary's directory, so only someone on the notary's host can make it.
 
-import { readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { archiveFiles, readState } from '@execfleet/audit';
 import { ExecfleetError } from '@execfleet/protocol';
@@ -23,7 +23,7 @@ export function acceptBreak(directory: string, reason: string): { problem: strin
   if (!state.broken) throw new ExecfleetError('not_found', 'the notary has found no break');
   const { id, problem } = state.broken;
   replaceDurably(fileIn(directory), JSON.stringify({ id, reason }));
-  return { problem, isRepaired: () => readState(archiveFiles(directory))?.broken?.id !== id };
+  return { problem, isRepaired: () => !existsSync(fileIn(directory)) };
 }
 
 /** The operator's reason, if this break has been accepted. Accepting one break does not accept a later one. */

@@ -15,6 +15,13 @@ export function findStreamProblem({ last, length, trimmed }: AuditStreamState, s
   return `the stream has been ${length < expected ? 'trimmed' : 'added to'}: it should have the ${expected} events from ${trimmed + 1} to ${last}, but has ${length}`;
 }
 
+interface StagingOptions {
+  deadline?: number;
+  trimmed?: number;
+  /** Not needed for events that must add up to a signed root. */
+  isForged?(json: string): boolean;
+}
+
 /**
  * Stages events up to `last`, or until the deadline. Pages overlap by one event, to detect a stream that has changed,
  * unless that event is among the first `trimmed`.
@@ -23,8 +30,7 @@ export async function stageNewEvents(
   store: Store,
   writer: ArchiveWriter,
   last: number,
-  deadline: number,
-  trimmed = 0,
+  { deadline = Infinity, trimmed = 0, isForged }: StagingOptions,
 ): Promise<string | undefined> {
   function pageAfter(seq: number): Promise<RawEntry[]> {
     const overlap = Number(seq > trimmed);
@@ -42,6 +48,7 @@ export async function stageNewEvents(
     for (let seq = size + 1; seq <= end; seq++) {
       const entry = parseEntry(page[entries.length], seq);
       if (!entry) return `the stream has been altered: event ${seq} is missing or malformed`;
+      if (isForged?.(entry.json)) return `the stream has been added to: event ${seq} poses as the notary's own`;
       entries.push(entry);
     }
     await writer.stage(entries);

@@ -1,8 +1,17 @@
 import { type Archive, type ArchiveWriter, removalIn, removedFrom } from '@execfleet/audit';
 import type { Store } from '@execfleet/store';
+import type { Removals } from './removals.ts';
 
 /** An event that has not been sealed after this long is taken for lost, and is written again. */
 const SEALED_WITHIN_MS = 30_000;
+
+interface ExpiryOptions {
+  store: Store;
+  writer: ArchiveWriter;
+  archive: Archive;
+  removals: Removals;
+  retentionMs: number;
+}
 
 interface Announcement {
   through: number;
@@ -12,18 +21,16 @@ interface Announcement {
 }
 
 /** Returns a pass that removes old events, once the event that records their removal has been sealed. */
-export function expirer(
-  store: Store,
-  writer: ArchiveWriter,
-  archive: Archive,
-  retentionMs: number,
-): () => Promise<void> {
+export function expirer({ store, writer, archive, removals, retentionMs }: ExpiryOptions): () => Promise<void> {
   let announced: Announcement | undefined;
 
   async function announce(): Promise<void> {
     const [through, from] = [writer.seqOfSegmentBefore(Date.now() - retentionMs), writer.state.size + 1];
     if (through <= removedFrom(writer.state)) return;
-    await store.auditEvent('audit.expired', { ...writer.startAfter(through), retentionMs });
+    await store.auditEvent('audit.expired', {
+      ...removals.signed('retention', writer.startAfter(through)),
+      retentionMs,
+    });
     announced = { through, from, until: performance.now() + SEALED_WITHIN_MS };
   }
 

@@ -17,6 +17,7 @@ import { Copier } from './copy/copier.ts';
 import { expirer } from './expiry.ts';
 import { lockDirectory } from './lock-directory.ts';
 import { provenanceLogger } from './provenance-log.ts';
+import { removalsOf } from './removals.ts';
 import { Sealer } from './sealer.ts';
 import { startWitnessing } from './witnessing/witnessing.ts';
 
@@ -52,9 +53,10 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
 
   const archiveStore =
     config.archiveStore === undefined ? undefined : await openArchiveStore(config.archiveStore, namespace);
-  const copier = archiveStore && new Copier(archiveStore, writer, archive);
+  const copier = archiveStore && new Copier(archiveStore, writer, archive, log);
   const [keys, copied] = [[key, ...formerKeys], () => copier?.copied];
-  const sealer = new Sealer({ store, writer, keys, holder, directory, tailBytes, archiveStore, copied, log });
+  const removals = removalsOf(namespace, key, formerKeys);
+  const sealer = new Sealer({ store, writer, keys, removals, holder, directory, tailBytes, archiveStore, copied, log });
   defer(() => sealer.releaseLease().catch(() => {}));
   await sealer.start();
   const { witnesses = [] } = config;
@@ -86,7 +88,7 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   });
   await sealing.firstPass;
   if (config.retentionMs !== undefined) {
-    const expire = expirer(store, writer, archive, config.retentionMs);
+    const expire = expirer({ store, writer, archive, removals, retentionMs: config.retentionMs });
     const expiring = startPeriodicTask(UPKEEP_INTERVAL_MS, expire, logAs('could not remove expired events'));
     defer(() => waitAtMost(expiring.stop(), LAST_PASS_MS));
   }

@@ -8,11 +8,13 @@ import {
   openCheckpoint,
   readUnverifiedCheckpoint,
 } from '@execfleet/audit';
-import { ExecfleetError, isExecfleetError, messageOf } from '@execfleet/protocol';
+import { ExecfleetError, isExecfleetError } from '@execfleet/protocol';
 import type { AuditStreamState, Store } from '@execfleet/store';
 import type { Logger } from 'pino';
 import { parseEntry, stageNewEvents } from './check-stream.ts';
-import type { ArchiveStore, StoreIndex } from './copy/archive-store.ts';
+import { type ArchiveStore, PART_EVENTS, partOf, type StoreIndex } from './copy/archive-store.ts';
+
+const START_EMPTY = 'keep this one elsewhere and start with an empty archive';
 
 export interface RecoveryOptions {
   store: Store;
@@ -24,9 +26,14 @@ export interface RecoveryOptions {
   log: Logger;
 }
 
+interface Copy extends Checkpoint {
+  store: ArchiveStore;
+  index: StoreIndex;
+}
+
 /** Catches up from the archive's copy, and then from Redis. Throws if the archive is not safe to append to. */
 export async function recover(options: RecoveryOptions, stream: AuditStreamState): Promise<void> {
-  const { store, writer, keys, directory } = options;
+  const { store, writer, keys, archiveStore, directory } = options;
   const published = signedByOneOf(keys, stream.checkpoint);
   if (stream.checkpoint !== null && !published && writer.size === 0) {
     throw refusal(
@@ -36,80 +43,83 @@ export async function recover(options: RecoveryOptions, stream: AuditStreamState
   const former = [readUnverifiedCheckpoint(writer.state.checkpoint), published].find(
     (each) => each && each.origin !== writer.origin,
   );
-  await catchUpFromCopy(options, stream);
-  if (published && published.size > writer.size) await catchUpFromRedis(options, stream, published);
+
+  const copy = archiveStore && (await readCopy(archiveStore, keys));
+  const redisHasAll = writer.size >= stream.trimmed && (published?.size ?? 0) >= (copy?.size ?? 0);
+  if (copy && copy.size > writer.size && copy.size >= stream.trimmed && !redisHasAll) await restore(options, copy);
+  if (published && published.size > writer.size) await catchUpFromRedis(options, stream, published, copy);
   if (former) await store.auditEvent('audit.key_changed', { from: former.origin, to: writer.origin });
 }
 
-async function catchUpFromCopy(options: RecoveryOptions, { trimmed }: AuditStreamState): Promise<void> {
-  const { writer, keys, archiveStore, log } = options;
-  if (!archiveStore) return;
-  const copy = await readSignedIndex(archiveStore, keys).catch((error: unknown) => {
-    // The store's faults must not stop a notary that can do without it.
-    if (writer.size === 0 || writer.size < trimmed) throw error;
-    log.warn({ reason: messageOf(error) }, 'could not compare the archive with its copy');
-  });
-  if (!copy) return;
-  const { index, size, root } = copy;
-  if (size <= writer.size || size < trimmed || (writer.size > 0 && writer.size < index.start.through)) return;
-
-  log.warn({ from: writer.size, to: size }, 'restoring the archive from its copy');
-  await stageCopy(archiveStore, index, writer, size);
-  if (!writer.root.equals(root)) throw archiveStore.unusable('does not continue this archive as it was signed');
-  await writer.seal();
-}
-
-async function readSignedIndex(store: ArchiveStore, keys: KeyObject[]) {
+async function readCopy(store: ArchiveStore, keys: KeyObject[]): Promise<Copy | undefined> {
   const index = await store.readIndex();
   if (!index) return undefined;
   const checkpoint = signedByOneOf(keys, index.checkpoint);
   if (!checkpoint) throw store.unusable("was not signed with this notary's key, or with one of --former-keys");
-  return { index, ...checkpoint };
+  return { ...checkpoint, store, index };
 }
 
-async function stageCopy(store: ArchiveStore, index: StoreIndex, writer: ArchiveWriter, size: number): Promise<void> {
-  for (let first = index.firstPart; first <= size; ) {
-    const entries = await store.readPart(first);
-    first += entries.length;
-    const wanted = entries.filter(({ seq }) => seq > Math.max(writer.size, index.start.through) && seq <= size);
-    if (writer.size === 0 && wanted[0]) writer.skipTo(index.start, justBefore(wanted[0].time));
-    await writer.stage(wanted);
+async function restore({ writer, directory, log }: RecoveryOptions, { store, index, size, root }: Copy): Promise<void> {
+  const { start } = index;
+  if (writer.size > 0 && writer.size < start.through)
+    throw refusal(`the archive in ${directory} ends at event ${writer.size}, before its copy begins; ${START_EMPTY}`);
+  log.warn({ from: writer.size, to: size }, 'restoring the archive from its copy');
+  for (let first = Math.max(writer.size, start.through) + 1; first <= size; first = writer.size + 1) {
+    const entries = await store.readEvents(index, first, Math.min(partOf(first) + PART_EVENTS - 1, size));
+    if (writer.size === 0) writer.skipTo(start, justBefore(entries[0]?.time));
+    await writer.stage(entries);
   }
-  if (writer.size === 0) writer.skipTo(index.start, Date.now());
+  if (!writer.root.equals(root)) throw store.unusable('does not continue this archive as it was signed');
+  await writer.seal();
 }
 
-/** Goes to exactly the published checkpoint. Events that Redis has trimmed and nobody else has are a break. */
+/** Goes to exactly the published checkpoint. An empty archive may skip what Redis lacks, and that is a break. */
 async function catchUpFromRedis(
   { store, writer, directory }: RecoveryOptions,
-  stream: AuditStreamState,
+  { starts, last, trimmed }: AuditStreamState,
   published: Checkpoint,
+  copy: Copy | undefined,
 ): Promise<void> {
-  const lost = writer.size === 0 && stream.trimmed > 0 ? startIn(stream) : undefined;
-  if (lost) {
-    const [next] = await store.readRaw('audit', String(lost.through + 1), 1);
-    writer.skipTo(lost, justBefore(parseEntry(next, lost.through + 1)?.time ?? ''));
+  const isEmpty = writer.size === 0;
+  for (const start of [
+    undefined,
+    ...(isEmpty ? parseStarts(starts) : []).filter(({ through }) => through > 0 && through <= published.size),
+  ]) {
+    if (start) {
+      const [next] = await store.readRaw('audit', String(start.through + 1), 1).catch(() => []);
+      writer.skipTo(start, justBefore(parseEntry(next, start.through + 1)?.time));
+    }
+    const isThere = writer.size === published.size;
+    const problem = !isThere && (await stageNewEvents(store, writer, Math.min(published.size, last), { trimmed }));
+    if (!problem && writer.root.equals(published.root))
+      return writer.seal(start && { id: randomUUID(), problem: describeLoss(start, copy), isLoss: true });
+    await writer.dropStaged();
   }
-  const problem = await stageNewEvents(store, writer, Math.min(published.size, stream.last), Infinity, stream.trimmed);
-  if (problem || !writer.root.equals(published.root)) {
-    const otherwise = writer.state.size > 0 ? ', or keep this one elsewhere and start with an empty archive' : '';
-    throw refusal(
-      `the archive in ${directory} ends at event ${writer.state.size}, but its key has signed ${published.size}; restore a later copy${otherwise}`,
-    );
-  }
-  const loss = `the notary's archive has been lost, and with it the first ${lost?.through} events`;
-  await writer.seal(lost && { id: randomUUID(), problem: loss, isLoss: true });
+  const otherwise = isEmpty ? '' : `, or ${START_EMPTY}${copy ? ' and --archive-store none' : ''}`;
+  throw refusal(
+    `the archive in ${directory} ends at event ${writer.size}, but its key has signed ${published.size}; restore a later copy${otherwise}`,
+  );
 }
 
-function justBefore(time: string): number {
+function describeLoss({ through }: LogStart, copy: Copy | undefined): string {
+  const kept =
+    copy &&
+    `, of which ${copy.index.start.through + 1} to ${copy.size} stay in the store's files archive-${copy.index.began}-*`;
+  return `the notary's archive has been lost, and with it the first ${through} events${kept ?? ''}`;
+}
+
+function justBefore(time = new Date().toISOString()): number {
   return Math.max(Date.parse(time) - 1, 0) || 0;
 }
 
-function startIn({ start, trimmed }: AuditStreamState): LogStart | undefined {
+function parseStarts(text: string | null): LogStart[] {
   try {
-    const parsed = logStartSchema.parse(JSON.parse(start ?? ''));
-    return parsed.through === trimmed ? parsed : undefined;
+    return logStartSchema
+      .array()
+      .max(2)
+      .parse(JSON.parse(text ?? ''));
   } catch {
-    return undefined;
+    return [];
   }
 }
 

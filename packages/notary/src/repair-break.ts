@@ -15,6 +15,7 @@ export async function repairBreak(
   writer: ArchiveWriter,
   breakId: string,
   brokenAt: number,
+  isForged: (json: string) => boolean,
 ): Promise<void> {
   let time = new Date().toISOString();
   const batch: ArchiveEntry[] = [];
@@ -35,13 +36,19 @@ export async function repairBreak(
   for await (const raw of readDamagedStream(store)) {
     const seq = Number.parseInt(raw.id, 10);
     const entry = seq > writer.state.size && seq < brokenAt ? parseEntry(raw, seq) : undefined;
-    if (entry) await place(entry);
+    if (entry && !isForged(entry.json)) await place(entry);
     else if (!isSealed(writer, seq, raw)) await salvage(store, breakId, raw);
   }
 
   const record = parseEntry((await store.readRaw('audit', String(brokenAt), 1))[0], brokenAt);
   const { kind, payload } = readEvent(record?.json ?? '') ?? {};
-  if (!record || kind !== 'audit.break' || payload?.id !== breakId || brokenAt <= writer.state.size) {
+  if (
+    !record ||
+    isForged(record.json) ||
+    kind !== 'audit.break' ||
+    payload?.id !== breakId ||
+    brokenAt <= writer.state.size
+  ) {
     throw new ExecfleetError('unavailable', 'the event that records the break has itself been tampered with');
   }
   await place(record);

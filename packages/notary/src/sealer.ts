@@ -6,6 +6,7 @@ import type { AuditStreamState, NotaryUpdate } from '@execfleet/store';
 import { clearAcceptedBreak, readAcceptedReason } from './accept-break.ts';
 import { createScrubber, findStreamProblem, stageNewEvents } from './check-stream.ts';
 import { type RecoveryOptions, recover, refusal } from './recover.ts';
+import type { Removals } from './removals.ts';
 import { repairBreak } from './repair-break.ts';
 
 const LEASE_MS = 5000;
@@ -18,6 +19,7 @@ const MAX_UNCOPIED_BYTES = 16 * MIB;
 
 export interface SealerOptions extends RecoveryOptions {
   holder: string;
+  removals: Removals;
   tailBytes: number;
   /** The last event in the archive's copy, if it has one. */
   copied(): number | undefined;
@@ -88,31 +90,42 @@ export class Sealer {
     }
     if (writer.size > writer.state.size) await this.#seal();
     const isUpToDate = stream.checkpoint === writer.state.checkpoint && stream.trimmed >= removedFrom(writer.state);
-    if (!isUpToDate || !stream.start) await this.#publish(stream.trimmed);
+    if (!isUpToDate || !stream.starts) await this.#publish(stream.trimmed);
     return stream.last > writer.size;
   }
 
   async #inspect(): Promise<{ stream: AuditStreamState; problem: string | undefined }> {
-    const { store, writer } = this.#options;
+    const { store, writer, removals } = this.#options;
     const stream = await this.#renewLease();
     const problem =
       findStreamProblem(stream, writer.size) ??
       (await this.#scrub(stream)) ??
-      (await stageNewEvents(store, writer, stream.last, performance.now() + MAX_BATCH_MS));
+      (await stageNewEvents(store, writer, stream.last, {
+        deadline: performance.now() + MAX_BATCH_MS,
+        isForged: removals.isForged,
+      }));
     return { stream, problem };
   }
 
   async #repairIfAccepted({ id, problem, isLoss }: Break): Promise<boolean> {
-    const { store, writer, directory, log } = this.#options;
+    const { store, writer, directory, removals, log } = this.#options;
     const reason = readAcceptedReason(directory, id);
     const { size, skipped } = writer.state;
-    const payload = { id, problem, reason, sealed: size, ...(isLoss && writer.startAfter(skipped)) };
+    const payload = {
+      id,
+      problem,
+      reason,
+      sealed: size,
+      ...(isLoss && removals.signed('loss', writer.startAfter(skipped))),
+    };
     const repair = reason === undefined ? undefined : { id, size, payload: canonicalJson(payload) };
     const { brokenAt } = await this.#renewLease({ repair });
     if (!repair) throw auditBreak(problem);
 
-    await repairBreak(store, writer, id, brokenAt);
+    await repairBreak(store, writer, id, brokenAt, removals.isForged);
     await this.#seal();
+    // Tells Redis that the break is over, before the operator's command says so.
+    await this.#renewLease();
     clearAcceptedBreak(directory);
     log.warn({ seq: brokenAt, problem, reason }, 'the break has been recorded, and sealing goes on');
     return true;
@@ -131,8 +144,8 @@ export class Sealer {
     // Always keep the last sealed event in Redis, to check that the stream continues from it.
     const wanted = Math.min(writer.seqBefore(tailBytes), safe, size - 1);
     const trimThrough = Math.max(wanted, trimmed, removedFrom(writer.state));
-    const start = JSON.stringify(writer.startAfter(trimThrough));
-    await this.#renewLease({ sealed: { checkpoint, size, bytes: writer.sealedBytes, trimThrough, start } });
+    const starts = JSON.stringify([trimThrough, size].map((through) => writer.startAfter(through)));
+    await this.#renewLease({ sealed: { checkpoint, size, bytes: writer.sealedBytes, trimThrough, starts } });
   }
 
   async #renewLease(update?: NotaryUpdate): Promise<AuditStreamState> {

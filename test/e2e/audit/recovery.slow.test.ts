@@ -56,26 +56,72 @@ test('a lost archive, or an old copy of it, is made whole from the store', async
   }
 });
 
-test('a copy that has been tampered with is refused, and is never written over', async () => {
+test('a copy that has been tampered with is refused, and a notary that has its archive mends it', async () => {
   const store = temporaryDirectory();
   const { lose, refusalOf, start, home } = await afterThreeJobs('--archive-store', store);
-  const [whole, part] = [temporaryDirectory(), `${store}/${partsIn(store)[1]}`];
+  const [whole, part] = [temporaryDirectory(), `${store}/${partsIn(store)[0]}`];
+  const sound = readFileSync(part);
   cpSync(home, whole, { recursive: true });
   lose('notary.key', 'notary.pub');
-  const refusal = () => refusalOf('--archive-store', store);
-  writeFileSync(part, gzipSync(String(gunzipSync(readFileSync(part))).replace('tester', 'forger')));
-  expect(await refusal()).toContain('does not continue this archive as it was signed');
+  const refusal = (...more: string[]) => refusalOf('--archive-store', store, ...more);
   writeFileSync(part, 'not gzip');
-  expect(await refusal()).toContain('has a damaged archive-0000000000000004');
+  expect(await refusal()).toContain('has a damaged archive-1-0000000000000001');
   rmSync(part);
-  expect(await refusal()).toContain('lacks archive-0000000000000004');
+  expect(await refusal()).toContain('lacks archive-1-0000000000000001');
+  writeFileSync(part, gzipSync(String(gunzipSync(sound)).replace('tester', 'forger')));
+  expect(await refusal()).toContain('does not continue this archive as it was signed');
 
-  // A notary that has its archive goes on sealing.
+  const running = await start('--notary-dir', whole);
+  await running.printed(/copy was damaged, and has been mended/);
+  expect(readFileSync(part)).toEqual(sound);
+  await expect
+    .poll(async () => (await fetch(`${running.url}/metrics`)).text())
+    .toMatch(/^execfleet_archive_copy_up\S* 1/m);
+  await stop(running);
+  // It may have signed more than this archive has.
   writeFileSync(`${store}/archive.json`, 'junk');
-  const { printed, url } = await start('--notary-dir', whole);
-  await printed(/has a damaged archive.json.*could not copy/);
-  expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/^execfleet_archive_copy_up\S* 0/m);
-  expect([(await call(`${url}/ready`)).status, readFileSync(`${store}/archive.json`, 'utf8')]).toEqual([200, 'junk']);
+  expect(await refusal('--notary-dir', whole)).toContain('has a damaged archive.json');
+});
+
+test('after a restore, events that only the copy has are kept, and Redis is found to be behind', async () => {
+  const store = temporaryDirectory();
+  const { server, cli, client, old, checkpoints, start, verify } = await afterThreeJobs('--archive-store', store);
+  await server.admin.flushall();
+  const inOld = ['--notary-dir', old];
+  await (await start(...inOld)).printed(/AUDIT BREAK: the stream has been rolled back/);
+  await cli(['audit', 'accept-break', '--reason', 'restored', ...inOld]);
+  await client.checkpoint();
+  expect(await verify('--earlier', checkpoints[2], ...inOld)).toMatchObject(verified(/^verified: 10 events/));
+});
+
+test('a copy that ends before what Redis has is named in the break, and is not written over', async () => {
+  const store = temporaryDirectory();
+  const { cli, client, notary, oneJob, lose, start } = await afterThreeJobs('--archive-store', store);
+  const without = await notary('--audit-tail', '0');
+  await oneJob().then(client.checkpoint);
+  await stop(without);
+  const [[part], kept] = [partsIn(store), readFileSync(`${store}/${partsIn(store)[0]}`)];
+  lose('notary.key', 'notary.pub');
+  const running = await start();
+  await running.printed(/the first 11 events, of which 1 to 9 stay in the store's files archive-1-/);
+  await cli(['audit', 'accept-break', '--reason', 'the disk failed']);
+  await stop(running);
+  expect([readFileSync(`${store}/${part}`), partsIn(store)]).toEqual([
+    kept,
+    [part, 'archive-12-0000000000000001.jsonl.gz'],
+  ]);
+});
+
+test('a notary that has lost its archive goes on even if the stream in Redis is damaged too', async () => {
+  const { server, cli, client, checkpoints, lose, start, verify } = await afterThreeJobs();
+  lose('notary.key', 'notary.pub');
+  await server.admin.xtrim('execfleet:{default}:audit', 'MAXLEN', 0);
+  await (await start()).printed(/AUDIT BREAK.*the first 9 events/);
+  await cli(['audit', 'accept-break', '--reason', 'everything failed']);
+  await client.checkpoint();
+  expect(await verify('--earlier', checkpoints[2])).toMatchObject(
+    verified(/the first 9 events were lost.*\nconsistent/),
+  );
 });
 
 test('without a copy the loss is a break, and once it is accepted the same log goes on', async () => {
@@ -112,7 +158,7 @@ test('false hashes in Redis get nothing signed', async () => {
   const { server, lose, refusalOf } = await afterThreeJobs();
   lose('notary.key', 'notary.pub');
   const start = { through: 8, subtrees: [Buffer.alloc(32).toString('base64')] };
-  await server.admin.hset('execfleet:{default}:notary', 'start', JSON.stringify(start));
+  await server.admin.hset('execfleet:{default}:notary', 'starts', JSON.stringify([start]));
   expect(await refusalOf()).toContain('ends at event 0, but its key has signed 9');
 });
 

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { ArchiveWriter, archiveFiles, readState } from '@execfleet/audit';
+import { canonicalJson } from '@execfleet/protocol';
 import { connect, verifyReceipt } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadSigningKey } from '../../../packages/policy/src/index.ts';
@@ -34,9 +35,14 @@ test('expired events go from the archive, its copy and Redis, and what is left v
     30_000,
   );
   await stop(expiring);
-  // The archive is made again from its copy, which begins as late.
+  const { start } = JSON.parse(readFileSync(`${store}/archive.json`, 'utf8'));
+  expect(unpacked(store)).toContain(`"through":${start.through}}`);
+  expect((await cli(['audit', 'verify', '--archive', '--checkpoint', earlier])).stdout).toContain(
+    'give it with --earlier',
+  );
   const proven = await cli(['audit', 'verify', '--archive', '--earlier', earlier]);
   expect(proven.stdout).toMatch(/removed: the first \d+ events have expired.*\nconsistent: from 3 events/);
+  // The archive is made again from its copy, which begins as late.
   for (const name of readdirSync(home)) if (!name.startsWith('notary.')) rmSync(`${home}/${name}`, { recursive: true });
   await notary(...flags);
   const kept = await oneJob();
@@ -110,4 +116,36 @@ test('events that are removed with no record of it fail verification', async () 
       exitCode: 1,
       stdout: expect.stringContaining('events 1 to 3 are missing'),
     });
+});
+
+test('an event of removal that the notary did not write is a break, and never becomes one that excuses anything', async () => {
+  const { server, client, cli, notary, oneJob } = await withoutNotary();
+  const { printed } = await notary();
+  await oneJob().then(client.checkpoint);
+  const payload = {
+    signature: Buffer.alloc(64).toString('base64'),
+    subtrees: [Buffer.alloc(32).toString('base64')],
+    through: 2,
+  };
+  const event = canonicalJson({
+    v: 1,
+    seq: 4,
+    time: new Date().toISOString(),
+    kind: 'audit.expired',
+    jobId: null,
+    payload,
+  });
+  await server.admin
+    .multi()
+    .xadd('execfleet:{default}:audit', '4-0', 'event', event)
+    .hset('execfleet:{default}:state', 'auditSeq', 4)
+    .exec();
+  await printed(/AUDIT BREAK.*event 4 poses as the notary's own/);
+  await cli(['audit', 'accept-break', '--reason', 'forged']);
+  await client.checkpoint();
+  expect((await all(client.audit({ from: 4 }))).map(({ kind }) => kind)).toEqual([
+    'audit.missing',
+    'audit.break',
+    'audit.salvaged',
+  ]);
 });

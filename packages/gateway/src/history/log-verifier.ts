@@ -3,6 +3,7 @@ import {
   type Checkpoint,
   IncrementalLog,
   openCheckpoint,
+  provesConsistency,
   subtreesBefore,
   verifyArchivedCopy,
   verifyLog,
@@ -78,7 +79,16 @@ export class LogVerifier {
     const { auditSeq: trimmed } = await sources.store.trimming();
     const hashesBefore = async (seq: number): Promise<Buffer[]> => subtreesBefore(await sources.archive(), seq);
     const oldest = this.#log.size < trimmed ? await oldestEventOf(sources) : 1;
-    if (oldest > this.#log.size + 1) this.#log = new IncrementalLog(oldest - 1, await hashesBefore(oldest));
+    if (oldest > this.#log.size + 1) {
+      // Events have been removed before they were read here, so only a proof joins the log to what was verified.
+      const earlier = this.#verified;
+      if (
+        earlier?.size &&
+        !provesConsistency(earlier, head, await (await sources.archive()).consistency(earlier.size, head.size))
+      )
+        return [`the checkpoints are not consistent: the log no longer extends that of ${earlier.size} events`];
+      this.#log = new IncrementalLog(oldest - 1, await hashesBefore(oldest));
+    }
     for await (const page of this.#lines(sources, this.#log.size + 1, head.size))
       for (const line of page) this.#log.add(line);
     if (this.#log.matches(head)) {
@@ -89,7 +99,8 @@ export class LogVerifier {
       const live = (from: number): AsyncIterable<string[]> => this.#lines(sources, from, head.size);
       this.#copy = await verifyArchivedCopy({ archive: sources.archive, live, open, first, head });
       this.#verified = head;
-      return this.#log.checkStart(head.size).problems;
+      // A loss is recorded only when its break is accepted. Until then the notary reports it.
+      return notary.problem ? [] : this.#log.checkStart(head.size).problems;
     }
     // Report the failure now. Finding the altered lines takes a second pass over the log.
     const problem = `events ${Math.max(this.#verified?.size ?? 0, this.#log.start) + 1} to ${head.size} were not as signed when they were read`;

@@ -8,9 +8,13 @@ import { getStreamAsBuffer } from 'get-stream';
 import { z } from 'zod';
 
 const INDEX = 'archive.json';
-const LARGEST_OBJECT_BYTES = 64 * MIB;
+const LARGEST_OBJECT_BYTES = 256 * MIB;
 
-const seq = z.int().min(1);
+/** Fixed, so that each event's part is known, and the store is never listed. */
+export const PART_EVENTS = 1000;
+
+/** The first seq of the part that an event belongs to. */
+export const partOf = (seq: number): number => seq - ((seq - 1) % PART_EVENTS);
 
 const indexSchema = z.object({
   v: z.literal(1),
@@ -19,10 +23,10 @@ const indexSchema = z.object({
   checkpoint: z.string(),
   /** Stands for the events that have been removed. */
   start: logStartSchema,
-  /** A part is named after its first event, so each one leads to the next, and the store is never listed. */
-  firstPart: seq,
-  /** Parts that may not have been deleted yet. */
-  expiredParts: z.array(seq),
+  /** The first event that this copy ever had. A copy that begins again after a loss names its parts apart by it. */
+  began: z.int().min(1),
+  /** How far the removed events have been deleted from the parts. */
+  deleted: z.int().min(0),
 });
 
 export type StoreIndex = z.infer<typeof indexSchema>;
@@ -57,34 +61,35 @@ export class ArchiveStore {
 
   /** Keeps an index whose parts the archive no longer reaches. */
   setAside(index: StoreIndex): Promise<void> {
-    return this.writeIndex(index, `archive-${digitsOf(index.firstPart)}.json`);
+    return this.writeIndex(index, `archive-${index.began}.json`);
   }
 
-  async readPart(first: number): Promise<ArchiveEntry[]> {
-    const packed = await this.#read(keyOf(first));
-    if (!packed) throw this.unusable(`lacks ${keyOf(first)}`);
+  /** Gives the events from `first` to `last`, which must be of one part. */
+  async readEvents(index: StoreIndex, first: number, last: number): Promise<ArchiveEntry[]> {
+    const key = keyOf(index, first);
+    const packed = await this.#read(key);
+    if (!packed) throw this.unusable(`lacks ${key}`);
     const text = await promisify(gunzip)(packed, { maxOutputLength: LARGEST_OBJECT_BYTES }).catch(() => '');
-    return text
-      .toString()
-      .replace(/\n$/, '')
-      .split('\n')
-      .map((json, at) => {
-        const event = readEvent(json);
-        if (event?.seq !== first + at) throw this.unusable(`has a damaged ${keyOf(first)}`);
-        return { json, seq: event.seq, jobId: event.jobId, time: event.time };
+    const entries = String(text)
+      .split('\n', PART_EVENTS)
+      .flatMap((json) => {
+        const { seq = 0, jobId = null, time = '' } = readEvent(json) ?? {};
+        return seq >= first && seq <= last ? [{ json, seq, jobId, time }] : [];
       });
+    if (entries.length === last - first + 1 && entries.every(({ seq }, at) => seq === first + at)) return entries;
+    throw this.unusable(`has a damaged ${key}`);
   }
 
-  async writePart(first: number, lines: string[]): Promise<void> {
-    await this.#backend.replace(keyOf(first), await promisify(gzip)(`${lines.join('\n')}\n`));
+  async writePart(index: StoreIndex, part: number, lines: string[]): Promise<void> {
+    await this.#backend.replace(keyOf(index, part), await promisify(gzip)(`${lines.join('\n')}\n`));
   }
 
-  deletePart(first: number): Promise<void> {
-    return this.#backend.delete(keyOf(first));
+  deletePart(index: StoreIndex, part: number): Promise<void> {
+    return this.#backend.delete(keyOf(index, part));
   }
 
   unusable(problem: string): ExecfleetError {
-    const remedy = 'restore it, or give --archive-store another place';
+    const remedy = 'restore it, or give --archive-store another place, or none';
     return new ExecfleetError('not_verified', `the archive's copy in ${this.#backend.label} ${problem}; ${remedy}`);
   }
 
@@ -108,5 +113,6 @@ export class ArchiveStore {
   }
 }
 
-const digitsOf = (first: number): string => String(first).padStart(16, '0');
-const keyOf = (first: number): string => `archive-${digitsOf(first)}.jsonl.gz`;
+function keyOf({ began }: StoreIndex, seq: number): string {
+  return `archive-${began}-${String(partOf(seq)).padStart(16, '0')}.jsonl.gz`;
+}

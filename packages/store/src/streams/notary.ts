@@ -4,7 +4,7 @@ import type { StoreContext } from '../context.ts';
 
 export interface NotaryUpdate {
   problem?: string;
-  sealed?: { checkpoint: string; size: number; bytes: number; trimThrough: number; start?: string };
+  sealed?: { checkpoint: string; size: number; bytes: number; trimThrough: number; starts?: string };
   repair?: { id: string; size: number; payload: string };
 }
 
@@ -16,13 +16,13 @@ export interface RawEntry {
 /** `length` is -1 if the key is not a stream. */
 const stateSchema = z
   .tuple([z.number(), z.number(), z.number(), z.string().nullable(), z.number(), z.string().nullable()])
-  .transform(([last, length, trimmed, checkpoint, brokenAt, start]) => ({
+  .transform(([last, length, trimmed, checkpoint, brokenAt, starts]) => ({
     last,
     length,
     trimmed,
     checkpoint,
     brokenAt,
-    start,
+    starts,
   }));
 
 export type AuditStreamState = z.output<typeof stateSchema>;

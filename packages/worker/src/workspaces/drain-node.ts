@@ -46,8 +46,8 @@ export async function drainAtStop(
   signal: AbortSignal,
 ): Promise<void> {
   const { store, workspaces, blobs, log } = worker;
-  if (!workspaces || !blobs || workspaces.inUse().length === 0) return;
-  await store.auditEvent('node.draining', { node: workspaces.node, by: null });
+  if (!workspaces || !blobs) return;
+  if (workspaces.inUse().length > 0) await store.auditEvent('node.draining', { node: workspaces.node, by: null });
   const { failed } = await drainNode(worker, { workspaces, announce, signal });
   for (const failure of failed) log.warn(failure, 'could not move a workspace');
 }

@@ -1,11 +1,11 @@
 -- Renews the notary's lease, stores how far it has sealed, and returns the state of the audit stream.
 -- In:  who it is, its lease in ms (0 to leave), and JSON with any of
 --      problem   why it has stopped signing
---      sealed    checkpoint, size, bytes (of all sealed events), trimThrough, and start: the hashes that stand for
---                the trimmed events, with which a notary that has lost its archive can go on
+--      sealed    checkpoint, size, bytes (of all sealed events), trimThrough, and starts: the hashes that stand for
+--                the trimmed events and for all of them, with which a notary that has lost its archive can go on
 --      repair    id, size and the payload of the event that records a break
 -- Out: nil if another notary has the lease; or {last seq, the stream's length, the seq that it has been trimmed
---      through, the published checkpoint, the seq of the latest break, the published start}
+--      through, the published checkpoint, the seq of the latest break, the published starts}
 -- @include prelude audit
 local holder, lease_ms, update = ARGV[1], tonumber(ARGV[2]), cjson.decode(ARGV[3])
 local NOTARY, ASIDE = prefix .. 'notary', prefix .. 'audit-aside'
@@ -23,7 +23,7 @@ local function publish(sealed)
   local unsealed = math.max(counter('auditBytes') - math.max(sealed.bytes - stored_number('bytes'), 0), 0)
   set_state('auditBytes', sealed.size == counter('auditSeq') and 0 or digits(unsealed))
   redis.call('HSET', NOTARY, 'checkpoint', sealed.checkpoint, 'size', digits(sealed.size), 'bytes', digits(sealed.bytes),
-    'start', sealed.start or '')
+    'starts', sealed.starts or '')
   if sealed.size >= stored_number('brokenAt') then redis.call('UNLINK', ASIDE) end
   if sealed.trimThrough <= stored_number('trimmed') then return end
   redis.call('XTRIM', AUDIT, 'MINID', digits(sealed.trimThrough + 1))
@@ -47,4 +47,4 @@ redis.call('HSET', NOTARY, 'holder', holder, 'heldUntil', digits(now + lease_ms)
 if update.sealed and update.sealed.size <= counter('auditSeq') then publish(update.sealed) end
 if update.repair and redis.call('HGET', NOTARY, 'breakId') ~= update.repair.id then repair(update.repair) end
 return {counter('auditSeq'), length(), stored_number('trimmed'), redis.call('HGET', NOTARY, 'checkpoint'), stored_number('brokenAt'),
-  redis.call('HGET', NOTARY, 'start')}
+  redis.call('HGET', NOTARY, 'starts')}
