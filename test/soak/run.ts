@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
 import { connect } from 'execfleet';
 import fc from 'fast-check';
 import { expect, onTestFinished } from 'vitest';
@@ -7,9 +9,11 @@ import { keepUsingE2b } from '../faults/e2b.ts';
 import { keepFetching } from '../faults/egress.ts';
 import { type Fleet, startFleet } from '../faults/fleet.ts';
 import { faultsFor, PATIENCE } from '../faults/hurt.ts';
+import { persistently } from '../faults/jobs.mjs';
 import { findLeftovers } from '../faults/leftovers.ts';
 import { runNeighbours } from '../faults/neighbours.ts';
 import { callbacksOf, settle } from '../faults/orchestration.ts';
+import { eventually } from '../support/host/host-traces.ts';
 import { startCollecting } from './collector.ts';
 import { mountDisk } from './disks.ts';
 import { bytesIn, Gauges } from './gauges.ts';
@@ -21,6 +25,9 @@ const SUBJECTS = 48;
 const SAMPLE_MS = 3000;
 /** A round begins when this many jobs of the last one are left, so that the fleet is never idle. */
 const OVERLAP = 300;
+const FULL_MS = 1000;
+const IN_WORKSPACE = { shell: 'date +%N > file; sleep 0.3', workspace: 'own' };
+const TO_THE_STORE = { argv: ['date', '+%N'], output: { blobs: true } };
 
 // Producer 2 and worker 2 are never killed, and the notary only at first, so that each has one long life to measure.
 const roundSchema = fc.record({
@@ -28,7 +35,6 @@ const roundSchema = fc.record({
   redisDownMs: fc.constantFrom(0, 500, 3000),
   retries: fc.nat(1),
   cuts: fc.integer({ min: 1, max: 3 }),
-  sparedWorker: fc.constant(2),
 });
 
 /** Every round has the fault run's faults. Some also have a failover, and two full disks. */
@@ -71,15 +77,17 @@ export async function runSoak({ jobs, rounds, seed }) {
   const sampling = setInterval(() => sample().catch(() => {}), SAMPLE_MS);
   onTestFinished(() => clearInterval(sampling));
 
-  /** Each disk stays full until that has been felt. */
-  function untilAJobSays(pattern: RegExp) {
-    const before = collector.results.length;
-    const says = ({ error }) => pattern.test(error?.message);
-    return expect.poll(() => collector.results.slice(before).some(says), PATIENCE).toBe(true);
-  }
+  const probe = (job: object) => {
+    const once = { ...job, idempotencyKey: randomUUID() };
+    return persistently(async () => (await fleet.client.submit(once)).result());
+  };
+  await probe(IN_WORKSPACE);
+  /** A disk stays full until that has been felt, by the round's jobs and by one more. */
+  const untilItSays = (job: object, words: RegExp) =>
+    eventually(async () => expect((await probe(job)).error?.message).toMatch(words), PATIENCE.timeout);
   const fullDisks = [
-    () => disks.nodes.fillFor(() => untilAJobSays(/disk.* is full/)),
-    () => disks.store.fillFor(() => untilAJobSays(/blob store.*disk is full/)),
+    () => disks.nodes.fillFor(() => untilItSays(IN_WORKSPACE, /disk.* is full/).then(() => delay(FULL_MS))),
+    () => disks.store.fillFor(() => untilItSays(TO_THE_STORE, /blob store.*disk is full/).then(() => delay(FULL_MS))),
     async () => {
       const { printed } = (await fleet.processes()).notary;
       await disks.notary.fillFor(() => printed(/ENOSPC.*the notary is not sealing/, { fromNow: true }));
@@ -100,7 +108,7 @@ export async function runSoak({ jobs, rounds, seed }) {
     await untilEnded(Math.min(allowed, fleet.accepted().length + OVERLAP) - OVERLAP);
     allowed = Math.ceil((jobs * (index + 1)) / rounds);
     fleet.allow(allowed);
-    await hurt(index, { ...round, sparesNotary: index > rounds / 3 });
+    await hurt(index, { ...round, sparesNotary: index > rounds / 3, sparedWorker: rounds > 2 ? 2 : undefined });
     for (let cut = 0; cut < round.cuts; cut++) more.repliesLost += await sentinels.loseReplies();
     if (index % Math.ceil(rounds / 12) === 0) {
       await collector.pauseFor(() => sentinels.failOver(more.failovers++ % 2 === 1));
@@ -145,8 +153,8 @@ export async function runSoak({ jobs, rounds, seed }) {
 }
 
 async function clearSubjects({ waysToStore, tokenFor, subjects }: Fleet) {
-  for (let at = 0; at < subjects; at++) {
-    const client = await connect({ ...waysToStore.direct, token: await tokenFor(`subject-${at}`) });
+  for (const subject of ['tester', ...Array.from({ length: subjects }, (_, at) => `subject-${at}`)]) {
+    const client = await connect({ ...waysToStore.direct, token: await tokenFor(subject) });
     // Behind the workspace's other jobs.
     await client.workspace('own').delete();
     await client.close();

@@ -73,12 +73,14 @@ export async function startSentinels() {
       const { host, port } = await master();
       const hasData = 'meta length > 60';
       const output = `ip daddr ${FLEET_ADDRESS} tcp sport ${port} ${hasData} counter reject with tcp reset`;
-      return host.filter({ output }, () => delay(CUT_MS));
+      return (await host.filter({ output }, () => delay(CUT_MS))) || this.loseReplies();
     },
     /** A Redis that syncs every write exits when it cannot. */
     async fillDisk() {
       const server = await master();
-      await server.disk.fillFor(() => server.subprocess().then(({ stdout }) => expect(stdout).toContain('recover from AOF write error')));
+      await server.disk.fillFor(() =>
+        server.subprocess().then(({ stdout }) => expect(stdout).toContain('recover from AOF write error')),
+      );
       await server.start();
       await whenWhole();
     },

@@ -33,10 +33,10 @@ test(`${jobs} jobs of every kind keep every promise, and nothing grows`, { timeo
     bytesKeptAnEvent: archiveBytes / events.length,
   };
   console.info(JSON.stringify({ seconds, ...totals, ...done, outcomes, kinds }));
-  console.table(trends);
+  if (trends.length > 0) console.table(trends);
 
   const violations = violationsIn(evidence);
-  console.info(JSON.stringify(countsOf(violations, (each) => each.split(':')[0])));
+  if (violations.length > 0) console.info(JSON.stringify(countsOf(violations, (each) => each.split(':')[0])));
   expect([violations.slice(0, 50), evidence.refusedByAcl, evidence.isAsSigned]).toEqual([[], [], true]);
   expect(trends.filter(({ isFlat }) => !isFlat)).toEqual([]);
   if (seconds * 1000 < 2 * JUDGED_MS) console.warn('SKIPPED: this run is too short to show whether anything grows');
@@ -44,8 +44,7 @@ test(`${jobs} jobs of every kind keep every promise, and nothing grows`, { timeo
     expect(trends.map(({ name }) => name)).toEqual(expect.arrayContaining(['worker 2', 'notary', 'gateway', 'Redis']));
 
   // The faults did bite, and the fleet did its work all the same.
-  const { workersKilled, workersFrozen, ...others } = done;
-  expect(Math.min(workersKilled + workersFrozen, ...Object.values(others))).toBeGreaterThan(0);
+  expect(Math.min(...Object.values(done))).toBeGreaterThan(0);
   expect(Object.keys(kinds)).toHaveLength(10);
   expect(results.filter(({ ok }) => ok).length).toBeGreaterThan(jobs * 0.8);
 
