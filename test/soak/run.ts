@@ -26,7 +26,7 @@ const SAMPLE_MS = 3000;
 /** A round begins when this many jobs of the last one are left, so that the fleet is never idle. */
 const OVERLAP = 300;
 const FULL_MS = 1000;
-const IN_WORKSPACE = { shell: 'date +%N > file; sleep 0.3', workspace: 'own' };
+const IN_WORKSPACE = { shell: 'head -c 1M /dev/zero >> file', workspace: 'own' };
 const TO_THE_STORE = { argv: ['date', '+%N'], output: { blobs: true } };
 
 // Producer 2 and worker 2 are never killed, and the notary only at first, so that each has one long life to measure.
@@ -83,8 +83,14 @@ export async function runSoak({ jobs, rounds, seed }) {
   };
   await probe(IN_WORKSPACE);
   /** A disk stays full until that has been felt, by the round's jobs and by one more. */
-  const untilItSays = (job: object, words: RegExp) =>
-    eventually(async () => expect((await probe(job)).error?.message).toMatch(words), PATIENCE.timeout);
+  async function untilItSays(job: object, words: RegExp) {
+    const { exitCode, error } = await eventually(async () => {
+      const result = await probe(job);
+      expect(Boolean(result.exitCode) || words.test(result.error?.message)).toBe(true);
+      return result;
+    }, PATIENCE.timeout);
+    expect([exitCode || 0, error?.message]).toEqual([0, expect.stringMatching(words)]);
+  }
   const fullDisks = [
     () => disks.nodes.fillFor(() => untilItSays(IN_WORKSPACE, /disk.* is full/).then(() => delay(FULL_MS))),
     () => disks.store.fillFor(() => untilItSays(TO_THE_STORE, /blob store.*disk is full/).then(() => delay(FULL_MS))),

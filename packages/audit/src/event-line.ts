@@ -25,7 +25,8 @@ export function readEvent(line: string): AuditEvent | undefined {
 
 /** Unwraps an `audit.salvaged` event to the original that it holds. Returns any other event unchanged. */
 export function originalOf(event: AuditEvent): AuditEvent {
-  const held = event.kind === 'audit.salvaged' ? readEvent(String(event.payload.text)) : undefined;
+  const { text } = event.payload;
+  const held = event.kind === 'audit.salvaged' && typeof text === 'string' ? readEvent(text) : undefined;
   return held?.jobId === event.jobId ? held : event;
 }
 

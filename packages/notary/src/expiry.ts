@@ -11,6 +11,8 @@ interface ExpiryOptions {
   archive: Archive;
   removals: Removals;
   retentionMs: number;
+  /** Whether readers, and the archive's copy, have that sealed event. */
+  isEverywhere(seq: number): boolean;
 }
 
 interface Announcement {
@@ -18,10 +20,19 @@ interface Announcement {
   /** Where to look for its event next. */
   from: number;
   until: number;
+  /** Its event's seq, once that is sealed. */
+  seq?: number;
 }
 
-/** Returns a pass that removes old events, once the event that records their removal has been sealed. */
-export function expirer({ store, writer, archive, removals, retentionMs }: ExpiryOptions): () => Promise<void> {
+/** Returns a pass that removes old events, once the event that records their removal is in place. */
+export function expirer({
+  store,
+  writer,
+  archive,
+  removals,
+  retentionMs,
+  isEverywhere,
+}: ExpiryOptions): () => Promise<void> {
   let announced: Announcement | undefined;
 
   async function announce(): Promise<void> {
@@ -34,20 +45,23 @@ export function expirer({ store, writer, archive, removals, retentionMs }: Expir
     announced = { through, from, until: performance.now() + SEALED_WITHIN_MS };
   }
 
-  async function isSealed(announcement: Announcement): Promise<boolean> {
+  async function findSealed(announcement: Announcement): Promise<number | undefined> {
     for (const last = writer.state.size; announcement.from <= last; await new Promise(setImmediate)) {
       const { entries, next } = await archive.page(announcement.from);
-      if (entries.some(({ json }) => removalIn(json)?.through === announcement.through)) return true;
+      const found = entries.find(({ json }) => removalIn(json)?.through === announcement.through);
+      if (found) return found.seq;
       announcement.from = next;
     }
-    return false;
+    return undefined;
   }
 
   return async () => {
     if (writer.state.broken) return;
     if (!announced) return announce();
-    if (await isSealed(announced)) writer.expire(announced.through);
-    else if (performance.now() < announced.until) return;
+    announced.seq ??= await findSealed(announced);
+    const { seq, through, until } = announced;
+    if (seq === undefined ? performance.now() < until : !isEverywhere(seq)) return;
+    if (seq !== undefined) writer.expire(through);
     announced = undefined;
   };
 }

@@ -88,7 +88,8 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   });
   await sealing.firstPass;
   if (config.retentionMs !== undefined) {
-    const expire = expirer({ store, writer, archive, removals, retentionMs: config.retentionMs });
+    const isEverywhere = (seq: number): boolean => (copier?.has(seq) ?? true) && sealer.published >= seq;
+    const expire = expirer({ store, writer, archive, removals, retentionMs: config.retentionMs, isEverywhere });
     const expiring = startPeriodicTask(UPKEEP_INTERVAL_MS, expire, logAs('could not remove expired events'));
     defer(() => waitAtMost(expiring.stop(), LAST_PASS_MS));
   }

@@ -7,6 +7,7 @@ import {
   logStartSchema,
   openCheckpoint,
   readUnverifiedCheckpoint,
+  removalIn,
 } from '@execfleet/audit';
 import { ExecfleetError, isExecfleetError } from '@execfleet/protocol';
 import type { AuditStreamState, Store } from '@execfleet/store';
@@ -45,9 +46,14 @@ export async function recover(options: RecoveryOptions, stream: AuditStreamState
   );
 
   const copy = archiveStore && (await readCopy(archiveStore, keys));
-  const redisHasAll = writer.size >= stream.trimmed && (published?.size ?? 0) >= (copy?.size ?? 0);
-  if (copy && copy.size > writer.size && copy.size >= stream.trimmed && !redisHasAll) await restore(options, copy);
-  if (published && published.size > writer.size) await catchUpFromRedis(options, stream, published, copy);
+  const signed = published?.size ?? 0;
+  const isWhole = published && signed >= (copy?.size ?? 0) && (await catchUp(options, stream, published));
+  // A copy that ends before Redis's oldest event cannot be joined to it.
+  if (!isWhole && copy && copy.size > writer.size && (copy.size >= stream.trimmed || copy.size > signed))
+    await restore(options, copy);
+  if (published && !(await catchUp(options, stream, published))) await skipWhatIsLost(options, stream, published, copy);
+  if (copy && copy.size >= writer.state.skipped && !copy.root.equals(writer.rootAt(copy.size)))
+    throw copy.store.unusable('has another history of the log');
   if (former) await store.auditEvent('audit.key_changed', { from: former.origin, to: writer.origin });
 }
 
@@ -64,36 +70,57 @@ async function restore({ writer, directory, log }: RecoveryOptions, { store, ind
   if (writer.size > 0 && writer.size < start.through)
     throw refusal(`the archive in ${directory} ends at event ${writer.size}, before its copy begins; ${START_EMPTY}`);
   log.warn({ from: writer.size, to: size }, 'restoring the archive from its copy');
+  // The index's start is not signed, so an event must bear it out.
+  let isStartRecorded = writer.size > 0 || start.through === 0;
   for (let first = Math.max(writer.size, start.through) + 1; first <= size; first = writer.size + 1) {
-    const entries = await store.readEvents(index, first, Math.min(partOf(first) + PART_EVENTS - 1, size));
-    if (writer.size === 0) writer.skipTo(start, justBefore(entries[0]?.time));
-    await writer.stage(entries);
+    for await (const entries of store.readEvents(index, first, Math.min(partOf(first) + PART_EVENTS - 1, size))) {
+      if (writer.size === 0) writer.skipTo(start, justBefore(entries[0]?.time));
+      isStartRecorded ||= entries.some(({ json }) => (removalIn(json)?.through ?? 0) >= start.through);
+      await writer.stage(entries);
+    }
   }
+  if (!isStartRecorded)
+    throw store.unusable(`lacks the first ${start.through} events, and any record of their removal`);
   if (!writer.root.equals(root)) throw store.unusable('does not continue this archive as it was signed');
   await writer.seal();
 }
 
-/** Goes to exactly the published checkpoint. An empty archive may skip what Redis lacks, and that is a break. */
-async function catchUpFromRedis(
-  { store, writer, directory }: RecoveryOptions,
-  { starts, last, trimmed }: AuditStreamState,
+/** Goes to exactly the published checkpoint, with the events in Redis. Resolves to false if they do not lead there. */
+async function catchUp(
+  { store, writer }: RecoveryOptions,
+  { last, trimmed }: AuditStreamState,
+  { size, root }: Checkpoint,
+  loss?: string,
+): Promise<boolean> {
+  if (size <= writer.state.size) return true;
+  const isFlawed =
+    writer.size < size && (await stageNewEvents(store, writer, Math.min(size, last), { trimmed }).catch(unlessRefused));
+  const isThere = !isFlawed && writer.root.equals(root);
+  if (isThere) await writer.seal(loss === undefined ? undefined : { id: randomUUID(), problem: loss, isLoss: true });
+  else await writer.dropStaged();
+  return isThere;
+}
+
+/** Redis refuses to read a stream that has been replaced by a key of another type. */
+function unlessRefused(error: unknown): true {
+  if (isExecfleetError(error) && error.details.lasting) return true;
+  throw error;
+}
+
+/** An empty archive may skip what Redis has trimmed, or else all that was signed. That is a break. */
+async function skipWhatIsLost(
+  options: RecoveryOptions,
+  stream: AuditStreamState,
   published: Checkpoint,
   copy: Copy | undefined,
 ): Promise<void> {
+  const { store, writer, directory } = options;
   const isEmpty = writer.size === 0;
-  for (const start of [
-    undefined,
-    ...(isEmpty ? parseStarts(starts) : []).filter(({ through }) => through > 0 && through <= published.size),
-  ]) {
-    if (start) {
-      const [next] = await store.readRaw('audit', String(start.through + 1), 1).catch(() => []);
-      writer.skipTo(start, justBefore(parseEntry(next, start.through + 1)?.time));
-    }
-    const isThere = writer.size === published.size;
-    const problem = !isThere && (await stageNewEvents(store, writer, Math.min(published.size, last), { trimmed }));
-    if (!problem && writer.root.equals(published.root))
-      return writer.seal(start && { id: randomUUID(), problem: describeLoss(start, copy), isLoss: true });
-    await writer.dropStaged();
+  for (const start of isEmpty ? parseStarts(stream.starts) : []) {
+    if (start.through === 0 || start.through > published.size) continue;
+    const [next] = await store.readRaw('audit', String(start.through + 1), 1).catch(() => []);
+    writer.skipTo(start, justBefore(parseEntry(next, start.through + 1)?.time));
+    if (await catchUp(options, stream, published, describeLoss(start, copy))) return;
   }
   const otherwise = isEmpty ? '' : `, or ${START_EMPTY}${copy ? ' and --archive-store none' : ''}`;
   throw refusal(

@@ -18,7 +18,8 @@ export function removalsOf(namespace: string, key: KeyObject, formerKeys: readon
     isForged(json) {
       const removal = removalIn(json);
       if (!removal) return false;
-      const signature = fromBase64(String(readEvent(json)?.payload.signature));
+      const written = readEvent(json)?.payload.signature;
+      const signature = fromBase64(typeof written === 'string' ? written : '');
       return ![key, ...formerKeys].some((each) => verify(null, textOf(removal.cause, removal), each, signature));
     },
   };

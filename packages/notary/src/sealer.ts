@@ -29,6 +29,9 @@ type Break = NonNullable<SealerOptions['writer']['state']['broken']>;
 
 /** Moves events from Redis to the archive, one pass at a time. */
 export class Sealer {
+  /** The size of the checkpoint that Redis is known to have. */
+  published = 0;
+
   readonly #options: SealerOptions;
   readonly #scrub: ReturnType<typeof createScrubber>;
 
@@ -91,6 +94,7 @@ export class Sealer {
     if (writer.size > writer.state.size) await this.#seal();
     const isUpToDate = stream.checkpoint === writer.state.checkpoint && stream.trimmed >= removedFrom(writer.state);
     if (!isUpToDate || !stream.starts) await this.#publish(stream.trimmed);
+    this.published = writer.state.size;
     return stream.last > writer.size;
   }
 

@@ -1,8 +1,10 @@
 // A notary that has lost its directory or its key, with and without a copy of the archive in a blob store.
 import { cpSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { readArchive } from '@execfleet/audit';
 import { createKeys, verifyReceipt } from 'execfleet';
 import { expect, test } from 'vitest';
+import { entry } from '../../support/fixtures/archive.ts';
 import { stop } from '../../support/fleet/cli.ts';
 import { withoutNotary } from '../../support/fleet/without-notary.ts';
 import { witnessProcess } from '../../support/fleet/witness.ts';
@@ -92,6 +94,55 @@ test('after a restore, events that only the copy has are kept, and Redis is foun
   await cli(['audit', 'accept-break', '--reason', 'restored', ...inOld]);
   await client.checkpoint();
   expect(await verify('--earlier', checkpoints[2], ...inOld)).toMatchObject(verified(/^verified: 10 events/));
+});
+
+test('a sound copy is used whatever Redis says, and a start that no event records is refused', async () => {
+  const store = temporaryDirectory();
+  const { server, home, checkpoints, lose, refusalOf, start, verify } = await afterThreeJobs('--archive-store', store);
+  const [file, notary] = [`${store}/archive.json`, 'execfleet:{default}:notary'];
+  const index = readFileSync(file, 'utf8');
+  const [cut] = JSON.parse(await server.admin.hget(notary, 'starts'));
+  lose('notary.key', 'notary.pub');
+  writeFileSync(file, JSON.stringify({ ...JSON.parse(index), start: cut }));
+  expect(await refusalOf('--archive-store', store)).toContain('any record of their removal');
+
+  writeFileSync(file, index);
+  const damages = [
+    () => server.admin.multi().hset(notary, 'trimmed', 0).del('execfleet:{default}:audit').exec(),
+    () => server.admin.multi().hset(notary, 'trimmed', 100).hdel(notary, 'checkpoint').exec(),
+  ];
+  for (const damage of damages) {
+    lose('notary.key', 'notary.pub');
+    await damage();
+    await stop(await start());
+    expect(readFileSync(checkpoints[2], 'utf8')).toBe(await readArchive(home).checkpoint());
+    expect((await verify('--archive')).stdout).toMatch(
+      /NOT VERIFIED\n {2}the notary has stopped signing: the stream[^\n]*\n$/,
+    );
+  }
+});
+
+test('a copy of many parts, with large events, is restored whole', async () => {
+  const { dir, server, client, cli, notary } = await withoutNotary();
+  const flags = ['--archive-store', temporaryDirectory(), '--audit-tail', '0'];
+  const adds = server.admin.multi().hset('execfleet:{default}:state', 'auditSeq', 2500);
+  for (let seq = 1; seq <= 2500; seq++)
+    adds.xadd(
+      'execfleet:{default}:audit',
+      `${seq}-0`,
+      'event',
+      entry(seq, { text: 'é'.repeat(seq % 100 ? 9 : 2e5) }).json,
+    );
+  await adds.exec();
+  const running = await notary(...flags);
+  await client.checkpoint();
+  await stop(running);
+  await server.admin.flushall();
+  const elsewhere = ['--notary-dir', temporaryDirectory()];
+  await notary(...flags, ...elsewhere, '--notary-key', `${dir}/notary/notary.key`);
+  const exportOf = async (...more: string[]) => (await cli(['audit', 'export', '--archive', ...more])).stdout;
+  const [original, restored] = [await exportOf(), await exportOf(...elsewhere)];
+  expect([restored === original, restored.split('\n').length]).toEqual([true, 2501]);
 });
 
 test('a copy that ends before what Redis has is named in the break, and is not written over', async () => {

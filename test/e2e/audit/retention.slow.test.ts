@@ -118,34 +118,37 @@ test('events that are removed with no record of it fail verification', async () 
     });
 });
 
-test('an event of removal that the notary did not write is a break, and never becomes one that excuses anything', async () => {
-  const { server, client, cli, notary, oneJob } = await withoutNotary();
-  const { printed } = await notary();
-  await oneJob().then(client.checkpoint);
-  const payload = {
-    signature: Buffer.alloc(64).toString('base64'),
-    subtrees: [Buffer.alloc(32).toString('base64')],
-    through: 2,
-  };
-  const event = canonicalJson({
-    v: 1,
-    seq: 4,
-    time: new Date().toISOString(),
-    kind: 'audit.expired',
-    jobId: null,
-    payload,
-  });
-  await server.admin
-    .multi()
-    .xadd('execfleet:{default}:audit', '4-0', 'event', event)
-    .hset('execfleet:{default}:state', 'auditSeq', 4)
-    .exec();
-  await printed(/AUDIT BREAK.*event 4 poses as the notary's own/);
-  await cli(['audit', 'accept-break', '--reason', 'forged']);
-  await client.checkpoint();
-  expect((await all(client.audit({ from: 4 }))).map(({ kind }) => kind)).toEqual([
-    'audit.missing',
-    'audit.break',
-    'audit.salvaged',
-  ]);
-});
+test.each([Buffer.alloc(64).toString('base64'), { toString: 0 }])(
+  'an event of removal that the notary did not write is a break, and excuses nothing (%#)',
+  async (signature) => {
+    const { server, client, cli, notary, oneJob } = await withoutNotary();
+    const { printed } = await notary();
+    await oneJob().then(client.checkpoint);
+    const payload = {
+      signature,
+      subtrees: [Buffer.alloc(32).toString('base64')],
+      through: 2,
+    };
+    const event = canonicalJson({
+      v: 1,
+      seq: 4,
+      time: new Date().toISOString(),
+      kind: 'audit.expired',
+      jobId: null,
+      payload,
+    });
+    await server.admin
+      .multi()
+      .xadd('execfleet:{default}:audit', '4-0', 'event', event)
+      .hset('execfleet:{default}:state', 'auditSeq', 4)
+      .exec();
+    await printed(/AUDIT BREAK.*event 4 poses as the notary's own/);
+    await cli(['audit', 'accept-break', '--reason', 'forged']);
+    await client.checkpoint();
+    expect((await all(client.audit({ from: 4 }))).map(({ kind }) => kind)).toEqual([
+      'audit.missing',
+      'audit.break',
+      'audit.salvaged',
+    ]);
+  },
+);

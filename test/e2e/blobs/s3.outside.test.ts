@@ -3,15 +3,31 @@ import { openBackend } from '@execfleet/blobs';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { checkBackend } from '../../support/backend-suite.ts';
+import { stop } from '../../support/fleet/cli.ts';
 import { localFleet } from '../../support/fleet/fleet.ts';
+import { withoutNotary } from '../../support/fleet/without-notary.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { seaweed } from '../../support/servers/seaweed.ts';
 
-test('S3 does all that a back end must', async () => {
+test("S3 does all that a back end must, and keeps a notary's archive", async () => {
   const s3 = await seaweed();
   await checkBackend({
     open: () => openBackend(s3.location, { env: s3.env }),
     takeAway: () => s3.kill().then(() => s3.start),
   });
+
+  for (const [name, value] of Object.entries(s3.env)) vi.stubEnv(name, value);
+  const { dir, cli, notary, oneJob } = await withoutNotary();
+  const [copying, elsewhere] = [
+    ['--archive-store', s3.location],
+    ['--notary-dir', temporaryDirectory()],
+  ];
+  const first = await notary(...copying, '--audit-tail', '0');
+  const id = await oneJob();
+  await expect.poll(s3.keys).toContain('archive.json');
+  await stop(first);
+  await notary(...copying, ...elsewhere, '--notary-key', `${dir}/notary/notary.key`);
+  expect((await cli(['audit', 'export', '--archive', ...elsewhere])).stdout.split(id)).toHaveLength(4);
 
   const stranger = await openBackend(s3.location, { env: { ...s3.env, AWS_SECRET_ACCESS_KEY: 'wrong' } });
   await expect(stranger.get(`${'0'.repeat(64)}.${'0'.repeat(16)}`)).rejects.toMatchObject({

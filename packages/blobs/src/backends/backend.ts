@@ -13,8 +13,11 @@ export interface BlobBackend {
   directory?: string;
   /** Resolves once the bytes would survive a crash. An error of `source` is passed on as it is. */
   put(key: string, content: { ref: string; bytes: number }, source: Bytes): Promise<void>;
-  /** For the few keys that are written more than once. A reader gets the old bytes or the new, and never a part. */
-  replace(key: string, bytes: Buffer): Promise<void>;
+  /**
+   * For the few keys that are written more than once. A reader gets the old bytes or the new, and never a part.
+   * `source` may be called twice, and must give the same bytes.
+   */
+  replace(key: string, source: () => Bytes): Promise<void>;
   /** Resolves to undefined if there is no such key. The pieces must be read, or their iteration ended. */
   get(key: string): Promise<AsyncIterable<Buffer> | undefined>;
   /** A key that is not there is no error. */

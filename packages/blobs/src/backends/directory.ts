@@ -82,9 +82,9 @@ export function openDirectory(directory: string, { creates = false, checkKey = c
       await write(pathOf(key), 'wx', source);
       await syncNames();
     },
-    async replace(key, bytes) {
+    async replace(key, source) {
       const draft = `${pathOf(key)}.draft`;
-      await write(draft, 'w', [bytes]);
+      await write(draft, 'w', source());
       await rename(draft, pathOf(key)).catch(fault);
       await syncNames();
     },

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { pipeline } from 'node:stream/promises';
@@ -90,7 +91,15 @@ export function openS3(location: string, env: NodeJS.ProcessEnv, checkKey: KeyCh
     id: sha256(label).slice(0, 32),
     label,
     put,
-    replace: (key, bytes) => put(key, { ref: `sha256:${sha256(bytes)}`, bytes: bytes.length }, [bytes]),
+    async replace(key, source) {
+      const hash = createHash('sha256');
+      let bytes = 0;
+      for await (const piece of source()) {
+        hash.update(piece);
+        bytes += piece.length;
+      }
+      await put(key, { ref: `sha256:${hash.digest('hex')}`, bytes }, source());
+    },
     get: (key) =>
       withRetries(async () => {
         const response = await send('GET', key);

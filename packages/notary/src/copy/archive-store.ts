@@ -1,14 +1,20 @@
 // The copy of the archive in a blob store: parts that each hold a run of events, and an index that covers them.
-import { promisify } from 'node:util';
-import { gunzip, gzip } from 'node:zlib';
-import { type ArchiveEntry, logStartSchema, readEvent, readUnverifiedCheckpoint } from '@execfleet/audit';
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip, createGzip } from 'node:zlib';
+import {
+  type ArchiveEntry,
+  LONGEST_EVENT_BYTES,
+  logStartSchema,
+  readEvent,
+  readUnverifiedCheckpoint,
+} from '@execfleet/audit';
 import { type BlobBackend, openBackend } from '@execfleet/blobs';
-import { ExecfleetError, isNewerFormat, MIB, newerFormat, quote } from '@execfleet/protocol';
-import { getStreamAsBuffer } from 'get-stream';
+import { ExecfleetError, errnoOf, isNewerFormat, MIB, newerFormat, quote } from '@execfleet/protocol';
+import getStream from 'get-stream';
 import { z } from 'zod';
 
 const INDEX = 'archive.json';
-const LARGEST_OBJECT_BYTES = 256 * MIB;
+const BATCH_CHARACTERS = MIB / 4;
 
 /** Fixed, so that each event's part is known, and the store is never listed. */
 export const PART_EVENTS = 1000;
@@ -48,15 +54,15 @@ export class ArchiveStore {
 
   /** Undefined if the store has no archive. */
   async readIndex(): Promise<StoreIndex | undefined> {
-    const text = await this.#read(INDEX);
-    if (text === undefined) return undefined;
-    const index = this.#parseIndex(String(text));
+    const pieces = await this.#backend.get(INDEX);
+    if (!pieces) return undefined;
+    const index = this.#parseIndex(await getStream(pieces, { maxBuffer: MIB }));
     if (index.namespace !== this.namespace) throw this.unusable(`is of the namespace ${quote(index.namespace)}`);
     return index;
   }
 
   writeIndex(index: StoreIndex, key = INDEX): Promise<void> {
-    return this.#backend.replace(key, Buffer.from(`${JSON.stringify(index, null, 2)}\n`));
+    return this.#backend.replace(key, () => [Buffer.from(`${JSON.stringify(index, null, 2)}\n`)]);
   }
 
   /** Keeps an index whose parts the archive no longer reaches. */
@@ -64,24 +70,38 @@ export class ArchiveStore {
     return this.writeIndex(index, `archive-${index.began}.json`);
   }
 
-  /** Gives the events from `first` to `last`, which must be of one part. */
-  async readEvents(index: StoreIndex, first: number, last: number): Promise<ArchiveEntry[]> {
+  /** Gives the events from `first` to `last`, which must be of one part. A part can be too large to hold at once. */
+  async *readEvents(index: StoreIndex, first: number, last: number): AsyncGenerator<ArchiveEntry[], void> {
     const key = keyOf(index, first);
-    const packed = await this.#read(key);
+    const packed = await this.#backend.get(key);
     if (!packed) throw this.unusable(`lacks ${key}`);
-    const text = await promisify(gunzip)(packed, { maxOutputLength: LARGEST_OBJECT_BYTES }).catch(() => '');
-    const entries = String(text)
-      .split('\n', PART_EVENTS)
-      .flatMap((json) => {
-        const { seq = 0, jobId = null, time = '' } = readEvent(json) ?? {};
-        return seq >= first && seq <= last ? [{ json, seq, jobId, time }] : [];
-      });
-    if (entries.length === last - first + 1 && entries.every(({ seq }, at) => seq === first + at)) return entries;
-    throw this.unusable(`has a damaged ${key}`);
+    let [next, lines, rest, characters, batch] = [first, 0, '', 0, [] as ArchiveEntry[]];
+    try {
+      for await (const text of pipeline(Readable.from(packed), createGunzip(), () => {}).setEncoding('utf8')) {
+        const whole = `${rest}${text}`.split('\n');
+        rest = whole.pop() ?? '';
+        lines += whole.length;
+        if (rest.length > LONGEST_EVENT_BYTES || lines > PART_EVENTS) break;
+        for (const json of whole) {
+          const event = readEvent(json);
+          if (event?.seq !== next || next > last) continue;
+          batch.push({ json, seq: next++, jobId: event.jobId, time: event.time });
+          characters += json.length;
+        }
+        if (characters < BATCH_CHARACTERS) continue;
+        yield batch;
+        [characters, batch] = [0, []];
+      }
+    } catch (error) {
+      throw errnoOf(error)?.startsWith('Z_') ? this.unusable(`has a damaged ${key}`) : error;
+    }
+    if (next <= last) throw this.unusable(`has a damaged ${key}`);
+    yield batch;
   }
 
-  async writePart(index: StoreIndex, part: number, lines: string[]): Promise<void> {
-    await this.#backend.replace(keyOf(index, part), await promisify(gzip)(`${lines.join('\n')}\n`));
+  writePart(index: StoreIndex, part: number, text: () => AsyncIterable<string>): Promise<void> {
+    const packed = () => pipeline(Readable.from(text(), { objectMode: false }), createGzip(), () => {});
+    return this.#backend.replace(keyOf(index, part), packed);
   }
 
   deletePart(index: StoreIndex, part: number): Promise<void> {
@@ -105,11 +125,6 @@ export class ArchiveStore {
         ? newerFormat(`${INDEX} in ${this.#backend.label}`)
         : this.unusable(`has a damaged ${INDEX}`);
     }
-  }
-
-  async #read(key: string): Promise<Buffer | undefined> {
-    const pieces = await this.#backend.get(key);
-    return pieces && getStreamAsBuffer(pieces, { maxBuffer: LARGEST_OBJECT_BYTES });
   }
 }
 

@@ -21,6 +21,7 @@ export class Copier {
   readonly #log: Logger;
   #index: StoreIndex | undefined;
   #copiedAt = -Infinity;
+  #wanted = 0;
   #checked = { seq: 0, at: -Infinity };
 
   constructor(store: ArchiveStore, writer: ArchiveWriter, archive: Archive, log: Logger) {
@@ -30,6 +31,12 @@ export class Copier {
     this.#log = log;
   }
 
+  /** True if the store has that event. If it does not, the next pass copies it. */
+  has(seq: number): boolean {
+    this.#wanted = seq;
+    return this.copied >= seq;
+  }
+
   /** Resolves to true if more is waiting. */
   async pass({ isLast = false } = {}): Promise<boolean> {
     if (this.#writer.state.broken?.isLoss) return false;
@@ -37,9 +44,11 @@ export class Copier {
     // After a failure the store may or may not have taken a write, so it is asked again.
     this.#index = undefined;
     const { expired, size } = this.#writer.state;
-    const isDue =
-      isLast || performance.now() - this.#copiedAt >= DUE.ms || this.#writer.seqBefore(DUE.bytes) > sizeOf(index);
-    const isCopying = (isDue && sizeOf(index) < size) || expired > index.start.through;
+    // The index first, since it must never promise an event that a part has given up.
+    if (expired > index.start.through) index = await this.#save(index, Math.max(sizeOf(index), expired), expired);
+    const dueThrough = Math.max(this.#wanted, this.#writer.seqBefore(DUE.bytes));
+    const isDue = isLast || performance.now() - this.#copiedAt >= DUE.ms || dueThrough > sizeOf(index);
+    const isCopying = isDue && sizeOf(index) < size;
     if (isCopying) index = await this.#copy(index);
     if (index.deleted < index.start.through) index = await this.#deleteRemoved(index);
     if (performance.now() - this.#checked.at >= CHECK_EVERY_MS) await this.#checkNextPart(index);
@@ -51,11 +60,15 @@ export class Copier {
     const [index, { state }] = [await this.#store.readIndex(), this.#writer];
     if (!index) return this.#emptyIndex();
     const { size, root } = readUnverifiedCheckpoint(index.checkpoint);
-    if (size > state.size || (size >= state.skipped && !root.equals(this.#writer.rootAt(size))))
+    if (
+      size > state.size ||
+      index.start.through > size ||
+      (size >= state.skipped && !root.equals(this.#writer.rootAt(size)))
+    )
       throw this.#store.unusable('has another history of the log');
+    if (index.start.through >= state.skipped) return index;
     // Its first events are ones that the archive has lost, so it may be their only copy.
-    if (index.start.through < state.skipped) await this.#store.setAside(index);
-    else if (index.start.through <= removedFrom(state)) return index;
+    await this.#store.setAside(index);
     return this.#emptyIndex();
   }
 
@@ -65,29 +78,34 @@ export class Copier {
     return { v: 1, namespace: this.#store.namespace, checkpoint, start, began: deleted + 1, deleted };
   }
 
-  async #copy(index: StoreIndex): Promise<StoreIndex> {
-    const { state } = this.#writer;
-    const [removed, copied] = [removedFrom(state), sizeOf(index)];
-    const first = Math.max(copied, removed) + 1;
-    const last = Math.min(first + EVENTS_A_PASS, state.size);
-    for (let part = partOf(first); part <= last; part += PART_EVENTS) await this.#writePart(index, part, last);
-    // The copy gives up expired events only once it has the event that records that, unless it never had them.
-    const start = last === state.size || copied < removed ? this.#writer.startAfter(removed) : index.start;
-    const next = { ...index, start, checkpoint: this.#writer.checkpointAt(last) };
+  async #save(index: StoreIndex, size: number, through = index.start.through): Promise<StoreIndex> {
+    const next = { ...index, checkpoint: this.#writer.checkpointAt(size), start: this.#writer.startAfter(through) };
     await this.#store.writeIndex(next);
-    if (last === state.size) this.#copiedAt = performance.now();
     return next;
   }
 
-  /** Makes a part hold what the archive has of it, up to the event `last`. */
-  async #writePart(index: StoreIndex, part: number, last: number): Promise<void> {
-    const [lines, end] = [[] as string[], Math.min(part + PART_EVENTS - 1, last)];
-    for (let from = Math.max(part, removedFrom(this.#writer.state) + 1); from <= end; ) {
+  async #copy(index: StoreIndex): Promise<StoreIndex> {
+    const [first, { size }] = [sizeOf(index) + 1, this.#writer.state];
+    const last = Math.min(first + EVENTS_A_PASS, size);
+    for (let part = partOf(first); part <= last; part += PART_EVENTS) await this.#writePart(index, part, last);
+    const next = await this.#save(index, last);
+    if (last === size) this.#copiedAt = performance.now();
+    return next;
+  }
+
+  /** Makes a part hold its events from the index's start, up to the event `last`. */
+  #writePart(index: StoreIndex, part: number, last: number): Promise<void> {
+    const [first, end] = [Math.max(part, index.start.through + 1), Math.min(part + PART_EVENTS - 1, last)];
+    if (first > end) return this.#store.deletePart(index, part);
+    return this.#store.writePart(index, part, () => this.#textOf(first, end));
+  }
+
+  async *#textOf(first: number, last: number): AsyncGenerator<string, void> {
+    for (let from = first; from <= last; ) {
       const { entries, next } = await this.#archive.page(from);
-      lines.push(...entries.filter(({ seq }) => seq <= end).map(({ json }) => json));
+      yield entries.map(({ seq, json }) => (seq <= last ? `${json}\n` : '')).join('');
       from = next;
     }
-    await (lines.length > 0 ? this.#store.writePart(index, part, lines) : this.#store.deletePart(index, part));
   }
 
   async #deleteRemoved(index: StoreIndex): Promise<StoreIndex> {
@@ -100,17 +118,25 @@ export class Copier {
 
   /** Nothing else would notice a lost part before it was needed. */
   async #checkNextPart(index: StoreIndex): Promise<void> {
-    const [oldest, size] = [removedFrom(this.#writer.state) + 1, sizeOf(index)];
+    const [oldest, size] = [index.start.through + 1, sizeOf(index)];
     const first = this.#checked.seq >= size ? oldest : Math.max(this.#checked.seq + 1, oldest);
     const last = Math.min(partOf(first) + PART_EVENTS - 1, size);
     if (first > last) return;
-    const entries = await this.#store.readEvents(index, first, last).catch((error: unknown) => {
-      if (!isExecfleetError(error, 'not_verified')) throw error;
-    });
-    if (!entries?.every(({ seq, json }) => this.#writer.has(seq, json))) {
+    if (!(await this.#isSound(index, first, last))) {
       await this.#writePart(index, partOf(first), size);
       this.#log.warn({ first, last }, "the archive's copy was damaged, and has been mended");
     }
     this.#checked = { seq: last, at: performance.now() };
+  }
+
+  async #isSound(index: StoreIndex, first: number, last: number): Promise<boolean> {
+    try {
+      for await (const entries of this.#store.readEvents(index, first, last))
+        if (!entries.every(({ seq, json }) => this.#writer.has(seq, json))) return false;
+      return true;
+    } catch (error) {
+      if (isExecfleetError(error, 'not_verified')) return false;
+      throw error;
+    }
   }
 }

@@ -25,7 +25,7 @@ enum { MAX_DEPTH = 256, MIN_ENTRY_BYTES = 4096, ENTRIES_AT_ONCE = 256, MAX_UNLIN
 enum { POLL_INTERVAL_US = 10 * 1000, MIN_WALK_PAUSE_US = 250 * 1000, WALK_PAUSE_FACTOR = 10, QUIET_PAUSE_FACTOR = 100 };
 
 /* A job can hide files from a walk, so any job is stopped if it eats into this reserve of the filesystem. */
-enum { RESERVE_BYTES = 64 << 20, RESERVE_INODES = 1024 };
+enum { RESERVE_BYTES = 64 << 20, RESERVE_INODES = 1024, EXHAUSTED_BYTES = 1 << 20 };
 
 struct space {
   int64_t bytes, inodes;
@@ -241,3 +241,9 @@ struct usage quota_latest(void) {
 struct usage quota_walked(void) { return root_count == 0 ? quota_latest() : (struct usage){walk.bytes, walk.entries}; }
 
 bool quota_is_busy(void) { return walk.depth > 0; }
+
+bool quota_disk_is_exhausted(void) {
+  if (root_count == 0) return false;
+  struct space left = free_space();
+  return left.bytes < EXHAUSTED_BYTES || left.inodes == 0;
+}

@@ -49,3 +49,6 @@ bool quota_is_busy(void);
  * this begins one last walk. True if there is nothing more to check.
  */
 bool quota_settle(int64_t now_us, int64_t active_at_us);
+
+/* True if the disk has so little room that a write may just have failed. */
+bool quota_disk_is_exhausted(void);

@@ -163,6 +163,8 @@ void whole_finish(void) {
   struct report report = {.wall_us = now_us() - whole->deadlines.started_at};
   bool has_ended_by_itself = !whole->deadlines.reason;
   if (has_ended_by_itself) wait_for_helpers();
+  /* A job is let run on a disk that was full already, so that it can remove files. Its failure is then not its own. */
+  if (has_ended_by_itself && whole->wait_status != 0 && quota_disk_is_exhausted()) deadlines_stop(whole, "full", 0);
   int killed = kill_and_reap_all();
   if (has_ended_by_itself) report.background_killed = killed;
   jobs_end_all(whole);

@@ -36,6 +36,8 @@ export async function* executionLines(
 async function payFor(bytes: number, room: Share): Promise<void> {
   if (bytes <= HELD_BYTES.free) return room.resize(0);
   if (bytes <= HELD_BYTES.most && (await room.reserveWithin(bytes, 0))) return;
+  // The lines before the error are still held, until the client has taken them.
+  room.resize(bytes);
   const problem = `the gateway has no room for ${formatBytes(bytes)} of results on their way at once`;
   throw new ExecfleetError('too_large', `${problem}; display fewer at a time, or write them to files`);
 }
