@@ -34,7 +34,7 @@ export async function keepUsingE2b({ waysToStore, tokenFor }: Fleet) {
     const commands: Command[] = [];
     sandboxes.push(commands);
     for (let number = 0; number < COMMANDS_PER_SANDBOX && goesOn; number++) {
-      const ending = await sandbox.commands.run(`echo ${number} >> log; cat log`).catch((error) => error);
+      const ending = await sandbox.commands.run(`echo ${number} >> log && cat log`).catch((error) => error);
       const printed = ending.exitCode === 0 ? ending.stdout.trim().split('\n').map(Number) : undefined;
       commands.push({ number, printed, exitCode: ending.exitCode });
       if (number % 3 === 1) await sandbox.pause().catch(() => {});

@@ -11,9 +11,9 @@ export interface Round {
   producer: number;
   redisDownMs: number;
   retries: number;
-  /** The notary lives through this round, and this worker is at worst frozen. */
+  /** The notary lives through this round, and the worker of that zone is at worst frozen. */
   sparesNotary?: boolean;
-  sparedWorker?: number;
+  sparesZoneB?: boolean;
 }
 
 /** The long jobs that workers are hurt under are numbered from `firstNumber`. */
@@ -32,9 +32,14 @@ export async function faultsFor(fleet: Fleet, workload: Workload, firstNumber: n
   const witnessSizes: { beforeKill: number; afterKill: number }[] = [];
 
   /** Whichever worker starts a long job is the one to hurt, so that no fault falls on an idle one. */
-  async function hurtWorker(wouldFreeze: boolean, round: Round, restIsBack: Promise<unknown>) {
-    const [number, retries] = [firstNumber + victims.length, wouldFreeze ? 1 : round.retries];
-    const job = { ...jobFor(fleet.directory, number, fleet.subjects, { ms: 300_000, retries }), tags: undefined };
+  async function hurtWorker(freeze: boolean, round: Round, restIsBack: Promise<unknown>) {
+    const [number, retries] = [firstNumber + victims.length, freeze ? 1 : round.retries];
+    const requires = round.sparesZoneB && !freeze ? { zone: 'a' } : undefined;
+    const job = {
+      ...jobFor(fleet.directory, number, fleet.subjects, { ms: 300_000, retries }),
+      tags: undefined,
+      requires,
+    };
     const { id, result } = await persistently(() => fleet.client.submit(job));
     victims.push({ number, id });
     let ended = false;
@@ -44,10 +49,9 @@ export async function faultsFor(fleet: Fleet, workload: Workload, firstNumber: n
     const mark = () => fleet.marks().findLast((each) => each.number === number);
     await expect.poll(() => ended || mark(), PATIENCE).toBeTruthy();
     // Another fault got to it first.
-    if (!mark()) return hurtWorker(wouldFreeze, round, restIsBack);
+    if (!mark()) return hurtWorker(freeze, round, restIsBack);
 
     const { worker } = mark();
-    const freeze = wouldFreeze || worker === round.sparedWorker;
     const sessionEnded = await sessions.openOn(worker);
     await fleet.signalWorker(worker, freeze ? 'SIGSTOP' : 'SIGKILL');
     done[freeze ? 'workersFrozen' : 'workersKilled']++;

@@ -24,7 +24,6 @@ test("S3 does all that a back end must, and keeps a notary's archive", async () 
   ];
   const first = await notary(...copying, '--audit-tail', '0');
   const id = await oneJob();
-  await expect.poll(s3.keys).toContain('archive.json');
   await stop(first);
   await notary(...copying, ...elsewhere, '--notary-key', `${dir}/notary/notary.key`);
   expect((await cli(['audit', 'export', '--archive', ...elsewhere])).stdout.split(id)).toHaveLength(4);

@@ -5,6 +5,7 @@
 #include "../monitor/deadlines.h"
 #include "../monitor/reap.h"
 #include "../monitor/report.h"
+#include "../monitor/quota.h"
 #include "members.h"
 
 #include <errno.h>
@@ -27,6 +28,7 @@ static int64_t later(int64_t one, int64_t other) { return one > other ? one : ot
 
 static void finish(struct job *job, struct start_failure failure, struct members left) {
   int64_t started_at = job->deadlines.started_at;
+  if (job->wait_status != 0 && quota_disk_is_exhausted()) deadlines_stop(job, "full", 0);
   report_send(job, &(struct report){
       .failure = failure,
       .wall_us = started_at ? now_us() - started_at : 0,

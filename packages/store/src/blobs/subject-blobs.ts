@@ -184,7 +184,8 @@ async function write(
   const fields = [subject, ref, id, bytes, purpose, backend.id, Number(ignoresQuota === true)];
   const mismatch = (): Error =>
     new ExecfleetError('invalid_args', `the bytes are not those of ${ref}; did the file change while it was read?`);
-  const begin = () => script('writeBlob', 'begin', ...fields);
+  // Replicated, or after a failover nothing would know of the bytes, and remove them.
+  const begin = () => replicated('writeBlob', 'begin', ...fields);
   check(await (purpose === 'inline' ? begin() : makingRoom(context, begin)));
   const renewing = setInterval(() => script('writeBlob', 'renew', ...fields).catch(() => {}), RENEW_EVERY_MS);
   try {
