@@ -3,6 +3,7 @@ import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
 import { commandLine, sharedHost } from '../../support/fleet/cli.ts';
 import { fleetOnHost } from '../../support/fleet/fleet.ts';
+import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { asUser } from '../../support/redis/acl.ts';
 import { useRedis } from '../../support/redis/redis.ts';
 
@@ -50,7 +51,7 @@ test('each process reports the queue, the lag and its own work, with no label th
 
   const [worker, notary] = await Promise.all([
     commandLine(producer.dir, as('worker')).worker('--health-port', '0'),
-    commandLine(producer.dir, as('notary')).notary(),
+    commandLine(producer.dir, as('notary')).notary('--archive-store', temporaryDirectory()),
   ]);
   await Promise.all(handles.map((handle) => handle.result()));
   const settled = {
