@@ -40,7 +40,7 @@ test('a fleet comes back from a backup that was taken under load, with a trail t
     .poll(async () => (await fleet.client.workspaces()).find(({ name }) => name === 'idle').snapshot)
     .toBeTruthy();
   const [ended, earlier] = [[...load.results], temporaryFile('checkpoint', await fleet.client.checkpoint())];
-  await follow('mkdir -p backup');
+  await follow('state.json');
   await load.goesOn();
   await load.stop();
   for (const each of fleet.everything) await stop(each);
@@ -48,8 +48,6 @@ test('a fleet comes back from a backup that was taken under load, with a trail t
 
   renameSync(`${home}/backup`, dir);
   const { client } = await fleet.start();
-  // Only if the notary copied events to the store between the backups of Redis and of the store.
-  if ((await client.status()).notary.problem) await fleet.cli(['audit', 'accept-break', '--reason', 'restored']);
   expect(await Promise.all(ended.map(({ id }) => client.result(id)))).toEqual(ended);
   expect(await client.run({ shell: 'cat file in', workspace: 'idle', files: { in: { blob } } })).toMatchObject({
     stdout: 'kept\nstored',
