@@ -65,7 +65,7 @@ async function start(config: GatewayConfig, defer: Defer): Promise<Omit<Gateway,
     ...{ store, policy, tools, executeTimeoutMs, notaryUrl, notaryDir, notaryPublicKey, drain },
     ...{ clientTimeoutMs, proxyTimeoutMs, dialects: tuning.dialects },
     heartbeatMs: heartbeatFor(proxyTimeoutMs),
-    // One subject alone can use a third of the budget for bodies, and half of each of the other two.
+    // One subject alone can use a third of the budget for bodies, and half of each of the others.
     budgets: {
       bodies: new Budget(192 * MIB, 1 / 2),
       responses: new Budget(96 * MIB),

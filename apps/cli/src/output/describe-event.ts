@@ -14,45 +14,29 @@ export function describeEvent(stored: string): string {
 }
 
 function summarise(payload: AuditEvent['payload']): string {
-  const {
-    subject,
-    outcome,
-    exitCode,
-    errorCode,
-    code,
-    error,
-    args,
-    method,
-    host,
-    port,
-    problem,
-    receiver,
-    tag,
-    worker,
-    tokenId,
-    workspace,
-    snapshot,
-    blob,
-    node,
-  } = payload;
-  const refusal = isPlainObject(error) ? error.code : (errorCode ?? code);
-  const command = isPlainObject(args) ? JSON.stringify(args.argv) : undefined;
-  const destination = host === undefined ? undefined : `${host}:${port}`;
+  // Whoever can write to Redis can put any JSON in a field, and some objects cannot be made into text.
+  const fields = Object.fromEntries(Object.entries(payload).filter(([, value]) => isScalar(value)));
+  const { host, port, through } = fields;
+  const { error, args } = payload;
   return [
-    subject ?? worker ?? tokenId,
-    outcome,
-    exitCode,
-    refusal,
-    command,
-    method,
-    destination ?? receiver ?? tag,
-    problem,
-    payload.through && `through event ${payload.through}`,
-    workspace,
-    snapshot ?? blob ?? node,
+    fields.subject ?? fields.worker ?? fields.tokenId,
+    fields.outcome,
+    fields.exitCode,
+    isPlainObject(error) ? error.code : (fields.errorCode ?? fields.code),
+    isPlainObject(args) && JSON.stringify(args.argv),
+    fields.method,
+    host === undefined ? (fields.receiver ?? fields.tag) : `${host}:${port}`,
+    fields.problem,
+    through !== undefined && `through event ${through}`,
+    fields.workspace,
+    fields.snapshot ?? fields.blob ?? fields.node,
   ]
-    .filter((part) => typeof part === 'string' || typeof part === 'number')
+    .filter(isScalar)
     .join(' ');
+}
+
+function isScalar(value: unknown): boolean {
+  return typeof value === 'string' || typeof value === 'number';
 }
 
 function shorten(text: string): string {

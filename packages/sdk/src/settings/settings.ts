@@ -15,7 +15,7 @@ export const WRITTEN_BY = 'EXECFLEET_WRITTEN_BY';
 
 export const ATTESTER_KEY_NAME = 'attester';
 
-const NO_BLOB_STORE = 'none';
+export const NO_BLOB_STORE = 'none';
 
 type Parsed = { [Name in SettingName]?: z.output<(typeof SETTINGS)[Name]> };
 

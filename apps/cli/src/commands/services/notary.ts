@@ -1,7 +1,7 @@
 import '../../process/small-heap.ts';
 import { startNotary } from '@execfleet/notary';
 import { loadWitnesses } from '@execfleet/sdk/internal';
-import { requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
+import { NO_BLOB_STORE, requireRedisUrl, type SettingOverrides } from '@execfleet/sdk/settings';
 import { createLogger } from '@execfleet/telemetry/log';
 import { configuredTrust } from '../../flags/fleet-config.ts';
 import { fleetSettingsFrom, ownPort } from '../../flags/settings.ts';
@@ -19,7 +19,7 @@ export async function notary({ port: written, ...flags }: SettingOverrides): Pro
     directory: settings.notaryDir,
     keyFile: settings.notaryKey,
     formerKeys: settings.formerKeys,
-    archiveStore: settings.archiveStore === 'none' ? undefined : settings.archiveStore,
+    archiveStore: settings.archiveStore === NO_BLOB_STORE ? undefined : settings.archiveStore,
     retentionMs: settings.auditRetention,
     tailBytes: settings.auditTail,
     provenanceLog: settings.provenanceLog,
