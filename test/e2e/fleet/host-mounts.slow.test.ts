@@ -2,7 +2,7 @@ import { execa } from 'execa';
 import { expect, test } from 'vitest';
 
 const SET_UP = `
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync, watch, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -11,14 +11,14 @@ import { startLocalFleet } from 'execfleet/local';
 const path = mkdtempSync(tmpdir() + '/mounts-'), disk = path + '/disk';
 execFileSync('chmod', ['755', path]);
 mkdirSync(disk);
-const mount = () => execFileSync('mount', ['-t', 'tmpfs', 'disk', disk]);
-const unmount = () => execFileSync('umount', [disk]);
+const mount = (at = disk) => execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=100m,mode=755', 'disk', at]);
+const unmount = (at = disk) => execFileSync('umount', [at]);
 const commands = [{ name: '*', capabilities: [] }];`;
 
 /** In a mount namespace of its own, so that nothing is mounted on the host itself. Resolves to its lines of JSON. */
-async function runApart(skip, program) {
+async function runApart(skip, program, last = '') {
   skip(process.getuid?.() !== 0, 'it takes root to mount');
-  const source = `${SET_UP}${program}\nawait fleet.close();\nrmSync(path, { recursive: true });`;
+  const source = `${SET_UP}${program}\nawait fleet.close();\n${last}\nrmSync(path, { recursive: true });`;
   const { stdout } = await execa('unshare', ['--mount', process.execPath, '--input-type=module', '-e', source]);
   return stdout.split('\n').map((line) => JSON.parse(line));
 }
@@ -50,4 +50,29 @@ watcher.close();
 await job.cancel();
 console.log(JSON.stringify((await job.result()).outcome));`;
   expect(await runApart(skip, program)).toEqual(['cancelled']);
+});
+
+test("what fails on a full disk is the fleet's fault, but full scratch space is the job's", async ({ skip }) => {
+  const program = `
+const [dir, nodes] = [path + '/fleet', path + '/fleet/nodes'];
+mkdirSync(nodes, { recursive: true });
+mount(nodes);
+const fleet = await startLocalFleet({ policy: { commands }, dir });
+const say = async (job) => console.log(JSON.stringify((await fleet.run(job)).error?.code ?? 'none'));
+const files = { big: 'x'.repeat(1e5) };
+for (const workspace of ['plain', 'shared']) await fleet.run({ shell: 'true', workspace });
+spawnSync('cp', ['/dev/zero', nodes + '/filling']);
+const { id: session } = await fleet.submit({ openSession: {}, workspace: 'shared', limits: { scratchBytes: '64k' } });
+for (const place of [{ workspace: 'plain' }, { session }]) {
+  await say({ shell: 'true', files, ...place });
+  await say({ shell: 'head -c 2M /dev/zero > big', ...place });
+}
+await say({ shell: 'true', files: { '/tmp/big': files.big }, session });
+rmSync(nodes + '/filling');
+await say({ shell: 'true', files, workspace: 'plain' });`;
+  expect(await runApart(skip, program, 'unmount(nodes);')).toEqual([
+    ...Array(4).fill('sandbox_unavailable'),
+    'too_large',
+    'none',
+  ]);
 });

@@ -16,6 +16,11 @@ export const SESSION_ENDED: JobError = {
   field: 'session',
 };
 
+export const DISK_FULL: JobError = {
+  code: 'sandbox_unavailable',
+  message: "the disk that holds the node's workspaces is full",
+};
+
 const START_ERRORS: Record<string, string> = {
   ENOENT: 'it does not exist in the sandbox',
   ENOTDIR: 'a part of its path is not a directory',
@@ -59,10 +64,7 @@ export function outcomeOf(
     case 'disk':
       return ended('disk_limit');
     case 'full':
-      return ended('failed', {
-        code: 'sandbox_unavailable',
-        message: "the disk that holds the node's workspaces is full",
-      });
+      return ended('failed', DISK_FULL);
     case 'lease':
       return ended('worker_lost', LEASE_EXPIRED);
     case 'memory':

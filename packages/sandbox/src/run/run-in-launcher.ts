@@ -11,6 +11,7 @@ import {
 } from '@execfleet/protocol';
 import { checkQuota } from '../files/check-quota.ts';
 import { collect, type TransferContext } from '../files/collect.ts';
+import { isDiskFull } from '../files/disk-full.ts';
 import { type DiskUsage, estimated, measured } from '../files/disk-usage.ts';
 import { type FileChannel, FileTransfer } from '../files/file-transfer.ts';
 import { runOperation } from '../files/run-operation.ts';
@@ -23,7 +24,7 @@ import type { SecretMasks } from '../output/secret-masks.ts';
 import type { CollectedFiles, Run, RunHooks, RunOutcome } from '../sandbox.ts';
 import { commandSteps } from '../steps/command.ts';
 import { limitsHitIn } from './limits-hit.ts';
-import { atOutputLimit, LEASE_EXPIRED, outcomeOf, outcomeWithoutCommand, usageOf } from './outcome.ts';
+import { atOutputLimit, DISK_FULL, LEASE_EXPIRED, outcomeOf, outcomeWithoutCommand, usageOf } from './outcome.ts';
 
 export type LauncherRun = Omit<Run, 'stdout' | 'stderr' | 'isolation'>;
 
@@ -92,7 +93,9 @@ export async function runInLauncher(channel: JobChannel, request: RunRequest): P
     }
   } catch (error) {
     const result =
-      error instanceof TransferAborted ? error.result : outcomeWithoutCommand('failed', jobErrorFrom(error));
+      error instanceof TransferAborted
+        ? error.result
+        : outcomeWithoutCommand('failed', isDiskFull(error, plan) ? DISK_FULL : jobErrorFrom(error));
     return { ...result, files: {}, usage: elapsed() };
   }
   if (request.beforeStart) await request.beforeStart();
