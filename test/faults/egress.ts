@@ -36,7 +36,8 @@ type Fetches = Awaited<ReturnType<Awaited<ReturnType<typeof keepFetching>>>>;
 
 export function* ofEgress({ fetches: { results, requests }, events }: { fetches: Fetches; events: AuditEvent[] }) {
   if (requests.some(({ method }) => method !== 'GET')) yield 'egress: a job with HttpGet alone has posted';
-  if (JSON.stringify([results, events]).includes(SECRET)) yield 'egress: a secret has got out';
+  if ([...results, ...events].some((each) => JSON.stringify(each).includes(SECRET)))
+    yield 'egress: a secret has got out';
   const uses = events.filter(({ kind, payload }) => kind === 'egress.allowed' && payload.secrets?.includes('site'));
   for (const { id, metadata } of results) {
     const recorded = uses.filter(({ jobId }) => jobId === id);

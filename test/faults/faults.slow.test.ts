@@ -1,4 +1,4 @@
-// `npm test` runs this small. `npm run test:faults` runs it with 5,000 jobs.
+// `npm run test:slow` runs this small. `npm run test:faults` runs it with 5,000 jobs.
 import { expect, test } from 'vitest';
 import { storeForgeries } from './blobs/forgeries.ts';
 import { groupBy, promisesBrokenBy, violationsIn } from './check.ts';

@@ -1,11 +1,11 @@
 // The processes of a fault run, and the ways to hurt them.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { createKeys } from 'execfleet';
 import { onTestFinished, vi } from 'vitest';
 import { writeImage } from '../support/fixtures/images.ts';
-import { commandLine, parseLines } from '../support/fleet/cli.ts';
+import { commandLine } from '../support/fleet/cli.ts';
 import { HOST_CAPABILITIES } from '../support/fleet/fleet.ts';
 import { remoteFleet } from '../support/fleet/remote-fleet.ts';
 import { witnessProcess } from '../support/fleet/witness.ts';
@@ -72,7 +72,7 @@ export async function startFleet(options: FleetOptions) {
     writeFileSync(`${directory}/${name}`, '');
     chmodSync(`${directory}/${name}`, 0o666);
   }
-  const linesOf = (file: string) => parseLines(readFileSync(file, 'utf8').replace(/[^\n]*$/, ''));
+  const linesOf = (file: string) => followLines(file)();
   options.prepare?.(dir);
 
   const { worker, cli, gateway, notary } = commandLine(dir, {
