@@ -1,6 +1,8 @@
 import { type Archive, type ArchiveWriter, removalIn, removedFrom } from '@execfleet/audit';
 import type { Store } from '@execfleet/store';
+import type { Copier } from './copy/copier.ts';
 import type { Removals } from './removals.ts';
+import type { Sealer } from './sealer.ts';
 
 /** An event that has not been sealed after this long is taken for lost, and is written again. */
 const SEALED_WITHIN_MS = 30_000;
@@ -11,8 +13,8 @@ interface ExpiryOptions {
   archive: Archive;
   removals: Removals;
   retentionMs: number;
-  /** Whether readers, and the archive's copy, have that sealed event. */
-  isEverywhere(seq: number): boolean;
+  sealer: Pick<Sealer, 'published'>;
+  copier: Copier | undefined;
 }
 
 interface Announcement {
@@ -31,7 +33,8 @@ export function expirer({
   archive,
   removals,
   retentionMs,
-  isEverywhere,
+  sealer,
+  copier,
 }: ExpiryOptions): () => Promise<void> {
   let announced: Announcement | undefined;
 
@@ -60,8 +63,12 @@ export function expirer({
     if (!announced) return announce();
     announced.seq ??= await findSealed(announced);
     const { seq, through, until } = announced;
-    if (seq === undefined ? performance.now() < until : !isEverywhere(seq)) return;
-    if (seq !== undefined) writer.expire(through);
+    if (seq !== undefined) {
+      copier?.hurry(seq);
+      // Readers, and the archive's copy, need the event that explains the gap.
+      if (Math.min(sealer.published, copier?.copied ?? seq) < seq) return;
+      writer.expire(through);
+    } else if (performance.now() < until) return;
     announced = undefined;
   };
 }

@@ -11,6 +11,7 @@ import {
   withDeadline,
 } from '@execfleet/runtime';
 import { openStore } from '@execfleet/store';
+import type { Logger } from 'pino';
 import type { NotaryConfig } from './config.ts';
 import { openArchiveStore } from './copy/archive-store.ts';
 import { Copier } from './copy/copier.ts';
@@ -65,20 +66,15 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
       ? await startWitnessing({ witnesses, archive, directory, latest: () => writer.state, log })
       : undefined;
   if (witnessing) defer(witnessing.stop);
-  const logAs = (message: string) => throttleErrors((reason) => log.error({ reason }, message));
-  const copying =
-    copier &&
-    startPeriodicTask(UPKEEP_INTERVAL_MS, () => copier.pass(), logAs('could not copy the archive to its store'));
-  const copyTheRest = async () => copier?.pass({ isLast: true });
-  if (copying) defer(() => waitAtMost(lastPass(copying, copyTheRest), LAST_PASS_MS));
-  const sealing = startPeriodicTask(
+  const copying = copier && keepCopying(copier, sealer, log, defer);
+  const sealing = repeat(
     PASS_INTERVAL_MS,
     () => sealer.pass().finally(witnessing?.wake),
-    logAs('the notary is not sealing'),
+    log,
+    'the notary is not sealing',
   );
   const logging =
-    logProvenance &&
-    startPeriodicTask(2 * PASS_INTERVAL_MS, logProvenance, logAs('could not write the provenance log'));
+    logProvenance && repeat(2 * PASS_INTERVAL_MS, logProvenance, log, 'could not write the provenance log');
   defer(async () => {
     const sealed = lastPass(sealing, () => sealer.pass());
     // Closing the store fails a pass that is waiting for Redis. The pass must end before the directory is unlocked.
@@ -88,9 +84,8 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   });
   await sealing.firstPass;
   if (config.retentionMs !== undefined) {
-    const isEverywhere = (seq: number): boolean => (copier?.has(seq) ?? true) && sealer.published >= seq;
-    const expire = expirer({ store, writer, archive, removals, retentionMs: config.retentionMs, isEverywhere });
-    const expiring = startPeriodicTask(UPKEEP_INTERVAL_MS, expire, logAs('could not remove expired events'));
+    const expire = expirer({ store, writer, archive, removals, sealer, copier, retentionMs: config.retentionMs });
+    const expiring = repeat(UPKEEP_INTERVAL_MS, expire, log, 'could not remove expired events');
     defer(() => waitAtMost(expiring.stop(), LAST_PASS_MS));
   }
 
@@ -109,6 +104,27 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
     'notary ready',
   );
   return { url: api?.url, usePolicy() {}, useTrust: (trust) => api?.useTrust(trust) };
+}
+
+function keepCopying(copier: Copier, sealer: Sealer, log: Logger, defer: Defer): PeriodicTask {
+  // Without the lease, the copy may be another notary's by now.
+  const pass = async (isLast = false): Promise<boolean> => sealer.holdsLease && copier.pass({ isLast });
+  const copying = repeat(UPKEEP_INTERVAL_MS, () => pass(), log, 'could not copy the archive to its store');
+  defer(() =>
+    waitAtMost(
+      lastPass(copying, () => pass(true)),
+      LAST_PASS_MS,
+    ),
+  );
+  return copying;
+}
+
+function repeat(ms: number, pass: Parameters<typeof startPeriodicTask>[1], log: Logger, failure: string): PeriodicTask {
+  return startPeriodicTask(
+    ms,
+    pass,
+    throttleErrors((reason) => log.error({ reason }, failure)),
+  );
 }
 
 async function lastPass(task: PeriodicTask, pass: () => Promise<unknown>): Promise<void> {

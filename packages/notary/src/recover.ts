@@ -32,29 +32,37 @@ interface Copy extends Checkpoint {
   index: StoreIndex;
 }
 
-/** Catches up from the archive's copy, and then from Redis. Throws if the archive is not safe to append to. */
+/** Catches up from Redis, or else from the archive's copy and then Redis. Throws if the archive is not safe to append to. */
 export async function recover(options: RecoveryOptions, stream: AuditStreamState): Promise<void> {
-  const { store, writer, keys, archiveStore, directory } = options;
+  const { store, writer, keys, archiveStore } = options;
   const published = signedByOneOf(keys, stream.checkpoint);
-  if (stream.checkpoint !== null && !published && writer.size === 0) {
+  if (stream.checkpoint !== null && !published) refuseOtherNotary(options, stream.checkpoint);
+  const origins = [readUnverifiedCheckpoint(writer.state.checkpoint).origin, published?.origin];
+  const copy = archiveStore && (await readCopy(archiveStore, keys));
+
+  const isRedisEnough = published && published.size >= (copy?.size ?? 0) && (await catchUp(options, stream, published));
+  if (!isRedisEnough) {
+    // It must reach the events in Redis, unless it has all that was signed.
+    if (copy && copy.size > writer.size && copy.size >= Math.min(stream.trimmed, published?.size ?? 0)) {
+      await restore(options, copy);
+      origins.push(copy.origin);
+    }
+    if (published && !(await catchUp(options, stream, published)))
+      await skipWhatIsLost(options, stream, published, copy);
+  }
+  copy?.store.checkHistory(copy, writer);
+  const former = origins.find((origin) => origin && origin !== writer.origin);
+  if (former) await store.auditEvent('audit.key_changed', { from: former, to: writer.origin });
+}
+
+/** A checkpoint that none of the keys has signed is written over, unless it may be that of the log's real notary. */
+function refuseOtherNotary({ writer, directory }: RecoveryOptions, note: string): void {
+  const other = unlessInvalid(() => readUnverifiedCheckpoint(note));
+  if (writer.size === 0 || (other && other.origin !== writer.origin && other.size > writer.size)) {
     throw refusal(
-      `this namespace has been sealed by another notary than the one in ${directory}; use that one's directory, or give its public key with --former-keys`,
+      `this namespace has been sealed by another notary than the one in ${directory}; use that one's directory or key, or give its public key with --former-keys`,
     );
   }
-  const former = [readUnverifiedCheckpoint(writer.state.checkpoint), published].find(
-    (each) => each && each.origin !== writer.origin,
-  );
-
-  const copy = archiveStore && (await readCopy(archiveStore, keys));
-  const signed = published?.size ?? 0;
-  const isWhole = published && signed >= (copy?.size ?? 0) && (await catchUp(options, stream, published));
-  // A copy that ends before Redis's oldest event cannot be joined to it.
-  if (!isWhole && copy && copy.size > writer.size && (copy.size >= stream.trimmed || copy.size > signed))
-    await restore(options, copy);
-  if (published && !(await catchUp(options, stream, published))) await skipWhatIsLost(options, stream, published, copy);
-  if (copy && copy.size >= writer.state.skipped && !copy.root.equals(writer.rootAt(copy.size)))
-    throw copy.store.unusable('has another history of the log');
-  if (former) await store.auditEvent('audit.key_changed', { from: former.origin, to: writer.origin });
 }
 
 async function readCopy(store: ArchiveStore, keys: KeyObject[]): Promise<Copy | undefined> {
@@ -114,7 +122,9 @@ async function skipWhatIsLost(
   published: Checkpoint,
   copy: Copy | undefined,
 ): Promise<void> {
-  const { store, writer, directory } = options;
+  const { store, writer, directory, archiveStore } = options;
+  // A volume that is not mounted looks like a new store.
+  if (archiveStore && !copy) throw archiveStore.unusable('is missing, and the archive lacks events');
   const isEmpty = writer.size === 0;
   for (const start of isEmpty ? parseStarts(stream.starts) : []) {
     if (start.through === 0 || start.through > published.size) continue;
@@ -124,7 +134,7 @@ async function skipWhatIsLost(
   }
   const otherwise = isEmpty ? '' : `, or ${START_EMPTY}${copy ? ' and --archive-store none' : ''}`;
   throw refusal(
-    `the archive in ${directory} ends at event ${writer.size}, but its key has signed ${published.size}; restore a later copy${otherwise}`,
+    `the archive in ${directory} ends at event ${writer.size}, but its key has signed ${published.size}; restore a later backup${otherwise}`,
   );
 }
 
@@ -150,9 +160,13 @@ function parseStarts(text: string | null): LogStart[] {
   }
 }
 
-function signedByOneOf(keys: KeyObject[], note: string | null): Checkpoint | undefined {
+export function signedByOneOf(keys: KeyObject[], note: string | null): Checkpoint | undefined {
+  return unlessInvalid(() => openCheckpoint(note ?? '', keys));
+}
+
+function unlessInvalid(read: () => Checkpoint): Checkpoint | undefined {
   try {
-    return openCheckpoint(note ?? '', keys);
+    return read();
   } catch (error) {
     if (!isExecfleetError(error)) throw error;
     return undefined;

@@ -5,7 +5,7 @@ import { canonicalJson, ExecfleetError, MIB } from '@execfleet/protocol';
 import type { AuditStreamState, NotaryUpdate } from '@execfleet/store';
 import { clearAcceptedBreak, readAcceptedReason } from './accept-break.ts';
 import { createScrubber, findStreamProblem, stageNewEvents } from './check-stream.ts';
-import { type RecoveryOptions, recover, refusal } from './recover.ts';
+import { type RecoveryOptions, recover, refusal, signedByOneOf } from './recover.ts';
 import type { Removals } from './removals.ts';
 import { repairBreak } from './repair-break.ts';
 
@@ -34,6 +34,8 @@ export class Sealer {
 
   readonly #options: SealerOptions;
   readonly #scrub: ReturnType<typeof createScrubber>;
+  #leaseEndsAt = -Infinity;
+  #isReplaced = false;
 
   constructor(options: SealerOptions) {
     this.#options = options;
@@ -48,7 +50,7 @@ export class Sealer {
       !(await this.#tryRenewLease()) && performance.now() < deadline;
     )
       await delay(250);
-    const stream = await this.#renewLease();
+    const stream = await this.#requireLease();
     await this.#verifyArchiveTail(stream.trimmed + 1);
     await recover(this.#options, stream);
   }
@@ -62,6 +64,10 @@ export class Sealer {
       if (writer.size !== writer.state.size) await writer.dropStaged();
       throw error;
     }
+  }
+
+  get holdsLease(): boolean {
+    return !this.#isReplaced && performance.now() < this.#leaseEndsAt;
   }
 
   async releaseLease(): Promise<void> {
@@ -123,13 +129,13 @@ export class Sealer {
       ...(isLoss && removals.signed('loss', writer.startAfter(skipped))),
     };
     const repair = reason === undefined ? undefined : { id, size, payload: canonicalJson(payload) };
-    const { brokenAt } = await this.#renewLease({ repair });
+    const { brokenAt, trimmed } = await this.#renewLease({ repair });
     if (!repair) throw auditBreak(problem);
 
     await repairBreak(store, writer, id, brokenAt, removals.isForged);
     await this.#seal();
     // Tells Redis that the break is over, before the operator's command says so.
-    await this.#renewLease();
+    await this.#publish(trimmed);
     clearAcceptedBreak(directory);
     log.warn({ seq: brokenAt, problem, reason }, 'the break has been recorded, and sealing goes on');
     return true;
@@ -152,15 +158,32 @@ export class Sealer {
     await this.#renewLease({ sealed: { checkpoint, size, bytes: writer.sealedBytes, trimThrough, starts } });
   }
 
+  /** While this notary was frozen or cut off, another may have come and gone. To sign after it would fork the log. */
   async #renewLease(update?: NotaryUpdate): Promise<AuditStreamState> {
+    const { writer, keys } = this.#options;
+    if (update && !this.holdsLease) await this.#renewLease();
+    if (!this.#isReplaced) {
+      const stream = await this.#requireLease(update);
+      const isOwn = stream.checkpoint === writer.state.checkpoint;
+      if (isOwn || (signedByOneOf(keys, stream.checkpoint)?.size ?? 0) <= writer.state.size) return stream;
+      this.#isReplaced = true;
+      await this.releaseLease();
+    }
+    throw refusal('another notary has signed later events; stop this one, or restart it to have it catch up');
+  }
+
+  async #requireLease(update?: NotaryUpdate): Promise<AuditStreamState> {
     const stream = await this.#tryRenewLease(update);
     if (stream) return stream;
     throw refusal('another notary is sealing this namespace, and there can be only one');
   }
 
-  #tryRenewLease(update: NotaryUpdate = {}, leaseMs = LEASE_MS): Promise<AuditStreamState | undefined> {
+  async #tryRenewLease(update: NotaryUpdate = {}, leaseMs = LEASE_MS): Promise<AuditStreamState | undefined> {
     const { store, holder, writer } = this.#options;
-    return store.renewNotaryLease(holder, leaseMs, { ...update, problem: writer.state.broken?.problem });
+    const endsAt = performance.now() + leaseMs;
+    const stream = await store.renewNotaryLease(holder, leaseMs, { ...update, problem: writer.state.broken?.problem });
+    this.#leaseEndsAt = stream ? endsAt : -Infinity;
+    return stream;
   }
 }
 

@@ -215,13 +215,14 @@ test('false hashes in Redis get nothing signed', async () => {
 
 test('a new key continues the log, which records the change, and a witness can follow it', async () => {
   const fleet = await afterThreeJobs();
-  const { client, cli, home, ids, checkpoints, publicKey, start, verify } = fleet;
+  const { client, cli, home, old, ids, checkpoints, publicKey, start, verify } = fleet;
   const { signingKey } = createKeys(temporaryDirectory(), 'other');
   expect(await fleet.refusalOf('--notary-key', signingKey)).toContain("was not signed with this notary's key");
 
   renameSync(`${home}/notary.pub`, `${home}/former.pub`);
   rmSync(`${home}/notary.key`);
   await stop(await start());
+  expect(await fleet.refusalOf('--notary-dir', old)).toContain('sealed by another notary');
   const witness = await witnessProcess('witness.example/keys', (await cli(['audit', 'verifier-key'])).stdout);
   const witnessed = ['--witnesses', temporaryFile('witnesses', witness.line)];
   rmSync(`${home}/former.pub`);
@@ -243,17 +244,63 @@ test('a new key continues the log, which records the change, and a witness can f
   );
 });
 
-test('a directory that is lost with its key comes back from the store, given the public key', async () => {
+test('a directory that is lost with its key comes back from the store, even if Redis is lost too', async () => {
   const store = temporaryDirectory();
   const fleet = await afterThreeJobs('--archive-store', store);
+  const key = readFileSync(`${fleet.home}/notary.key`);
   fleet.lose();
   expect(await fleet.refusalOf('--archive-store', store)).toContain('--former-keys');
-  await fleet.start('--former-keys', fleet.publicKey);
+  // That start has made a key, which must not keep the real one out.
+  writeFileSync(`${fleet.home}/notary.key`, key);
+  expect(await fleet.refusalOf('--archive-store', temporaryDirectory())).toContain('is missing, and the archive lacks');
+  await stop(await fleet.start());
+
+  fleet.lose();
+  await fleet.server.admin.flushall();
+  await (await fleet.start('--former-keys', fleet.publicKey)).printed(/AUDIT BREAK/);
+  await fleet.cli(['audit', 'accept-break', '--reason', 'everything failed']);
   await fleet.client.checkpoint();
-  expect(await fleet.verify()).toMatchObject(verified(/^verified: 10 events.*\nunsealed/));
+  expect(await fleet.verify()).toMatchObject(verified(/^verified: 11 events/));
+  expect((await fleet.cli(['audit', 'export'])).stdout).toContain('audit.key_changed');
 
   const { url } = await fleet.gateway();
   const headers = bearer(await fleet.tokenFor('auditor', { roles: ['auditor'] }));
   const verdict = async () => (await call(`${url}/v1/verification`, undefined, headers)).body;
-  await expect.poll(verdict).toMatchObject({ state: 'verified', verified: 10 });
+  await expect.poll(verdict).toMatchObject({ state: 'verified', verified: 11 });
+});
+
+test('a start that has been forged in the copy deletes nothing', async () => {
+  const store = temporaryDirectory();
+  const { server, lose, start, verify } = await afterThreeJobs('--archive-store', store);
+  const file = `${store}/archive.json`;
+  const [, whole] = JSON.parse(await server.admin.hget('execfleet:{default}:notary', 'starts'));
+  writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, 'utf8')), start: whole }));
+  const running = await start();
+  await running.printed(/begins later than the archive/);
+  await stop(running);
+  lose('notary.key', 'notary.pub');
+  await start();
+  expect(await verify()).toMatchObject(verified(/^verified: 9 events/));
+});
+
+test('a notary that wakes up after another has taken its place signs nothing, and leaves the copy alone', async () => {
+  const store = temporaryDirectory();
+  const { client, home, oneJob, start, verify } = await afterThreeJobs('--archive-store', store);
+  const frozen = await start();
+  await oneJob().then(client.checkpoint);
+  frozen.subprocess.kill('SIGSTOP');
+  const elsewhere = ['--notary-dir', temporaryDirectory(), '--notary-key', `${home}/notary.key`];
+  const other = await start(...elsewhere);
+  await oneJob().then(client.checkpoint);
+  await stop(other);
+  const copied = readFileSync(`${store}/archive.json`, 'utf8');
+  await oneJob();
+
+  frozen.subprocess.kill('SIGCONT');
+  await frozen.printed(/another notary has signed later events/);
+  await stop(frozen);
+  expect(readFileSync(`${store}/archive.json`, 'utf8')).toBe(copied);
+  await start();
+  await client.checkpoint();
+  expect(await verify()).toMatchObject(verified(/^verified: 18 events.*\nunsealed/));
 });

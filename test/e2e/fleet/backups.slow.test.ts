@@ -1,5 +1,5 @@
 // Runs the commands of docs/operate/backups.md on a real fleet.
-import { readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { connect } from 'execfleet';
 import { expect, onTestFinished, test } from 'vitest';
@@ -9,11 +9,11 @@ import { temporaryFile } from '../../support/host/temporary.ts';
 
 const PAGE = readFileSync('docs/operate/backups.md', 'utf8');
 
-async function runningFleet() {
+async function runningFleet(hasCopy = true) {
   const workspaces = { snapshot_when_idle: '1s', restore_lost: true, lost_after: '1s' };
   const fleet = await deployFleet(BIN, { workspaces });
   symlinkSync(BIN, `${fleet.home}/execfleet`);
-  const sealing = ['--archive-store', `${fleet.dir}/blobs`, '--audit-tail', '0'];
+  const sealing = ['--archive-store', hasCopy ? `${fleet.dir}/blobs` : 'none', '--audit-tail', '0'];
   async function start() {
     const redis = await fleet.redis();
     const [notary, ...others] = await Promise.all([fleet.notary(BIN, ...sealing), fleet.gateway(), fleet.worker()]);
@@ -30,32 +30,42 @@ async function runningFleet() {
   return { ...fleet, start, follow, ...(await start()) };
 }
 
-test('a fleet comes back from a backup that was taken under load, with a trail that verifies', async () => {
-  const fleet = await runningFleet();
-  const { dir, home, follow } = fleet;
-  await fleet.client.run({ shell: 'echo kept > file', workspace: 'idle' });
-  const { blob } = await fleet.client.blobs.put(Buffer.from('stored'));
-  const load = startLoad(fleet.client, fleet.host.path, 'busy');
-  await expect
-    .poll(async () => (await fleet.client.workspaces()).find(({ name }) => name === 'idle').snapshot)
-    .toBeTruthy();
-  const [ended, earlier] = [[...load.results], temporaryFile('checkpoint', await fleet.client.checkpoint())];
-  await follow('state.json');
-  await load.goesOn();
-  await load.stop();
-  for (const each of fleet.everything) await stop(each);
-  rmSync(dir, { recursive: true });
+test.for(['with', 'without'])(
+  'a fleet %s a copy of its archive comes back from a slow backup under load',
+  async (which) => {
+    const fleet = await runningFleet(which === 'with');
+    const { dir, home, follow } = fleet;
+    // More is sealed, and trimmed from Redis, between any two steps.
+    const more = `export EXECFLEET_DIR=${dir} EXECFLEET_TOKEN=${fleet.token}; execfleet run true; execfleet audit checkpoint`;
+    writeFileSync(`${home}/rsync`, `#!/bin/sh\n(set -e; ${more}) || exit 1\nexec /usr/bin/rsync "$@"\n`, {
+      mode: 0o755,
+    });
+    await fleet.client.run({ shell: 'echo kept > file', workspace: 'idle' });
+    const { blob } = await fleet.client.blobs.put(Buffer.from('stored'));
+    const load = startLoad(fleet.client, fleet.host.path, 'busy');
+    await expect
+      .poll(async () => (await fleet.client.workspaces()).find(({ name }) => name === 'idle').snapshot)
+      .toBeTruthy();
+    const [ended, earlier] = [[...load.results], temporaryFile('checkpoint', await fleet.client.checkpoint())];
+    await follow('state.json');
+    await load.goesOn();
+    await load.stop();
+    for (const each of fleet.everything) await stop(each);
+    rmSync(dir, { recursive: true });
 
-  renameSync(`${home}/backup`, dir);
-  const { client } = await fleet.start();
-  expect(await Promise.all(ended.map(({ id }) => client.result(id)))).toEqual(ended);
-  expect(await client.run({ shell: 'cat file in', workspace: 'idle', files: { in: { blob } } })).toMatchObject({
-    stdout: 'kept\nstored',
-  });
-  await client.checkpoint();
-  expect(await follow('audit verify')).toMatch(/^verified/);
-  expect(await fleet.cli(['audit', 'verify', '--earlier', earlier])).toMatchObject({ exitCode: 0 });
-});
+    renameSync(`${home}/backup`, dir);
+    const { client, notary } = await fleet.start();
+    await notary.printed(/AUDIT BREAK: the stream has been (altered or )?rolled back/);
+    await follow('accept-break');
+    expect(await Promise.all(ended.map(({ id }) => client.result(id)))).toEqual(ended);
+    expect(await client.run({ shell: 'cat file in', workspace: 'idle', files: { in: { blob } } })).toMatchObject({
+      stdout: 'kept\nstored',
+    });
+    await client.checkpoint();
+    expect(await follow('audit verify')).toMatch(/^verified/);
+    expect(await fleet.cli(['audit', 'verify', '--earlier', earlier])).toMatchObject({ exitCode: 0 });
+  },
+);
 
 test("a fleet that has lost all of its notary's directory goes on under a new key, with every event", async () => {
   const fleet = await runningFleet();

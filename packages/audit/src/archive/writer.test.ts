@@ -118,3 +118,11 @@ test('another key or namespace cannot take an archive over, and a segment from a
     cpSync(`${other.directory}/${name}`, `${directory}/${name}`, { recursive: true });
   await expect(reader.page(1)).rejects.toThrow('event 2 does not match its hash');
 });
+
+test('an event that is dated far ahead keeps later ones from expiring for a day at most', async () => {
+  const { writer } = newArchive();
+  await writer.stage([{ ...entry(1), time: '2999-01-01T00:00:00.000Z' }, entry(2)]);
+  await writer.seal();
+  const inHours = (hours: number) => writer.seqOfSegmentBefore(Date.now() + hours * 3_600_000);
+  expect([inHours(23), inHours(25)]).toEqual([0, 2]);
+});

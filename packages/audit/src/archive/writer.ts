@@ -18,6 +18,8 @@ import { readFrontier, readLeaves, readSubtrees, treeBytesFor, writeEdge } from 
 
 const BLOCK_BYTES = 256 * KIB;
 const SEGMENT_BYTES = 64 * MIB;
+/** The archive's times only go up, so one event dated far ahead would keep all later ones from expiring. */
+const MAX_AHEAD_MS = 24 * 3_600_000;
 const NEWLINE = 0x0a;
 
 const compress = promisify(gzip);
@@ -59,6 +61,9 @@ export class ArchiveWriter {
     this.#options = options;
     this.origin = originFor(options.namespace, options.key);
     this.state = readState(this.#files) ?? this.#create();
+    // An archive that has sealed nothing belongs to no key yet.
+    if (this.state.size === 0 && this.state.namespace === options.namespace)
+      this.updateState({ checkpoint: this.#signEmptyLog() });
     this.#recover();
   }
 
@@ -186,7 +191,8 @@ export class ArchiveWriter {
     this.#append(this.#files.tree, Buffer.concat(nodes));
     this.#append(this.#files.jobs, tags);
 
-    const facts = { lastSeq: this.size, eventBytes: text.length - entries.length, latestMs: Date.parse(latest) || 0 };
+    const latestMs = Math.min(Date.parse(latest) || 0, Date.now() + MAX_AHEAD_MS);
+    const facts = { lastSeq: this.size, eventBytes: text.length - entries.length, latestMs };
     await this.#writing;
     this.#writing = compressed.then((member) => this.#writeBlock(member, facts));
     // Avoids an unhandled rejection. The next call that awaits the write gets the error.
@@ -231,13 +237,17 @@ export class ArchiveWriter {
   }
 
   #create(): ArchiveState {
-    const { namespace, key } = this.#options;
+    const { namespace } = this.#options;
     mkdirSync(this.#files.segments, { recursive: true });
     if (readdirSync(this.#files.segments).length > 0) throw damaged(`it has segments, but no ${this.#files.state}`);
-    const checkpoint = signCheckpoint({ origin: this.origin, size: 0, root: this.root }, key);
+    const checkpoint = this.#signEmptyLog();
     const state = { namespace, size: 0, blocks: 0, checkpoint, historyBytes: 0, expired: 0, skipped: 0 };
     writeState(this.#files, state);
     return state;
+  }
+
+  #signEmptyLog(): string {
+    return signCheckpoint({ origin: this.origin, size: 0, root: new Frontier().root() }, this.#options.key);
   }
 
   /** Checks the files against the checkpoint, and only then cuts off what was never sealed. */

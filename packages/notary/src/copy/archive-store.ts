@@ -3,6 +3,8 @@ import { pipeline, Readable } from 'node:stream';
 import { createGunzip, createGzip } from 'node:zlib';
 import {
   type ArchiveEntry,
+  type ArchiveWriter,
+  type Checkpoint,
   LONGEST_EVENT_BYTES,
   logStartSchema,
   readEvent,
@@ -106,6 +108,12 @@ export class ArchiveStore {
 
   deletePart(index: StoreIndex, part: number): Promise<void> {
     return this.#backend.delete(keyOf(index, part));
+  }
+
+  /** Throws unless the archive has grown from the copy, as far as it has the hashes to tell. */
+  checkHistory({ size, root }: Checkpoint, writer: ArchiveWriter): void {
+    if (size > writer.state.size || (size >= writer.state.skipped && !root.equals(writer.rootAt(size))))
+      throw this.unusable('has another history of the log');
   }
 
   unusable(problem: string): ExecfleetError {

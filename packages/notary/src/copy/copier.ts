@@ -31,10 +31,9 @@ export class Copier {
     this.#log = log;
   }
 
-  /** True if the store has that event. If it does not, the next pass copies it. */
-  has(seq: number): boolean {
+  /** Has the next pass copy the events up to that one, although they are not due. */
+  hurry(seq: number): void {
     this.#wanted = seq;
-    return this.copied >= seq;
   }
 
   /** Resolves to true if more is waiting. */
@@ -59,13 +58,12 @@ export class Copier {
   async #load(): Promise<StoreIndex> {
     const [index, { state }] = [await this.#store.readIndex(), this.#writer];
     if (!index) return this.#emptyIndex();
-    const { size, root } = readUnverifiedCheckpoint(index.checkpoint);
-    if (
-      size > state.size ||
-      index.start.through > size ||
-      (size >= state.skipped && !root.equals(this.#writer.rootAt(size)))
-    )
-      throw this.#store.unusable('has another history of the log');
+    this.#store.checkHistory(readUnverifiedCheckpoint(index.checkpoint), this.#writer);
+    // The start is not signed, and would have the parts before it deleted.
+    if (index.start.through > Math.min(removedFrom(state), sizeOf(index))) {
+      this.#log.warn("the archive's copy begins later than the archive, so it is written again");
+      return { ...this.#emptyIndex(), began: index.began };
+    }
     if (index.start.through >= state.skipped) return index;
     // Its first events are ones that the archive has lost, so it may be their only copy.
     await this.#store.setAside(index);
