@@ -204,8 +204,9 @@ Example:
   execfleet init --dir fleet --redis-url redis://queue.internal`,
 
   mcp: `
-Its tools are run_command, run_python, read_file, write_file, list_files and read_output. With no fleet
-configured, a local one is started under ~/.local/state/execfleet/mcp, and --policy applies to that one.
+Its tools are run_command, run_python, read_file, write_file, edit_file, list_files, read_output and
+stop_command. With no fleet configured, a local one is started under ~/.local/state/execfleet/mcp, and
+--policy applies to that one.
 
 Example, in a client's settings:
   { "mcpServers": { "execfleet": { "command": "execfleet", "args": ["mcp"] } } }`,
