@@ -2,17 +2,27 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { attempt, giveUp, insist, ROOT, say } from './shell.mjs';
 
+export const hasMicromamba = () => attempt(['micromamba', '--version']).ok;
+
 /**
- * Fetches a package from conda-forge, once, and returns the path of one of its programs.
+ * Fetches packages from conda-forge, once, and returns the directory that they are in.
+ * @param {string} name
+ * @param {string[]} packages
+ */
+export function condaEnvironment(name, packages) {
+  const home = join(ROOT, '.cache/tools', name);
+  if (existsSync(join(home, 'conda-meta/history'))) return home;
+  if (!hasMicromamba()) giveUp(`install micromamba to have ${packages.join(', ')} fetched`);
+  say(`fetching ${packages.join(', ')} (micromamba)`);
+  insist(['micromamba', 'create', '-y', '-p', home, '-c', 'conda-forge', ...packages]);
+  return home;
+}
+
+/**
+ * The path of one of a package's programs.
  * @param {string} name
  * @param {string} version
  */
 export function condaProgram(name, version, program = name) {
-  const home = join(ROOT, '.cache/tools', `${name}-${version}`);
-  const path = join(home, 'bin', program);
-  if (existsSync(path)) return path;
-  if (!attempt(['micromamba', '--version']).ok) giveUp(`install micromamba to have ${name} fetched`);
-  say(`fetching ${name} ${version} (micromamba)`);
-  insist(['micromamba', 'create', '-y', '-p', home, '-c', 'conda-forge', `${name}=${version}`]);
-  return path;
+  return join(condaEnvironment(`${name}-${version}`, [`${name}=${version}`]), 'bin', program);
 }

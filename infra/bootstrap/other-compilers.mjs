@@ -1,6 +1,8 @@
 // Compilers for other C libraries than this host's. Each function returns a command for CC.
+
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { condaEnvironment, hasMicromamba } from './conda.mjs';
 import { attempt, insist, ROOT } from './shell.mjs';
 import { meet, program } from './system-packages.mjs';
 
@@ -23,12 +25,8 @@ export function debian11Compiler() {
 
 /** glibc 2.28 and Linux 4.18, as in RHEL 8. Undefined without micromamba. */
 export function glibc228Compiler() {
-  const prefix = join(HOME, 'conda');
-  const root = join(prefix, 'x86_64-conda-linux-gnu/sysroot');
-  if (!existsSync(root)) {
-    if (!attempt(['micromamba', '--version']).ok) return undefined;
-    insist(['micromamba', 'create', '-y', '-p', prefix, '-c', 'conda-forge', 'sysroot_linux-64=2.28']);
-  }
+  if (!hasMicromamba()) return undefined;
+  const root = join(condaEnvironment('glibc-2.28', ['sysroot_linux-64=2.28']), 'x86_64-conda-linux-gnu/sysroot');
   return compilerFor(root, [`-B${root}/usr/lib64`]);
 }
 

@@ -38,7 +38,7 @@ const STATIC_BUSYBOX = {
 };
 
 /** @type {Need} */
-export const MATPLOTLIB = {
+const MATPLOTLIB = {
   what: 'matplotlib',
   packages: ['python3-matplotlib'],
   isMet: () => existsSync('/usr/lib/python3/dist-packages/matplotlib'),

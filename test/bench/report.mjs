@@ -2,7 +2,7 @@ import { SHAPES } from './shapes.mjs';
 import { quantile } from './support.mjs';
 import { IMAGE_JOBS } from './trials.mjs';
 
-export const UNITS = {
+const UNITS = {
   throughput: 'jobs/s',
   shapes: 'jobs/s',
   gateway: 'jobs/s',

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { ExecfleetError, errnoOf, sha256 } from '@execfleet/protocol';
-import type { Defer } from '@execfleet/runtime';
+import { type Defer, replaceFile } from '@execfleet/runtime';
 import { envFileIn, formatEnvFile, readEnvFile, WRITTEN_BY } from '@execfleet/sdk/settings';
 
 const SOCKET_NAME = 'redis.sock';
@@ -39,8 +39,7 @@ export function socketPathFor(dir: string, defer: Defer): string {
 /** Writes the file atomically, because other processes take its presence to mean that the fleet is ready. */
 export function publishEnvFile(dir: string, values: Record<string, string>, defer: Defer): void {
   const file = envFileIn(dir);
-  writeFileSync(`${file}.new`, formatEnvFile({ ...values, [WRITTEN_BY]: 'local-fleet' }), { mode: 0o600 });
-  renameSync(`${file}.new`, file);
+  replaceFile(file, formatEnvFile({ ...values, [WRITTEN_BY]: 'local-fleet' }), 0o600);
   defer(() => rmSync(file, { force: true }));
 }
 

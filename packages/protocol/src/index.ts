@@ -15,6 +15,7 @@ export * from './auth/request-rules.ts';
 export * from './defaults.ts';
 export * from './encoding/canonical.ts';
 export * from './encoding/format-version.ts';
+export * from './encoding/objects.ts';
 export * from './encoding/quantities.ts';
 export * from './encoding/text.ts';
 export * from './encoding/verbatim.ts';

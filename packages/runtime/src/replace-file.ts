@@ -1,9 +1,11 @@
-import { closeSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
+import { chmodSync, closeSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 
 /** Replaces a file atomically: after a crash it has either all of its old content or all of the new. */
-export function replaceFile(file: string, content: string): void {
-  writeFileSync(`${file}.new`, content, { flush: true });
+export function replaceFile(file: string, content: string, mode?: number): void {
+  writeFileSync(`${file}.new`, content, { flush: true, mode });
+  // Whatever the umask is, and whatever an earlier attempt has left.
+  if (mode !== undefined) chmodSync(`${file}.new`, mode);
   renameSync(`${file}.new`, file);
 }
 

@@ -1,4 +1,4 @@
-// For the project's own command line and local fleet.
+// For the project's own command line, gateway and local fleet.
 
 export { awaitCheckpoint } from './audit/await-checkpoint.ts';
 export { type CosignedWait, cosignedCheckpoint, cosignedReceipt } from './audit/await-cosigned.ts';

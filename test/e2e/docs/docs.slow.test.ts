@@ -6,6 +6,7 @@ import { loadSettings, SETTINGS, variableFor } from '@execfleet/sdk/settings';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { SETTING_FLAGS } from '../../../apps/cli/src/flags/setting-flags.ts';
+import { promisedBy } from '../../support/fixtures/examples.ts';
 import { localFleet } from '../../support/fleet/fleet.ts';
 
 const PAGES = [
@@ -23,7 +24,7 @@ test.each(examples('js'))('the program in %s prints what its comments say', asyn
   const { stdout } = await execa(process.execPath, ['--input-type=module', '-e', source], {
     env: { EXECFLEET_DIR: dir },
   });
-  const promised = [...source.matchAll(/; \/\/ (.*)$/gm)].map(([, line]) => line);
+  const promised = promisedBy(source);
   expect(promised).not.toEqual([]);
   expect(stdout.split('\n')).toEqual(expect.arrayContaining(promised));
 });

@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import { sha256 } from '@execfleet/protocol';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
+import { promisedBy } from '../../support/fixtures/examples.ts';
 import { temporaryDirectory } from '../../support/host/temporary.ts';
 import { mockSite } from '../../support/servers/servers.ts';
 
@@ -31,6 +32,6 @@ test('the image example prints what its comments say', { timeout: 600_000 }, asy
     cwd,
     env: { XDG_CACHE_HOME: cwd },
   });
-  const promised = [...readFileSync(file, 'utf8').matchAll(/; \/\/ (.*)$/gm)].map(([, line]) => line);
+  const promised = promisedBy(readFileSync(file, 'utf8'));
   expect([stdout.split('\n'), promised.length]).toEqual([promised, 3]);
 });

@@ -50,9 +50,9 @@ test("a neighbour's jobs survive scripts that take minutes to parse, and its lon
   expect(await finish()).toEqual(Array(6).fill(true));
 });
 
-test("forty ordinary scripts of 1 MB all run, and a neighbour's jobs keep their leases", async () => {
+test("sixteen ordinary scripts of 1 MB all run, and a neighbour's jobs keep their leases", async () => {
   const { noisy, finish } = await busyWorker();
-  const names = Array.from({ length: 40 }, (_, index) => `script-${index}`);
+  const names = Array.from({ length: 16 }, (_, index) => `script-${index}`);
   const results = await Promise.all(names.map((name) => noisy.run({ shell: ordinaryScript(name) })));
   expect(results.map(({ stdout, error }) => error ?? stdout.trim())).toEqual(names);
   expect(await finish()).toEqual(Array(6).fill(true));

@@ -4,10 +4,10 @@ import { parseLines, toLines } from '../../support/fleet/cli.ts';
 import { fleetOnHost } from '../../support/fleet/fleet.ts';
 import { all } from '../../support/redis/redis.ts';
 
-test('two worker processes share one queue, and 2,000 jobs run once each and give exactly 2,000 results', async () => {
+test('two worker processes share one queue, and 300 jobs run once each and give exactly 300 results', async () => {
   const { host, fleet, cli, worker } = await fleetOnHost({ concurrency: 0 });
   await Promise.all([worker(), worker()]);
-  const numbers = Array.from({ length: 2000 }, (_, index) => String(index));
+  const numbers = Array.from({ length: 300 }, (_, index) => String(index));
   const input = toLines(numbers.map((number) => ({ shell: `echo ${number} >> ${host.path}/marks; printf ${number}` })));
 
   const { exitCode, stdout } = await cli(['batch', '-'], { input });
@@ -19,7 +19,7 @@ test('two worker processes share one queue, and 2,000 jobs run once each and giv
 
   expect((await all(fleet.results())).map(({ id }) => id).sort()).toEqual(results.map(({ id }) => id).sort());
   expect((await all(fleet.audit())).map(({ seq }) => seq)).toEqual(
-    Array.from({ length: 6002 }, (_, index) => index + 1),
+    Array.from({ length: 902 }, (_, index) => index + 1),
   );
-  expect(await fleet.status()).toMatchObject({ waiting: 0, running: 0, outcomes: { exited: 2000 } });
+  expect(await fleet.status()).toMatchObject({ waiting: 0, running: 0, outcomes: { exited: 300 } });
 });

@@ -68,7 +68,7 @@ export function passInputOn(job: JobHandle, hasTerminal: boolean): Keyboard {
 }
 
 /** As in ssh, a tilde is special only at the start of a line, where two of them send one. */
-export function escapeFilter(onEscape: () => void): (keys: Buffer) => Buffer {
+function escapeFilter(onEscape: () => void): (keys: Buffer) => Buffer {
   let state: 'start' | 'tilde' | 'text' = 'start';
   return (keys) => {
     const passed: number[] = [];

@@ -1,6 +1,7 @@
 // An in-toto statement about a job's output files, with SLSA provenance as its predicate.
 import {
   type AuditEvent,
+  byName,
   canonicalJson,
   ExecfleetError,
   quote,
@@ -96,8 +97,4 @@ function startOf({ events }: ProvenJob, { attempt, provenance }: StoredResult): 
 
 function resource(name: string, sha256: string, kind?: string) {
   return { name, digest: { sha256 }, ...(kind && { annotations: { kind } }) };
-}
-
-function byName(one: { name: string }, other: { name: string }): number {
-  return one.name < other.name ? -1 : 1;
 }

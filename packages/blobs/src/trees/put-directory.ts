@@ -12,13 +12,13 @@ import {
   statSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { ExecfleetError, formatFileTime, quote, type SkipReason } from '@execfleet/protocol';
+import { byName, ExecfleetError, formatFileTime, quote, type SkipReason } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
 import { type BlobWriter, checkBlobSize } from '../blob-writer.ts';
 import type { Bytes } from '../blobs.ts';
 import { PIECE_BYTES, withFileErrors } from '../local-files.ts';
 import { PACKED_FILE_BYTES } from './format.ts';
-import { byName, type StoredTree, TreeWriter } from './tree-writer.ts';
+import { type StoredTree, TreeWriter } from './tree-writer.ts';
 
 /** In case the file has just been replaced by a link or a FIFO. */
 const SAFE_FLAGS = constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);

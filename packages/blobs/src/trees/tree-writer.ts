@@ -97,7 +97,3 @@ export class TreeWriter {
     this.#listings.push(await this.#writer.add(Buffer.from(canonicalJson(entries))));
   }
 }
-
-export function byName(one: { name: string }, other: { name: string }): number {
-  return one.name < other.name ? -1 : 1;
-}

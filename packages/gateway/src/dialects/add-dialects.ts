@@ -4,7 +4,7 @@ import type { GatewayContext } from '../context.ts';
 import { errorHandlerFor } from '../http/error-handler.ts';
 import { Admissions } from './admissions.ts';
 import type { DialectContext } from './dialect-context.ts';
-import { addJudge0Routes } from './judge0.ts';
+import { addJudge0Routes } from './judge0/routes.ts';
 import { LanguageList } from './language-list.ts';
 import { addSandboxFusionRoutes } from './sandboxfusion.ts';
 

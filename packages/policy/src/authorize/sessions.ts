@@ -19,6 +19,7 @@ import {
   type SessionPlan,
   type SessionTimes,
   WORKSPACE,
+  withoutUndefined,
 } from '@execfleet/protocol';
 import type { Policy } from '../policy/policy.ts';
 import { checkCeilings, chooseLimits } from './choose-limits.ts';
@@ -179,8 +180,4 @@ function allowsAsMuch(current: EgressRules, opened: EgressRules): boolean {
 
 export function sharedLimitsOf({ plan }: SessionGrant): Partial<Limits> {
   return Object.fromEntries(Object.entries(plan.limits).filter(([name]) => !OWN_LIMITS.some((own) => own === name)));
-}
-
-function withoutUndefined<Fields extends object>(fields: Fields): Fields {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
 }

@@ -12,6 +12,7 @@ import {
   type Restriction,
   SESSION_DEFAULTS,
   TMP,
+  withoutUndefined,
 } from '@execfleet/protocol';
 import { type GuardSettings, guardSettings } from '../guard/settings.ts';
 import { type Languages, languagesFrom } from '../languages/language-table.ts';
@@ -73,7 +74,10 @@ export function policyFrom(document: PolicyDocument): Policy {
   const { sandbox, inspect_tls: inspected } = document;
   const entries = document.hosts.map(restrictionOf);
   const fixed = { memoryBytes: sandbox.memory_limit, cpus: sandbox.cpu_limit, processes: sandbox.max_processes };
-  const defaults = { ...defined({ ...fixed, timeoutMs: sandbox.timeout_seconds }), ...defined(document.defaults) };
+  const defaults = {
+    ...withoutUndefined({ ...fixed, timeoutMs: sandbox.timeout_seconds }),
+    ...withoutUndefined(document.defaults),
+  };
   return {
     commands: document.commands,
     images: new Map(Object.entries(document.images ?? {})),
@@ -97,7 +101,11 @@ export function policyFrom(document: PolicyDocument): Policy {
     shell: document.shell ?? '/bin/sh',
     languages: languagesFrom(document.languages),
     defaults,
-    ceilings: { ...DEFAULT_CEILINGS, ...defined(fixed), ...defined(document.ceilings) },
+    ceilings: {
+      ...DEFAULT_CEILINGS,
+      ...withoutUndefined<Partial<Limits>>(fixed),
+      ...withoutUndefined(document.ceilings),
+    },
     queue: boundsFrom(document),
     workspaceQuotaBytes: document.workspaces.quota,
     snapshotWhenIdleMs: document.workspaces.snapshot_when_idle,
@@ -125,7 +133,7 @@ function sessionRulesFrom({ sessions = {} }: PolicyDocument, forJobs: Partial<Li
     lifetimeMs: sessions.lifetime ?? SESSION_DEFAULTS.lifetimeMs,
     maxIdleMs: sessions.max_idle ?? maxLifetimeMs,
     maxLifetimeMs,
-    defaults: { ...defaults, ...defined(sessions.defaults ?? {}) },
+    defaults: { ...defaults, ...withoutUndefined(sessions.defaults ?? {}) },
   };
 }
 
@@ -165,8 +173,4 @@ function subjectBoundsFrom(subjects: NonNullable<PolicyDocument['subjects']>): Q
     };
     return [subject, bounds];
   });
-}
-
-function defined(limits: Partial<Limits>): Partial<Limits> {
-  return Object.fromEntries(Object.entries(limits).filter(([, value]) => value !== undefined));
 }

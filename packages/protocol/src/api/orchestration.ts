@@ -36,7 +36,7 @@ export const tagQuerySchema = tagSelectionSchema.extend({
   limit: count({ min: 1, max: 200 }).default(200),
 });
 
-export const taggedJobSchema = jobSummarySchema
+const taggedJobSchema = jobSummarySchema
   .omit({ kind: true, command: true, startedAt: true })
   .omit({ workspace: true, session: true, image: true, pool: true, metadata: true })
   .extend({ tags: z.record(z.string(), z.string()) });

@@ -90,7 +90,7 @@ export const workspaceStatusSchema = z.object({
 });
 
 /** What a gateway says of a workspace. */
-export const workspaceOverviewSchema = workspaceStatusSchema.extend({
+const workspaceOverviewSchema = workspaceStatusSchema.extend({
   subject: z.string(),
   /** What it took of its quota when a job last measured that, or null if none has. */
   bytes: z.number().nullable(),

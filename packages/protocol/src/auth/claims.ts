@@ -37,7 +37,7 @@ const labelSchema = z
   .max(256)
   .refine((text) => text.isWellFormed() && !/\p{Cc}/u.test(text), 'must be text without control characters');
 
-export const grantSchema = z.strictObject({ prefix: absolutePathSchema, mode: accessModeSchema });
+const grantSchema = z.strictObject({ prefix: absolutePathSchema, mode: accessModeSchema });
 
 /** What a token says. Other JWT claims, such as `iat`, are let through and dropped. */
 export const claimsSchema = z.object({

@@ -86,7 +86,7 @@ export function coversHost(rule: HostRule, host: string): boolean {
   }
 }
 
-export function portsOf({ port }: HostRule): number[] {
+function portsOf({ port }: HostRule): number[] {
   return port === undefined ? WEB_PORTS : [port];
 }
 

@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { KIB, MIB } from '../encoding/quantities.ts';
 import { sizeBound } from '../errors/issues.ts';
 
+export const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
+
 const METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'] as const;
 const MAX_HEADER_BYTES = 64 * KIB;
 

@@ -39,6 +39,6 @@ export const imageSourceSchema = kernelText(4096).refine((source) => SOURCE.test
 });
 
 /** What a worker says of each of its policy's images, best first. */
-export const imageStateSchema = z.enum(['ready', 'absent', 'pulling', 'failed']);
+const imageStateSchema = z.enum(['ready', 'absent', 'pulling', 'failed']);
 
 export type ImageState = z.infer<typeof imageStateSchema>;

@@ -5,7 +5,7 @@ import { sandboxPathSchema } from '../files/workspace-paths.ts';
 import { networkSchema, sessionTimesSchema } from './session-fields.ts';
 
 /** These work on a workspace and in a session alike. */
-export const FILE_OPERATIONS = ['read', 'write', 'list', 'download'] as const;
+const FILE_OPERATIONS = ['read', 'write', 'list', 'download'] as const;
 export const WORKSPACE_OPERATIONS = ['delete', 'snapshot', 'restore'] as const;
 export const SESSION_OPERATIONS = ['connect', 'extend', 'restrict', 'stat', 'remove', 'watch'] as const;
 

@@ -6,7 +6,7 @@ import { quote } from '../encoding/text.ts';
 import { requestLineSchema } from './http-request.ts';
 import { isPlainObject } from './json-bounds.ts';
 
-export const TAG_BOUNDS = { tags: 16, valueBytes: 128 };
+const TAG_BOUNDS = { tags: 16, valueBytes: 128 };
 export const DELAY_RANGE = { min: 0, max: 365 * DAY_MS };
 const CALLBACK_URL_LENGTH = 2 * KIB;
 

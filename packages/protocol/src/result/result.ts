@@ -40,7 +40,7 @@ export const isolationSchema = z.object({
   runtime: z.string().optional(),
 });
 
-export const provenanceSchema = z.object({
+const provenanceSchema = z.object({
   worker: z.string().nullable(),
   submittedAt: z.string().nullable(),
   startedAt: z.string().nullable(),

@@ -1,5 +1,13 @@
 import type { IncomingMessage } from 'node:http';
-import { errnoOf, type HttpPlan, type HttpRequest, isExecfleetError, parseUrl, targetOf } from '@execfleet/protocol';
+import {
+  errnoOf,
+  type HttpPlan,
+  type HttpRequest,
+  isExecfleetError,
+  parseUrl,
+  REDIRECT_STATUSES,
+  targetOf,
+} from '@execfleet/protocol';
 import { type Lease, monotonicUs } from '../lease.ts';
 import type { Captures } from '../output/capture.ts';
 import { LEASE_EXPIRED, outcomeWithoutCommand } from '../run/outcome.ts';
@@ -9,7 +17,6 @@ import type { Firewall } from './firewall.ts';
 import { send } from './upstream.ts';
 
 const MAX_REDIRECTS = 10;
-const REDIRECTS = [301, 302, 303, 307, 308];
 
 /** The exit codes of `curl --fail`. */
 const EXIT = {
@@ -99,7 +106,7 @@ function redirectFrom(
   request: HttpRequest,
   { statusCode = 0, headers: { location } }: IncomingMessage,
 ): HttpRequest | undefined {
-  if (!REDIRECTS.includes(statusCode) || location === undefined) return undefined;
+  if (!REDIRECT_STATUSES.includes(statusCode) || location === undefined) return undefined;
   const url = parseUrl(location, request.url);
   if (!url || !/^https?:$/.test(url.protocol)) return undefined;
   const becomesGet = statusCode === 303 ? request.method !== 'HEAD' : statusCode < 303 && request.method === 'POST';

@@ -1,5 +1,5 @@
-import { byName, TreeTotals } from '@execfleet/blobs';
-import { isExecfleetError, pathIn } from '@execfleet/protocol';
+import { TreeTotals } from '@execfleet/blobs';
+import { byName, isExecfleetError, pathIn } from '@execfleet/protocol';
 import type { TransferContext } from './collect.ts';
 import type { FileEntry } from './file-transfer.ts';
 import type { Match } from './search.ts';

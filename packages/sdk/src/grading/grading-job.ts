@@ -11,6 +11,7 @@ import {
   programFields,
   type StepInput,
   withinCeilings,
+  withoutUndefined,
 } from '@execfleet/protocol';
 import type { CheckedRequest } from './grade-request.ts';
 
@@ -56,7 +57,7 @@ function caseStep(
   { name, input, answer, limits: own }: CheckedRequest['cases'][number],
   at: number,
 ): StepInput {
-  const limits = limitsOf({ ...defined(shared), ...defined(own) }, language);
+  const limits = limitsOf({ ...withoutUndefined(shared ?? {}), ...withoutUndefined(own ?? {}) }, language);
   const step: StepInput = {
     name: name ?? `case-${at + 1}`,
     argv: [...language.run, ...args],
@@ -78,8 +79,4 @@ function limitsOf(asked: Partial<Limits>, language: Language): Partial<Limits> {
   const cpuMs = asked.timeoutMs ? Math.ceil(asked.timeoutMs * (asked.cpus ?? 1)) : CASE_DEFAULTS.cpuMs;
   const chosen = { ...CASE_DEFAULTS, cpuMs, timeoutMs, cpus: 1, stackBytes: STACK_BYTES };
   return { ...withinCeilings(chosen, language), ...asked };
-}
-
-function defined(limits: Partial<Limits> = {}): Partial<Limits> {
-  return Object.fromEntries(Object.entries(limits).filter(([, value]) => value !== undefined));
 }

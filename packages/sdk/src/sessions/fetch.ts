@@ -3,7 +3,7 @@ import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { type Duplex, pipeline } from 'node:stream';
 import type { UnderlyingSource } from 'node:stream/web';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
-import { ExecfleetError, quote } from '@execfleet/protocol';
+import { ExecfleetError, quote, REDIRECT_STATUSES } from '@execfleet/protocol';
 
 /** As in the global `fetch`, a body may be empty. */
 const unzip = (): Duplex => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
@@ -15,7 +15,6 @@ const DECODERS = new Map<string, () => Duplex>([
 
 const MAX_REDIRECTS = 20;
 const WITHOUT_BODY = [204, 205, 304];
-const REDIRECTS = [301, 302, 303, 307, 308];
 
 /** The global `fetch` cannot be given a connection, so this takes its arguments and gives its kind of answer. */
 export async function fetchThrough(
@@ -44,7 +43,7 @@ export async function fetchThrough(
       headers: { location = '' },
     } = incoming;
     const next =
-      REDIRECTS.includes(statusCode) && location && URL.canParse(location, url.href) && new URL(location, url);
+      REDIRECT_STATUSES.includes(statusCode) && location && URL.canParse(location, url.href) && new URL(location, url);
     if (!next || next.origin !== origin || request.redirect === 'manual')
       return responseOf(incoming, method, request.signal);
     incoming.destroy();

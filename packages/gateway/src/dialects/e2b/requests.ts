@@ -1,6 +1,7 @@
 // Reads E2B's requests, and gives its errors.
+import { withoutNulls } from '@execfleet/dialects';
 import { controlStatusOf, sandboxStatusOf } from '@execfleet/dialects/e2b';
-import { isPlainObject, parseBounded, parseOrThrow } from '@execfleet/protocol';
+import { parseBounded, parseOrThrow } from '@execfleet/protocol';
 import type { FastifyReply } from 'fastify';
 import type { z } from 'zod';
 import { withBody } from '../../bodies/receive-body.ts';
@@ -45,8 +46,4 @@ export function readRequest<Schema extends z.ZodType>(
   schema: Schema,
 ): Promise<z.output<Schema>> {
   return withRequest(gateway, reply, { schema }, async (request) => request);
-}
-
-function withoutNulls(body: unknown): unknown {
-  return isPlainObject(body) ? Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null)) : body;
 }

@@ -11,11 +11,11 @@ import {
   quote,
 } from '@execfleet/protocol';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { authenticate, callerOf, identify } from '../http/auth.ts';
-import { type ErrorFormat, errorHandlerFor } from '../http/error-handler.ts';
-import { respondToQuery } from '../responses/json-response.ts';
-import type { DialectContext } from './dialect-context.ts';
-import { addSubmissionRoutes } from './judge0-submissions.ts';
+import { authenticate, callerOf, identify } from '../../http/auth.ts';
+import { type ErrorFormat, errorHandlerFor } from '../../http/error-handler.ts';
+import { respondToQuery } from '../../responses/json-response.ts';
+import type { DialectContext } from '../dialect-context.ts';
+import { addSubmissionRoutes } from './submissions.ts';
 
 const TOKEN_NAME = 'X-Auth-Token';
 

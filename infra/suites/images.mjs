@@ -1,10 +1,10 @@
 // `npm run test:images`: jobs in a real Debian image, which is made from this host's own package sources.
 import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { makeDebianRoot } from './debian-root.mjs';
-import { setUp } from './set-up.mjs';
-import { insist, ROOT, runVitest, say } from './shell.mjs';
-import { IMAGE_TOOLS, program } from './system-packages.mjs';
+import { makeDebianRoot } from '../bootstrap/debian-root.mjs';
+import { setUp } from '../bootstrap/set-up.mjs';
+import { insist, ROOT, runVitest, say } from '../bootstrap/shell.mjs';
+import { IMAGE_TOOLS, program } from '../bootstrap/system-packages.mjs';
 
 /** The clients that must get through the egress proxy, on the host and in the image. */
 const CLIENTS = {

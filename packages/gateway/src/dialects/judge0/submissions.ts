@@ -13,15 +13,15 @@ import {
 import { ExecfleetError, isExecfleetError, isPlainObject, type Language } from '@execfleet/protocol';
 import type { Peek } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { tooManyBodies, withBody } from '../bodies/receive-body.ts';
-import { callerOf, peekVisibleJob } from '../http/auth.ts';
-import { closeSignal } from '../http/close-signal.ts';
-import { auditRefusal } from '../http/refusals.ts';
-import type { Share } from '../limits/budget.ts';
-import { readJobStatus } from '../responses/job-status.ts';
-import { respondWithJson } from '../responses/json-response.ts';
-import { deadlineFor } from './deadline.ts';
-import type { DialectContext } from './dialect-context.ts';
+import { tooManyBodies, withBody } from '../../bodies/receive-body.ts';
+import { callerOf, peekVisibleJob } from '../../http/auth.ts';
+import { closeSignal } from '../../http/close-signal.ts';
+import { auditRefusal } from '../../http/refusals.ts';
+import type { Share } from '../../limits/budget.ts';
+import { readJobStatus } from '../../responses/job-status.ts';
+import { respondWithJson } from '../../responses/json-response.ts';
+import { deadlineFor } from '../deadline.ts';
+import type { DialectContext } from '../dialect-context.ts';
 
 /** For a client that waits for its result anyway, and for the rest of a batch of which a part has been accepted. */
 const WAIT_FOR_ROOM_MS = 20_000;

@@ -1,8 +1,8 @@
 // `npm run bench`: sets up, then runs the benchmark with any arguments.
 import { spawnSync } from 'node:child_process';
-import { setUp } from './set-up.mjs';
-import { ROOT } from './shell.mjs';
-import { program } from './system-packages.mjs';
+import { setUp } from '../bootstrap/set-up.mjs';
+import { ROOT } from '../bootstrap/shell.mjs';
+import { program } from '../bootstrap/system-packages.mjs';
 
 setUp({
   needs: [program('python3'), program('bwrap', 'bubblewrap'), program('socat'), program('rg', 'ripgrep')],

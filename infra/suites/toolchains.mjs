@@ -1,9 +1,10 @@
 // `npm run test:toolchains`: the manual's recipes for toolchains, and the built-in languages, on real ones.
+
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
-import { setUp } from './set-up.mjs';
-import { attempt, giveUp, insist, ROOT, runVitest, say } from './shell.mjs';
-import { program } from './system-packages.mjs';
+import { condaEnvironment } from '../bootstrap/conda.mjs';
+import { setUp } from '../bootstrap/set-up.mjs';
+import { runVitest } from '../bootstrap/shell.mjs';
+import { program } from '../bootstrap/system-packages.mjs';
 
 // This Go is one of those that fail if they cannot note when they last trimmed their cache.
 const PACKAGES = ['python=3.12', 'nodejs=22', 'go-nocgo=1.22', 'dotnet-sdk=8', 'dotnet-runtime=8'];
@@ -31,10 +32,5 @@ setUp({
   needs: [program('strace'), ...Object.entries(LANGUAGE_TOOLS).map((each) => program(...each)), MONO_NUMERICS],
 });
 
-const home = join(ROOT, '.cache/tools/toolchains');
-if (!existsSync(join(home, 'conda-meta/history'))) {
-  if (!attempt(['micromamba', '--version']).ok) giveUp('install micromamba to have the toolchains fetched');
-  say(`fetching ${PACKAGES.join(', ')} (micromamba)`);
-  insist(['micromamba', 'create', '-y', '-p', home, '-c', 'conda-forge', ...PACKAGES]);
-}
+condaEnvironment('toolchains', PACKAGES);
 runVitest('jobs/toolchains.outside', 'languages/built-in.outside');

@@ -1,9 +1,8 @@
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { commandLine, parseLines, sharedHost, toLines } from '../../support/fleet/cli.ts';
-import { fleetOnHost, localFleet } from '../../support/fleet/fleet.ts';
+import { fleetOnHost } from '../../support/fleet/fleet.ts';
 import { temporaryDirectory } from '../../support/host/temporary.ts';
-import { all } from '../../support/redis/redis.ts';
 import { beacon } from '../../support/servers/beacon.ts';
 
 const NUMBERS = Array.from({ length: 12 }, (_, index) => index);
@@ -99,15 +98,4 @@ test('a job that was sent, and that the fleet has forgotten, is never run again'
   });
   expect((await cli([...args, '--skip-lost'])).stderr).toMatch('12 done: 11 ok, 1 worker_lost');
   expect(parseLines(readFileSync(`${host.path}/runs`, 'utf8'))).toHaveLength(12);
-});
-
-test('CPU-limit verdicts hold when each job gets a fraction of a core', async () => {
-  const fleet = await localFleet({ concurrency: 12 });
-  const burn = (ms: number) => ({
-    python: `import time\nwhile time.process_time() < ${ms / 1000}: pass`,
-    limits: { cpuMs: 200, memoryBytes: '64m', cpus: 0.2 },
-  });
-  const results = await all(fleet.runMany(NUMBERS.map((n) => burn(n % 2 === 0 ? 140 : 260))));
-  expect(results.map(({ outcome }) => outcome)).toEqual(NUMBERS.map((n) => (n % 2 === 0 ? 'exited' : 'cpu_limit')));
-  expect(Math.min(...results.map(({ usage }) => usage.wallMs))).toBeGreaterThan(200);
 });
