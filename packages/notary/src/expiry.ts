@@ -13,7 +13,7 @@ interface ExpiryOptions {
   archive: Archive;
   removals: Removals;
   retentionMs: number;
-  sealer: Pick<Sealer, 'published'>;
+  sealer: Pick<Sealer, 'published' | 'holdsLease'>;
   copier: Copier | undefined;
 }
 
@@ -59,7 +59,7 @@ export function expirer({
   }
 
   return async () => {
-    if (writer.state.broken) return;
+    if (writer.state.broken || !sealer.holdsLease) return;
     if (!announced) return announce();
     announced.seq ??= await findSealed(announced);
     const { seq, through, until } = announced;

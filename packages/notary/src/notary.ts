@@ -52,12 +52,24 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   defer(store.close);
   for (const warning of await store.checkServer()) if (!config.temporary) log.warn(warning);
 
+  const holdsLease = (): boolean => sealer.holdsLease;
   const archiveStore =
-    config.archiveStore === undefined ? undefined : await openArchiveStore(config.archiveStore, namespace);
+    config.archiveStore === undefined ? undefined : await openArchiveStore(config.archiveStore, namespace, holdsLease);
   const copier = archiveStore && new Copier(archiveStore, writer, archive, log);
   const [keys, copied] = [[key, ...formerKeys], () => copier?.copied];
   const removals = removalsOf(namespace, key, formerKeys);
-  const sealer = new Sealer({ store, writer, keys, removals, holder, directory, tailBytes, archiveStore, copied, log });
+  const sealer: Sealer = new Sealer({
+    store,
+    writer,
+    keys,
+    removals,
+    holder,
+    directory,
+    tailBytes,
+    archiveStore,
+    copied,
+    log,
+  });
   defer(() => sealer.releaseLease().catch(() => {}));
   await sealer.start();
   const { witnesses = [] } = config;
@@ -66,7 +78,7 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
       ? await startWitnessing({ witnesses, archive, directory, latest: () => writer.state, log })
       : undefined;
   if (witnessing) defer(witnessing.stop);
-  const copying = copier && keepCopying(copier, sealer, log, defer);
+  const copying = copier && keepCopying(copier, log, defer);
   const sealing = repeat(
     PASS_INTERVAL_MS,
     () => sealer.pass().finally(witnessing?.wake),
@@ -106,13 +118,11 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   return { url: api?.url, usePolicy() {}, useTrust: (trust) => api?.useTrust(trust) };
 }
 
-function keepCopying(copier: Copier, sealer: Sealer, log: Logger, defer: Defer): PeriodicTask {
-  // Without the lease, the copy may be another notary's by now.
-  const pass = async (isLast = false): Promise<boolean> => sealer.holdsLease && copier.pass({ isLast });
-  const copying = repeat(UPKEEP_INTERVAL_MS, () => pass(), log, 'could not copy the archive to its store');
+function keepCopying(copier: Copier, log: Logger, defer: Defer): PeriodicTask {
+  const copying = repeat(UPKEEP_INTERVAL_MS, () => copier.pass(), log, 'could not copy the archive to its store');
   defer(() =>
     waitAtMost(
-      lastPass(copying, () => pass(true)),
+      lastPass(copying, () => copier.pass({ isLast: true })),
       LAST_PASS_MS,
     ),
   );

@@ -36,7 +36,11 @@ interface Copy extends Checkpoint {
 export async function recover(options: RecoveryOptions, stream: AuditStreamState): Promise<void> {
   const { store, writer, keys, archiveStore } = options;
   const published = signedByOneOf(keys, stream.checkpoint);
-  if (stream.checkpoint !== null && !published) refuseOtherNotary(options, stream.checkpoint);
+  if (stream.checkpoint !== null && !published && (writer.size === 0 || isSignedFurther(options, stream.checkpoint))) {
+    throw refusal(
+      `this namespace has been sealed by another notary than the one in ${options.directory}; use that one's directory or key, or give its public key with --former-keys`,
+    );
+  }
   const origins = [readUnverifiedCheckpoint(writer.state.checkpoint).origin, published?.origin];
   const copy = archiveStore && (await readCopy(archiveStore, keys));
 
@@ -55,14 +59,11 @@ export async function recover(options: RecoveryOptions, stream: AuditStreamState
   if (former) await store.auditEvent('audit.key_changed', { from: former, to: writer.origin });
 }
 
-/** A checkpoint that none of the keys has signed is written over, unless it may be that of the log's real notary. */
-function refuseOtherNotary({ writer, directory }: RecoveryOptions, note: string): void {
-  const other = unlessInvalid(() => readUnverifiedCheckpoint(note));
-  if (writer.size === 0 || (other && other.origin !== writer.origin && other.size > writer.size)) {
-    throw refusal(
-      `this namespace has been sealed by another notary than the one in ${directory}; use that one's directory or key, or give its public key with --former-keys`,
-    );
-  }
+/** Whether a notary with one of these keys, or one that says it has another, has signed more than this archive has. */
+export function isSignedFurther({ writer, keys }: RecoveryOptions, note: string | null): boolean {
+  const said = unlessInvalid(() => readUnverifiedCheckpoint(note ?? ''));
+  if (!said || said.size <= writer.state.size) return false;
+  return said.origin !== writer.origin || signedByOneOf(keys, note) !== undefined;
 }
 
 async function readCopy(store: ArchiveStore, keys: KeyObject[]): Promise<Copy | undefined> {
@@ -160,7 +161,7 @@ function parseStarts(text: string | null): LogStart[] {
   }
 }
 
-export function signedByOneOf(keys: KeyObject[], note: string | null): Checkpoint | undefined {
+function signedByOneOf(keys: KeyObject[], note: string | null): Checkpoint | undefined {
   return unlessInvalid(() => openCheckpoint(note ?? '', keys));
 }
 

@@ -5,7 +5,7 @@ import { canonicalJson, ExecfleetError, MIB } from '@execfleet/protocol';
 import type { AuditStreamState, NotaryUpdate } from '@execfleet/store';
 import { clearAcceptedBreak, readAcceptedReason } from './accept-break.ts';
 import { createScrubber, findStreamProblem, stageNewEvents } from './check-stream.ts';
-import { type RecoveryOptions, recover, refusal, signedByOneOf } from './recover.ts';
+import { isSignedFurther, type RecoveryOptions, recover, refusal } from './recover.ts';
 import type { Removals } from './removals.ts';
 import { repairBreak } from './repair-break.ts';
 
@@ -53,6 +53,8 @@ export class Sealer {
     const stream = await this.#requireLease();
     await this.#verifyArchiveTail(stream.trimmed + 1);
     await recover(this.#options, stream);
+    // Recovery can outlast the lease.
+    await this.#renewLease();
   }
 
   /** Resolves to true if more is waiting, and throws for as long as there is a break. */
@@ -160,12 +162,9 @@ export class Sealer {
 
   /** While this notary was frozen or cut off, another may have come and gone. To sign after it would fork the log. */
   async #renewLease(update?: NotaryUpdate): Promise<AuditStreamState> {
-    const { writer, keys } = this.#options;
-    if (update && !this.holdsLease) await this.#renewLease();
     if (!this.#isReplaced) {
       const stream = await this.#requireLease(update);
-      const isOwn = stream.checkpoint === writer.state.checkpoint;
-      if (isOwn || (signedByOneOf(keys, stream.checkpoint)?.size ?? 0) <= writer.state.size) return stream;
+      if (!isSignedFurther(this.#options, stream.checkpoint)) return stream;
       this.#isReplaced = true;
       await this.releaseLease();
     }

@@ -283,24 +283,28 @@ test('a start that has been forged in the copy deletes nothing', async () => {
   expect(await verify()).toMatchObject(verified(/^verified: 9 events/));
 });
 
-test('a notary that wakes up after another has taken its place signs nothing, and leaves the copy alone', async () => {
-  const store = temporaryDirectory();
-  const { client, home, oneJob, start, verify } = await afterThreeJobs('--archive-store', store);
-  const frozen = await start();
-  await oneJob().then(client.checkpoint);
-  frozen.subprocess.kill('SIGSTOP');
-  const elsewhere = ['--notary-dir', temporaryDirectory(), '--notary-key', `${home}/notary.key`];
-  const other = await start(...elsewhere);
-  await oneJob().then(client.checkpoint);
-  await stop(other);
-  const copied = readFileSync(`${store}/archive.json`, 'utf8');
-  await oneJob();
+test.for(['the same', 'a new'])(
+  'a notary that wakes up after one with %s key signs and copies nothing',
+  async (key) => {
+    const store = temporaryDirectory();
+    const { client, home, oneJob, publicKey, start, verify } = await afterThreeJobs('--archive-store', store);
+    const frozen = await start();
+    await oneJob().then(client.checkpoint);
+    frozen.subprocess.kill('SIGSTOP');
+    const keyFlags = key === 'a new' ? ['--former-keys', publicKey] : ['--notary-key', `${home}/notary.key`];
+    const other = await start('--notary-dir', temporaryDirectory(), ...keyFlags);
+    await oneJob().then(client.checkpoint);
+    await stop(other);
+    const copied = readFileSync(`${store}/archive.json`, 'utf8');
+    await oneJob();
 
-  frozen.subprocess.kill('SIGCONT');
-  await frozen.printed(/another notary has signed later events/);
-  await stop(frozen);
-  expect(readFileSync(`${store}/archive.json`, 'utf8')).toBe(copied);
-  await start();
-  await client.checkpoint();
-  expect(await verify()).toMatchObject(verified(/^verified: 18 events.*\nunsealed/));
-});
+    frozen.subprocess.kill('SIGCONT');
+    await frozen.printed(/another notary has signed later events/);
+    await stop(frozen);
+    expect(readFileSync(`${store}/archive.json`, 'utf8')).toBe(copied);
+    if (key === 'a new') return;
+    await start();
+    await client.checkpoint();
+    expect(await verify()).toMatchObject(verified(/^verified: 18 events.*\nunsealed/));
+  },
+);

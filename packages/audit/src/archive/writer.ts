@@ -18,7 +18,6 @@ import { readFrontier, readLeaves, readSubtrees, treeBytesFor, writeEdge } from 
 
 const BLOCK_BYTES = 256 * KIB;
 const SEGMENT_BYTES = 64 * MIB;
-/** The archive's times only go up, so one event dated far ahead would keep all later ones from expiring. */
 const MAX_AHEAD_MS = 24 * 3_600_000;
 const NEWLINE = 0x0a;
 
@@ -124,7 +123,7 @@ export class ArchiveWriter {
     this.#append(this.#files.jobs, '');
     truncateSync(this.#files.jobs, through * TAG_BYTES);
     this.#tree = readFrontier(this.#files.tree, through);
-    this.#last = { ...EMPTY_BLOCK, lastSeq: through, segment: through + 1, latestMs: ms };
+    this.#last = { ...EMPTY_BLOCK, lastSeq: through, segment: through + 1, latestMs: notFarAhead(ms) };
     this.#append(this.#files.blocks, encodeBlock(this.#last));
     [this.#blocks, this.#skipped] = [1, through];
   }
@@ -191,7 +190,7 @@ export class ArchiveWriter {
     this.#append(this.#files.tree, Buffer.concat(nodes));
     this.#append(this.#files.jobs, tags);
 
-    const latestMs = Math.min(Date.parse(latest) || 0, Date.now() + MAX_AHEAD_MS);
+    const latestMs = notFarAhead(Date.parse(latest) || 0);
     const facts = { lastSeq: this.size, eventBytes: text.length - entries.length, latestMs };
     await this.#writing;
     this.#writing = compressed.then((member) => this.#writeBlock(member, facts));
@@ -303,6 +302,11 @@ export class ArchiveWriter {
         : error;
     }
   }
+}
+
+/** The archive's times only go up, so one event dated far ahead would keep all later ones from expiring. */
+function notFarAhead(ms: number): number {
+  return Math.min(ms, Date.now() + MAX_AHEAD_MS);
 }
 
 function requireLength(file: string, bytes: number): void {

@@ -39,17 +39,27 @@ const indexSchema = z.object({
 
 export type StoreIndex = z.infer<typeof indexSchema>;
 
-export async function openArchiveStore(location: string, namespace: string): Promise<ArchiveStore> {
+export async function openArchiveStore(
+  location: string,
+  namespace: string,
+  holdsLease: () => boolean,
+): Promise<ArchiveStore> {
   // Every key is made in this file, from numbers.
-  return new ArchiveStore(await openBackend(location, { creates: true, checkKey: (key) => key }), namespace);
+  return new ArchiveStore(
+    await openBackend(location, { creates: true, checkKey: (key) => key }),
+    namespace,
+    holdsLease,
+  );
 }
 
 /** Whoever can write to the store can change all of this, so none of it is believed until it matches a checkpoint. */
 export class ArchiveStore {
   readonly namespace: string;
   readonly #backend: BlobBackend;
+  readonly #holdsLease: () => boolean;
 
-  constructor(backend: BlobBackend, namespace: string) {
+  constructor(backend: BlobBackend, namespace: string, holdsLease: () => boolean) {
+    this.#holdsLease = holdsLease;
     this.#backend = backend;
     this.namespace = namespace;
   }
@@ -64,7 +74,7 @@ export class ArchiveStore {
   }
 
   writeIndex(index: StoreIndex, key = INDEX): Promise<void> {
-    return this.#backend.replace(key, () => [Buffer.from(`${JSON.stringify(index, null, 2)}\n`)]);
+    return this.#forWriting().replace(key, () => [Buffer.from(`${JSON.stringify(index, null, 2)}\n`)]);
   }
 
   /** Keeps an index whose parts the archive no longer reaches. */
@@ -103,11 +113,11 @@ export class ArchiveStore {
 
   writePart(index: StoreIndex, part: number, text: () => AsyncIterable<string>): Promise<void> {
     const packed = () => pipeline(Readable.from(text(), { objectMode: false }), createGzip(), () => {});
-    return this.#backend.replace(keyOf(index, part), packed);
+    return this.#forWriting().replace(keyOf(index, part), packed);
   }
 
   deletePart(index: StoreIndex, part: number): Promise<void> {
-    return this.#backend.delete(keyOf(index, part));
+    return this.#forWriting().delete(keyOf(index, part));
   }
 
   /** Throws unless the archive has grown from the copy, as far as it has the hashes to tell. */
@@ -119,6 +129,12 @@ export class ArchiveStore {
   unusable(problem: string): ExecfleetError {
     const remedy = 'restore it, or give --archive-store another place, or none';
     return new ExecfleetError('not_verified', `the archive's copy in ${this.#backend.label} ${problem}; ${remedy}`);
+  }
+
+  /** Without the lease, the copy may be another notary's by now. */
+  #forWriting(): BlobBackend {
+    if (this.#holdsLease()) return this.#backend;
+    throw new ExecfleetError('unavailable', 'the notary does not hold its lease in Redis');
   }
 
   #parseIndex(text: string): StoreIndex {

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import {
   contains,
   hasWorkspace,
+  innermost,
   isExecfleetError,
   persistsAll,
   type SandboxPlan,
@@ -12,5 +13,6 @@ import {
 export function isDiskFull(error: unknown, { mounts, home = WORKSPACE }: SandboxPlan): boolean {
   if (!isExecfleetError(error) || error.details.errno !== 'ENOSPC' || !hasWorkspace(mounts)) return false;
   const path = posix.resolve(WORKSPACE, error.details.path ?? '');
+  if (innermost(mounts, path)?.kind === 'scratch') return false;
   return persistsAll(mounts) ? !contains('/dev/shm', path) : contains(WORKSPACE, path) || contains(home, path);
 }

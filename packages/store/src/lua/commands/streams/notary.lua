@@ -41,7 +41,10 @@ local function repair(options)
   redis.call('HSET', NOTARY, 'trimmed', digits(top), 'breakId', options.id, 'brokenAt', audit('audit.break', nil, options.payload))
 end
 
-if stored_number('heldUntil') > now and redis.call('HGET', NOTARY, 'holder') ~= holder then return nil end
+local is_from_another = (redis.call('HGET', NOTARY, 'holder') or holder) ~= holder
+if is_from_another and stored_number('heldUntil') > now then return nil end
+-- It must first see what the other has signed.
+if is_from_another then update.sealed, update.repair = nil, nil end
 redis.call('HSET', NOTARY, 'holder', holder, 'heldUntil', digits(now + lease_ms), 'problem', update.problem or '')
 -- Redis may have been rolled back since the notary last looked, and must not then be trimmed.
 if update.sealed and update.sealed.size <= counter('auditSeq') then publish(update.sealed) end
