@@ -13,4 +13,4 @@ function prepare() {
   return options;
 }
 
-await runGuest({ script: 'compose.sh', checks: 8, needs: ENGINE_NEEDS, prepare });
+await runGuest({ script: 'compose.sh', checks: 9, needs: ENGINE_NEEDS, prepare });

@@ -87,6 +87,15 @@ try {
     return expectWorkspacesKept();
   });
 
+  await check('the notary gets a new key', async () => {
+    const page = readFileSync('docs/operate/backups.md', 'utf8');
+    writeFileSync('/tmp/new-key.sh', /(?<=```sh\n)mkdir.*?(?=```)/s.exec(page)[0]);
+    await sh(`${/`(docker compose run[^`]*sh setup)`/.exec(page)[1]} < /tmp/new-key.sh`);
+    await sh('docker compose restart notary gateway');
+    const changes = () => sh('docker compose run --rm -T setup audit export --kind audit');
+    await eventually('its event', async () => (await changes()).includes('audit.key_changed'));
+  });
+
   await check('the audit trail verifies', async () => {
     await eventually('a checkpoint', client.checkpoint);
     const verdict = await sh('docker compose run --rm -T setup audit verify');

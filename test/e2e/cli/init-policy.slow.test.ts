@@ -71,3 +71,12 @@ test('init leaves alone a policy that the operator has given the gateway', async
   expect((await cli(['init'])).stdout).toBe('');
   expect(existsSync(join(dir, 'gateway/policy.yaml'))).toBe(false);
 });
+
+test('init makes a lost public key again from its private one', async () => {
+  const { dir, cli, read } = await initialised();
+  const files = ['keys/issuer.pub', 'notary/notary.pub', 'worker/worker.pub'];
+  const before = files.map(read);
+  for (const file of files) rmSync(join(dir, file));
+  await cli(['init']);
+  expect(files.map(read)).toEqual(before);
+});

@@ -3,7 +3,7 @@
 import { createPublicKey, randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { createKeys, keyFiles, loadPublicKeys, NOTARY_KEY_NAME } from '@execfleet/policy/tokens';
+import { createKeys, keyFiles, loadPublicKeys, loadSigningKey, NOTARY_KEY_NAME } from '@execfleet/policy/tokens';
 import { ExecfleetError } from '@execfleet/protocol';
 import {
   envFileIn,
@@ -53,8 +53,14 @@ export async function init(flags: SettingOverrides): Promise<void> {
     );
   }
   function publicKeyIn(directory: string, name?: string): Buffer {
-    const { publicKey } = keyFiles(directory, name);
-    if (!existsSync(publicKey)) written.push(...Object.values(createKeys(directory, name)));
+    const { publicKey, signingKey } = keyFiles(directory, name);
+    if (existsSync(publicKey)) return readFileSync(publicKey);
+    if (existsSync(signingKey))
+      add(
+        relative(dir, publicKey),
+        createPublicKey(loadSigningKey(signingKey)).export({ type: 'spki', format: 'pem' }),
+      );
+    else written.push(...Object.values(createKeys(directory, name)));
     return readFileSync(publicKey);
   }
 
