@@ -125,6 +125,11 @@ export async function startFleet(options: FleetOptions) {
   const logs = Array.from({ length: PRODUCERS }, (_, index) => `${dir}/producer-${index}.log`);
   const grants = { capabilities: [...HOST_CAPABILITIES, 'HttpGet'] };
   const tokens = await Promise.all(Array.from({ length: subjects }, (_, at) => tokenFor(`subject-${at}`, grants)));
+  let failWith: (error: Error) => void;
+  const producerFailed = new Promise((_, reject) => {
+    failWith = reject;
+  });
+  producerFailed.catch(() => {});
   function startProducer(index: number) {
     writeFileSync(logs[index], '', { flag: 'a' });
     const orders = JSON.stringify({
@@ -140,6 +145,7 @@ export async function startFleet(options: FleetOptions) {
     const env = { ...way, ...NO_STORE, EXECFLEET_TOKEN: tokens[index] };
     const subprocess = execa(process.execPath, ['test/faults/producer.mjs', orders], { env, reject: false });
     onTestFinished(() => void subprocess.kill('SIGKILL'));
+    void subprocess.then(({ exitCode, stderr }) => exitCode && failWith(new Error(stderr)));
     subprocess.stdin.write(`${allowance}\n`);
     return subprocess;
   }
@@ -147,7 +153,7 @@ export async function startFleet(options: FleetOptions) {
 
   return {
     ...{ directory, dir, image, url, tokenFor, client, cli, redis, store, receiver, site, witness },
-    ...{ zones: ZONES, caps, subjects, startWorker, signalWorker },
+    ...{ zones: ZONES, caps, subjects, startWorker, signalWorker, producerFailed },
     waysToStore: { direct: { redisUrl: redis.url('producer'), dir }, gateway: { url: storeGateway.url } },
     marks: followLines(`${directory}/marks`),
     accepted: () => logs.flatMap(linesOf).filter(({ id }) => id),

@@ -43,6 +43,8 @@ export function startCollecting({ client }: Fleet) {
 
   return {
     ...{ results, events },
+    /** Rejects if reading fails for good. */
+    reading,
     /** A master that has lost its replica shows readers writes that a failover then undoes. */
     pauseFor: inTurn,
     /** Reads the rest, and says whether the events that were read add up to the signed root. */

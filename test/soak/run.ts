@@ -102,11 +102,21 @@ export async function runSoak({ jobs, rounds, seed }) {
   ];
 
   const numbered = () => collector.results.filter(({ metadata }) => 'number' in metadata).length;
+  async function whenMoreThan(count: number) {
+    try {
+      await expect.poll(numbered, { ...PATIENCE, interval: 500 }).toBeGreaterThan(count);
+    } catch (cause) {
+      const processes = Object.entries(await fleet.processes());
+      const logs = processes.map(([name, { lastLines }]) => `${name}:\n${lastLines?.() ?? ''}`);
+      const status = JSON.stringify(await fleet.client.status().catch(String));
+      throw new Error(['no more jobs are ending', status, ...logs].join('\n'), { cause });
+    }
+  }
   async function untilMostHaveEnded(allowed: number) {
     // A few that have no key are dropped, when their producer meets a fault.
     const count = allowed * 0.998 - OVERLAP;
     for (let last = numbered(); last < count; last = numbered())
-      await expect.poll(numbered, { ...PATIENCE, interval: 500 }).toBeGreaterThan(last);
+      await Promise.race([collector.reading, fleet.producerFailed, whenMoreThan(last)]);
   }
 
   const began = performance.now();

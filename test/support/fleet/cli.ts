@@ -58,7 +58,8 @@ export function commandLine(dir = temporaryDirectory(), variables: Record<string
         void subprocess.then(({ stderr }) => reject(new Error(`it ended without printing ${pattern}: ${stderr}`)));
       });
     await printed(ready);
-    return { subprocess, printed, match: ready.exec(text) };
+    const lastLines = () => text.split('\n').slice(-8).join('\n');
+    return { subprocess, printed, lastLines, match: ready.exec(text) };
   }
 
   return {
