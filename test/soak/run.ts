@@ -46,7 +46,7 @@ export async function runSoak({ jobs, rounds, seed }) {
     redis: { ...sentinels, restart: (downMs) => collector.pauseFor(() => sentinels.restart(downMs)) },
     store,
     ...{ jobs: 'soak/jobs.mjs', subjects: SUBJECTS, caps: { fleet: 10, subject: 3, slots: 4 } },
-    queue: { retention: RETENTION_MS, max_waiting_per_subject: 12 },
+    queue: { retention: `${RETENTION_MS}ms`, max_waiting_per_subject: 12 },
     policy: { inspect_tls: true, defaults: { processes: 64 }, ceilings: { processes: 100 } },
     notaryFlags: [...copying, '--audit-retention', `${RETENTION_MS}ms`],
     prepare: (dir) => Object.assign(disks, { nodes: mountDisk(`${dir}/nodes`), notary: mountDisk(`${dir}/notary`) }),
