@@ -28,6 +28,16 @@ test('a store that is away is not mistaken for an empty one that has been made i
   await expect(backend.delete(key)).rejects.toMatchObject(away);
 });
 
+test('a deletion that the store goes away under does not succeed', async () => {
+  const directory = join(temporaryDirectory(), 'blobs');
+  const backend = await openBackend(directory, { creates: true });
+  const key = `${'0'.repeat(64)}.${'0'.repeat(16)}`;
+  await backend.put(key, { ref: '', bytes: 0 }, []);
+  const deleting = backend.delete(key);
+  renameSync(directory, `${directory}.away`);
+  await expect(deleting).rejects.toMatchObject({ code: 'unavailable' });
+});
+
 test('a client makes no store of its own where it is told of one that is not there', async () => {
   await expect(openBackend(join(temporaryDirectory(), 'typo'))).rejects.toMatchObject({ code: 'unavailable' });
 });

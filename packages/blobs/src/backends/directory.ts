@@ -103,6 +103,8 @@ export function openDirectory(directory: string, { creates = false, checkKey = c
     async delete(key) {
       checkPresent();
       await rm(pathOf(key), { force: true }).catch(fault);
+      // Again, since in a store that has just gone every key seems to be deleted.
+      checkPresent();
     },
   };
 

@@ -4,7 +4,10 @@
 -- Out: {keys to delete, 1 if there is more to do}
 -- @include prelude audit workspaces pools blobs blob-storage blob-uploads
 local AT_ONCE, CLAIMED_MS = 200, 60000
-if #ARGV > 1 then redis.call('ZREM', TRASH, unpack(ARGV, 2)) end
+for i = 2, #ARGV do
+  -- A write that has ended since the claim has put its key back, because its bytes may have come after the deletion.
+  if score_in(TRASH, ARGV[i]) ~= 0 then redis.call('ZREM', TRASH, ARGV[i]) end
+end
 if workers_with_store(ARGV[1]) == 0 then return {{}, 0} end
 
 -- When to look again, or nil if the holder has gone.
