@@ -1,5 +1,4 @@
 // A workspace's ways into the blob store and back out of it.
-import { randomUUID } from 'node:crypto';
 import {
   canonicalJson,
   ExecfleetError,
@@ -14,6 +13,7 @@ import { releasedSchema } from '../delivery/enqueue.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import type { Connection } from '../redis/connection.ts';
 import { scanHash } from '../redis/hashes.ts';
+import { runOnce } from '../streams/append-audit.ts';
 
 const recordedSchema = z.union([z.tuple([z.literal('ok'), releasedSchema]), z.tuple([z.enum(['stale', 'missing'])])]);
 
@@ -21,7 +21,7 @@ export type SnapshotCause = { reason: 'asked'; attempt: Attempt; tags?: Tags } |
 
 /** False if the workspace is no longer this generation, or for a drain if one of its jobs is running. */
 export async function recordSnapshot(
-  { replicated, enqueue }: StoreContext,
+  context: StoreContext,
   { subject, name, generation }: Record<'subject' | 'name' | 'generation', string>,
   { tree: id, entries, bytes }: { tree: string; entries: number; bytes: number },
   cause: SnapshotCause & { node: string },
@@ -34,10 +34,10 @@ export async function recordSnapshot(
       ? [cause.attempt.jobId, cause.attempt.attemptId, JSON.stringify({ ...description, tags: cause.tags })]
       : [];
   const reply = recordedSchema.parse(
-    await replicated('recordSnapshot', randomUUID(), subject, name, generation, id, reason, payload, ...job),
+    await runOnce(context, 'recordSnapshot', subject, name, generation, id, reason, payload, ...job),
   );
   if (reply[0] === 'missing') throw noSuchBlob({ ref: id, isTree: true });
-  if (reply[0] === 'ok') await enqueue(reply[1]);
+  if (reply[0] === 'ok') await context.enqueue(reply[1]);
   return reply[0] === 'ok';
 }
 

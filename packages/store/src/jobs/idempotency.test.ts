@@ -73,3 +73,14 @@ test('when the reply to a step is lost the step is sent again, and doubles no jo
   expect(await resultsOf(store)).toHaveLength(1);
   expect(await store.status()).toMatchObject({ waiting: 0, running: 0, outcomes: { exited: 1 } });
 });
+
+test("the marker of a job's event lasts for no more than a minute once the event has been confirmed", async () => {
+  const { store, key } = await freshNamespace(redis);
+  await offerSlots(store, 1);
+  await store.admit(submission('a', 'j'));
+  await start(store, 'j');
+  await store.auditJobEvent({ jobId: 'j', attemptId: 'one' }, 'egress.allowed', {});
+  const [marker] = await redis.client.keys(key('once:*'));
+  await expect.poll(() => redis.client.pttl(marker)).toBeLessThanOrEqual(60_000);
+  expect(await redis.client.pttl(marker)).toBeGreaterThan(0);
+});

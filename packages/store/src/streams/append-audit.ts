@@ -4,6 +4,7 @@ import { canonicalJson, ExecfleetError, isExecfleetError, type JobError } from '
 import type { StoreContext } from '../context.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import { isJobId } from '../jobs/load.ts';
+import type { ScriptArgs, ScriptName } from '../redis/scripts.ts';
 
 const FIELD_LENGTH = 200;
 
@@ -17,14 +18,29 @@ export async function auditEvent(
   await script('appendAudit', nonce, kind, canonicalJson(payload), isJobId(jobId) ? jobId : '', '');
 }
 
+/**
+ * Runs a script whose first argument is a nonce. Its marker must outlast an outage, but is not in Redis's budget, so
+ * for events that jobs can cause at will it is released as soon as the answer has come.
+ */
+export async function runOnce(
+  { script, replicated }: StoreContext,
+  name: ScriptName,
+  ...args: ScriptArgs
+): Promise<unknown> {
+  const nonce = randomUUID();
+  const reply = await replicated(name, nonce, ...args);
+  script('releaseNonce', nonce).catch(() => {});
+  return reply;
+}
+
 /** Audits something that a running job does. Throws if that cannot be stored. */
 export async function auditJobEvent(
-  { replicated }: StoreContext,
+  context: StoreContext,
   { jobId, attemptId }: Attempt,
   kind: string,
   payload: object,
 ): Promise<void> {
-  if (await replicated('appendAudit', randomUUID(), kind, canonicalJson(payload), jobId, attemptId)) return;
+  if (await runOnce(context, 'appendAudit', kind, canonicalJson(payload), jobId, attemptId)) return;
   throw new ExecfleetError('unavailable', 'the job has ended already');
 }
 

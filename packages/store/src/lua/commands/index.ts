@@ -51,6 +51,7 @@ export { default as auditRefusal } from './streams/audit-refusal.lua';
 export { default as group } from './streams/group.lua';
 export { default as measure } from './streams/measure.lua';
 export { default as notary } from './streams/notary.lua';
+export { default as releaseNonce } from './streams/release-nonce.lua';
 export { default as cancelTagged } from './tags/cancel-tagged.lua';
 export { default as countTagged } from './tags/count-tagged.lua';
 export { default as listTagged } from './tags/list-tagged.lua';

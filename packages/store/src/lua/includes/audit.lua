@@ -37,6 +37,9 @@ local function audit(kind, id, payload)
   return seq
 end
 
+-- How long a copy of a command may still arrive, from a producer, which soon gives up, and from a worker, which does not.
+local IN_FLIGHT_MS, LONGEST_OUTAGE_MS = 60000, 3600000
+
 -- For an event that changes no state, so that only its nonce can show that a command has been sent twice.
 local function audit_once(nonce, remembered_ms, kind, id, payload)
   local marker = prefix .. 'once:' .. nonce
@@ -63,5 +66,5 @@ local function audit_refusal(nonce, subject, id, payload)
   local unrecorded = within_rate('refusals', subject)
   if not unrecorded then return end
   if unrecorded > 0 then payload = string.sub(payload, 1, -2) .. ',"unrecorded":' .. digits(unrecorded) .. '}' end
-  audit_once(nonce, 60000, 'job.refused', id, payload)
+  audit_once(nonce, IN_FLIGHT_MS, 'job.refused', id, payload)
 end

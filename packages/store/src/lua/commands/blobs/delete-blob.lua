@@ -5,7 +5,7 @@
 local nonce, subject, ref, payload = unpack(ARGV)
 if not blob_of(subject, ref) then return redis.call('EXISTS', prefix .. 'once:' .. nonce) == 1 and 'deleted' or 'missing' end
 local is_snapshot = redis.call('HEXISTS', snapshots_key(subject), ref) == 1
-audit_once(nonce, 600000, is_snapshot and 'snapshot.deleted' or 'blob.deleted', nil, payload)
+audit_once(nonce, IN_FLIGHT_MS, is_snapshot and 'snapshot.deleted' or 'blob.deleted', nil, payload)
 if is_snapshot then
   redis.call('HDEL', snapshots_key(subject), ref)
   release_hold('snapshot:' .. ref .. ':' .. subject)

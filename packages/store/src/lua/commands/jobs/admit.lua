@@ -16,7 +16,6 @@
 -- @include prelude audit ledger workspaces subject-queues release workspace-queues budget retention blobs announce sessions subject-bounds usage tracking
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
-local REFUSAL_REMEMBERED_MS = 60000
 -- The rest of maxmemory is for the results of the jobs that have been accepted.
 local MAXMEMORY_SHARE = 0.7
 
@@ -92,7 +91,7 @@ if scope then
   if unsealed > 0 and not out_of_storage(unsealed, own_inputs) then scope = 'notary' end
   -- One event a minute stands for them all, since events take the very room that is lacking.
   local nonce = string.find(scope, '^share') and 'share:' .. subject or 'storage'
-  if is_permanent or not options.willWait then audit_once(nonce, REFUSAL_REMEMBERED_MS, 'job.refused', id, refusal) end
+  if is_permanent or not options.willWait then audit_once(nonce, IN_FLIGHT_MS, 'job.refused', id, refusal) end
   return {'full', scope, limit, is_permanent and 1 or 0, unsealed}
 end
 

@@ -3,7 +3,6 @@
 -- Out: 1, or nil if that attempt no longer holds the job
 -- @include prelude audit
 local nonce, kind, payload, id, attempt_id = unpack(ARGV)
-local LONGEST_OUTAGE_MS = 3600000
 if attempt_id ~= '' then
   local state, holder = fields_of(id, 'state', 'attemptId')
   if state ~= 'running' or holder ~= attempt_id then return nil end

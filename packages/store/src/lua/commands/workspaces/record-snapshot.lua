@@ -14,7 +14,7 @@ if reason == 'asked' and (first ~= (fields_of(id, 'session') or id) or fields_of
 if reason == 'drain' and first and score_in(LEASES, first) then return {'stale'} end
 if not (blob_of(subject, snapshot) or {}).isTree then return {'missing'} end
 
-audit_once(nonce, 3600000, reason == 'drain' and 'workspace.moved' or 'snapshot.taken', id, payload)
+audit_once(nonce, LONGEST_OUTAGE_MS, reason == 'drain' and 'workspace.moved' or 'snapshot.taken', id, payload)
 hold_for_workspace(subject, name, snapshot)
 if reason == 'asked' then
   hold_blobs('snapshot:' .. snapshot .. ':' .. subject, subject, {[snapshot] = 'snapshot'})
