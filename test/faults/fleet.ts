@@ -88,7 +88,9 @@ export async function startFleet(options: FleetOptions) {
   /** A worker takes the first node that is free, which is that of the worker that it replaces. */
   function startWorker(index: number) {
     const flags = ['--lease', '2s', '--drain', '0', '--concurrency', caps.slots, '--job-uid', 60_000 + index];
-    workers[index] = worker(...flags.map(String), '--label', `zone=${ZONES[index]}`, '--label', `index=${index}`);
+    const labels = ['--label', `zone=${ZONES[index]}`, '--label', `index=${index}`];
+    // The cache is small, so that it is soon full.
+    workers[index] = worker(...flags.map(String), ...labels, '--blob-cache', '2m');
     everStarted.push(workers[index]);
     return workers[index];
   }

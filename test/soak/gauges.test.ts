@@ -9,7 +9,7 @@ const series = (valueAt: (minute: number) => number): Series => ({
 
 test('a slow leak is not flat, but a warm-up, a saw and a spike are', () => {
   const shapes = [
-    (at) => 100 + at,
+    (at) => 100 + 1.5 * at,
     (at) => Math.min(at * 20, 150),
     (at) => 100 + (at % 5) * 20,
     (at) => (at === 38 ? 900 : 100),

@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { descendantsOf, hostProcesses } from '../support/host/host-traces.ts';
 
 const MIB = 2 ** 20;
-/** Growth within a tenth, or within this much, is noise: heaps, caches and logs rise and fall. */
-const SLACK = { 'memory, MiB': 12, descriptors: 12, processes: 6, keys: 1000, 'disk, MiB': 16 };
+/** Growth within a tenth, or within this much, is noise. V8 may add 16 MiB to a young generation at any time. */
+const SLACK = { 'memory, MiB': 20, descriptors: 12, processes: 6, keys: 1000, 'disk, MiB': 16 };
 
 export type Gauge = keyof typeof SLACK;
 export interface Series {
@@ -24,6 +24,12 @@ export class Gauges {
 
   addDisk(name: string, bytes: number) {
     this.add(name, 'disk, MiB', bytes / MIB);
+  }
+
+  /** For a role that passes from one process to another. */
+  addRole(name: string, pid: number) {
+    this.add(name, 'memory, MiB', memoryOf(pid));
+    this.add(name, 'descriptors', descriptorsOf(pid));
   }
 
   /** Each life of a process is a series of its own, so that a restart hides no leak. */

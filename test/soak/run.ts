@@ -26,7 +26,7 @@ const SAMPLE_MS = 3000;
 /** A round begins when this many jobs of the last one are left, so that the fleet is never idle. */
 const OVERLAP = 300;
 const FULL_MS = 1000;
-const IN_WORKSPACE = { shell: 'head -c 1M /dev/zero >> file', workspace: 'own' };
+const IN_WORKSPACE = { shell: 'head -c 1M /dev/zero > file && rm file', workspace: 'own' };
 const TO_THE_STORE = { argv: ['date', '+%N'], output: { blobs: true } };
 
 // Producer 2 and worker 2 are never killed, and the notary only at first, so that each has one long life to measure.
@@ -59,12 +59,8 @@ export async function runSoak({ jobs, rounds, seed }) {
 
   const gauges = new Gauges();
   async function sample() {
-    const servers = sentinels.servers.map((server, at) => [`Redis ${at}`, { subprocess: server.subprocess() }]);
-    gauges.addProcesses({
-      ...(await fleet.processes()),
-      witness: fleet.witness.running(),
-      ...Object.fromEntries(servers),
-    });
+    gauges.addProcesses({ ...(await fleet.processes()), witness: fleet.witness.running() });
+    gauges.addRole("Redis's master", (await sentinels.master()).subprocess().pid);
     gauges.addDisk('nodes', disks.nodes.usedBytes());
     gauges.addDisk('blob store', disks.store.usedBytes());
     gauges.addDisk("archive's events", bytesIn(`${disks.notary.path}/segments`));

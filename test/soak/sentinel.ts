@@ -50,7 +50,7 @@ export async function startSentinels() {
   const url = (user: RedisUser) => asUser(user, `redis+sentinel://${addresses}/main?${query}`);
 
   return {
-    ...{ servers, admin, url, directUrl: url, whenWhole },
+    ...{ servers, master, admin, url, directUrl: url, whenWhole },
     async restart(downMs: number) {
       const server = await master();
       await server.kill();

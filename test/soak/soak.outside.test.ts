@@ -26,7 +26,8 @@ test(`${jobs} jobs of every kind keep every promise, and nothing grows`, { timeo
     ({ metadata }) => metadata.kind,
   );
   const outcomes = countsOf(results, ({ outcome, error }) => [outcome, error?.code ?? []].flat().join(' '));
-  const trends = trendsOf(evidence.series, JUDGED_MS);
+  // A worker that has been restarted takes minutes to get its share of the sessions, so only long lives are judged.
+  const trends = trendsOf(evidence.series, Math.max(JUDGED_MS, seconds * 500));
   const totals = {
     allResults: evidence.results.length,
     events: events.length,
