@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { eventually } from '../support/host/host-traces.ts';
-import { expireResults } from './blobs/expiry.ts';
+import { expireLeases, expireResults } from './blobs/expiry.ts';
 import type { Fleet } from './fleet.ts';
 import { PATIENCE } from './hurt.ts';
 
@@ -19,6 +19,7 @@ export async function findLeftovers(fleet: Fleet): Promise<string[]> {
     // A worker's own key goes only when it stops.
     expect((await keysLeft()).filter((key) => !key.includes(':pool:listening:'))).toEqual([]);
   }
+  await expireLeases(admin);
   await eventually(nothingIsLeft, PATIENCE.timeout).catch(() => {});
   await fleet.stopWorkers();
   await eventually(async () => expect(await fleet.traces()).toEqual([])).catch(() => {});

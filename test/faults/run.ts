@@ -54,8 +54,8 @@ export async function runFaults({ jobs, rounds, seed, fencing = true }) {
   const [fetches] = await Promise.all([stopFetching(), fleet.finishProducers()]);
   redis.proxy.loseNoMore();
   // First, so that the store is back and the quiet tenant has only the noisy one beside it.
-  const blobs = await workload.finish();
   const sandboxes = await stopUsingE2b();
+  const blobs = await workload.finish();
   const neighbours = await runNeighbours(fleet, Math.ceil(rounds / 4));
   await settle(fleet, PATIENCE.timeout);
   const [tagged, found] = [await listTagged(fleet), await searchJobs(fleet)];

@@ -137,8 +137,8 @@ export async function runSoak({ jobs, rounds, seed }) {
   clearInterval(sampling);
   const [fetches] = await Promise.all([stopFetching(), fleet.finishProducers()]);
   const seconds = Math.round((performance.now() - began) / 1000);
-  const blobs = await workload.finish();
   const sandboxes = await stopUsingE2b();
+  const blobs = await workload.finish();
   await clearSubjects(fleet);
   const neighbours = await runNeighbours(fleet, 1);
   await settle(fleet, PATIENCE.timeout);

@@ -15,7 +15,7 @@ const FORGET_TIMES = `
       redis.call('HSET', index, ref, cjson.encode(blob))
     end
   end
-  for _, name in ipairs({'unused', 'trash', 'hold-checks'}) do
+  for _, name in ipairs({'unused', 'hold-checks'}) do
     local key = prefix .. 'blob:' .. name
     redis.call('ZUNIONSTORE', key, 1, key, 'WEIGHTS', 0)
   end`;
@@ -23,6 +23,8 @@ const FORGET_TIMES = `
 /** Resolves once the cleaner has looked at every blob, and only results and snapshots keep any. */
 export async function expireLeases(redis: Redis) {
   await redis.eval(FORGET_TIMES, 0, PREFIX, 'leaseUntil', 'keepUntil');
+  // Not for each try of a poll, since this also ends the claim of a cleaner that is at work.
+  await redis.zunionstore(`${PREFIX}blob:trash`, 1, `${PREFIX}blob:trash`, 'WEIGHTS', 0);
   const due = () => ['unused', 'trash', 'hold-checks'].map((name) => redis.zcount(`${PREFIX}blob:${name}`, 0, 0));
   await eventually(async () => expect(await Promise.all(due())).toEqual([0, 0, 0]));
 }

@@ -103,6 +103,7 @@ export function openDirectory(directory: string, { creates = false, checkKey = c
     async delete(key) {
       checkPresent();
       await rm(pathOf(key), { force: true }).catch(fault);
+      await syncNames();
       // Again, since in a store that has just gone every key seems to be deleted.
       checkPresent();
     },

@@ -2,19 +2,19 @@ import { forEachAtOnce } from '@execfleet/blobs';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 
-const cleanedSchema = z.tuple([z.array(z.string()), z.coerce.boolean()]);
+const cleanedSchema = z.tuple([z.array(z.string()), z.coerce.boolean(), z.number()]);
 
 /** One pass. Any number of processes may clean at once. Resolves to true if more may be waiting. */
 export async function cleanBlobs(context: StoreContext): Promise<boolean> {
   const { backend } = context;
   if (!backend) return false;
   // Replicated, or after a failover the index could name a blob whose bytes have been deleted.
-  const clean = async (deleted: string[]) =>
-    cleanedSchema.parse(await context.replicated('cleanBlobs', backend.id, ...deleted));
-  let [keys, hasMore] = await clean([]);
+  const clean = async (claim: number, deleted: string[]) =>
+    cleanedSchema.parse(await context.replicated('cleanBlobs', backend.id, claim, ...deleted));
+  let [keys, hasMore, claim] = await clean(0, []);
   while (keys.length > 0) {
     await forEachAtOnce(keys, backend.delete);
-    [keys, hasMore] = await clean(keys);
+    [keys, hasMore, claim] = await clean(claim, keys);
   }
   return hasMore;
 }

@@ -121,32 +121,38 @@ test('an upload that the cleaner has given up on is refused, and leaves nothing'
   expect([objects(), (await store.blobUsage('a')).bytes]).toEqual([[], 0]);
 });
 
-test('bytes that come just after the cleaner has deleted their key are deleted too', async () => {
-  const { open, backend, key, objects } = await storeWith({ blobExpiryMs: 60_000 });
-  const data = randomBytes(100);
-  let [resume, cleaning] = [() => {}, undefined];
-  const racing = await open({
-    backend: {
-      ...backend,
-      async put(...args) {
-        await redis.client.zadd(key('blob:trash'), 0, args[0]);
-        await new Promise<void>((resolve) => {
-          [resume, cleaning] = [resolve, racing.cleanBlobs()];
-        });
-        await backend.put(...args);
+test.for([false, true])(
+  'bytes that come just after their key was deleted are deleted too (a second cleaner dies: %s)',
+  async (hasSecond) => {
+    const { open, backend, key, objects, cleanLater } = await storeWith({ blobExpiryMs: 60_000 });
+    const dying = await open({ backend: { ...backend, delete: () => Promise.reject(new Error('killed')) } });
+    const data = randomBytes(100);
+    let [resume, cleaning] = [() => {}, undefined];
+    const racing = await open({
+      backend: {
+        ...backend,
+        async put(...args) {
+          await redis.client.zadd(key('blob:trash'), 0, args[0]);
+          await new Promise<void>((resolve) => {
+            [resume, cleaning] = [resolve, racing.cleanBlobs()];
+          });
+          await backend.put(...args);
+        },
+        async delete(object) {
+          await backend.delete(object);
+          resume();
+          await writing.catch(() => {});
+          if (hasSecond) await expect(dying.cleanBlobs()).rejects.toThrow('killed');
+        },
       },
-      async delete(object) {
-        await backend.delete(object);
-        resume();
-        await writing.catch(() => {});
-      },
-    },
-  });
-  const writing = racing.blobs('a').write(refOf(sha256(data)), 100, [data], 'own');
-  await expect(writing).rejects.toMatchObject({ code: 'unavailable' });
-  await cleaning;
-  expect([objects(), await redis.client.keys(key('blob:*'))]).toEqual([[], []]);
-});
+    });
+    const writing = racing.blobs('a').write(refOf(sha256(data)), 100, [data], 'own');
+    await expect(writing).rejects.toMatchObject({ code: 'unavailable' });
+    await cleaning;
+    await cleanLater();
+    expect([objects(), await redis.client.keys(key('blob:*'))]).toEqual([[], []]);
+  },
+);
 
 test('uploads at the same moment cannot pass the quota together, and wrong bytes are not stored', async () => {
   const { store, blobs, put, cleanLater, objects } = await storeWith({ blobExpiryMs: 60_000, blobBytes: 250 * KIB });

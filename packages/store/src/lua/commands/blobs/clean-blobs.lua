@@ -1,14 +1,14 @@
 -- Lets go of what ended jobs, deleted workspaces and idle uploads held, and removes the blobs whose time is up. The caller deletes
 -- their bytes afterwards, so a cleaner that is killed leaves only keys in the trash, which the next one takes.
--- In:  the id of the caller's store, and the keys that it has deleted since its last call
--- Out: {keys to delete, 1 if there is more to do}
+-- In:  the id of the caller's store, its last claim, and the keys of that claim, which it has deleted
+-- Out: {keys to delete, 1 if there is more to do, the claim on those keys}
 -- @include prelude audit workspaces pools blobs blob-storage blob-uploads
 local AT_ONCE, CLAIMED_MS = 200, 60000
-for i = 2, #ARGV do
+for i = 3, #ARGV do
   -- A write that has ended since the claim has put its key back, because its bytes may have come after the deletion.
-  if score_in(TRASH, ARGV[i]) ~= 0 then redis.call('ZREM', TRASH, ARGV[i]) end
+  if score_in(TRASH, ARGV[i]) == tonumber(ARGV[2]) then redis.call('ZREM', TRASH, ARGV[i]) end
 end
-if workers_with_store(ARGV[1]) == 0 then return {{}, 0} end
+if workers_with_store(ARGV[1]) == 0 then return {{}, 0, 0} end
 
 -- When to look again, or nil if the holder has gone.
 local function next_check_in(holder)
@@ -47,9 +47,9 @@ for subject, refs in pairs(expired) do
   for _, ref in ipairs(refs) do remove_blob(subject, ref, blob_of(subject, ref)) end
 end
 
-local keys = due_in(TRASH, now, AT_ONCE)
+local keys, claim = due_in(TRASH, now, AT_ONCE), now + CLAIMED_MS
 for _, key in ipairs(keys) do
   end_write(key)
-  redis.call('ZADD', TRASH, now + CLAIMED_MS, key)
+  redis.call('ZADD', TRASH, claim, key)
 end
-return {keys, (#keys > 0 or #holders == AT_ONCE or work <= 0) and 1 or 0}
+return {keys, (#keys > 0 or #holders == AT_ONCE or work <= 0) and 1 or 0, claim}
