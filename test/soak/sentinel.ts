@@ -35,7 +35,14 @@ export async function startSentinels() {
   /** Resolves once one server has all that the other has, and the sentinels could fail over again. */
   const whenWhole = () =>
     eventually(async () => {
-      expect(await (await master()).admin.info('replication')).toContain('state=online');
+      const { address, admin } = await master();
+      // A failover that has begun goes on, even if the master has come back.
+      for (const sentinel of sentinels) {
+        const view = JSON.stringify(await sentinel.admin.call('SENTINEL', 'MASTER', 'main'));
+        expect(view).toMatch(/"flags".{1,2}"master"/);
+        expect(view).toContain(`"${address}"`);
+      }
+      expect(await admin.info('replication')).toContain('state=online');
       expect(JSON.stringify(await ask('REPLICAS'))).toMatch(/"flags".{1,2}"slave".*master-link-status.{3}ok/);
       expect(await ask('CKQUORUM')).toContain('OK 3 usable');
     }, PATIENCE.timeout);
