@@ -153,6 +153,12 @@ test('jobs wait a minute for a worker that has gone, and then its pool and its q
   expect(await runOn('without')).toEqual(['a']);
   expect(await redis.client.keys(key('pool-*'))).not.toEqual([]);
   await redis.client.zadd(key('pool:retired'), 0, 'mount /opt/x', 0, 'any');
+  // A deletion that fails is tried again.
+  const [meta] = await redis.client.keys(key('pool-*:meta'));
+  await redis.client.set(meta, 'of the wrong type');
+  await expect(store.deleteUnusedQueues()).rejects.toThrow('WRONGTYPE');
+  await redis.client.multi().del(meta).zadd(key('pool:retired'), 'XX', 0, 'mount /opt/x').exec();
   await store.deleteUnusedQueues();
   expect([await redis.client.keys(key('pool-*')), await redis.client.exists(key('delivery:meta'))]).toEqual([[], 1]);
+  expect(await redis.client.zscore(key('pool:retired'), 'mount /opt/x')).toBeNull();
 });

@@ -36,6 +36,7 @@ export async function keepInOutbox({ script }: StoreContext, id: string): Promis
 }
 
 export async function deleteUnusedQueues(context: StoreContext): Promise<void> {
-  for (const pool of idsSchema.parse(await context.script('retirePools')))
-    await withQueue(context, pool, (queue) => queue.obliterate({ force: true }));
+  const retire = async (deleted: string[]) => idsSchema.parse(await context.script('retirePools', ...deleted));
+  for (let pools = await retire([]); pools.length > 0; pools = await retire(pools))
+    for (const pool of pools) await withQueue(context, pool, (queue) => queue.obliterate({ force: true }));
 }
