@@ -32,7 +32,12 @@ function* ofResults({ accepted, results, events, marks, imageSha256 }: Evidence)
   const submitted = events.flatMap(({ kind, jobId }) => (kind === 'job.submitted' ? [jobId] : []));
   for (const id of new Set([...accepted.map(({ id }) => id), ...submitted, ...byId.keys()])) {
     const counts = [byId.get(id)?.length ?? 0, finishes.get(id)?.length ?? 0];
-    if (counts.some((count) => count !== 1)) yield `one result: ${id} has ${counts[0]}, and ${counts[1]} events for it`;
+    if (counts.every((count) => count === 1)) continue;
+    // Enough to tell whether a worker, Redis or the reader is at fault.
+    const stored = byId
+      .get(id)
+      ?.map(({ seq, attempt, outcome, provenance }) => [seq, attempt, outcome, provenance.finishedAt]);
+    yield `one result: ${id} has ${counts[0]}, and ${counts[1]} events for it: ${JSON.stringify([stored, finishes.get(id)])}`;
   }
   // Only the producers' jobs and the long ones leave marks.
   const numbered = results.filter(({ metadata }) => 'number' in metadata);
