@@ -139,6 +139,17 @@ test('a backlog from before any worker is sorted into its pools', async () => {
   expect((await store.status()).pools).toMatchObject([{ name: 'memory>=8192m', waiting: 1500 }, { waiting: 0 }]);
 });
 
+test('jobs that a restart or a failover has made the sorting miss are sorted after all', async () => {
+  const { store, key, join, add } = await freshPools(redis);
+  await store.setBounds({ perSubject: 2000 });
+  await Promise.all(Array.from({ length: 1500 }, (_, at) => add(`a${at}`, { limits: { memoryBytes: 1024 * MIB } })));
+  await join('large', 0, { memoryBytes: 8192 * MIB });
+  await join('small', 0, { memoryBytes: 600 * MIB });
+  await redis.client.hset(key('state'), { regroupCursor: '', server: 'the old master' });
+  while (await store.sweep());
+  expect((await store.status()).pools[0]).toMatchObject({ name: 'memory>=8192m', waiting: 1500 });
+});
+
 test('jobs wait a minute for a worker that has gone, and then its pool and its queue are forgotten', async () => {
   const { store, key, join, add, runOn, released } = await freshPools(redis);
   await join('without', 1);

@@ -6,6 +6,8 @@ local known = state_of('server')
 if run_id ~= '' and run_id ~= known then
   set_state('server', run_id)
   set_state('serverSince', known and now or 0)
+  -- One server's cursor means nothing to another, so a regrouping that was under way may have missed jobs.
+  if known then set_state('regroupCursor', '0') end
 end
 set_state('maxmemory', maxmemory)
 set_state('uncountedBytes', used - stored_bytes() - counter('collectedBytes'))
