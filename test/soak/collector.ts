@@ -18,10 +18,22 @@ export function startCollecting({ client }: Fleet) {
   /** Keeps only what the checker reads, since all of it is held in memory. */
   async function readNew() {
     for await (const result of client.results({ from: nextResult })) {
-      const { id, ok, outcome, exitCode, error, stdout, attempt, metadata, steps, provenance } = result;
-      const ran = { sha256: { image: provenance.sha256.image } };
+      const { id, seq, ok, outcome, exitCode, error, stdout, attempt, metadata, steps, provenance } = result;
+      const ran = { finishedAt: provenance.finishedAt, sha256: { image: provenance.sha256.image } };
       const stepped = steps?.map(({ ok, matched, stdout }) => ({ ok, matched, stdout }));
-      results.push({ id, ok, outcome, exitCode, error, stdout, attempt, metadata, steps: stepped, provenance: ran });
+      results.push({
+        id,
+        seq,
+        ok,
+        outcome,
+        exitCode,
+        error,
+        stdout,
+        attempt,
+        metadata,
+        steps: stepped,
+        provenance: ran,
+      });
       nextResult++;
     }
     for await (const event of client.audit({ from: log.size + 1 })) {
