@@ -1,10 +1,10 @@
 export { ownMemoryBytes } from './cgroup/own-memory.ts';
+export type { DiskUsage } from './disk/disk-usage.ts';
 export type { UpstreamProxy } from './egress/firewall.ts';
 export { type CallbackRequest, postCallback } from './egress/post-callback.ts';
 export { SessionNetwork } from './egress/session-network.ts';
-export type { DiskUsage } from './files/disk-usage.ts';
+export { SkippedFiles } from './files/outputs/skipped-files.ts';
 export { removeTree } from './files/remove-tree.ts';
-export { SkippedFiles } from './files/skipped-files.ts';
 export { restoreAttributes, snapshotDirectory } from './files/snapshot.ts';
 export { launcherBinary } from './launcher-binary.ts';
 export { Lease, monotonicUs } from './lease.ts';

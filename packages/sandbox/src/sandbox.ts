@@ -13,9 +13,9 @@ import type {
   SandboxPlan,
   StoredResult,
 } from '@execfleet/protocol';
+import type { DiskUsage } from './disk/disk-usage.ts';
 import type { AuditEgress } from './egress/egress-audit.ts';
 import type { FirewallOptions } from './egress/firewall.ts';
-import type { DiskUsage } from './files/disk-usage.ts';
 import type { FileTransfer } from './files/file-transfer.ts';
 import type { Lease } from './lease.ts';
 import type { HostMapConfig } from './rootfs/host-map.ts';

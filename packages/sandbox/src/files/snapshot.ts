@@ -9,7 +9,7 @@ import { planOf } from '../probe/probe.ts';
 import type { BlobOutput, Sandbox } from '../sandbox.ts';
 import { ID_RANGE } from '../steps/process.ts';
 import { type FileTransfer, hasErrno } from './file-transfer.ts';
-import { storeTree, type TreeRules } from './store-tree.ts';
+import { storeTree, type TreeRules } from './outputs/store-tree.ts';
 
 /** A directory of the host, whose path has no link in it. */
 export interface OwnDirectory {

@@ -9,16 +9,16 @@ import {
   type OperationPlan,
   type SessionPlan,
 } from '@execfleet/protocol';
-import { checkQuota } from '../files/check-quota.ts';
-import { collect, type TransferContext } from '../files/collect.ts';
-import { isDiskFull } from '../files/disk-full.ts';
-import { type DiskUsage, estimated, measured } from '../files/disk-usage.ts';
+import { checkQuota } from '../disk/check-quota.ts';
+import { isDiskFull } from '../disk/disk-full.ts';
+import { type DiskUsage, estimated, measured } from '../disk/disk-usage.ts';
 import { type FileChannel, FileTransfer } from '../files/file-transfer.ts';
-import { runOperation } from '../files/run-operation.ts';
-import { type WriteInTurn, writeInputs } from '../files/write-inputs.ts';
+import { type WriteInTurn, writeInputs } from '../files/inputs/write-inputs.ts';
+import { collect, type TransferContext } from '../files/outputs/collect.ts';
 import type { Report } from '../launcher/report.ts';
 import type { Step } from '../launcher/wire.ts';
 import { type Lease, monotonicUs } from '../lease.ts';
+import { runOperation } from '../operations/run-operation.ts';
 import type { OutputLimit } from '../output/output-limit.ts';
 import type { SecretMasks } from '../output/secret-masks.ts';
 import type { CollectedFiles, Run, RunHooks, RunOutcome } from '../sandbox.ts';

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { type Operation, WORKSPACE } from '@execfleet/protocol';
 import { unlessAborted } from '@execfleet/runtime';
 import { type FileTransfer, fileError } from '../files/file-transfer.ts';
-import type { IncomingFile } from '../files/overwrite.ts';
+import type { IncomingFile } from '../files/inputs/overwrite.ts';
 
 /** Nothing says which part is a file's last, so the file that has waited longest for one is forgotten. */
 const MAX_FILES_IN_PARTS = 1024;

@@ -1,8 +1,8 @@
 // One job in a session. It takes the same way as a plain job, through processes of its own in place of init.
 import { unlessAborted } from '@execfleet/runtime';
-import type { DiskUsage } from '../files/disk-usage.ts';
+import type { DiskUsage } from '../disk/disk-usage.ts';
 import { FileTransfer } from '../files/file-transfer.ts';
-import type { WriteInTurn } from '../files/write-inputs.ts';
+import type { WriteInTurn } from '../files/inputs/write-inputs.ts';
 import { askForFiles, type PreparedSandbox } from '../launcher/client.ts';
 import { type JobProcess, type OutputHandlers, ProcessEnded } from '../launcher/job-process.ts';
 import type { Report } from '../launcher/report.ts';

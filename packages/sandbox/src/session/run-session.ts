@@ -6,7 +6,7 @@ import {
   type OperationPlan,
   type SessionPlan,
 } from '@execfleet/protocol';
-import { type DiskUsage, measured } from '../files/disk-usage.ts';
+import { type DiskUsage, measured } from '../disk/disk-usage.ts';
 import { FileTransfer } from '../files/file-transfer.ts';
 import type { PreparedSandbox } from '../launcher/client.ts';
 import { inspect } from '../launcher/inspect.ts';

@@ -1,6 +1,6 @@
 import { type CommandPlan, innermost, JOB_BOUNDS, type Limits, MIB, withoutSplitCharacter } from '@execfleet/protocol';
 import { cpuDeadlineUs } from '../cgroup/parent.ts';
-import type { DiskUsage } from '../files/disk-usage.ts';
+import type { DiskUsage } from '../disk/disk-usage.ts';
 import type { Step } from '../launcher/wire.ts';
 
 /** A workspace is measured if the disk's free space changes by this much while its job runs. */

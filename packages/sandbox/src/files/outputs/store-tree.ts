@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { type TreeEntry, type TreeFile, TreeWriter } from '@execfleet/blobs';
 import { BLOB_BOUNDS, formatFileTime, pathIn, type SkipReason } from '@execfleet/protocol';
-import type { BlobOutput } from '../sandbox.ts';
+import type { BlobOutput } from '../../sandbox.ts';
 import { type TransferContext, transferTooLarge, tryToOpen } from './collect.ts';
 import { MaskedFile } from './masked-file.ts';
 import type { Match } from './search.ts';

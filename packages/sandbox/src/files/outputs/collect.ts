@@ -14,9 +14,9 @@ import {
   startGlobs,
   TRANSFER_BOUNDS,
 } from '@execfleet/protocol';
-import type { SecretMasks } from '../output/secret-masks.ts';
-import type { BlobOutput, CollectedFiles } from '../sandbox.ts';
-import type { FileInfo, FileTransfer } from './file-transfer.ts';
+import type { SecretMasks } from '../../output/secret-masks.ts';
+import type { BlobOutput, CollectedFiles } from '../../sandbox.ts';
+import type { FileInfo, FileTransfer } from '../file-transfer.ts';
 import { MaskedFile } from './masked-file.ts';
 import { type Match, search } from './search.ts';
 

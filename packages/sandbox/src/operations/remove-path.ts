@@ -1,8 +1,8 @@
 // The `remove` operation, in a session's sandbox.
 import { posix } from 'node:path';
 import { pathIn, WORKSPACE } from '@execfleet/protocol';
-import { type FileTransfer, hasErrno } from './file-transfer.ts';
-import { followParents } from './follow-links.ts';
+import { type FileTransfer, hasErrno } from '../files/file-transfer.ts';
+import { followParents } from '../files/follow-links.ts';
 
 /** Removes a file, a link, or a directory with all that it holds. */
 export async function removePath(transfer: FileTransfer, path: string): Promise<void> {

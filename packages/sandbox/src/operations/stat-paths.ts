@@ -1,11 +1,11 @@
 // The `stat` operation: all that is known of a path, and of what lies below it.
 import { posix } from 'node:path';
 import { type DirectoryEntry, isExecfleetError, TRANSFER_BOUNDS, WORKSPACE } from '@execfleet/protocol';
-import type { TransferContext } from './collect.ts';
-import { fileError } from './file-transfer.ts';
-import { followLinks, followParents } from './follow-links.ts';
-import { asEntry, type Match, searchTooLarge } from './search.ts';
-import { walk } from './walk.ts';
+import { fileError } from '../files/file-transfer.ts';
+import { followLinks, followParents } from '../files/follow-links.ts';
+import type { TransferContext } from '../files/outputs/collect.ts';
+import { asEntry, type Match, searchTooLarge } from '../files/outputs/search.ts';
+import { walk } from '../files/outputs/walk.ts';
 
 /** The path itself comes first. With a depth it must be a directory, or a link to one. */
 export async function statPaths(context: TransferContext, path: string, depth: number): Promise<DirectoryEntry[]> {

@@ -9,8 +9,8 @@ import {
   type OperationPlan,
 } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
-import { directoriesFor } from './directories.ts';
-import type { FileTransfer } from './file-transfer.ts';
+import { directoriesFor } from '../files/directories.ts';
+import type { FileTransfer } from '../files/file-transfer.ts';
 
 /** As launcher/monitor/quota.c counts an entry. */
 const onDisk = (bytes: number): number => Math.max(Math.ceil(bytes / DISK_BLOCK_BYTES), 1) * DISK_BLOCK_BYTES;

@@ -1,7 +1,7 @@
 import { TreeTotals } from '@execfleet/blobs';
 import { byName, isExecfleetError, pathIn } from '@execfleet/protocol';
+import type { FileEntry } from '../file-transfer.ts';
 import type { TransferContext } from './collect.ts';
-import type { FileEntry } from './file-transfer.ts';
 import type { Match } from './search.ts';
 
 /**

@@ -2,7 +2,7 @@
 
 import { isExecfleetError, NS_PER_MS, parseFileTime, pathIn } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
-import type { FileTransfer } from './file-transfer.ts';
+import type { FileTransfer } from '../file-transfer.ts';
 import type { IncomingFile } from './overwrite.ts';
 
 /** The gap between two adjusted times that were different before the adjustment. */

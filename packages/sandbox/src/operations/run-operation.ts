@@ -1,14 +1,20 @@
 import { BLOB_BOUNDS, type DirectoryEntry, MIB, type Operation, startGlobs } from '@execfleet/protocol';
+import { fileError, hasErrno } from '../files/file-transfer.ts';
+import { followLinks } from '../files/follow-links.ts';
+import {
+  collectMatches,
+  readOpenFile,
+  roomIn,
+  type TransferContext,
+  transferTooLarge,
+} from '../files/outputs/collect.ts';
+import { asEntry, search } from '../files/outputs/search.ts';
+import { SkippedFiles } from '../files/outputs/skipped-files.ts';
+import { storeTree } from '../files/outputs/store-tree.ts';
+import { walk } from '../files/outputs/walk.ts';
 import type { BlobOutput, CollectedFiles } from '../sandbox.ts';
-import { collectMatches, readOpenFile, roomIn, type TransferContext, transferTooLarge } from './collect.ts';
-import { fileError, hasErrno } from './file-transfer.ts';
-import { followLinks } from './follow-links.ts';
 import { removePath } from './remove-path.ts';
-import { asEntry, search } from './search.ts';
-import { SkippedFiles } from './skipped-files.ts';
 import { statPaths } from './stat-paths.ts';
-import { storeTree } from './store-tree.ts';
-import { walk } from './walk.ts';
 import { watchPath } from './watch-path.ts';
 
 /** About how much of a long listing goes in one blob. */

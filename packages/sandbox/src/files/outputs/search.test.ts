@@ -1,10 +1,10 @@
 import { startGlobs } from '@execfleet/protocol';
 import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
-import { SecretMasks } from '../output/secret-masks.ts';
-import { checkQuota } from './check-quota.ts';
-import { directoriesFor } from './directories.ts';
-import { FileTransfer, type SendRequest } from './file-transfer.ts';
+import { checkQuota } from '../../disk/check-quota.ts';
+import { SecretMasks } from '../../output/secret-masks.ts';
+import { directoriesFor } from '../directories.ts';
+import { FileTransfer, type SendRequest } from '../file-transfer.ts';
 import { search } from './search.ts';
 
 afterEach(() => void vi.restoreAllMocks());

@@ -14,9 +14,9 @@ import {
   toTimespec,
 } from '@execfleet/protocol';
 import { chunkReader } from '@execfleet/runtime';
-import { directoriesFor } from './directories.ts';
-import { type FileTransfer, hasErrno } from './file-transfer.ts';
-import { followLinks } from './follow-links.ts';
+import { directoriesFor } from '../directories.ts';
+import { type FileTransfer, hasErrno } from '../file-transfer.ts';
+import { followLinks } from '../follow-links.ts';
 import { type IncomingFile, inspectTargets } from './overwrite.ts';
 import { newestOtherFileTime, timesFor } from './times.ts';
 

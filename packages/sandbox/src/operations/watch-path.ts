@@ -1,10 +1,10 @@
 // The `watch` operation: reports changes in a directory of a session, until the job is stopped or the directory has gone.
 import { posix } from 'node:path';
 import { contains, ExecfleetError, type FileChange, isExecfleetError, pathIn, quote } from '@execfleet/protocol';
-import type { TransferContext } from './collect.ts';
-import { hasErrno } from './file-transfer.ts';
-import { followLinks } from './follow-links.ts';
-import { walk } from './walk.ts';
+import { hasErrno } from '../files/file-transfer.ts';
+import { followLinks } from '../files/follow-links.ts';
+import type { TransferContext } from '../files/outputs/collect.ts';
+import { walk } from '../files/outputs/walk.ts';
 
 /** From inotify(7). */
 const IN = {

@@ -10,7 +10,7 @@ import {
   type OperationPlan,
   quote,
 } from '@execfleet/protocol';
-import { type FileInfo, type FileTransfer, fileError, hasErrno } from './file-transfer.ts';
+import { type FileInfo, type FileTransfer, fileError, hasErrno } from '../file-transfer.ts';
 
 export interface IncomingFile extends InputFile {
   path: string;

@@ -1,5 +1,5 @@
 import { ExecfleetError, type SkipReason, TRANSFER_BOUNDS } from '@execfleet/protocol';
-import type { CollectedFiles } from '../sandbox.ts';
+import type { CollectedFiles } from '../../sandbox.ts';
 
 /** What a walk leaves out. A result names all of it, so there is a limit. */
 export class SkippedFiles {

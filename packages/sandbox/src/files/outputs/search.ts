@@ -12,8 +12,8 @@ import {
   TRANSFER_BOUNDS,
 } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
-import type { SecretMasks } from '../output/secret-masks.ts';
-import type { FileInfo, FileTransfer } from './file-transfer.ts';
+import type { SecretMasks } from '../../output/secret-masks.ts';
+import type { FileInfo, FileTransfer } from '../file-transfer.ts';
 
 const MAX_SEARCH_MS = 30_000;
 const MAX_DIRECTORIES = 100_000;

@@ -1,5 +1,5 @@
-import type { SecretMasks } from '../output/secret-masks.ts';
-import type { FileTransfer } from './file-transfer.ts';
+import type { SecretMasks } from '../../output/secret-masks.ts';
+import type { FileTransfer } from '../file-transfer.ts';
 
 /** A file that has just been opened in a sandbox. It can be read more than once, with its secrets masked. */
 export class MaskedFile {
