@@ -13,7 +13,7 @@ import { releasedSchema } from '../delivery/enqueue.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import type { Connection } from '../redis/connection.ts';
 import { scanHash } from '../redis/hashes.ts';
-import { runOnce } from '../streams/append-audit.ts';
+import { runOnce } from '../redis/run-once.ts';
 
 const recordedSchema = z.union([z.tuple([z.literal('ok'), releasedSchema]), z.tuple([z.enum(['stale', 'missing'])])]);
 

@@ -4,7 +4,7 @@ import { canonicalJson, ExecfleetError, isExecfleetError, type JobError } from '
 import type { StoreContext } from '../context.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import { isJobId } from '../jobs/load.ts';
-import type { ScriptArgs, ScriptName } from '../redis/scripts.ts';
+import { runOnce } from '../redis/run-once.ts';
 
 const FIELD_LENGTH = 200;
 
@@ -16,21 +16,6 @@ export async function auditEvent(
   { nonce = randomUUID(), jobId }: { nonce?: string; jobId?: unknown } = {},
 ): Promise<void> {
   await script('appendAudit', nonce, kind, canonicalJson(payload), isJobId(jobId) ? jobId : '', '');
-}
-
-/**
- * Runs a script whose first argument is a nonce. Its marker must outlast an outage, but is not in Redis's budget, so
- * for events that jobs can cause at will it is released as soon as the answer has come.
- */
-export async function runOnce(
-  { script, replicated }: StoreContext,
-  name: ScriptName,
-  ...args: ScriptArgs
-): Promise<unknown> {
-  const nonce = randomUUID();
-  const reply = await replicated(name, nonce, ...args);
-  script('releaseNonce', nonce).catch(() => {});
-  return reply;
 }
 
 /** Audits something that a running job does. Throws if that cannot be stored. */

@@ -39,6 +39,7 @@ end
 
 -- How long a copy of a command may still arrive, from a producer, which soon gives up, and from a worker, which does not.
 local IN_FLIGHT_MS, LONGEST_OUTAGE_MS = 60000, 3600000
+local RATE_WINDOW_MS = 60000
 
 -- For an event that changes no state, so that only its nonce can show that a command has been sent twice.
 local function audit_once(nonce, remembered_ms, kind, id, payload)
@@ -51,12 +52,12 @@ end
 -- Counts one of a subject's events of some kind. Returns nothing if that is one too many for this minute, and
 -- otherwise how many have been too many since the last one that was not.
 local function within_rate(kind, subject)
-  local key, minute = prefix .. 'once:rate:' .. kind .. ':' .. subject, math.floor(now / 60000)
+  local key, minute = prefix .. 'once:rate:' .. kind .. ':' .. subject, math.floor(now / RATE_WINDOW_MS)
   local rate = cjson.decode(redis.call('GET', key) or '{"excess":0}')
   local events, excess = (rate.minute == minute and rate.events or 0) + 1, rate.excess
   local is_allowed = events <= EVENTS_PER_MINUTE
   redis.call('SET', key, cjson.encode({minute = minute, events = events, excess = is_allowed and 0 or excess + 1}),
-    'PX', is_allowed and 60000 or math.max(bound('retentionMs'), 60000))
+    'PX', is_allowed and RATE_WINDOW_MS or math.max(bound('retentionMs'), RATE_WINDOW_MS))
   return is_allowed and excess or nil
 end
 

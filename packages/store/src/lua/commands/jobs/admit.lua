@@ -91,7 +91,7 @@ if scope then
   if unsealed > 0 and not out_of_storage(unsealed, own_inputs) then scope = 'notary' end
   -- One event a minute stands for them all, since events take the very room that is lacking.
   local nonce = string.find(scope, '^share') and 'share:' .. subject or 'storage'
-  if is_permanent or not options.willWait then audit_once(nonce, IN_FLIGHT_MS, 'job.refused', id, refusal) end
+  if is_permanent or not options.willWait then audit_once(nonce, RATE_WINDOW_MS, 'job.refused', id, refusal) end
   return {'full', scope, limit, is_permanent and 1 or 0, unsealed}
 end
 
