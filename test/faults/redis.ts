@@ -4,6 +4,9 @@ import type { RedisUser } from '../support/redis/acl.ts';
 import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
 import { faultyProxy } from '../support/servers/proxy.ts';
 
+/** The checker finds this key left behind if Redis ever carries the write out. */
+export const HALF_WRITTEN = ['SET', 'half-written', '1'];
+
 export async function startRedis() {
   const server = await redisProcess(DURABLE);
   const proxy = await faultyProxy(server.port);
@@ -14,7 +17,7 @@ export async function startRedis() {
     /** For the run's own client, whose replies are not lost. */
     directUrl: server.url,
     async restart(downMs: number) {
-      await server.kill();
+      await server.killInMidWrite(...HALF_WRITTEN);
       await delay(downMs);
       await server.start();
     },

@@ -3,6 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { expect, onTestFinished } from 'vitest';
 import { PATIENCE } from '../faults/hurt.ts';
+import { HALF_WRITTEN } from '../faults/redis.ts';
 import { eventually } from '../support/host/host-traces.ts';
 import { asUser, PASSWORD, type RedisUser } from '../support/redis/acl.ts';
 import { DURABLE, redisProcess } from '../support/redis/redis-process.ts';
@@ -60,7 +61,7 @@ export async function startSentinels() {
     ...{ servers, master, admin, url, directUrl: url, whenWhole },
     async restart(downMs: number) {
       const server = await master();
-      await server.kill();
+      await server.killInMidWrite(...HALF_WRITTEN);
       await delay(downMs);
       await server.start();
       await whenWhole();

@@ -51,6 +51,7 @@ async function start(config: NotaryConfig, defer: Defer): Promise<Omit<Notary, '
   const store = await openStore({ redisUrl, namespace, reconnectMs: RECONNECT_MS, onFailure });
   defer(store.close);
   for (const warning of await store.checkServer()) if (!config.temporary) log.warn(warning);
+  await store.rewriteAfterRestarts((warning) => log.warn(warning));
 
   const holdsLease = (): boolean => sealer.holdsLease;
   const archiveStore =

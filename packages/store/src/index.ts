@@ -10,6 +10,7 @@ export type { Reservation } from './jobs/reservation.ts';
 export type { Input, TakenInput } from './payloads/live-input.ts';
 export type { KeptOutput, OutputReading, UnsentChunk } from './payloads/live-output.ts';
 export { isOffloaded, OFFLOADED_TOTAL_BYTES } from './payloads/offload.ts';
+export { REPLAY_FAILED } from './redis/append-only-file.ts';
 export type { ServerFacts } from './redis/server-facts.ts';
 export { parseRedisUrl } from './redis/url.ts';
 export type { Peek } from './results/peek.ts';

@@ -35,6 +35,7 @@ import { filesReader, filesWriter, readChunks, withContents } from './payloads/c
 import { sendInput, takeInput } from './payloads/live-input.ts';
 import { appendOutput, readOutput } from './payloads/live-output.ts';
 import { offloadFiles } from './payloads/offload.ts';
+import { rewriteAfterRestarts } from './redis/append-only-file.ts';
 import { openConnection, type StoreConfig } from './redis/connection.ts';
 import { createPubSub, POOLS_CHANNEL, STOP_CHANNEL, workerChannel } from './redis/pubsub.ts';
 import { createReplicated } from './redis/replication.ts';
@@ -103,6 +104,7 @@ export async function openStore(config: StoreConfig & { backend?: BlobBackend })
 
     // For any of a fleet's own processes.
     ...bindAll(context, { checkServer, serverFacts: readServerFacts, sweep, cleanBlobs, isRevoked, auditEvent }),
+    ...bindAll(context, { rewriteAfterRestarts }),
 
     // For a worker, as a member of the fleet.
     ...bindAll(context, { heartbeat, setBounds, reconcileWorkspaces, recordSnapshot }),

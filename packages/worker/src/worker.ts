@@ -65,6 +65,7 @@ async function start(config: WorkerConfig, defer: Defer): Promise<Omit<Worker, '
   const store = await openStore({ redisUrl, namespace, backend, waitsOutOutages: true, replicaPatienceMs: leaseMs });
   defer(store.close);
   const redisWarnings = await store.checkServer();
+  await store.rewriteAfterRestarts((warning) => log.warn(warning));
   const caching = home && { nodeDirectory: home.directory, maxBytes: config.blobCacheBytes ?? DEFAULTS.blobCacheBytes };
   const blobs = backend && caching && (await openWorkerBlobs(store, sandbox, caching, defer));
   const authorizer = new Authorizer();

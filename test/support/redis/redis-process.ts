@@ -1,7 +1,7 @@
 // Redis servers that a test can kill, freeze and restart, on loopback or in a network of the test's own.
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { execa } from 'execa';
@@ -70,6 +70,17 @@ export async function redisProcess(settings: string[] = [], more: Options = {}) 
     subprocess.kill('SIGKILL');
     await subprocess;
   }
+  /** As if the kill had come while Redis was storing a script's writes, of which `command` is the first. */
+  async function killInMidWrite(...command: string[]) {
+    await kill();
+    const manifest = readFileSync(join(dir, 'appendonlydir/appendonly.aof.manifest'), 'utf8');
+    const last = join(dir, 'appendonlydir', manifest.match(/\S+incr\.aof/g).at(-1));
+    const encoded = (words: string[]) =>
+      `*${words.length}\r\n${words.map((word) => `$${word.length}\r\n${word}\r\n`).join('')}`;
+    // Otherwise it may really have.
+    if (readFileSync(last).subarray(-6).toString() === 'EXEC\r\n')
+      appendFileSync(last, `${encoded(['MULTI'])}${encoded(command)}*3\r\n$3\r\nSE`);
+  }
   onTestFinished(kill);
   await start();
 
@@ -81,7 +92,7 @@ export async function redisProcess(settings: string[] = [], more: Options = {}) 
   const admin = new Redis(options).on('error', () => {});
   onTestFinished(() => admin.disconnect());
   return {
-    ...{ address, port, dir, admin, start, kill },
+    ...{ address, port, dir, admin, start, kill, killInMidWrite },
     subprocess: () => subprocess,
     url: (user: RedisUser, through = port) => asUser(user, `redis://${address}:${through}`),
     freeze: () => subprocess.kill('SIGSTOP'),

@@ -1,6 +1,6 @@
 import { formatBytes, isLoopback, messageOf } from '@execfleet/protocol';
 import type { Settings } from '@execfleet/sdk/settings';
-import { openStore, parseRedisUrl, type ServerFacts } from '@execfleet/store';
+import { openStore, parseRedisUrl, REPLAY_FAILED, type ServerFacts } from '@execfleet/store';
 import { execa } from 'execa';
 import { type Finding, failed, ok, warning } from './findings.ts';
 
@@ -21,7 +21,7 @@ export async function checkRedis({ url, redisUrl, namespace }: Settings): Promis
     store = await openStore({ redisUrl, namespace });
     const [facts, { workers, notary }] = await Promise.all([store.serverFacts(), store.status()]);
     return [
-      ...checkServerConfig(facts, redisUrl),
+      ...checkServerConfig(facts, redisUrl, workers.length > 0),
       workers.length > 0
         ? ok('workers', `${workers.length} in the namespace ${namespace}`)
         : warning('workers', 'none has joined, so jobs wait', 'start `execfleet worker`'),
@@ -57,15 +57,23 @@ async function checkLocalRedisServer(): Promise<Finding> {
 }
 
 function checkServerConfig(
-  { version, isReplica, eviction, isAppendOnly, fsync, maxmemory }: ServerFacts,
+  { version, isReplica, eviction, isAppendOnly, hasFailedReplay, isRewritten, fsync, maxmemory }: ServerFacts,
   url: string,
+  hasWorkers: boolean,
 ): Finding[] {
   const { label, password, tls, socket, endpoints } = parseRedisUrl(url);
   const isRemote = socket === undefined && !endpoints.every(({ host }) => isLoopback(host));
   const durability = (): Finding => {
     const remedy = 'set `appendonly yes` and `appendfsync always` in redis.conf';
+    if (hasFailedReplay) return failed('durability', `Redis ${REPLAY_FAILED.problem}`, REPLAY_FAILED.remedy);
     if (!isAppendOnly)
       return warning('durability', 'with no append-only file, a restart loses jobs, and can run one again', remedy);
+    if (hasWorkers && !isRewritten)
+      return warning(
+        'durability',
+        'the append-only file has not been rewritten since Redis started, so a second crash could damage the data',
+        "look for the reason in the workers' logs and Redis's, and have an administrator run BGREWRITEAOF",
+      );
     if (fsync === undefined)
       return ok('durability', 'appendonly yes; this user may not see whether appendfsync is always');
     return fsync === 'always'

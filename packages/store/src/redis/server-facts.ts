@@ -1,4 +1,5 @@
 import { ExecfleetError } from '@execfleet/protocol';
+import { hasFailedReplay } from './append-only-file.ts';
 import type { Connection } from './connection.ts';
 import { parseInfo } from './server-info.ts';
 
@@ -15,6 +16,9 @@ export async function readServerFacts({ call, master }: Connection) {
     eviction: info.maxmemory_policy,
     maxmemory: Number(info.maxmemory ?? 0),
     isAppendOnly: info.aof_enabled === '1',
+    hasFailedReplay: hasFailedReplay(info),
+    /** Since it started. See append-only-file.ts. */
+    isRewritten: info.aof_rewrites !== '0' && info.aof_last_bgrewrite_status !== 'err',
     fsync: /always|everysec|no$/.exec(Object.values(config ?? {}).join())?.[0],
   };
 }
