@@ -1,6 +1,11 @@
-import { forEachAtOnce } from '@execfleet/blobs';
+import { type BlobBackend, forEachAtOnce } from '@execfleet/blobs';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
+
+/** Half of a claim's time in clean-blobs.lua, so that a slow store's deletions are still this cleaner's to report. */
+const BATCH_MS = 30_000;
+/** With so many, the store is away. */
+const MOST_ERRORS = 8;
 
 const cleanedSchema = z.tuple([z.array(z.string()), z.coerce.boolean(), z.number()]);
 
@@ -13,10 +18,25 @@ export async function cleanBlobs(context: StoreContext): Promise<boolean> {
     cleanedSchema.parse(await context.replicated('cleanBlobs', backend.id, claim, ...deleted));
   let [keys, hasMore, claim] = await clean(0, []);
   while (keys.length > 0) {
-    await forEachAtOnce(keys, backend.delete);
-    [keys, hasMore, claim] = await clean(claim, keys);
+    const { deleted, errors } = await deleteSome(backend, keys);
+    if (deleted.length > 0) [keys, hasMore, claim] = await clean(claim, deleted);
+    if (errors.length > 0) throw errors[0];
   }
   return hasMore;
+}
+
+/** Goes past a key that cannot be deleted, which would otherwise hold up its batch for good. */
+async function deleteSome(backend: BlobBackend, keys: string[]): Promise<{ deleted: string[]; errors: unknown[] }> {
+  const [deleted, errors]: [string[], unknown[]] = [[], []];
+  const deadline = performance.now() + BATCH_MS;
+  await forEachAtOnce(keys, async (key) => {
+    if (errors.length >= MOST_ERRORS || performance.now() > deadline) return;
+    await backend.delete(key).then(
+      () => deleted.push(key),
+      (error: unknown) => errors.push(error),
+    );
+  });
+  return { deleted, errors };
 }
 
 /**

@@ -108,6 +108,19 @@ test('a cleaner that deletes late, or is killed, never takes the bytes of a newe
   expect([objects().length, await readWhole(blobs, ref)]).toEqual([1, data]);
 });
 
+test('bytes that cannot be deleted hold up no others', async () => {
+  const { store, backend, open, put, objects, key } = await storeWith();
+  for (let count = 0; count < 30; count++) await put();
+  let stuck: string;
+  const remove = (name: string) => {
+    stuck ??= name;
+    return name === stuck ? Promise.reject(new Error('not permitted')) : backend.delete(name);
+  };
+  await expect((await open({ backend: { ...backend, delete: remove } })).cleanBlobs()).rejects.toThrow('not permitted');
+  expect([objects().length, await redis.client.zrange(key('blob:trash'), 0, -1)]).toEqual([1, [stuck]]);
+  expect((await store.blobUsage('a')).bytes).toBe(0);
+});
+
 test('an upload that the cleaner has given up on is refused, and leaves nothing', async () => {
   const { store, blobs, cleanLater, objects } = await storeWith({ blobExpiryMs: 60_000 });
   const data = randomBytes(100);
