@@ -29,6 +29,8 @@ export function openPoolReader(connection: Connection, pool: string, { take, onE
 
   async function open(): Promise<Worker> {
     const { Worker } = await import('bullmq');
+    // Deleting a retired pool's queue pauses it first, and may have been cut short.
+    await withQueue(connection, pool, async (queue) => (await queue.isPaused()) && queue.resume());
     const options = { ...sharedOptions(connection), lockDuration: LOCK_MS, stalledInterval: LOCK_MS };
     const worker = new Worker(queueName(pool), null, options).on('error', onError);
     await worker.startStalledCheckTimer();
