@@ -1,6 +1,6 @@
-import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { remoteFleet } from '../../support/fleet/remote-fleet.ts';
+import { descendantsOf } from '../../support/host/host-traces.ts';
 import { all } from '../../support/redis/redis.ts';
 import { DURABLE, type RedisProcess, redisProcess } from '../../support/redis/redis-process.ts';
 
@@ -49,29 +49,40 @@ test('a worker that may not have the file rewritten says so and goes on, and the
   await server.admin.acl('SETUSER', 'execfleet-worker', '-bgrewriteaof');
   const fleet = await remoteFleet(server.url);
   const { printed } = await fleet.worker();
-  await printed(/will not rewrite its append-only file.*NOPERM/);
+  await printed(/not been rewritten, since it refuses BGREWRITEAOF/);
   expect(await fleet.client.run(TRUE)).toMatchObject({ ok: true });
   expect(await durabilityBy(fleet)).toMatch(/^warning.*not been rewritten/);
+  await server.admin.acl('SETUSER', 'execfleet-worker', '+bgrewriteaof');
+  await rewritten(server);
 });
 
-test('a file that Redis could not replay is reported and kept, so that its jobs come back once the cause is mended', async () => {
+test('a rewrite that is killed is reported, and tried again', async () => {
+  const server = await redisProcess([...DURABLE, 'rdb-key-save-delay 60000000']);
+  await server.admin.set('slow', 'to save');
+  const { printed } = await (await remoteFleet(server.url)).worker();
+  await server.admin.config('SET', 'rdb-key-save-delay', '0');
+  for (const { pid } of descendantsOf(server.subprocess().pid)) process.kill(pid, 'SIGKILL');
+  await printed(/not been rewritten, since that failed/);
+  await expect.poll(() => server.admin.info('persistence')).toContain('aof_last_bgrewrite_status:ok');
+});
+
+test('a file that Redis could not replay is reported, and left as it is until an operator accepts that', async () => {
   const server = await redisProcess(DURABLE);
   const fleet = await remoteFleet(server.url);
-  const { id } = await fleet.client.submit(TRUE);
-  const [file, users] = [`${server.dir}/users.acl`, readFileSync(`${server.dir}/users.acl`, 'utf8')];
-  async function restartWith(text: string) {
-    await server.kill();
-    writeFileSync(file, text);
+  for (const kill of [() => server.killInMidWrite('SET', 'half', 'written'), server.kill]) {
+    await fleet.client.submit(TRUE);
+    await kill();
     await server.start();
   }
-
-  await restartWith(users.replace(/^user default .*/m, 'user default off'));
-  const { printed, subprocess } = await fleet.worker();
+  const { printed } = await fleet.worker();
   await printed(/could not replay all of its stored writes/);
   expect(await durabilityBy(fleet)).toMatch(/^FAILED.*could not replay/);
-  subprocess.kill();
-  await subprocess;
+  expect(await server.admin.info('persistence')).toContain('aof_rewrites:0');
 
-  await restartWith(users);
-  expect(await fleet.client.inspect(id)).toMatchObject({ state: 'waiting' });
+  await server.admin.config('RESETSTAT');
+  await rewritten(server);
+  await server.kill();
+  await server.start();
+  await rewritten(server);
+  expect(await durabilityBy(fleet)).toMatch(/^ok/);
 });

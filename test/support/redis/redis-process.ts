@@ -77,8 +77,9 @@ export async function redisProcess(settings: string[] = [], more: Options = {}) 
     const last = join(dir, 'appendonlydir', manifest.match(/\S+incr\.aof/g).at(-1));
     const encoded = (words: string[]) =>
       `*${words.length}\r\n${words.map((word) => `$${word.length}\r\n${word}\r\n`).join('')}`;
-    // Otherwise it may really have.
-    if (readFileSync(last).subarray(-6).toString() === 'EXEC\r\n')
+    // A kill really can cut a write short, at the end of a page.
+    const stored = readFileSync(last);
+    if (stored.length % 4096 !== 0 || stored.subarray(-6).toString() === 'EXEC\r\n')
       appendFileSync(last, `${encoded(['MULTI'])}${encoded(command)}*3\r\n$3\r\nSE`);
   }
   onTestFinished(kill);

@@ -2,6 +2,7 @@
 // but leaves them there, and at the next start carries them out after all. A rewrite of the file removes them.
 import { messageOf } from '@execfleet/protocol';
 import { startPeriodicTask } from '@execfleet/runtime';
+import type { Redis } from 'ioredis';
 import type { Connection } from './connection.ts';
 import { parseInfo } from './server-info.ts';
 
@@ -9,44 +10,54 @@ const EVERY_MS = 1000;
 
 export const REPLAY_FAILED = {
   problem: 'could not replay all of its stored writes, so jobs and results may be wrong or missing',
-  remedy: 'look for CRITICAL in its log, and mend its users or restore a backup',
+  remedy: 'stop the fleet, and see "After a crash" in docs/operate/redis.md',
 };
 
+const NOT_REWRITTEN = 'could be damaged by a second crash: its append-only file has not been rewritten';
+
+type Info = ReturnType<typeof parseInfo>;
+
 /** Redis counts the errors that it meets in its append-only file, and in what a master sends it. */
-export function hasFailedReplay(info: ReturnType<typeof parseInfo>): boolean {
+export function hasFailedReplay(info: Info): boolean {
   return Number(info.unexpected_error_replies) > 0;
+}
+
+/** Or is being, since the server started. `aof_rewrites` counts attempts. */
+export function isRewritten(info: Info): boolean {
+  return info.aof_rewrites !== '0' && info.aof_last_bgrewrite_status !== 'err';
 }
 
 /** Has the file rewritten once after each start of Redis, until the store closes. Resolves after the first look. */
 export function rewriteAfterRestarts(connection: Connection, warn: (warning: string) => void): Promise<void> {
   const { call, master, address, closed } = connection;
-  let warnedOf: { runId?: string } | undefined;
+  let lastWarning: string | undefined;
 
   async function look(): Promise<void> {
-    await call(async () => {
-      const redis = master();
-      const info = parseInfo(await redis.info());
-      if (info.aof_enabled !== '1' || (warnedOf && warnedOf.runId === info.run_id)) return;
-      const giveUp = (problem: string): void => {
-        warnedOf = { runId: info.run_id };
-        warn(`Redis at ${address.label} ${problem}`);
-      };
-      // The file may be all that has the writes which failed.
-      if (hasFailedReplay(info)) return giveUp(`${REPLAY_FAILED.problem}; ${REPLAY_FAILED.remedy}`);
-      if (info.aof_rewrites !== '0' || info.aof_rewrite_scheduled === '1') return;
-      await redis.bgrewriteaof().catch((error: unknown) => {
-        if (!/^(NOPERM|ERR)/.test(messageOf(error))) throw error;
-        // Another process was first.
-        if (messageOf(error).includes('already in progress')) return;
-        giveUp(
-          `will not rewrite its append-only file, so two crashes could damage its data (${messageOf(error)}); load the users.acl that \`execfleet init\` writes`,
-        );
-      });
-    });
+    const problem = await call(() => rewriteIfDue(master()));
+    if (problem && problem !== lastWarning) warn(`Redis at ${address.label} ${problem}`);
+    lastWarning = problem;
   }
 
   // An outage is reported by the calls that need Redis.
   const task = startPeriodicTask(EVERY_MS, look, () => {});
   closed.addEventListener('abort', () => void task.stop());
   return task.firstPass;
+}
+
+/** Resolves to what is wrong, if anything. */
+async function rewriteIfDue(redis: Redis): Promise<string | undefined> {
+  const info = parseInfo(await redis.info());
+  if (info.aof_enabled !== '1') return undefined;
+  // The file may be all that has the writes which failed.
+  if (hasFailedReplay(info)) return `${REPLAY_FAILED.problem}; ${REPLAY_FAILED.remedy}`;
+  if (isRewritten(info)) return undefined;
+
+  // The wait after a failure goes by Redis's own figures, so that all processes share it.
+  const attempts = Number(info.aof_rewrites);
+  const isDue = attempts === 0 || Number(info.uptime_in_seconds) >= 2 ** attempts;
+  const isUnderWay = info.aof_rewrite_in_progress === '1' || info.aof_rewrite_scheduled === '1';
+  const refusal = isDue && !isUnderWay ? await redis.bgrewriteaof().then(() => undefined, messageOf) : undefined;
+  if (refusal && /^NOPERM|unknown command/.test(refusal))
+    return `${NOT_REWRITTEN}, since it refuses BGREWRITEAOF; load the users.acl that \`execfleet init\` writes`;
+  return info.aof_last_bgrewrite_status === 'err' ? `${NOT_REWRITTEN}, since that failed; its log says why` : undefined;
 }

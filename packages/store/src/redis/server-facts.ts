@@ -1,5 +1,5 @@
 import { ExecfleetError } from '@execfleet/protocol';
-import { hasFailedReplay } from './append-only-file.ts';
+import { hasFailedReplay, isRewritten } from './append-only-file.ts';
 import type { Connection } from './connection.ts';
 import { parseInfo } from './server-info.ts';
 
@@ -17,8 +17,7 @@ export async function readServerFacts({ call, master }: Connection) {
     maxmemory: Number(info.maxmemory ?? 0),
     isAppendOnly: info.aof_enabled === '1',
     hasFailedReplay: hasFailedReplay(info),
-    /** Since it started. See append-only-file.ts. */
-    isRewritten: info.aof_rewrites !== '0' && info.aof_last_bgrewrite_status !== 'err',
+    isRewritten: isRewritten(info),
     fsync: /always|everysec|no$/.exec(Object.values(config ?? {}).join())?.[0],
   };
 }
