@@ -56,14 +56,31 @@ test('a worker that may not have the file rewritten says so and goes on, and the
   await rewritten(server);
 });
 
-test('a rewrite that is killed is reported, and tried again', async () => {
+test("a service's own refusal is passed on", async () => {
+  const server = await redisProcess([...DURABLE, 'rename-command BGREWRITEAOF ""']);
+  const { printed } = await (await remoteFleet(server.url)).worker();
+  await printed(/not been rewritten, since it answers: ERR unknown command/);
+});
+
+test('a rewrite that is killed is reported and tried again, unless an earlier one has gone through', async () => {
   const server = await redisProcess([...DURABLE, 'rdb-key-save-delay 60000000']);
   await server.admin.set('slow', 'to save');
-  const { printed } = await (await remoteFleet(server.url)).worker();
-  await server.admin.config('SET', 'rdb-key-save-delay', '0');
-  for (const { pid } of descendantsOf(server.subprocess().pid)) process.kill(pid, 'SIGKILL');
+  const fleet = await remoteFleet(server.url);
+  const { printed } = await fleet.worker();
+  const persistence = () => expect.poll(() => server.admin.info('persistence'));
+  async function killRewrite() {
+    await server.admin.config('SET', 'rdb-key-save-delay', '0');
+    for (const { pid } of descendantsOf(server.subprocess().pid)) process.kill(pid, 'SIGKILL');
+  }
+  await killRewrite();
   await printed(/not been rewritten, since that failed/);
-  await expect.poll(() => server.admin.info('persistence')).toContain('aof_last_bgrewrite_status:ok');
+  await persistence().toContain('aof_last_bgrewrite_status:ok');
+
+  await server.admin.config('SET', 'rdb-key-save-delay', '60000000');
+  await server.admin.bgrewriteaof();
+  await killRewrite();
+  await persistence().toContain('aof_last_bgrewrite_status:err');
+  expect(await durabilityBy(fleet)).toMatch(/^ok/);
 });
 
 test('a file that Redis could not replay is reported, and left as it is until an operator accepts that', async () => {

@@ -3,7 +3,7 @@
 import { messageOf } from '@execfleet/protocol';
 import { startPeriodicTask } from '@execfleet/runtime';
 import type { Redis } from 'ioredis';
-import type { Connection } from './connection.ts';
+import { type Connection, isRefusal } from './connection.ts';
 import { parseInfo } from './server-info.ts';
 
 const EVERY_MS = 1000;
@@ -22,9 +22,11 @@ export function hasFailedReplay(info: Info): boolean {
   return Number(info.unexpected_error_replies) > 0;
 }
 
-/** Or is being, since the server started. `aof_rewrites` counts attempts. */
+/** Or is being, since the server started. True too for a service that leaves these figures out. */
 export function isRewritten(info: Info): boolean {
-  return info.aof_rewrites !== '0' && info.aof_last_bgrewrite_status !== 'err';
+  // A rewrite that cannot fork counts as an attempt, but neither as a failure nor as having ended.
+  const hasNeverForked = info.aof_last_bgrewrite_status === 'err' && info.aof_last_rewrite_time_sec === '-1';
+  return !hasNeverForked && !(Number(info.aof_rewrites) <= Number(info.aof_rewrites_consecutive_failures));
 }
 
 /** Has the file rewritten once after each start of Redis, until the store closes. Resolves after the first look. */
@@ -56,8 +58,15 @@ async function rewriteIfDue(redis: Redis): Promise<string | undefined> {
   const attempts = Number(info.aof_rewrites);
   const isDue = attempts === 0 || Number(info.uptime_in_seconds) >= 2 ** attempts;
   const isUnderWay = info.aof_rewrite_in_progress === '1' || info.aof_rewrite_scheduled === '1';
-  const refusal = isDue && !isUnderWay ? await redis.bgrewriteaof().then(() => undefined, messageOf) : undefined;
-  if (refusal && /^NOPERM|unknown command/.test(refusal))
+  const refusal = isDue && !isUnderWay ? await redis.bgrewriteaof().then(() => undefined, refusalIn) : undefined;
+  if (refusal?.startsWith('NOPERM'))
     return `${NOT_REWRITTEN}, since it refuses BGREWRITEAOF; load the users.acl that \`execfleet init\` writes`;
-  return info.aof_last_bgrewrite_status === 'err' ? `${NOT_REWRITTEN}, since that failed; its log says why` : undefined;
+  if (info.aof_last_bgrewrite_status === 'err') return `${NOT_REWRITTEN}, since that failed; its log says why`;
+  return refusal && `${NOT_REWRITTEN}, since it answers: ${refusal}`;
+}
+
+/** Undefined if another process has asked first. Throws whatever passes with an outage. */
+function refusalIn(error: unknown): string | undefined {
+  if (!isRefusal(error)) throw error;
+  return messageOf(error).includes('already in progress') ? undefined : messageOf(error);
 }

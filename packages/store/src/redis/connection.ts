@@ -210,6 +210,6 @@ export async function openConnection({
   };
 }
 
-function isRefusal(error: unknown): boolean {
+export function isRefusal(error: unknown): boolean {
   return error instanceof Error && error.name === 'ReplyError' && !TRANSIENT.test(error.message);
 }
