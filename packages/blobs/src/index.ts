@@ -9,6 +9,7 @@ export * from './cache/disk-cache.ts';
 export * from './local-files.ts';
 export { withRetries } from './retries.ts';
 export { Spool } from './spool.ts';
+export { flatTreeIn } from './trees/flatten-tree.ts';
 export * from './trees/format.ts';
 export { type PutDirectory, putDirectory } from './trees/put-directory.ts';
 export * from './trees/read-tree.ts';

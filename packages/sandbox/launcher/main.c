@@ -19,7 +19,8 @@
  *
  * A third socket carries any listening sockets that init opens for the worker's proxy.
  *
- * The docker back end runs the launcher inside each container instead: see container/.
+ * The docker back end runs the launcher inside each container instead: see container/. The worker also runs it by
+ * itself to copy a snapshot's files: see io/unpack.h.
  *
  * Any failed call ends the launcher with a line on stderr, so it cannot be taken for a job's exit code.
  *
@@ -35,6 +36,7 @@
 #include "common/clock.h"
 #include "container/contained.h"
 #include "container/inspect_image.h"
+#include "io/unpack.h"
 #include "isolation/landlock.h"
 #include "process/launcher.h"
 #include "process/scheduling.h"
@@ -54,9 +56,10 @@ static void send_hello(void) {
 }
 
 int main(int argc, char **argv) {
-  signals_ignore_stops();
   umask(022);
   scheduling_use_batch();
+  if (argc > 1 && strcmp(argv[1], "--unpack") == 0) unpack_main(argc - 2, argv + 2);
+  signals_ignore_stops();
   send_hello();
   if (argc > 1 && strcmp(argv[1], "--contained") == 0) contained_main();
   if (argc > 1 && strcmp(argv[1], "--inspect-image") == 0) inspect_image_main();

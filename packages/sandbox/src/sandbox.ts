@@ -168,6 +168,8 @@ export interface Sandbox extends Resolver {
   isolation: Isolation;
   /** What is not enforced, and how to fix that. Empty unless the operator allowed missing limits. */
   warnings: string[];
+  /** The launcher's path on this host. */
+  launcher: string;
   /** SHA-256 of the program file, or null if it has none that the job could read. */
   digestProgram(plan: Plan): Promise<string | null>;
   /** Never rejects: a fault of the sandbox is a run that `failed`. */

@@ -76,3 +76,26 @@ await say({ shell: 'true', files, workspace: 'plain' });`;
     'none',
   ]);
 });
+
+test('a restore that the disk has no room for is a fault of the fleet, and changes nothing', async ({ skip }) => {
+  const program = `
+const [dir, nodes] = [path + '/fleet', path + '/fleet/nodes'];
+mkdirSync(nodes, { recursive: true });
+mount(nodes);
+const fleet = await startLocalFleet({ policy: { commands }, dir });
+const [main, fork] = [fleet.workspace('main'), fleet.workspace('fork')];
+await main.run({ shell: 'head -c 30M /dev/urandom > big' });
+await fork.write('old', 'kept');
+const snapshot = await main.snapshot();
+// First there is no room for the cache's copy, and then none for the fork's.
+for (const filling of [50e6, 20e6, 0]) {
+  writeFileSync(nodes + '/filling', Buffer.alloc(filling));
+  const error = await fork.restore(snapshot).then(() => null, ({ code, message }) => code + ': ' + message);
+  console.log(JSON.stringify([error, (await fork.run({ argv: ['ls'] })).stdout]));
+}`;
+  expect(await runApart(skip, program, 'unmount(nodes);')).toEqual([
+    [expect.stringMatching(/^unavailable: .*disk is full/), 'old\n'],
+    [expect.stringMatching(/^unavailable: .*No space left on device/), 'old\n'],
+    [null, 'big\n'],
+  ]);
+});

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { type BlobFile, canonicalJson, parentsOf } from '@execfleet/protocol';
 import type { BlobReader } from '../blobs.ts';
 import { PIECE_BYTES, setMode, setTime } from '../local-files.ts';
-import { diskBytesOf, type TreeEntry } from '../trees/format.ts';
+import { flattenTree } from '../trees/flatten-tree.ts';
+import { diskBytesOf } from '../trees/format.ts';
 import type { Tree } from '../trees/read-tree.ts';
 import { saveTree } from '../trees/save-tree.ts';
 import type { Cached, DiskCache } from './disk-cache.ts';
@@ -61,29 +62,11 @@ export class CachedBlobs implements BlobReader {
     });
   }
 
-  /**
-   * A tree for `cp` to copy: `files` is a directory that its owner can read throughout, and `rest.json` lists the
-   * entries to which such a copy is not true. The blobs of a store that `isLocal` are not worth caching as well.
-   */
-  treeToCopy(tree: Tree, { isLocal = false } = {}): Promise<Cached> {
-    return this.#cache.take(this.#key([tree.ref]), async (home, reserve) => {
+  /** For `unpackTree`. The blobs of a store that `isLocal` are not worth caching as well. */
+  flatTree(tree: Tree, { isLocal = false } = {}): Promise<Cached> {
+    return this.#cache.take(this.#key([tree.ref]), async (directory, reserve) => {
       reserve(diskBytesOf(tree));
-      this.#makeDirectories(home, ['files']);
-      const rest: TreeEntry[] = [];
-      function change(entry: TreeEntry): { mode: number } {
-        const mode = (entry.mode & 0o777) | (entry.type === 'directory' ? 0o500 : 0o400);
-        if (mode !== entry.mode || entry.owner || entry.type === 'whiteout' || 'opaque' in entry) rest.push(entry);
-        return { mode };
-      }
-      const [blobs, copy] = isLocal ? [this.#source] : [this, this.#copy.bind(this)];
-      await saveTree(blobs, tree, join(home, 'files'), {
-        isPrivate: true,
-        owner: this.#owner,
-        copy,
-        change,
-        keepsHardLinks: true,
-      });
-      await writeFile(join(home, 'rest.json'), JSON.stringify(rest));
+      await flattenTree(isLocal ? this.#source : this, tree, directory);
     });
   }
 

@@ -1,7 +1,6 @@
 // Writes a tree into a local directory: a user's, or one in a worker's cache.
 import { lchownSync, lstatSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { link, writeFile } from 'node:fs/promises';
-import { quote, sha256 } from '@execfleet/protocol';
+import { writeFile } from 'node:fs/promises';
 import { pacer } from '@execfleet/runtime';
 import { forEachAtOnce } from '../at-once.ts';
 import { type BlobReader, readWhole } from '../blobs.ts';
@@ -16,7 +15,7 @@ import {
   wrongFileType,
 } from '../local-files.ts';
 import type { TreeEntry, TreeFile } from './format.ts';
-import { type FileGroup, listingsOf, notATree, sizeCheck, type Tree } from './read-tree.ts';
+import { type FileGroup, listingsOf, packedBytesOf, sizeCheck, type Tree } from './read-tree.ts';
 
 export interface SaveOptions {
   /** The directory is empty, and nobody looks at it until it is complete. */
@@ -25,10 +24,6 @@ export interface SaveOptions {
   owner?: number;
   /** Writes a blob to a new file, if there is a quicker way than to read it. */
   copy?(ref: string, checkSize: (bytes: number) => void, file: string): Promise<void>;
-  /** Files that were hard links to each other become so again. Only for a private directory. */
-  keepsHardLinks?: boolean;
-  /** Sees each entry in order, and says what to write differently. */
-  change?(entry: TreeEntry): Pick<TreeEntry, 'mode'>;
 }
 
 export interface SavedTree {
@@ -43,11 +38,10 @@ export async function saveTree(
   blobs: BlobReader,
   tree: Tree,
   directory: string,
-  { isPrivate, owner, keepsHardLinks, change, copy = copyFrom(blobs) }: SaveOptions = {},
+  { isPrivate, owner, copy = copyFrom(blobs) }: SaveOptions = {},
 ): Promise<SavedTree> {
   const saved: SavedTree = { files: 0, bytes: 0, masked: [] };
   const [links, directories] = [[] as Extract<TreeEntry, { type: 'link' }>[], [] as TreeEntry[]];
-  const [firstNames, laterNames] = [new Map<string, string>(), [] as [first: string, path: string][]];
   const pace = pacer();
 
   function finish(local: string, { type, modifiedAt }: TreeEntry, mode: number): void {
@@ -71,21 +65,14 @@ export async function saveTree(
   }
 
   async function saveFile(file: TreeFile, make: (local: string) => unknown): Promise<void> {
-    const name = keepsHardLinks && file.hardLink !== undefined ? `${file.hardLink} ${file.sha256}` : undefined;
-    const first = name && firstNames.get(name);
-    if (first) return void laterNames.push([first, file.path]);
-    if (name) firstNames.set(name, file.path);
     if (file.masked) saved.masked.push(file.path);
     if (!(await place(file, make))) return;
     saved.files++;
     saved.bytes += file.bytes;
   }
 
-  const saveBytes = (file: TreeFile, data: Buffer): Promise<void> =>
-    saveFile(file, (local) => {
-      if (sha256(data) !== file.sha256) throw notATree(tree.ref, `${quote(file.path)} does not match its digest`);
-      writeFileSync(local, data, { flag: 'wx', mode: 0o600 });
-    });
+  const savePacked = (file: TreeFile, pack: Buffer): Promise<void> =>
+    saveFile(file, (local) => writeFileSync(local, packedBytesOf(tree.ref, file, pack), { flag: 'wx', mode: 0o600 }));
 
   async function saveGroup(group: FileGroup): Promise<void> {
     const check = sizeCheck(tree.ref, group);
@@ -93,16 +80,15 @@ export async function saveTree(
     for (const file of group.files) {
       if (!file.pack) return saveFile(file, (local) => copy(group.ref, check, local));
       pack ??= await readWhole(blobs, group.ref, check);
-      await saveBytes(file, pack.subarray(file.pack[1], file.pack[1] + file.bytes));
+      await savePacked(file, pack);
     }
   }
 
   mkdirSync(directory, { recursive: true });
   for await (const { entries, groups } of listingsOf(blobs, tree)) {
     for (const entry of entries) {
-      Object.assign(entry, change?.({ ...entry }));
       if (entry.type === 'link') links.push(entry);
-      if (entry.type === 'file' && entry.bytes === 0) await saveBytes(entry, Buffer.alloc(0));
+      if (entry.type === 'file' && entry.bytes === 0) await savePacked(entry, Buffer.alloc(0));
       if (entry.type !== 'directory') continue;
       if (pace.isDue()) await pace.pause();
       const local = localPath(directory, entry.path);
@@ -112,7 +98,6 @@ export async function saveTree(
     }
     await forEachAtOnce(groups, saveGroup);
   }
-  for (const [first, path] of laterNames) await link(localPath(directory, first), localPath(directory, path));
   // Links come last, so that nothing is written through one, even where a file system ignores the case of names.
   for (const entry of links) await place(entry, (local) => symlinkSync(entry.target, local));
   for (const entry of directories.reverse()) {

@@ -97,6 +97,7 @@ async function openAndProbe(engine: Engine, setup: ContainerSetup, config: Sandb
     ...runnerFor(mapped, isolation),
     isolation,
     warnings,
+    launcher: setup.launcher,
     async resolve(lookup) {
       if (persistsAll(lookup.mounts)) throw needsNativeBackEnd('persist', 'keep more than /workspace');
       return resolveIn(imageView(image, mapped, setup), lookup);

@@ -73,7 +73,7 @@ export async function openNativeSandbox(config: SandboxConfig): Promise<Sandbox>
       const inImages = new WeakMap<RootImage, Sandbox>();
       return {
         ...runnerOn(mapped, image, templates),
-        ...{ isolation, warnings, root },
+        ...{ isolation, warnings, launcher, root },
         digestProgram: (plan) => digest('program' in plan ? plan.program.file : undefined),
         withMounts: (next) => viewOf(mapHost(next)),
         inWorkspace: (directory, changes) => viewOf(withWorkspace(mapped, directory, changes), image, templates),

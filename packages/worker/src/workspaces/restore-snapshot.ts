@@ -1,12 +1,9 @@
 import { mkdirSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import { innerTreesOf, mayFit, readRoot, sizeOfAll, type Tree, type TreeEntry } from '@execfleet/blobs';
-import { ExecfleetError, FIXED_PATH, formatBytes } from '@execfleet/protocol';
+import { innerTreesOf, mayFit, readRoot, sizeOfAll, type Tree } from '@execfleet/blobs';
+import { ExecfleetError, formatBytes } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
-import { changedFilesOf, lastingTmp, recordImage, restoreAttributes } from '@execfleet/sandbox';
+import { changedFilesOf, lastingTmp, recordImage, unpackTree } from '@execfleet/sandbox';
 import type { WorkspaceIdentity } from '@execfleet/store';
-import { ExecaError, execa } from 'execa';
 import { holdInCache, requireBlobs } from '../blobs/worker-blobs.ts';
 import type { WorkerContext } from '../context.ts';
 import { SNAPSHOT_GROWTH } from './take-snapshot.ts';
@@ -27,17 +24,15 @@ export async function copySnapshot(
   const inner = new Map<string, Tree>();
   for (const ref of innerTreesOf(root)) inner.set(ref, await readRoot(blobs, ref));
   const bytes = checkQuota([root, ...inner.values()], rules.policy.workspaceQuotaBytes);
-  // Looking for holes is slower and shares no blocks, so it is done only where the quota may depend on them.
+  // Only where the quota may depend on them.
   const findsHoles = bytes > rules.policy.workspaceQuotaBytes * 0.75;
 
   async function copyPart(tree: Tree | undefined, directory: string): Promise<void> {
     if (!tree) return;
-    const source = await hold(() => blobs.treeToCopy(tree, { isLocal: store.backend?.directory !== undefined }));
+    const source = await hold(() => blobs.flatTree(tree, { isLocal: store.backend?.directory !== undefined }));
     mkdirSync(directory, { recursive: true });
-    await copyDirectory(join(source, 'files'), directory, findsHoles, signal);
-    const rest: TreeEntry[] = JSON.parse(await readFile(join(source, 'rest.json'), 'utf8'));
-    const entries = root.workspace ? rest : rest.flatMap(asPlain);
-    if (entries.length > 0) await restoreAttributes({ sandbox: rules.sandbox, directory, signal }, entries);
+    const how = { isSnapshot: root.workspace !== undefined, findsHoles };
+    await unpackTree({ sandbox: rules.sandbox, directory, signal }, source, how);
   }
 
   const { secrets = [], changes } = root.workspace ?? {};
@@ -65,25 +60,6 @@ export async function copySnapshot(
       workspaces.update(workspace, { isUnconfirmed: undefined });
     },
   };
-}
-
-/** A tree that a client made is only files, whatever it says of owners, set-id bits and overlays. */
-function asPlain(entry: TreeEntry): TreeEntry[] {
-  const plain = { ...entry, mode: entry.mode & 0o777, owner: undefined, opaque: undefined };
-  return entry.type === 'whiteout' ? [] : [plain];
-}
-
-/** `cp` is several times quicker than Node's own calls, and shares the blocks where the file system can. */
-async function copyDirectory(from: string, to: string, findsHoles: boolean, signal: AbortSignal): Promise<void> {
-  const blocks = findsHoles ? ['--reflink=never', '--sparse=always'] : ['--reflink=auto'];
-  const options = { env: { PATH: FIXED_PATH.join(':'), LC_ALL: 'C' }, extendEnv: false, cancelSignal: signal };
-  await execa('cp', ['-dRT', '--preserve=mode,ownership,timestamps', ...blocks, '--', from, to], options).catch(
-    (error: unknown) => {
-      signal.throwIfAborted();
-      const reason = error instanceof ExecaError ? String(error.stderr).split('\n')[0]?.replace(/.*: /, '') : undefined;
-      throw new ExecfleetError('unavailable', `the worker could not copy the snapshot: ${reason || 'cp failed'}`);
-    },
-  );
 }
 
 /** Returns the size of the trees' files. */

@@ -1,11 +1,10 @@
 import assert from 'node:assert/strict';
-import { mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { BlobWriter, CachedBlobs, DiskCache, openTree, putDirectory, readWhole, saveTree } from '@execfleet/blobs';
 import { GIB, MIB } from '@execfleet/protocol';
-import { removeTree, restoreAttributes, snapshotDirectory } from '@execfleet/sandbox';
-import { execa } from 'execa';
+import { removeTree, snapshotDirectory, unpackTree } from '@execfleet/sandbox';
 import { blobsInMemory, describeTree, writeTree } from '../../../support/fixtures/trees.ts';
 import { conforms, type Harness, type RunOptions } from '../../harness.ts';
 import { conformsInImages, imageOf } from '../images/images.ts';
@@ -158,6 +157,33 @@ conforms('a snapshot has all that a job left in its workspace, apart from FIFOs'
   assert.deepEqual([skipped, describeTree(copy)], [['fifo'], describeTree(directory)]);
 });
 
+conforms("a snapshot's copy has its original's bytes, modes, exact times and hard links", async (harness) => {
+  const { store, toBlobs, cached } = storeFor(harness);
+  const { sandbox, output, newWorkspace } = harness;
+  const [original, signal] = [newWorkspace(), new AbortController().signal];
+  // Enough small files for several packs, each with a second name.
+  const make = `mkdir -p a b kept/empty; for n in $(seq 100); do echo $n > a/$n; done; ln a/* b
+    seq 20000 > large; ln large twin; : > empty; echo x > 'new
+    line'; ln -s nowhere link; truncate -s 1M sparse; seq 2000 >> sparse; truncate -s 3000001 sparse
+    touch -h -d @1.000000001 link large kept; chmod 555 kept; chmod 2750 twin; chmod 400 empty`;
+  await output(make, { workspace: original });
+  const rules = { isLayer: false, onSkip: assert.fail };
+  const { tree } = await (await snapshotDirectory({ sandbox, directory: original, signal }, toBlobs, rules)).end();
+  const { path } = await cached.flatTree(await openTree(store, tree));
+
+  const look = `find . -mindepth 1 -printf '%p %y %m %n %T@ %U %G %l\\n' | sort; find -type f -exec cksum {} + | sort`;
+  const expected = await output(look, { workspace: original });
+  assert.match(expected, /^\.\/twin f 2750 2 1\.000000001/m);
+  for (const findsHoles of [false, true]) {
+    const workspace = newWorkspace();
+    await unpackTree({ sandbox, directory: workspace, signal }, path, { isSnapshot: true, findsHoles });
+    assert.equal(await output(look, { workspace }), expected);
+    if (findsHoles) assert.ok(statSync(`${workspace}/sparse`).blocks * 512 < MIB / 4);
+    await output('chmod u+w kept', { workspace });
+  }
+  await output('chmod u+w kept', { workspace: original });
+});
+
 conformsInImages("a snapshot's copy has the owners, closed files and removals of its original", async (harness) => {
   const { store, toBlobs, cached } = storeFor(harness);
   const { sandbox, output, newWorkspace } = harness;
@@ -177,13 +203,9 @@ conformsInImages("a snapshot's copy has the owners, closed files and removals of
   const { tree } = await (
     await snapshotDirectory({ sandbox, directory: original + upper, signal }, toBlobs, rules)
   ).end();
-  const { path } = await cached.treeToCopy(await openTree(store, tree));
-  await execa('mkdir', ['-p', copy + upper]);
-  await execa('cp', ['-aT', `${path}/files`, copy + upper]);
-  await restoreAttributes(
-    { sandbox, directory: copy + upper, signal },
-    JSON.parse(readFileSync(`${path}/rest.json`, 'utf8')),
-  );
+  const { path } = await cached.flatTree(await openTree(store, tree));
+  mkdirSync(copy + upper, { recursive: true });
+  await unpackTree({ sandbox, directory: copy + upper, signal }, path, { isSnapshot: true, findsHoles: false });
 
   const look = 'stat -c "%n %a %u %g" /opt/old /opt/old/*; ls /bin/uname 2>&1; :';
   assert.match(await asRoot(look, original), /^\/opt\/old 0 0 0\n\/opt\/old\/new 4750 .*\nls: .*No such file/);

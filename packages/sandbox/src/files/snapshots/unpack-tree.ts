@@ -1,0 +1,62 @@
+import { readFile } from 'node:fs/promises';
+import { flatTreeIn, type TreeEntry } from '@execfleet/blobs';
+import { ExecfleetError } from '@execfleet/protocol';
+import { execa } from 'execa';
+import { ID_RANGE } from '../../steps/process.ts';
+import { hasErrno } from '../file-transfer.ts';
+import { type OwnDirectory, withAllFiles } from './all-files.ts';
+
+export interface UnpackRules {
+  /** A tree that a client made is only files, whatever it says of owners, set-id bits and overlays. */
+  isSnapshot: boolean;
+  /** Runs of zeros take no space. That is slower, and shares no blocks with the cache. */
+  findsHoles: boolean;
+}
+
+/** Fills an empty directory, which no job can reach yet, from the flat tree in `source`. */
+export async function unpackTree(place: OwnDirectory, source: string, rules: UnpackRules): Promise<void> {
+  const { sandbox, directory, signal } = place;
+  const flat = flatTreeIn(source);
+  const owner = process.geteuid?.() === 0 ? [String(sandbox.isolation.uid)] : [];
+  const args = ['--unpack', flat.entries, flat.data, rules.findsHoles ? 'holes' : 'share', ...owner];
+  const options = { cwd: directory, env: {}, extendEnv: false, cancelSignal: signal, reject: false };
+  const { failed, stderr, code, signal: killedBy } = await execa(sandbox.launcher, args, options);
+  signal.throwIfAborted();
+  if (failed)
+    throw new ExecfleetError('unavailable', `the worker could not copy the snapshot: ${stderr || (code ?? killedBy)}`);
+
+  const rest: TreeEntry[] = JSON.parse(await readFile(flat.rest, 'utf8'));
+  const entries = rules.isSnapshot ? rest : rest.flatMap(asPlain);
+  if (entries.length > 0) await restoreAttributes(place, entries);
+}
+
+function asPlain(entry: TreeEntry): TreeEntry[] {
+  const plain = { ...entry, mode: entry.mode & 0o777, owner: undefined, opaque: undefined };
+  return entry.type === 'whiteout' ? [] : [plain];
+}
+
+/** Gives the entries of a plain copy what that could not have. They must be in their tree's order. */
+function restoreAttributes(place: OwnDirectory, entries: TreeEntry[]): Promise<void> {
+  return withAllFiles(place, async (transfer) => {
+    for (const entry of entries.toReversed()) {
+      const { path, type, owner, mode } = entry;
+      if (type === 'whiteout') await transfer.makeWhiteout(path);
+      if (type === 'directory' && entry.opaque) await transfer.setAttribute(path, 'opaque');
+      // Before the mode, since a change of owner clears the set-id bits.
+      if (owner) await transfer.setAttribute(path, 'owner', owner.map(idInSandbox).join(' ')).catch(explainOwners);
+      if (type === 'file' || type === 'directory') await transfer.setAttribute(path, 'mode', mode);
+    }
+  });
+}
+
+/** The copy is the job's own already, and -1 leaves it so. */
+function idInSandbox(id: number): number {
+  return id === 0 ? -1 : ID_RANGE.first + id - 1;
+}
+
+function explainOwners(error: unknown): never {
+  if (!hasErrno(error, 'EINVAL', 'EPERM')) throw error;
+  const message =
+    "the snapshot has files of several users, and this worker's jobs have only one; `execfleet doctor` says why";
+  throw new ExecfleetError('sandbox_unavailable', message);
+}
