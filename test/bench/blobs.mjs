@@ -138,6 +138,24 @@ const TRIALS = {
     await forkEightWays('eight more', id);
   },
 
+  async packages() {
+    mkdirSync(`${local}/packages`);
+    let room = 200 * MB;
+    for (const line of String(execFileSync('sh', ['-c', 'du -sb node_modules/*']))
+      .trim()
+      .split('\n')) {
+      const [bytes, path] = line.split('\t');
+      if (bytes > room) continue;
+      room -= bytes;
+      execFileSync('cp', ['-a', path, `${local}/packages`]);
+    }
+    const workspace = fleet.workspace('packages');
+    const { files, bytes } = await workspace.upload(`${local}/packages`);
+    const id = await timed(`a snapshot of ${Math.round(bytes / MB)} MB in ${files} files`, () => workspace.snapshot());
+    await forkEightWays('eight forks, with nothing cached', id);
+    await forkEightWays('eight more', id);
+  },
+
   async repository() {
     for (let file = 0; file < 20_000; file++) {
       const text = randomBytes(file % 50 === 0 ? 100_000 : 1700).toString('hex');
@@ -163,6 +181,8 @@ const TRIALS = {
     console.log(`  ${Math.round(stored.storedBytes / 1000)} kB were new`);
     await forkEightWays('eight forks, with nothing cached', stored.tree);
     await forkEightWays('eight more', stored.tree);
+    await workspace.write('0/0/0', 'changed again');
+    await forkEightWays('eight forks of a later snapshot', await workspace.snapshot());
     await compareLatency({
       '`true` in an empty workspace': { argv: ['true'], workspace: 'empty' },
       '`true` in the repository': { argv: ['true'], workspace: 'repository' },

@@ -112,6 +112,24 @@ describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
   });
 });
 
+test('a restore that meets a damaged blob part of the way through changes nothing, and leaves nothing', async () => {
+  const { fleet, worker } = await fleetOnHost({ concurrency: 0 });
+  const home = temporaryDirectory();
+  await worker('--data-dir', home);
+  const [main, fork] = [fleet.workspace('main'), fleet.workspace('fork')];
+  const shell = 'for n in $(seq 100 199); do head -c 40000 /dev/urandom > $n; done; sha256sum 199';
+  const object = (await main.run({ shell })).stdout.slice(0, 64);
+  const snapshot = await main.snapshot();
+  await fork.write('old', 'kept');
+  writeFileSync(objectOf(fleet.dir, `sha256:${object}`), randomBytes(40_000));
+
+  await expect(fork.restore(snapshot)).rejects.toMatchObject({ code: 'not_verified' });
+  expect((await fork.run({ argv: ['ls'] })).stdout).toBe('old\n');
+  expect(readdirSync(`${home}/workspaces`)).toHaveLength(2);
+  await fork.restore(await main.snapshot());
+  expect((await fork.run({ shell: 'sha256sum 199' })).stdout).toContain(object);
+});
+
 test('a store that is away fails only what needs it, and a retry outlasts it', async () => {
   const { fleet, host } = await fleetOnHost();
   const [blob, workspace] = [await fleet.blobs.put(Buffer.from('back')), fleet.workspace('w')];

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { type BlobFile, canonicalJson, parentsOf } from '@execfleet/protocol';
 import type { BlobReader } from '../blobs.ts';
 import { PIECE_BYTES, setMode, setTime } from '../local-files.ts';
-import { flattenTree } from '../trees/flatten-tree.ts';
 import { diskBytesOf } from '../trees/format.ts';
 import type { Tree } from '../trees/read-tree.ts';
 import { saveTree } from '../trees/save-tree.ts';
+import { writeUnpackPlan } from '../trees/unpack-plan.ts';
 import type { Cached, DiskCache } from './disk-cache.ts';
 
 /**
@@ -62,11 +62,11 @@ export class CachedBlobs implements BlobReader {
     });
   }
 
-  /** For `unpackTree`. The blobs of a store that `isLocal` are not worth caching as well. */
-  flatTree(tree: Tree, { isLocal = false } = {}): Promise<Cached> {
+  /** A directory for `readUnpackPlan`. The blobs are cached apart from it, so a workspace's snapshots share most. */
+  unpackPlan(tree: Tree): Promise<Cached> {
     return this.#cache.take(this.#key([tree.ref]), async (directory, reserve) => {
-      reserve(diskBytesOf(tree));
-      await flattenTree(isLocal ? this.#source : this, tree, directory);
+      this.#cache.checkFits(diskBytesOf(tree));
+      reserve(await writeUnpackPlan(this, tree, directory));
     });
   }
 

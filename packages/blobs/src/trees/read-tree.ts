@@ -1,5 +1,5 @@
 // Anyone may write a tree, so each reader checks it: no path leaves the tree, or leads through one of its links.
-import { ExecfleetError, isNewerFormat, newerFormat, quote, refOf, sha256 } from '@execfleet/protocol';
+import { ExecfleetError, isNewerFormat, newerFormat, quote, refOf } from '@execfleet/protocol';
 import type { z } from 'zod';
 import { type BlobReader, readWhole } from '../blobs.ts';
 import {
@@ -71,18 +71,10 @@ export async function* listingsOf(blobs: BlobReader, tree: Tree): AsyncGenerator
 }
 
 /** For `onSize`. A blob that is larger than its files could make a small tree cost any amount of reading. */
-export function sizeCheck(tree: string, group: FileGroup): (bytes: number) => void {
+export function sizeCheck(tree: string, group: Omit<FileGroup, 'files'>): (bytes: number) => void {
   return (bytes) => {
     if (bytes !== group.bytes) throw notATree(tree, `the blob ${group.ref} is not the size of its files`);
   };
-}
-
-/** Throws unless they match the file's own digest. */
-export function packedBytesOf(tree: string, file: TreeFile, pack: Buffer): Buffer {
-  const start = file.pack?.[1] ?? 0;
-  const data = pack.subarray(start, start + file.bytes);
-  if (sha256(data) !== file.sha256) throw notATree(tree, `${quote(file.path)} does not match its digest`);
-  return data;
 }
 
 export function notATree(ref: string, problem: string): ExecfleetError {

@@ -1,10 +1,11 @@
 /*
- * Makes a copy of a tree that the worker has checked and flattened. It is several times quicker than Node's own calls.
+ * Makes a copy of a tree that the worker has checked. It is several times quicker than Node's own calls.
  *
- *   execfleet-launcher --unpack ENTRIES DATA share|holes [OWNER]
+ *   execfleet-launcher --unpack RECORDS share|holes [OWNER]
  *
- * The copy goes into the current directory, which must be empty and out of any job's reach. With `share`, files share
- * DATA's blocks where the file system can do that. With `holes`, runs of zeros take no space.
+ * The copy goes into the current directory, which must be empty and out of any job's reach. The path of each blob comes
+ * on stdin, followed by a NUL. With `share`, files share the blobs' blocks where the file system can do that. With
+ * `holes`, runs of zeros take no space.
  */
 #pragma once
 #include <stdnoreturn.h>

@@ -1,5 +1,5 @@
 import { mkdirSync } from 'node:fs';
-import { innerTreesOf, mayFit, readRoot, sizeOfAll, type Tree } from '@execfleet/blobs';
+import { innerTreesOf, mayFit, readRoot, readUnpackPlan, sizeCheck, sizeOfAll, type Tree } from '@execfleet/blobs';
 import { ExecfleetError, formatBytes } from '@execfleet/protocol';
 import type { Defer } from '@execfleet/runtime';
 import { changedFilesOf, lastingTmp, recordImage, unpackTree } from '@execfleet/sandbox';
@@ -24,15 +24,18 @@ export async function copySnapshot(
   const inner = new Map<string, Tree>();
   for (const ref of innerTreesOf(root)) inner.set(ref, await readRoot(blobs, ref));
   const bytes = checkQuota([root, ...inner.values()], rules.policy.workspaceQuotaBytes);
-  // Only where the quota may depend on them.
+  // Holes are looked for only where the quota may depend on them.
   const findsHoles = bytes > rules.policy.workspaceQuotaBytes * 0.75;
 
   async function copyPart(tree: Tree | undefined, directory: string): Promise<void> {
     if (!tree) return;
-    const source = await hold(() => blobs.flatTree(tree, { isLocal: store.backend?.directory !== undefined }));
+    const plan = await readUnpackPlan(await hold(() => blobs.unpackPlan(tree)));
     mkdirSync(directory, { recursive: true });
-    const how = { isSnapshot: root.workspace !== undefined, findsHoles };
-    await unpackTree({ sandbox: rules.sandbox, directory, signal }, source, how);
+    await unpackTree({ sandbox: rules.sandbox, directory, signal }, plan, {
+      fetch: (blob) => hold(() => blobs.file(blob.ref, sizeCheck(tree.ref, blob))),
+      isSnapshot: root.workspace !== undefined,
+      findsHoles,
+    });
   }
 
   const { secrets = [], changes } = root.workspace ?? {};

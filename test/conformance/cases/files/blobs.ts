@@ -2,7 +2,16 @@ import assert from 'node:assert/strict';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { BlobWriter, CachedBlobs, DiskCache, openTree, putDirectory, readWhole, saveTree } from '@execfleet/blobs';
+import {
+  BlobWriter,
+  CachedBlobs,
+  DiskCache,
+  openTree,
+  putDirectory,
+  readUnpackPlan,
+  readWhole,
+  saveTree,
+} from '@execfleet/blobs';
 import { GIB, MIB } from '@execfleet/protocol';
 import { removeTree, snapshotDirectory, unpackTree } from '@execfleet/sandbox';
 import { blobsInMemory, describeTree, writeTree } from '../../../support/fixtures/trees.ts';
@@ -14,7 +23,14 @@ function storeFor({ state, sandbox }: Harness) {
   const cache = new DiskCache({ directory: mkdtempSync(join(state, 'cache-')), maxBytes: GIB, remove: removeTree });
   const owner = process.geteuid?.() === 0 ? sandbox.isolation.uid : undefined;
   const toBlobs = { writer: new BlobWriter(store, 'own'), maxBytes: GIB, limit: 'the limit' };
-  return { store, toBlobs, cached: new CachedBlobs(cache, store, 'a', owner) };
+  const cached = new CachedBlobs(cache, store, 'a', owner);
+  async function unpack(tree: string, directory: string, findsHoles = false): Promise<void> {
+    const plan = await readUnpackPlan((await cached.unpackPlan(await openTree(store, tree))).path);
+    const fetch = async ({ ref }) => (await cached.file(ref)).path;
+    const place = { sandbox, directory, signal: new AbortController().signal };
+    await unpackTree(place, plan, { fetch, findsHoles, isSnapshot: true });
+  }
+  return { store, toBlobs, cached, unpack };
 }
 
 /** A tree at `in`, as a worker's cache has it. */
@@ -158,7 +174,7 @@ conforms('a snapshot has all that a job left in its workspace, apart from FIFOs'
 });
 
 conforms("a snapshot's copy has its original's bytes, modes, exact times and hard links", async (harness) => {
-  const { store, toBlobs, cached } = storeFor(harness);
+  const { toBlobs, unpack } = storeFor(harness);
   const { sandbox, output, newWorkspace } = harness;
   const [original, signal] = [newWorkspace(), new AbortController().signal];
   // Enough small files for several packs, each with a second name.
@@ -169,14 +185,13 @@ conforms("a snapshot's copy has its original's bytes, modes, exact times and har
   await output(make, { workspace: original });
   const rules = { isLayer: false, onSkip: assert.fail };
   const { tree } = await (await snapshotDirectory({ sandbox, directory: original, signal }, toBlobs, rules)).end();
-  const { path } = await cached.flatTree(await openTree(store, tree));
 
   const look = `find . -mindepth 1 -printf '%p %y %m %n %T@ %U %G %l\\n' | sort; find -type f -exec cksum {} + | sort`;
   const expected = await output(look, { workspace: original });
   assert.match(expected, /^\.\/twin f 2750 2 1\.000000001/m);
   for (const findsHoles of [false, true]) {
     const workspace = newWorkspace();
-    await unpackTree({ sandbox, directory: workspace, signal }, path, { isSnapshot: true, findsHoles });
+    await unpack(tree, workspace, findsHoles);
     assert.equal(await output(look, { workspace }), expected);
     if (findsHoles) assert.ok(statSync(`${workspace}/sparse`).blocks * 512 < MIB / 4);
     await output('chmod u+w kept', { workspace });
@@ -185,7 +200,7 @@ conforms("a snapshot's copy has its original's bytes, modes, exact times and har
 });
 
 conformsInImages("a snapshot's copy has the owners, closed files and removals of its original", async (harness) => {
-  const { store, toBlobs, cached } = storeFor(harness);
+  const { toBlobs, unpack } = storeFor(harness);
   const { sandbox, output, newWorkspace } = harness;
   const image = await imageOf(harness, { layers: [[{ path: 'opt/old/file' }]] });
   const [original, copy] = [newWorkspace(), newWorkspace()];
@@ -203,9 +218,8 @@ conformsInImages("a snapshot's copy has the owners, closed files and removals of
   const { tree } = await (
     await snapshotDirectory({ sandbox, directory: original + upper, signal }, toBlobs, rules)
   ).end();
-  const { path } = await cached.flatTree(await openTree(store, tree));
   mkdirSync(copy + upper, { recursive: true });
-  await unpackTree({ sandbox, directory: copy + upper, signal }, path, { isSnapshot: true, findsHoles: false });
+  await unpack(tree, copy + upper);
 
   const look = 'stat -c "%n %a %u %g" /opt/old /opt/old/*; ls /bin/uname 2>&1; :';
   assert.match(await asRoot(look, original), /^\/opt\/old 0 0 0\n\/opt\/old\/new 4750 .*\nls: .*No such file/);

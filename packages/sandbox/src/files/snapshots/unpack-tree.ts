@@ -1,33 +1,55 @@
-import { readFile } from 'node:fs/promises';
-import { flatTreeIn, type TreeEntry } from '@execfleet/blobs';
+import { forEachAtOnce, type TreeEntry, type UnpackPlan } from '@execfleet/blobs';
 import { ExecfleetError } from '@execfleet/protocol';
 import { execa } from 'execa';
 import { ID_RANGE } from '../../steps/process.ts';
 import { hasErrno } from '../file-transfer.ts';
 import { type OwnDirectory, withAllFiles } from './all-files.ts';
 
+/** The files of these blobs are made while the next ones are fetched. */
+const BLOBS_AT_ONCE = 64;
+
 export interface UnpackRules {
+  /** Resolves to the path of a file with the blob's verified bytes, which lasts until the tree is unpacked. */
+  fetch(blob: UnpackPlan['blobs'][number]): Promise<string>;
   /** A tree that a client made is only files, whatever it says of owners, set-id bits and overlays. */
   isSnapshot: boolean;
   /** Runs of zeros take no space. That is slower, and shares no blocks with the cache. */
   findsHoles: boolean;
 }
 
-/** Fills an empty directory, which no job can reach yet, from the flat tree in `source`. */
-export async function unpackTree(place: OwnDirectory, source: string, rules: UnpackRules): Promise<void> {
-  const { sandbox, directory, signal } = place;
-  const flat = flatTreeIn(source);
+/** Fills an empty directory, which no job can reach yet. */
+export async function unpackTree(place: OwnDirectory, plan: UnpackPlan, rules: UnpackRules): Promise<void> {
+  await makeEntries(place, plan, rules);
+  const entries = rules.isSnapshot ? plan.rest : plan.rest.flatMap(asPlain);
+  if (entries.length > 0) await restoreAttributes(place, entries);
+}
+
+async function makeEntries(
+  { sandbox, directory, signal }: OwnDirectory,
+  { records, blobs }: UnpackPlan,
+  { fetch, findsHoles }: UnpackRules,
+): Promise<void> {
   const owner = process.geteuid?.() === 0 ? [String(sandbox.isolation.uid)] : [];
-  const args = ['--unpack', flat.entries, flat.data, rules.findsHoles ? 'holes' : 'share', ...owner];
+  const args = ['--unpack', records, findsHoles ? 'holes' : 'share', ...owner];
   const options = { cwd: directory, env: {}, extendEnv: false, cancelSignal: signal, reject: false };
-  const { failed, stderr, code, signal: killedBy } = await execa(sandbox.launcher, args, options);
+  const unpacking = execa(sandbox.launcher, args, options);
+  try {
+    for (let at = 0; at < blobs.length && unpacking.stdin.writable; at += BLOBS_AT_ONCE) {
+      const paths: string[] = [];
+      await forEachAtOnce(blobs.slice(at, at + BLOBS_AT_ONCE).entries(), async ([index, blob]) => {
+        paths[index] = await fetch(blob);
+      });
+      unpacking.stdin.write(`${paths.join('\0')}\0`);
+    }
+  } finally {
+    // After a failure too, since the directory cannot be removed while it is being filled.
+    unpacking.stdin.end();
+    await unpacking;
+  }
   signal.throwIfAborted();
+  const { failed, stderr, code, signal: killedBy } = await unpacking;
   if (failed)
     throw new ExecfleetError('unavailable', `the worker could not copy the snapshot: ${stderr || (code ?? killedBy)}`);
-
-  const rest: TreeEntry[] = JSON.parse(await readFile(flat.rest, 'utf8'));
-  const entries = rules.isSnapshot ? rest : rest.flatMap(asPlain);
-  if (entries.length > 0) await restoreAttributes(place, entries);
 }
 
 function asPlain(entry: TreeEntry): TreeEntry[] {
