@@ -5,6 +5,7 @@ import { BLOB_BOUNDS, formatFileTime, pathIn, type SkipReason } from '@execfleet
 import type { BlobOutput } from '../../sandbox.ts';
 import { type TransferContext, transferTooLarge, tryToOpen } from './collect.ts';
 import { MaskedFile } from './masked-file.ts';
+import { readAhead } from './read-ahead.ts';
 import type { Match } from './search.ts';
 import { walk } from './walk.ts';
 
@@ -29,25 +30,25 @@ export async function storeTree(
   const tree = new TreeWriter(toBlobs.writer);
   let room = toBlobs.maxBytes;
 
-  async function addFile(found: Match, facts: Facts): Promise<SkipReason | undefined> {
+  async function addFile(found: Match, facts: Facts, content?: Buffer): Promise<SkipReason | undefined> {
     room -= found.bytes;
     if (room < 0 || found.bytes > BLOB_BOUNDS.blobBytes) throw transferTooLarge(context, found.path);
-    const obstacle = await tryToOpen(transfer, found.path);
+    const obstacle = content ? undefined : await tryToOpen(transfer, found.path);
     if (obstacle) return obstacle;
-    const file = new MaskedFile(transfer, masks, found);
+    const file = new MaskedFile(transfer, masks, found, content);
     const allFacts = () => ({ ...facts, ...(file.hasMasked && { masked: true as const }) });
     await tree.addFile(found.bytes, () => file.read(), allFacts);
     return undefined;
   }
 
-  async function add(found: Match): Promise<SkipReason | undefined> {
+  async function add(found: Match, content?: Buffer): Promise<SkipReason | undefined> {
     const facts: Facts = {
       path: found.path.slice(pathIn(under, '').length),
       mode: found.mode & 0o777,
       modifiedAt: formatFileTime(found.modifiedNs),
       ...attributes?.(found),
     };
-    if (found.type === 'file') return addFile(found, facts);
+    if (found.type === 'file') return addFile(found, facts, content);
     if (found.type === 'link') {
       const raw = await transfer.readLink(found.path);
       const target = raw.toString();
@@ -59,8 +60,8 @@ export async function storeTree(
     return void (await tree.add(entry ?? { ...facts, type: 'directory' }));
   }
 
-  for await (const found of walk(context, under)) {
-    const reason = found.fault ?? (await add(found));
+  for await (const [found, content] of readAhead(transfer, walk(context, under))) {
+    const reason = found.fault ?? (await add(found, content));
     if (reason) onSkip(found.path, reason);
   }
   return tree;
