@@ -132,7 +132,7 @@ describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
     const second = await workspace.run({ operation: { kind: 'snapshot' } });
     expect(second.stored?.storedBytes).toBeLessThan(5000);
     await client.workspace('fork').restore(second.stored?.tree ?? '');
-    await workspace.restore(first);
+    await workspace.restore((await client.snapshots())[0]);
     expect(String(await client.workspace('fork').read('link/a'))).toBe('two');
     const copy = temporaryDirectory();
     await workspace.download('.', copy);

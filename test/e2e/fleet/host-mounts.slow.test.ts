@@ -99,3 +99,18 @@ for (const filling of [50e6, 20e6, 0]) {
     [null, 'big\n'],
   ]);
 });
+
+test('a snapshot is restored from a cache on another file system', async ({ skip }) => {
+  const program = `
+const fleet = await startLocalFleet({ policy: { commands }, dir: path + '/fleet' });
+const cache = String(execFileSync('find', [path, '-name', 'cache'])).trim();
+mount(cache);
+const [main, fork] = [fleet.workspace('main'), fleet.workspace('fork')];
+await main.run({ shell: 'seq 9 > small; seq 99999 > large; truncate -s 1M large; seq 99999 >> large' });
+await fork.restore(await main.snapshot());
+for (const each of [main, fork]) console.log(JSON.stringify((await each.run({ shell: 'cksum *' })).stdout));
+unmount(cache);`;
+  const [original, copy] = await runApart(skip, program);
+  expect(original).toMatch(/ large\n.* small\n/);
+  expect(copy).toBe(original);
+});

@@ -66,7 +66,7 @@ export class CachedBlobs implements BlobReader {
   unpackPlan(tree: Tree): Promise<Cached> {
     return this.#cache.take(this.#key([tree.ref]), async (directory, reserve) => {
       this.#cache.checkFits(diskBytesOf(tree));
-      reserve(await writeUnpackPlan(this, tree, directory));
+      await writeUnpackPlan(this, tree, directory, reserve);
     });
   }
 

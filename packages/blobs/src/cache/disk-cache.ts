@@ -46,7 +46,7 @@ export class DiskCache {
     return this.#bytes;
   }
 
-  /** Callers that want the same key at the same time share one call of `make`, which must `reserve` before it writes. */
+  /** Callers that want the same key at the same time share one call of `make`, which must `reserve` what it is about to write. */
   async take(key: string, make: (path: string, reserve: (bytes: number) => void) => Promise<void>): Promise<Cached> {
     const entry = this.#entries.get(key) ?? this.#add(key, make);
     entry.users++;
@@ -80,8 +80,8 @@ export class DiskCache {
   #add(key: string, make: Parameters<DiskCache['take']>[1]): Entry {
     const entry: Entry = { path: join(this.directory, randomUUID()), bytes: 0, users: 0, made: Promise.resolve() };
     const reserve = (bytes: number): void => {
-      this.checkFits(bytes);
-      entry.bytes = bytes;
+      this.checkFits(entry.bytes + bytes);
+      entry.bytes += bytes;
       this.charge(bytes);
     };
     this.#entries.set(key, entry);

@@ -1,5 +1,5 @@
 // Anyone may write a tree, so each reader checks it: no path leaves the tree, or leads through one of its links.
-import { ExecfleetError, isNewerFormat, newerFormat, quote, refOf } from '@execfleet/protocol';
+import { ExecfleetError, isNewerFormat, newerFormat, quote, refOf, sha256 } from '@execfleet/protocol';
 import type { z } from 'zod';
 import { type BlobReader, readWhole } from '../blobs.ts';
 import {
@@ -75,6 +75,14 @@ export function sizeCheck(tree: string, group: Omit<FileGroup, 'files'>): (bytes
   return (bytes) => {
     if (bytes !== group.bytes) throw notATree(tree, `the blob ${group.ref} is not the size of its files`);
   };
+}
+
+/** For a small file or an empty one. Throws unless the bytes match the file's own digest. */
+export function bytesInPack(tree: string, file: TreeFile, pack: Buffer = Buffer.alloc(0)): Buffer {
+  const start = file.pack?.[1] ?? 0;
+  const data = pack.subarray(start, start + file.bytes);
+  if (sha256(data) !== file.sha256) throw notATree(tree, `${quote(file.path)} does not match its digest`);
+  return data;
 }
 
 export function notATree(ref: string, problem: string): ExecfleetError {

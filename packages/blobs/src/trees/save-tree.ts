@@ -1,7 +1,6 @@
 // Writes a tree into a local directory: a user's, or one in a worker's cache.
 import { lchownSync, lstatSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import { quote, sha256 } from '@execfleet/protocol';
 import { pacer } from '@execfleet/runtime';
 import { forEachAtOnce } from '../at-once.ts';
 import { type BlobReader, readWhole } from '../blobs.ts';
@@ -16,7 +15,7 @@ import {
   wrongFileType,
 } from '../local-files.ts';
 import type { TreeEntry, TreeFile } from './format.ts';
-import { type FileGroup, listingsOf, notATree, sizeCheck, type Tree } from './read-tree.ts';
+import { bytesInPack, type FileGroup, listingsOf, sizeCheck, type Tree } from './read-tree.ts';
 
 export interface SaveOptions {
   /** The directory is empty, and nobody looks at it until it is complete. */
@@ -72,11 +71,8 @@ export async function saveTree(
     saved.bytes += file.bytes;
   }
 
-  const saveBytes = (file: TreeFile, data: Buffer): Promise<void> =>
-    saveFile(file, (local) => {
-      if (sha256(data) !== file.sha256) throw notATree(tree.ref, `${quote(file.path)} does not match its digest`);
-      writeFileSync(local, data, { flag: 'wx', mode: 0o600 });
-    });
+  const saveSmall = (file: TreeFile, pack?: Buffer): Promise<void> =>
+    saveFile(file, (local) => writeFileSync(local, bytesInPack(tree.ref, file, pack), { flag: 'wx', mode: 0o600 }));
 
   async function saveGroup(group: FileGroup): Promise<void> {
     const check = sizeCheck(tree.ref, group);
@@ -84,7 +80,7 @@ export async function saveTree(
     for (const file of group.files) {
       if (!file.pack) return saveFile(file, (local) => copy(group.ref, check, local));
       pack ??= await readWhole(blobs, group.ref, check);
-      await saveBytes(file, pack.subarray(file.pack[1], file.pack[1] + file.bytes));
+      await saveSmall(file, pack);
     }
   }
 
@@ -92,7 +88,7 @@ export async function saveTree(
   for await (const { entries, groups } of listingsOf(blobs, tree)) {
     for (const entry of entries) {
       if (entry.type === 'link') links.push(entry);
-      if (entry.type === 'file' && entry.bytes === 0) await saveBytes(entry, Buffer.alloc(0));
+      if (entry.type === 'file' && entry.bytes === 0) await saveSmall(entry);
       if (entry.type !== 'directory') continue;
       if (pace.isDue()) await pace.pause();
       const local = localPath(directory, entry.path);

@@ -13,6 +13,7 @@ import { putDirectory } from './put-directory.ts';
 import { listingsOf, openTree } from './read-tree.ts';
 import { saveTree } from './save-tree.ts';
 import { TreeWriter } from './tree-writer.ts';
+import { readUnpackPlan, writeUnpackPlan } from './unpack-plan.ts';
 
 const modifiedAt = '2020-01-01T00:00:00.000Z';
 
@@ -27,6 +28,13 @@ async function save(
 ) {
   await saveTree(blobs, await openTree(blobs, tree), to);
   return to;
+}
+
+async function plan({ blobs, tree }) {
+  const directory = join(temporaryDirectory(), 'plan');
+  let reserved = 0;
+  await writeUnpackPlan(blobs, await openTree(blobs, tree), directory, (bytes) => (reserved += bytes));
+  return { ...(await readUnpackPlan(directory)), directory, reserved };
 }
 
 /** A tree as any client could write it. */
@@ -132,6 +140,30 @@ test('a tree cannot be larger than it says, and sets no set-id bit', async () =>
   await expect(save(await forged([{ ...empty, path: 'a' }], { entries: 0 }))).rejects.toThrow('larger than it says');
   const saved = await save(await forged([{ ...empty, path: 'a', mode: 0o6755 }]));
   expect(lstatSync(join(saved, 'a')).mode & 0o7777).toBe(0o755);
+});
+
+test('a small file that does not match its digest is neither saved nor unpacked', async () => {
+  const pack = `sha256:${sha256('ab')}`;
+  const packed = (path, content, offset) => ({
+    ...empty,
+    path,
+    bytes: 1,
+    sha256: sha256(content),
+    pack: [pack, offset],
+  });
+  for (const entries of [[packed('a', 'b', 0), packed('b', 'a', 1)], [{ ...empty, path: 'a', sha256: sha256('a') }]]) {
+    const made = await forged(entries, { bytes: 2 });
+    made.blobs.stored.set(pack, Buffer.from('ab'));
+    await expect(save(made)).rejects.toThrow('does not match its digest');
+    await expect(plan(made)).rejects.toThrow('does not match its digest');
+  }
+});
+
+test('a plan names a blob once however many files have it, and reserves all that it writes', async () => {
+  const files = ['a', 'b', 'é'].map((path) => ({ type: 'file', path, bytes: 1, sha256: sha256('x') }));
+  const { blobs, directory, reserved } = await plan(await forged(files, { bytes: 3 }));
+  expect(blobs).toEqual([{ ref: `sha256:${sha256('x')}`, bytes: 1 }]);
+  expect(reserved).toBe(readdirSync(directory).reduce((sum, name) => sum + lstatSync(join(directory, name)).size, 0));
 });
 
 test('entries past the limit are refused as they are written', async () => {

@@ -1,11 +1,10 @@
 /*
  * Makes a copy of a tree that the worker has checked. It is several times quicker than Node's own calls.
  *
- *   execfleet-launcher --unpack RECORDS share|holes [OWNER]
+ *   execfleet-launcher --unpack RECORDS [OWNER]
  *
  * The copy goes into the current directory, which must be empty and out of any job's reach. The path of each blob comes
- * on stdin, followed by a NUL. With `share`, files share the blobs' blocks where the file system can do that. With
- * `holes`, runs of zeros take no space.
+ * on stdin, followed by a NUL.
  */
 #pragma once
 #include <stdnoreturn.h>

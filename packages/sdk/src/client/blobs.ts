@@ -129,7 +129,7 @@ export async function saveLocalTree(
 }
 
 export function readRef(reference: unknown): string {
-  const written = isPlainObject(reference) ? (reference.blob ?? reference.tree) : reference;
+  const written = isPlainObject(reference) ? (reference.blob ?? reference.tree ?? reference.id) : reference;
   return parseOrThrow(blobRefSchema, written, 'the reference');
 }
 

@@ -228,7 +228,7 @@ export interface Workspace extends Pick<Client, 'run' | 'submit'>, Files {
   /** Stores all that the workspace keeps, and resolves to the snapshot's id. It lasts until it is deleted. */
   snapshot(options?: SubmitOptions): Promise<string>;
   /** Makes the workspace what a snapshot or a tree holds. Under a new name, that is a fork. */
-  restore(snapshot: BlobReference, options?: SubmitOptions): Promise<void>;
+  restore(snapshot: BlobReference | { id: string }, options?: SubmitOptions): Promise<void>;
   /** Removes the whole workspace, once its earlier jobs have ended. The name can then be used again. */
   delete(options?: SubmitOptions): Promise<void>;
 }

@@ -3,7 +3,7 @@ import { rm, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Cached, CachedBlobs, DiskCache } from '@execfleet/blobs';
 import { ExecfleetError, errnoOf, isExecfleetError, type JobError, messageOf, noBlobStore } from '@execfleet/protocol';
-import { type Defer, unlessAborted } from '@execfleet/runtime';
+import { type Defer, pacer, unlessAborted } from '@execfleet/runtime';
 import { type DiskLayer, removeTree, type Sandbox } from '@execfleet/sandbox';
 import type { Store } from '@execfleet/store';
 
@@ -58,11 +58,18 @@ export type HoldInCache = (take: () => Promise<Cached>) => Promise<string>;
  * but keeps its slot until then, or cancels could start any number of fetches.
  */
 export function holdInCache(defer: Defer, signal: AbortSignal): HoldInCache {
+  const held: Promise<Cached | undefined>[] = [];
+  async function releaseAll(): Promise<void> {
+    const pace = pacer();
+    for (const taken of held) {
+      (await taken)?.release();
+      if (pace.isDue()) await pace.pause();
+    }
+  }
   return async (take) => {
     signal.throwIfAborted();
     const taking = take();
-    const taken = taking.catch(() => undefined);
-    defer(() => taken.then((cached) => cached?.release()));
+    if (held.push(taking.catch(() => undefined)) === 1) defer(releaseAll);
     return (await unlessAborted(taking, signal)).path;
   };
 }

@@ -23,9 +23,7 @@ export async function copySnapshot(
   const root = await readRoot(blobs, snapshot);
   const inner = new Map<string, Tree>();
   for (const ref of innerTreesOf(root)) inner.set(ref, await readRoot(blobs, ref));
-  const bytes = checkQuota([root, ...inner.values()], rules.policy.workspaceQuotaBytes);
-  // Holes are looked for only where the quota may depend on them.
-  const findsHoles = bytes > rules.policy.workspaceQuotaBytes * 0.75;
+  checkQuota([root, ...inner.values()], rules.policy.workspaceQuotaBytes);
 
   async function copyPart(tree: Tree | undefined, directory: string): Promise<void> {
     if (!tree) return;
@@ -34,7 +32,6 @@ export async function copySnapshot(
     await unpackTree({ sandbox: rules.sandbox, directory, signal }, plan, {
       fetch: (blob) => hold(() => blobs.file(blob.ref, sizeCheck(tree.ref, blob))),
       isSnapshot: root.workspace !== undefined,
-      findsHoles,
     });
   }
 
@@ -65,10 +62,9 @@ export async function copySnapshot(
   };
 }
 
-/** Returns the size of the trees' files. */
-function checkQuota(trees: Tree[], quotaBytes: number): number {
+function checkQuota(trees: Tree[], quotaBytes: number): void {
   const { bytes, entries } = sizeOfAll(trees);
-  if (mayFit({ bytes, entries }, quotaBytes * (trees[0]?.workspace ? SNAPSHOT_GROWTH : 1))) return bytes;
+  if (mayFit({ bytes, entries }, quotaBytes * (trees[0]?.workspace ? SNAPSHOT_GROWTH : 1))) return;
   const message = `the snapshot has ${formatBytes(bytes)} in ${entries} entries, which is too much for a quota of ${formatBytes(quotaBytes)}; raise workspaces.quota in the policy`;
   throw new ExecfleetError('too_large', message, { tooLarge: true });
 }

@@ -24,11 +24,11 @@ function storeFor({ state, sandbox }: Harness) {
   const owner = process.geteuid?.() === 0 ? sandbox.isolation.uid : undefined;
   const toBlobs = { writer: new BlobWriter(store, 'own'), maxBytes: GIB, limit: 'the limit' };
   const cached = new CachedBlobs(cache, store, 'a', owner);
-  async function unpack(tree: string, directory: string, findsHoles = false): Promise<void> {
+  async function unpack(tree: string, directory: string): Promise<void> {
     const plan = await readUnpackPlan((await cached.unpackPlan(await openTree(store, tree))).path);
     const fetch = async ({ ref }) => (await cached.file(ref)).path;
     const place = { sandbox, directory, signal: new AbortController().signal };
-    await unpackTree(place, plan, { fetch, findsHoles, isSnapshot: true });
+    await unpackTree(place, plan, { fetch, isSnapshot: true });
   }
   return { store, toBlobs, cached, unpack };
 }
@@ -180,7 +180,8 @@ conforms("a snapshot's copy has its original's bytes, modes, exact times and har
   // Enough small files for several packs, each with a second name.
   const make = `mkdir -p a b kept/empty; for n in $(seq 100); do echo $n > a/$n; done; ln a/* b
     seq 20000 > large; ln large twin; : > empty; echo x > 'new
-    line'; ln -s nowhere link; truncate -s 1M sparse; seq 2000 >> sparse; truncate -s 3000001 sparse
+    line'; ln -s nowhere link; truncate -s 1M sparse; seq 2000 >> sparse; truncate -s 2M sparse; echo >> sparse
+    truncate -s 3000001 sparse
     touch -h -d @1.000000001 link large kept; chmod 555 kept; chmod 2750 twin; chmod 400 empty`;
   await output(make, { workspace: original });
   const rules = { isLayer: false, onSkip: assert.fail };
@@ -189,14 +190,11 @@ conforms("a snapshot's copy has its original's bytes, modes, exact times and har
   const look = `find . -mindepth 1 -printf '%p %y %m %n %T@ %U %G %l\\n' | sort; find -type f -exec cksum {} + | sort`;
   const expected = await output(look, { workspace: original });
   assert.match(expected, /^\.\/twin f 2750 2 1\.000000001/m);
-  for (const findsHoles of [false, true]) {
-    const workspace = newWorkspace();
-    await unpack(tree, workspace, findsHoles);
-    assert.equal(await output(look, { workspace }), expected);
-    if (findsHoles) assert.ok(statSync(`${workspace}/sparse`).blocks * 512 < MIB / 4);
-    await output('chmod u+w kept', { workspace });
-  }
-  await output('chmod u+w kept', { workspace: original });
+  const workspace = newWorkspace();
+  await unpack(tree, workspace);
+  assert.equal(await output(look, { workspace }), expected);
+  assert.ok(statSync(`${workspace}/sparse`).blocks <= statSync(`${original}/sparse`).blocks);
+  for (const each of [original, workspace]) await output('chmod u+w kept', { workspace: each });
 });
 
 conformsInImages("a snapshot's copy has the owners, closed files and removals of its original", async (harness) => {

@@ -1,5 +1,6 @@
 import { forEachAtOnce, type TreeEntry, type UnpackPlan } from '@execfleet/blobs';
 import { ExecfleetError } from '@execfleet/protocol';
+import { pacer } from '@execfleet/runtime';
 import { execa } from 'execa';
 import { ID_RANGE } from '../../steps/process.ts';
 import { hasErrno } from '../file-transfer.ts';
@@ -11,10 +12,8 @@ const BLOBS_AT_ONCE = 64;
 export interface UnpackRules {
   /** Resolves to the path of a file with the blob's verified bytes, which lasts until the tree is unpacked. */
   fetch(blob: UnpackPlan['blobs'][number]): Promise<string>;
-  /** A tree that a client made is only files, whatever it says of owners, set-id bits and overlays. */
+  /** If not, a client has made the tree, which is then only files, whatever it says of owners, set-id bits and overlays. */
   isSnapshot: boolean;
-  /** Runs of zeros take no space. That is slower, and shares no blocks with the cache. */
-  findsHoles: boolean;
 }
 
 /** Fills an empty directory, which no job can reach yet. */
@@ -27,12 +26,13 @@ export async function unpackTree(place: OwnDirectory, plan: UnpackPlan, rules: U
 async function makeEntries(
   { sandbox, directory, signal }: OwnDirectory,
   { records, blobs }: UnpackPlan,
-  { fetch, findsHoles }: UnpackRules,
+  { fetch }: UnpackRules,
 ): Promise<void> {
   const owner = process.geteuid?.() === 0 ? [String(sandbox.isolation.uid)] : [];
-  const args = ['--unpack', records, findsHoles ? 'holes' : 'share', ...owner];
+  const args = ['--unpack', records, ...owner];
   const options = { cwd: directory, env: {}, extendEnv: false, cancelSignal: signal, reject: false };
   const unpacking = execa(sandbox.launcher, args, options);
+  const pace = pacer();
   try {
     for (let at = 0; at < blobs.length && unpacking.stdin.writable; at += BLOBS_AT_ONCE) {
       const paths: string[] = [];
@@ -40,14 +40,17 @@ async function makeEntries(
         paths[index] = await fetch(blob);
       });
       unpacking.stdin.write(`${paths.join('\0')}\0`);
+      if (pace.isDue()) await pace.pause();
     }
-  } finally {
-    // After a failure too, since the directory cannot be removed while it is being filled.
-    unpacking.stdin.end();
+  } catch (error) {
+    unpacking.kill();
+    // The directory cannot be removed while it is being filled.
     await unpacking;
+    throw error;
   }
-  signal.throwIfAborted();
+  unpacking.stdin.end();
   const { failed, stderr, code, signal: killedBy } = await unpacking;
+  signal.throwIfAborted();
   if (failed)
     throw new ExecfleetError('unavailable', `the worker could not copy the snapshot: ${stderr || (code ?? killedBy)}`);
 }
