@@ -1,5 +1,5 @@
 // A tree that has been checked, in the form from which the launcher's unpack.c makes any number of copies.
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseFileTime, toTimespec } from '@execfleet/protocol';
 import { forEachAtOnce } from '../at-once.ts';
@@ -7,7 +7,7 @@ import { type BlobReader, readWhole } from '../blobs.ts';
 import type { TreeEntry } from './format.ts';
 import { bytesInPack, type FileGroup, type Listing, listingsOf, sizeCheck, type Tree } from './read-tree.ts';
 
-const [RECORDS, DETAILS] = ['records', 'details.json'];
+const [RECORDS, DETAILS] = ['records', 'details.jsonl'];
 
 export interface UnpackPlan {
   /** The path of a file that says what to make, in the format that unpack.c describes. */
@@ -18,8 +18,17 @@ export interface UnpackPlan {
   rest: TreeEntry[];
 }
 
+/** What one listing adds to a plan. Each is a line of its own, so that no tree has to be parsed in one turn. */
+type Details = Omit<UnpackPlan, 'records'>;
+
 export async function readUnpackPlan(directory: string): Promise<UnpackPlan> {
-  return { ...JSON.parse(await readFile(join(directory, DETAILS), 'utf8')), records: join(directory, RECORDS) };
+  const plan: UnpackPlan = { records: join(directory, RECORDS), blobs: [], rest: [] };
+  for await (const line of (await open(join(directory, DETAILS))).readLines()) {
+    const { blobs, rest }: Details = JSON.parse(line);
+    plan.blobs.push(...blobs);
+    plan.rest.push(...rest);
+  }
+  return plan;
 }
 
 /** Makes the directory. `reserve` is told of each piece of its files before that is written. */
@@ -29,50 +38,50 @@ export async function writeUnpackPlan(
   directory: string,
   reserve: (bytes: number) => void,
 ): Promise<void> {
-  const { blobs, rest }: Omit<UnpackPlan, 'records'> = { blobs: [], rest: [] };
-  const blobNumbers = new Map<string, number>();
-  const earlierNameOf = hardLinkFinder();
-
-  function numberOf({ ref, bytes }: FileGroup): number {
-    const number = blobNumbers.get(`${ref} ${bytes}`) ?? blobs.push({ ref, bytes }) - 1;
-    blobNumbers.set(`${ref} ${bytes}`, number);
-    return number;
+  function append(name: string, text: string): Promise<void> {
+    reserve(Buffer.byteLength(text));
+    return appendFile(join(directory, name), text);
   }
 
-  function recordsOf({ entries, groups }: Listing): string {
+  const planListing = listingPlanner();
+  await mkdir(directory);
+  for (const name of [RECORDS, DETAILS]) await append(name, '');
+  for await (const listing of listingsOf(reader, tree)) {
+    // A root with a workspace is a worker's, which takes the digests from the very bytes that it packs.
+    if (!tree.workspace) await checkSmallFiles(reader, tree, listing);
+    const { records, ...details } = planListing(listing);
+    await append(RECORDS, records);
+    await append(DETAILS, `${JSON.stringify(details)}\n`);
+  }
+}
+
+/** Takes a tree's listings in order. */
+function listingPlanner(): (listing: Listing) => Details & { records: string } {
+  const blobNumbers = new Map<string, number>();
+  const earlierNameOf = hardLinkFinder();
+  return ({ entries, groups }) => {
     const hardLinks = new Map<TreeEntry, string>();
-    let text = '';
+    const blobs: Details['blobs'] = [];
+    let records = '';
     for (const entry of entries) {
       const earlierName = earlierNameOf(entry);
       if (earlierName) hardLinks.set(entry, earlierName);
-      else if (entry.type === 'directory') text += recordOf('d', entry);
-      else if (entry.type === 'link') text += recordOf('l', entry, entry.target);
-      else if (entry.type === 'file' && entry.bytes === 0) text += recordOf('f', entry);
-      if (!isPlain(entry)) rest.push(entry);
+      else if (entry.type === 'directory') records += recordOf('d', entry);
+      else if (entry.type === 'link') records += recordOf('l', entry, entry.target);
+      else if (entry.type === 'file' && entry.bytes === 0) records += recordOf('f', entry);
     }
-    for (const group of groups) {
-      const records = group.files.flatMap((file) => (hardLinks.has(file) ? [] : recordOf('f', file)));
-      if (records.length > 0) text += `b 0 0 0 ${numberOf(group)} 0\0\0\0${records.join('')}`;
+    for (const { files, ...blob } of groups) {
+      const [key, own] = [`${blob.ref} ${blob.bytes}`, files.filter((file) => !hardLinks.has(file))];
+      if (own.length === 0) continue;
+      if (!blobNumbers.has(key)) {
+        blobNumbers.set(key, blobNumbers.size);
+        blobs.push(blob);
+      }
+      records += `b 0 0 0 ${blobNumbers.get(key)} 0\0\0\0${own.map((file) => recordOf('f', file)).join('')}`;
     }
-    return text + [...hardLinks].map(([entry, earlierName]) => recordOf('h', entry, earlierName)).join('');
-  }
-
-  function reserved(text: string): string {
-    reserve(Buffer.byteLength(text));
-    return text;
-  }
-
-  async function* records(): AsyncGenerator<string, void> {
-    for await (const listing of listingsOf(reader, tree)) {
-      // Only a worker can make a snapshot, and it takes the digests from the very bytes that it packs.
-      if (!tree.workspace) await checkSmallFiles(reader, tree, listing);
-      yield reserved(recordsOf(listing));
-    }
-  }
-
-  await mkdir(directory);
-  await writeFile(join(directory, RECORDS), records());
-  await writeFile(join(directory, DETAILS), reserved(JSON.stringify({ blobs, rest })));
+    for (const [entry, earlierName] of hardLinks) records += recordOf('h', entry, earlierName);
+    return { records, blobs, rest: entries.filter((entry) => !isPlain(entry)) };
+  };
 }
 
 async function checkSmallFiles(reader: BlobReader, { ref }: Tree, { entries, groups }: Listing): Promise<void> {

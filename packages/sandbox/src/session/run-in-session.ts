@@ -1,4 +1,5 @@
 // One job in a session. It takes the same way as a plain job, through processes of its own in place of init.
+import { setMaxListeners } from 'node:events';
 import { unlessAborted } from '@execfleet/runtime';
 import type { DiskUsage } from '../disk/disk-usage.ts';
 import { FileTransfer } from '../files/file-transfer.ts';
@@ -103,6 +104,8 @@ class SessionJob implements JobChannel {
     this.#state = state;
     this.#request = request;
     this.#output = output;
+    // Each request listens, and many can be under way.
+    setMaxListeners(0, this.#stopped.signal);
     request.lease.on('moved', this.#checkWanted);
     request.signal?.addEventListener('abort', this.#checkWanted);
     this.#checkWanted();

@@ -61,7 +61,7 @@ export function holdInCache(defer: Defer, signal: AbortSignal): HoldInCache {
   const held: Promise<Cached | undefined>[] = [];
   async function releaseAll(): Promise<void> {
     const pace = pacer();
-    for (const taken of held) {
+    for (const taken of held.toReversed()) {
       (await taken)?.release();
       if (pace.isDue()) await pace.pause();
     }
