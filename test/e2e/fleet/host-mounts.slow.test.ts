@@ -15,6 +15,12 @@ const mount = (at = disk) => execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1
 const unmount = (at = disk) => execFileSync('umount', [at]);
 const commands = [{ name: '*', capabilities: [] }];`;
 
+const ON_A_SMALL_DISK = `
+const [dir, nodes] = [path + '/fleet', path + '/fleet/nodes'];
+mkdirSync(nodes, { recursive: true });
+mount(nodes);
+const fleet = await startLocalFleet({ policy: { commands }, dir });`;
+
 /** In a mount namespace of its own, so that nothing is mounted on the host itself. Resolves to its lines of JSON. */
 async function runApart(skip, program, last = '') {
   skip(process.getuid?.() !== 0, 'it takes root to mount');
@@ -53,11 +59,7 @@ console.log(JSON.stringify((await job.result()).outcome));`;
 });
 
 test("what fails on a full disk is the fleet's fault, but full scratch space is the job's", async ({ skip }) => {
-  const program = `
-const [dir, nodes] = [path + '/fleet', path + '/fleet/nodes'];
-mkdirSync(nodes, { recursive: true });
-mount(nodes);
-const fleet = await startLocalFleet({ policy: { commands }, dir });
+  const program = `${ON_A_SMALL_DISK}
 const say = async (job) => console.log(JSON.stringify((await fleet.run(job)).error?.code ?? 'none'));
 const files = { big: 'x'.repeat(1e5) };
 for (const workspace of ['plain', 'shared']) await fleet.run({ shell: 'true', workspace });
@@ -78,11 +80,7 @@ await say({ shell: 'true', files, workspace: 'plain' });`;
 });
 
 test('a restore that the disk has no room for is a fault of the fleet, and changes nothing', async ({ skip }) => {
-  const program = `
-const [dir, nodes] = [path + '/fleet', path + '/fleet/nodes'];
-mkdirSync(nodes, { recursive: true });
-mount(nodes);
-const fleet = await startLocalFleet({ policy: { commands }, dir });
+  const program = `${ON_A_SMALL_DISK}
 const [main, fork] = [fleet.workspace('main'), fleet.workspace('fork')];
 await main.run({ shell: 'head -c 30M /dev/urandom > big' });
 await fork.write('old', 'kept');
