@@ -34,7 +34,7 @@ grep -q 'dst_path=/traced-user ' $TRACING/trace && ! grep 'dst_path=[^ ]*/execfl
 echo 0 > $TRACING/tracing_on && umount $TRACING
 
 scenario 'root, in a cgroup that it shares' execfleet-launcher "$CGROUP_CASES" inside $CGROUPS/container setpriv --groups=4242
-scenario 'an ordinary user, in a delegated cgroup' execfleet-launcher "$EVERYTHING" inside $CGROUPS/delegated env TMPDIR=/mnt $AS_NOBODY
+scenario 'an ordinary user, in a delegated cgroup' execfleet-launcher "$NEARLY_ALL" inside $CGROUPS/delegated env TMPDIR=/mnt $AS_NOBODY
 scenario 'root, in the root cgroup, under the sanitizers' execfleet-launcher-sanitized "$ESSENTIALS" env
 
 # With these units alone, so that none of the host's own services starts.

@@ -12,7 +12,7 @@ import {
   readWhole,
   saveTree,
 } from '@execfleet/blobs';
-import { GIB, MIB } from '@execfleet/protocol';
+import { GIB, KIB, MIB } from '@execfleet/protocol';
 import { removeTree, snapshotDirectory, unpackTree } from '@execfleet/sandbox';
 import { blobsInMemory, describeTree, writeTree } from '../../../support/fixtures/trees.ts';
 import { conforms, type Harness, type RunOptions } from '../../harness.ts';
@@ -193,7 +193,7 @@ conforms("a snapshot's copy has its original's bytes, modes, exact times and har
   const workspace = newWorkspace();
   await unpack(tree, workspace);
   assert.equal(await output(look, { workspace }), expected);
-  assert.ok(statSync(`${workspace}/sparse`).blocks <= statSync(`${original}/sparse`).blocks);
+  assert.ok(statSync(`${workspace}/sparse`).blocks * 512 < 32 * KIB);
   for (const each of [original, workspace]) await output('chmod u+w kept', { workspace: each });
 });
 
