@@ -166,6 +166,11 @@ test('a plan names a blob once however many files have it, and reserves all that
   expect(reserved).toBe(readdirSync(directory).reduce((sum, name) => sum + lstatSync(join(directory, name)).size, 0));
 });
 
+test('a plan keeps a name with any kind of line break', async () => {
+  const path = 'a\n\r\u2028\u2029b';
+  expect((await plan(await forged([{ ...empty, path, mode: 0 }]))).rest).toMatchObject([{ path }]);
+});
+
 test('entries past the limit are refused as they are written', async () => {
   const blobs = blobsInMemory();
   const writer = new TreeWriter(new BlobWriter(blobs, 'own'));

@@ -1,5 +1,5 @@
 // A tree that has been checked, in the form from which the launcher's unpack.c makes any number of copies.
-import { appendFile, mkdir, open } from 'node:fs/promises';
+import { appendFile, mkdir, readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseFileTime, toTimespec } from '@execfleet/protocol';
 import { forEachAtOnce } from '../at-once.ts';
@@ -7,7 +7,7 @@ import { type BlobReader, readWhole } from '../blobs.ts';
 import type { TreeEntry } from './format.ts';
 import { bytesInPack, type FileGroup, type Listing, listingsOf, sizeCheck, type Tree } from './read-tree.ts';
 
-const [RECORDS, DETAILS] = ['records', 'details.jsonl'];
+const RECORDS = 'records';
 
 export interface UnpackPlan {
   /** The path of a file that says what to make, in the format that unpack.c describes. */
@@ -18,13 +18,14 @@ export interface UnpackPlan {
   rest: TreeEntry[];
 }
 
-/** What one listing adds to a plan. Each is a line of its own, so that no tree has to be parsed in one turn. */
+/** What one listing adds to a plan. Each is a file of its own, named by its number, so that no tree has to be parsed in one turn. */
 type Details = Omit<UnpackPlan, 'records'>;
 
 export async function readUnpackPlan(directory: string): Promise<UnpackPlan> {
   const plan: UnpackPlan = { records: join(directory, RECORDS), blobs: [], rest: [] };
-  for await (const line of (await open(join(directory, DETAILS))).readLines()) {
-    const { blobs, rest }: Details = JSON.parse(line);
+  const listings = (await readdir(directory)).filter((name) => name !== RECORDS).length;
+  for (let number = 0; number < listings; number++) {
+    const { blobs, rest }: Details = JSON.parse(await readFile(join(directory, String(number)), 'utf8'));
     plan.blobs.push(...blobs);
     plan.rest.push(...rest);
   }
@@ -45,13 +46,14 @@ export async function writeUnpackPlan(
 
   const planListing = listingPlanner();
   await mkdir(directory);
-  for (const name of [RECORDS, DETAILS]) await append(name, '');
+  await append(RECORDS, '');
+  let number = 0;
   for await (const listing of listingsOf(reader, tree)) {
     // A root with a workspace is a worker's, which takes the digests from the very bytes that it packs.
     if (!tree.workspace) await checkSmallFiles(reader, tree, listing);
     const { records, ...details } = planListing(listing);
     await append(RECORDS, records);
-    await append(DETAILS, `${JSON.stringify(details)}\n`);
+    await append(String(number++), JSON.stringify(details));
   }
 }
 
