@@ -24,7 +24,7 @@ export interface Consumer {
 export function openPoolReader(connection: Connection, pool: string, { take, onError, signal }: Consumer) {
   const token = randomUUID();
   let opening: Promise<Worker> | undefined;
-  // BullMQ gives one entry a call, so a backlog is fetched with more and more calls side by side.
+  // BullMQ gives one entry a call, so a backlog is fetched with more and more calls side by side. 0 is one call that waits.
   let width = 0;
 
   async function open(): Promise<Worker> {
@@ -45,7 +45,10 @@ export function openPoolReader(connection: Connection, pool: string, { take, onE
 
   async function fetchOne(): Promise<boolean> {
     opening ??= open();
-    const entry = await (await opening).getNextJob(token, { block: width === 0 });
+    const worker = await opening;
+    // If its blocking connection fails to open, BullMQ never tries again, and only this call says so.
+    await worker.waitUntilReady();
+    const entry = await worker.getNextJob(token, { block: width === 0 });
     if (!entry?.id) return false;
     if (!take(entry.id.replace(ID_PREFIX, ''))) return entry.moveToWait(token).then(() => true);
     // The job's own first call to Redis goes ahead of the acknowledgement and the next fetch.
@@ -71,7 +74,9 @@ export function openPoolReader(connection: Connection, pool: string, { take, onE
     try {
       const calls = Array.from({ length: Math.max(Math.min(width, most), 1) }, fetchOne);
       const found = await withDeadline(Promise.all(calls), STUCK_MS);
-      width = found.includes(false) ? 0 : Math.max(2 * Math.min(width, most), 1);
+      // A wait that fails looks like an empty queue, so an empty wait is followed by a look that does not wait.
+      if (found.includes(false)) width = width === 0 ? 1 : 0;
+      else width = Math.max(2 * Math.min(width, most), 1);
     } catch (error) {
       // BullMQ does not always recover by itself.
       close();

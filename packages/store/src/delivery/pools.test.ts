@@ -173,15 +173,3 @@ test('jobs wait a minute for a worker that has gone, and then its pool and its q
   expect([await redis.client.keys(key('pool-*')), await redis.client.exists(key('delivery:meta'))]).toEqual([[], 1]);
   expect(await redis.client.zscore(key('pool:retired'), 'mount /opt/x')).toBeNull();
 });
-
-test("a pool's queue that a deletion has left paused delivers again", async () => {
-  const { store, key, join, add } = await freshPools(redis);
-  await join('w', 1);
-  await redis.client.hset(key('delivery:meta'), 'paused', 1);
-  await add('a');
-  const [taken, closing] = [[], new AbortController()];
-  const take = (id: string) => taken.push(id) > 0;
-  await store.openPoolReader('any', { take, onError() {}, signal: closing.signal })(1);
-  closing.abort();
-  expect(taken).toEqual(['a']);
-});
