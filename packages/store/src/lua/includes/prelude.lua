@@ -24,11 +24,6 @@ local function is_newer(version) return (tonumber(version) or 1) > 1 end
 local function digits(number) return string.format('%d', number) end
 local NOW = digits(now)
 
--- Adds to a total in a hash, which keeps no zeros.
-local function add_to(key, field, change)
-  if redis.call('HINCRBY', key, field, digits(change)) <= 0 then redis.call('HDEL', key, field) end
-end
-
 local function to_hash(pairs)
   local hash = {}
   for i = 1, #pairs, 2 do hash[pairs[i]] = pairs[i + 1] end
@@ -53,16 +48,47 @@ end
 local function counter(name) return tonumber(state_of(name)) or 0 end
 local function count(name, change) return set_state(name, counter(name) + change) end
 
--- For totals that no script reads back, and that can therefore be written at the end too.
-local additions = {}
-local function add_later(key, field)
-  additions[key] = additions[key] or {}
-  additions[key][field] = (additions[key][field] or 0) + 1
+local function table_in(tables, key)
+  tables[key] = tables[key] or {}
+  return tables[key]
 end
 
+-- For hashes whose fields many jobs share. Each field is read once, so they must be changed through these functions.
+local known_fields = {}
+
+local function field_in(key, field)
+  local known = table_in(known_fields, key)
+  if known[field] == nil then known[field] = redis.call('HGET', key, field) end
+  return known[field]
+end
+
+-- With no value, this deletes the field.
+local function set_field(key, field, value)
+  if value then redis.call('HSET', key, field, value) else redis.call('HDEL', key, field) end
+  table_in(known_fields, key)[field] = value or false
+end
+
+local function delete_hash(key)
+  redis.call('UNLINK', key)
+  known_fields[key] = nil
+end
+
+-- Totals are written at the end too. Their hashes keep no zeros.
+local additions = {}
+
+local function add_to(key, field, change)
+  local changes = table_in(additions, key)
+  changes[field] = (changes[field] or 0) + change
+end
+
+local function total_in(key, field) return (tonumber(field_in(key, field)) or 0) + (table_in(additions, key)[field] or 0) end
+
 local function save_state()
-  for key, totals in pairs(additions) do
-    for field, total in pairs(totals) do redis.pcall('HINCRBY', key, field, total) end
+  for key, changes in pairs(additions) do
+    for field, change in pairs(changes) do
+      local total = change ~= 0 and tonumber(redis.pcall('HINCRBY', key, field, digits(change)))
+      if total and total <= 0 then redis.call('HDEL', key, field) end
+    end
   end
   local fields = {}
   for name in pairs(changed) do

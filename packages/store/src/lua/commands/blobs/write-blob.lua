@@ -25,7 +25,7 @@ if action == 'begin' then
   local sharing, workers = workers_with_store(store)
   if sharing == 0 and workers > 0 then return {'store'} end
   -- What could have gone through Redis instead leaves half of the quota to the subject's own blobs.
-  local quota, used = subject_bound(subject, 'blobBytes') / (purpose == 'inline' and 2 or 1), number_in(BLOB_BYTES, subject) or 0
+  local quota, used = subject_bound(subject, 'blobBytes') / (purpose == 'inline' and 2 or 1), total_in(BLOB_BYTES, subject)
   local is_over = ignores_quota ~= '1' and used + bytes - (old and old.isDamaged and old.bytes or 0) > quota
   local refusal = is_over and {'quota', quota, used} or not index_has_room(subject, ENTRY_BYTES) and {'index'}
   if refusal then return (purpose == 'inline' or is_over and bytes > quota) and refusal or evict_or(subject, refusal) end

@@ -57,8 +57,8 @@ end
 
 if not is_server_known() and ARGV[10] ~= '1' then return {'report'} end
 
-local own_inputs = math.min(number_in(SUBJECT_INPUTS, subject) or 0, counter('inputBytes'))
-local own_records = number_in(SUBJECT_RECORDS, subject) or 0
+local own_inputs = math.min(total_in(SUBJECT_INPUTS, subject), counter('inputBytes'))
+local own_records = total_in(SUBJECT_RECORDS, subject)
 
 -- What the job would not fit in, and its bound, if `freed` bytes were freed and the subject had `inputs` left.
 -- `also_freed` is for memory that the budget does not count.
@@ -95,7 +95,7 @@ if scope then
   return {'full', scope, limit, is_permanent and 1 or 0, unsealed}
 end
 
-for _, depth in ipairs({{'perSubject', number_in(WAITING, subject) or 0}, {'perNamespace', counter('waiting')}}) do
+for _, depth in ipairs({{'perSubject', total_in(WAITING, subject)}, {'perNamespace', counter('waiting')}}) do
   local name, waiting = unpack(depth)
   local most = subject_bound(subject, name)
   -- A producer that can wait leaves a tenth of the room to those that cannot.
@@ -112,7 +112,7 @@ local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDig
   restores = options.restores, restoresLost = options.restoresLost, isSession = options.isSession, runsBeside = options.runsBeside,
   discards = options.discards}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
-if is_new_workspace and (number_in(KEPT_WORKSPACES, subject) or 0) >= subject_bound(subject, 'workspacesPerSubject') then
+if is_new_workspace and total_in(KEPT_WORKSPACES, subject) >= subject_bound(subject, 'workspacesPerSubject') then
   audit_refusal(id, subject, id, refusal)
   return full('workspaces', 'workspacesPerSubject', true)
 end
@@ -137,7 +137,7 @@ local seq = audit('job.submitted', id, payload)
 entry.position = digits(options.rank * RANK_SPAN + seq)
 if is_reserved then end_reservation(reservation, id) end
 if options.chunks == 1 then redis.call('HSET', input, 0, ARGV[9]) end
-redis.call('HSET', job_key(id), 'v', 1, 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
+redis.call('HSET', job_key(id), 'v', '1', 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
   'submittedAt', NOW, 'retries', options.retries)
 if options.replyTo then redis.call('HSET', job_key(id), 'replyTo', options.replyTo) end
 if next(held) then hold_for_job(id, subject, held) end

@@ -16,14 +16,15 @@
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
 --      {'watched', {}} if that output must be sent first; {'too_large', {}, the most that a result may take};
 --      or nil if the job is not the caller's to finish
--- @include prelude audit ledger pools describe subject-queues release workspace-queues budget result-index retention blobs announce sessions live-bytes usage tracking
+-- @include prelude audit ledger pools describe subject-queues release workspace-queues budget retention blobs announce sessions live-bytes usage tracking
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
 -- Redis drops a subscriber that falls far behind.
 local SHORT_RESULT_BYTES = 8192
-local holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output, jobs_cpu_ms, reply_to =
-  fields_of(id, 'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected', 'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput', 'jobsCpuMs', 'replyTo')
-local condition = checked_state(id)
+local version, state, holder, attempts, stop, watched, live_bytes, collected, holds_blobs, input_seq, held_input, held_output,
+  jobs_cpu_ms, reply_to = fields_of(id, 'v', 'state', 'attemptId', 'attempts', 'stop', 'watched', 'liveBytes', 'collected',
+  'holdsBlobs', 'inputSeq', 'heldInput', 'heldOutput', 'jobsCpuMs', 'replyTo')
+local condition = checked_state(id, version, state)
 
 local function is_callers()
   if options.how == 'unstarted' then return condition == 'waiting' and (tonumber(attempts) or 0) == options.attempt end
@@ -78,9 +79,7 @@ end
 local bytes = #result + #metadata + options.fileBytes
 if options.canShrink and bytes > result_bound() then return {'too_large', {}, result_bound()} end
 
--- These fail here, before anything is written, if a key is of another type or is not this user's to use.
-redis.call('XLEN', RESULTS)
-redis.call('ZCARD', RESULT_INDEX)
+check_result_keys()
 if options.cause then audit(options.cause.kind, id, options.cause.payload) end
 -- A session that never opened leaves the files as they were.
 local discards = entry.discards and stop ~= 'closed' and fields_of(id, 'sessionFacts')
@@ -98,7 +97,7 @@ if condition == 'corrupt' and redis.call('EXISTS', job_key(id)) == 1 then
 end
 -- Written anew, which drops the job and its token, and lets Redis store it in its compact form.
 redis.call('UNLINK', job_key(id), prefix .. 'input:' .. id, options.fileBytes == 0 and prefix .. 'files:' .. id or job_key(id))
-redis.call('HSET', job_key(id), 'v', 1, 'state', 'finished', 'subject', entry.subject, 'resultEntry', result_entry,
+redis.call('HSET', job_key(id), 'v', '1', 'state', 'finished', 'subject', entry.subject, 'resultEntry', result_entry,
   'outcome', options.outcome, unpack(options.summary))
 keep_record(id, entry.keyDigest)
 keep_within_bound()
@@ -106,7 +105,7 @@ redis.call('HDEL', LEDGER, id)
 known_entries[id] = nil
 if holds_blobs then redis.call('ZADD', HOLD_CHECKS, 0, 'job:' .. id) end
 count_inputs(entry.subject, -entry.bytes)
-add_later(prefix .. 'outcomes', options.outcome)
+add_to(prefix .. 'outcomes', options.outcome, 1)
 count_usage(1)
 remove_from_queues()
 if entry.workspace then leave_workspace_queue(id, entry, deletes and 'deleted' or options.workspaceOutcome, options.workspaceBytes) end

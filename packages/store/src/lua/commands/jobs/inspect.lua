@@ -8,7 +8,7 @@ local version, state, subject, entry = fields_of(id, 'v', 'state', 'subject', 'r
 if is_newer(version) then return {'newer'} end
 
 if state ~= 'finished' or redis.call('HEXISTS', LEDGER, id) == 1 then
-  local condition = checked_state(id)
+  local condition = checked_state(id, fields_of(id, 'v', 'state'))
   if not condition then return nil end
   local due = due_at(id, condition)
   return {score_in(LEASES, id) and 'running' or 'waiting', entry_of(id).subject, due and math.ceil(due - now) or false}

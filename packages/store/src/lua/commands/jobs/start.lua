@@ -15,8 +15,9 @@ if state == 'running' and holder == attempt_id then
   return {tonumber(started_at), watched and 1 or 0, {}}
 end
 if state ~= 'waiting' or (tonumber(attempts) or 0) + 1 ~= tonumber(number) then return nil end
+local due = score_in(DUE, id)
 -- Only what is in the outbox has been counted against the caps.
-if not score_in(OUTBOX, id) or (score_in(DUE, id) or math.huge) <= now then return nil end
+if not score_in(OUTBOX, id) or (due or math.huge) <= now then return nil end
 -- The worker may have authorised the job before an outage. The job is delivered again, and is then denied.
 if tonumber(token_expires_at) <= now then return nil end
 if is_revoked(token_id) then
@@ -48,7 +49,7 @@ redis.call('HSET', job_key(id), 'state', 'running', 'attempts', number, 'attempt
   'startedAt', NOW, 'leaseMs', lease_ms, 'tokenId', token_id)
 redis.call('ZADD', LEASES, digits(now + lease_ms), id)
 redis.call('ZREM', OUTBOX, id)
-redis.call('ZREM', DUE, id)
+if due then redis.call('ZREM', DUE, id) end
 count_waiting(id, entry.subject, -1)
 if input_seq then tell_worker(worker, 'input', id) end
 if entry.isSession then

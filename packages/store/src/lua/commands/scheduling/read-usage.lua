@@ -9,10 +9,10 @@ end
 local used_ms, limit_ms, period_end = cpu_quota(subject)
 return cjson.encode({
   totals = usage_of(subject),
-  waiting = number_in(WAITING, subject) or 0,
+  waiting = total_in(WAITING, subject),
   running = #redis.call('ZINTER', 2, LEASES, active_key(subject)),
-  storedBytes = {inputs = number_in(SUBJECT_INPUTS, subject) or 0, results = score_in(HOLDERS, subject) or 0,
-    records = number_in(SUBJECT_RECORDS, subject) or 0, blobs = number_in(BLOB_BYTES, subject) or 0},
+  storedBytes = {inputs = total_in(SUBJECT_INPUTS, subject), results = score_in(HOLDERS, subject) or 0,
+    records = total_in(SUBJECT_RECORDS, subject), blobs = total_in(BLOB_BYTES, subject)},
   limits = limits,
   quota = used_ms and {usedMs = used_ms, limitMs = limit_ms, periodMs = own_bounds(subject).quotaPeriodMs, resetsAt = period_end},
 })

@@ -24,7 +24,7 @@ end
 
 -- The index may take a quarter of Redis's budget, and one subject half of what the others leave of that.
 local function index_has_room(subject, bytes)
-  local own, maxmemory = number_in(INDEX_BYTES, subject) or 0, counter('maxmemory')
+  local own, maxmemory = total_in(INDEX_BYTES, subject), counter('maxmemory')
   local budget = math.min(bound('bytes'), maxmemory > 0 and maxmemory * 0.7 or math.huge) / 4
   return own + bytes <= (budget - counter('blobIndexBytes') + own) / 2
 end

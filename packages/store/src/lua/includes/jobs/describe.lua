@@ -5,9 +5,10 @@
 -- 1 if it is overdue, the record's fields, and for a job in a workspace {the workspace's name, its generation or '',
 -- 1 if its node may not have made it yet, the snapshot to bring it back from or '', 1 if it is lost, 1 if it is only in the store}}
 local function describe(id, worker)
-  local condition = checked_state(id)
-  if not condition then return nil end
   local fields = redis.pcall('HGETALL', job_key(id))
+  local record = to_hash(fields)
+  local condition = checked_state(id, record.v, record.state)
+  if not condition then return nil end
   local overdue = (due_at(id, condition) or math.huge) <= now
   local entry = entry_of(id)
   local known = workspace_of(entry) or {}

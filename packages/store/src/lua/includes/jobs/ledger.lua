@@ -21,8 +21,7 @@ local function save_entry(id, entry)
 end
 
 -- The record's state if the indexes agree with it, or else 'corrupt', 'newer', or false for no job at all.
-local function checked_state(id)
-  local version, state = fields_of(id, 'v', 'state')
+local function checked_state(id, version, state)
   if is_newer(version) then return 'newer' end
   local leased = score_in(LEASES, id)
   if (state == 'waiting' and not leased) or (state == 'running' and leased) then return state end

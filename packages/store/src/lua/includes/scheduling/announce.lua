@@ -14,9 +14,12 @@ local function with_record(id, worker) return id .. ' ' .. cjson.encode(describe
 
 -- A job that has been in the outbox for a while is waiting in BullMQ, or was given to a worker that has just frozen.
 -- It must not be overtaken again and again.
+local late_jobs
 local function has_late_job(worker)
   local LONGEST_OVERTAKEN_MS = 250
-  for _, late in ipairs(due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10)) do
+  -- The clock stands still during a run, so if none was late, none becomes so.
+  if not late_jobs or late_jobs[1] then late_jobs = due_in(OUTBOX, now - LONGEST_OVERTAKEN_MS, 10) end
+  for _, late in ipairs(late_jobs) do
     if may_take(worker, entry_of(late)) then return true end
   end
   return false

@@ -30,7 +30,7 @@ local function reset_pools(change_profiles)
   for _, pool in ipairs(redis.call('HKEYS', POOLS)) do redis.call('ZADD', RETIRED, NOW, pool) end
   redis.call('UNLINK', POOLS, POOL_CACHE)
   if change_profiles then change_profiles() end
-  forget_profiles()
+  forget_known_pools()
   set_state('poolsResetAt', now)
   pool_of({})
   resume_all_subjects()

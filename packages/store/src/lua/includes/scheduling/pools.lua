@@ -9,14 +9,15 @@ local POOL_CACHE, MOST_CACHED = prefix .. 'pool:cache', 10000
 
 local function pools_key(worker) return prefix .. 'pool:of-worker:' .. worker end
 
-local known_profiles
+-- The last is for each worker, and has only the pools that it has been found to be in.
+local known_profiles, known_pools, known_memberships = nil, {}, {}
 
 local function read_profiles()
   known_profiles = known_profiles or cjson.decode('[' .. table.concat(redis.call('HVALS', PROFILES), ',') .. ']')
   return known_profiles
 end
 
-local function forget_profiles() known_profiles = nil end
+local function forget_known_pools() known_profiles, known_pools, known_memberships = nil, {}, {} end
 
 -- How many workers have this blob store, how many there are, and how many have another.
 local function workers_with_store(store)
@@ -118,19 +119,21 @@ local function pool_of(entry)
   local node = node_for(entry)
   -- Whether the job may put its workspace on the node that takes it.
   local placement = (node or not entry.workspace or entry.deletes) and '' or snapshot_for(entry) and 'restore' or 'new'
-  local needs = redis.sha1hex(cjson.encode({node or '', entry.memory or 0, entry.needs or '', placement}))
-  local cached = redis.call('HGET', POOL_CACHE, needs)
-  if cached then return cached end
+  local needs = cjson.encode({node or '', entry.memory or 0, entry.needs or '', placement})
+  known_pools[needs] = known_pools[needs] or redis.call('HGET', POOL_CACHE, redis.sha1hex(needs))
+  if known_pools[needs] then return known_pools[needs] end
   local pool, workers = find_pool(entry, node, placement)
   -- Such a pool's name is a job's own text, which is not kept here.
   if #workers == 0 then return pool end
   register_pool(pool, workers)
   if redis.call('HLEN', POOL_CACHE) >= MOST_CACHED then redis.call('UNLINK', POOL_CACHE) end
-  redis.call('HSET', POOL_CACHE, needs, pool)
+  redis.call('HSET', POOL_CACHE, redis.sha1hex(needs), pool)
   return pool
 end
 
 local function may_take(worker, entry)
   if entry.session then return entry.host == worker end
-  return redis.call('SISMEMBER', pools_key(worker), entry.pool or '') == 1
+  local pool, known = entry.pool or '', table_in(known_memberships, worker)
+  known[pool] = known[pool] or redis.call('SISMEMBER', pools_key(worker), pool) == 1
+  return known[pool]
 end

@@ -21,7 +21,7 @@ local function in_batches(values, send)
 end
 
 local function mark_pools_ready(worker)
-  local pools, members, was_full = redis.call('ZINTER', 2, TURNS, pools_key(worker), 'WEIGHTS', 1, 0, 'WITHSCORES'), {}, {}
+  local pools, members, was_full = redis.call('ZINTER', '2', TURNS, pools_key(worker), 'WEIGHTS', '1', '0', 'WITHSCORES'), {}, {}
   for i = 1, #pools, 2 do members[i], members[i + 1], was_full[#was_full + 1] = pools[i + 1], pools[i], pools[i] end
   local added = in_batches(members, function(...) return redis.call('ZADD', READY, ...) end)
   woken = added > 0 and added == #was_full and not woken and {[worker] = was_full} or {}
@@ -31,7 +31,7 @@ local function take_slot(id, entry, worker)
   entry.worker = worker
   save_entry(id, entry)
   redis.call('SADD', assigned_key(worker), id)
-  local free = tonumber(redis.call('ZADD', FREE_SLOTS, 'XX', 'INCR', -1, worker))
+  local free = tonumber(redis.call('ZADD', FREE_SLOTS, 'XX', 'INCR', '-1', worker))
   if free == 0 and woken and woken[worker] then
     in_batches(woken[worker], function(...) return redis.call('ZREM', READY, ...) end)
   end
@@ -39,7 +39,7 @@ end
 
 local function free_slot(id, worker)
   if not worker or redis.call('SREM', assigned_key(worker), id) == 0 then return end
-  redis.call('ZADD', FREE_SLOTS, 'XX', 'INCR', 1, worker)
+  redis.call('ZADD', FREE_SLOTS, 'XX', 'INCR', '1', worker)
   mark_pools_ready(worker)
 end
 
@@ -95,7 +95,7 @@ local releases = 0
 
 -- Releases the subject's first job that has a free slot, and returns its id. `worker` is a free one in `first_pool`.
 local function take_turn(subject, first_pool, worker, preferred)
-  local pools = redis.call('ZINTER', 2, heads_key(subject), READY, 'WEIGHTS', 1, 0)
+  local pools = redis.call('ZINTER', '2', heads_key(subject), READY, 'WEIGHTS', '1', '0')
   for i, pool in ipairs(pools) do
     local chosen = pool == first_pool and worker or free_worker(pool, preferred)
     local id = chosen and first_in(queue_key(pool, subject))
@@ -109,7 +109,7 @@ local function take_turn(subject, first_pool, worker, preferred)
       -- The turn counts in the subject's other ready pools too, so that using many pools gains it nothing.
       local turn = count('turn', 1)
       for j = i, keeps_turn(subject, heads_key(subject)) and 0 or #pools do
-        if redis.call('ZADD', subjects_key(pools[j]), 'XX', 'CH', turn, subject) == 1 then update_turn(pools[j]) end
+        if redis.call('ZADD', subjects_key(pools[j]), 'XX', 'CH', digits(turn), subject) == 1 then update_turn(pools[j]) end
       end
       -- The fraction keeps the order of jobs that are released together.
       releases = releases + 1

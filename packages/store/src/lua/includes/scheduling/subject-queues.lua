@@ -9,23 +9,33 @@ local TURNS, READY = prefix .. 'pool:turns', prefix .. 'pool:ready'
 -- MISSED has the positions of its jobs that have missed a turn. While there are any, one place is kept from later jobs.
 local CAPPED, MISSED = prefix .. 'pool:capped', prefix .. 'pool:missed'
 
-local function set_in(key, subject) return cjson.decode(redis.call('HGET', key, subject) or '{}') end
+local function set_in(key, subject)
+  local json = field_in(key, subject)
+  return json and cjson.decode(json) or {}
+end
 
 -- Adds a member, or with no value removes it. False if that changes nothing.
 local function update_set(key, subject, member, value)
   local set = set_in(key, subject)
   if set[member] == value then return false end
   set[member] = value
-  return next(set) and redis.call('HSET', key, subject, cjson.encode(set)) or redis.call('HDEL', key, subject)
+  set_field(key, subject, next(set) and cjson.encode(set))
+  return true
 end
 
-local function queue_key(pool, subject) return prefix .. 'pool:queue:' .. redis.sha1hex(pool) .. ':' .. subject end
+local known_digests = {}
+local function digest_of(pool)
+  known_digests[pool] = known_digests[pool] or redis.sha1hex(pool)
+  return known_digests[pool]
+end
+
+local function queue_key(pool, subject) return prefix .. 'pool:queue:' .. digest_of(pool) .. ':' .. subject end
 -- A pool's subjects, by turn.
-local function subjects_key(pool) return prefix .. 'pool:subjects:' .. redis.sha1hex(pool) end
+local function subjects_key(pool) return prefix .. 'pool:subjects:' .. digest_of(pool) end
 -- A subject's pools, by the position of its first job in each.
 local function heads_key(subject) return prefix .. 'pool:heads:' .. subject end
 
-local function first_in(key) return unpack(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')) end
+local function first_in(key) return unpack(redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')) end
 
 local function update_turn(pool)
   local _, turn = first_in(subjects_key(pool))
@@ -51,14 +61,14 @@ end
 
 local function resume_subject(subject)
   local pools = set_in(CAPPED, subject)
-  if next(pools) then redis.call('HDEL', CAPPED, subject) end
+  if next(pools) then set_field(CAPPED, subject) end
   for pool in pairs(pools) do
     if score_in(heads_key(subject), pool) then join_rotation(pool, subject) end
   end
 end
 
 local function resume_all_subjects()
-  redis.call('DEL', MISSED)
+  delete_hash(MISSED)
   for _, subject in ipairs(redis.call('HKEYS', CAPPED)) do resume_subject(subject) end
 end
 

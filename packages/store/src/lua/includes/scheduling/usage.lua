@@ -8,7 +8,7 @@ local QUOTA_WAITS = prefix .. 'subject-quota-waits'
 local USAGE_BYTES = 500
 
 local function usage_of(subject)
-  local json = redis.call('HGET', USAGE, subject)
+  local json = field_in(USAGE, subject)
   return json and cjson.decode(json) or nil
 end
 
@@ -35,5 +35,5 @@ local function add_usage(subject, jobs, cpu_ms, wall_ms, memory_mib_ms)
   totals.periodEnd, totals.periodCpuMs, totals.usedAt = period_end, used and used + cpu_ms, now
   totals.jobs, totals.cpuMs = totals.jobs + jobs, totals.cpuMs + cpu_ms
   totals.wallMs, totals.memoryMibMs = totals.wallMs + wall_ms, totals.memoryMibMs + memory_mib_ms
-  redis.call('HSET', USAGE, subject, cjson.encode(totals))
+  set_field(USAGE, subject, cjson.encode(totals))
 end

@@ -16,7 +16,7 @@ end
 -- made its directory; lost, with the reason; snapshot, its latest; isStored, while it has no node and is only that;
 -- and bytes, its size when a job last measured that.
 local function workspace_of(entry)
-  local json = entry.workspace and redis.call('HGET', prefix .. 'workspaces:' .. entry.subject, entry.workspace)
+  local json = entry.workspace and field_in(prefix .. 'workspaces:' .. entry.subject, entry.workspace)
   return json and cjson.decode(json) or nil
 end
 
@@ -30,8 +30,8 @@ end
 local function save_workspace(entry, workspace)
   if not workspace or workspace.lost == 'expired' then drop_notes(entry) end
   local function weight(each) return each and not each.lost and 1 or 0 end
-  local before, key = workspace_of(entry), prefix .. 'workspaces:' .. entry.subject
-  if workspace then redis.call('HSET', key, entry.workspace, cjson.encode(workspace)) else redis.call('HDEL', key, entry.workspace) end
+  local before = workspace_of(entry)
+  set_field(prefix .. 'workspaces:' .. entry.subject, entry.workspace, workspace and cjson.encode(workspace))
   if before and before.isNew then redis.call('SREM', node_key('new', before.node), workspace_id(entry)) end
   if workspace and workspace.isNew then redis.call('SADD', node_key('new', workspace.node), workspace_id(entry)) end
   count('workspaces', (workspace and 1 or 0) - (before and 1 or 0))

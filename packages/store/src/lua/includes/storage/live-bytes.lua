@@ -6,7 +6,7 @@ local LIVE_BYTES, LIVE_SHARE = prefix .. 'live:held:subjects', 1 / 16
 local function live_input_key(id) return prefix .. 'live:input:' .. id end
 
 local function fits_live_share(subject, more)
-  return (number_in(LIVE_BYTES, subject) or 0) + more <= bound('bytes') * LIVE_SHARE
+  return total_in(LIVE_BYTES, subject) + more <= bound('bytes') * LIVE_SHARE
 end
 
 local function hold_live_bytes(id, subject, field, before, bytes)

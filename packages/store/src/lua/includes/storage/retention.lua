@@ -93,10 +93,16 @@ local function keep_live_output(id, live_bytes, result_bytes)
   return 0
 end
 
+-- Fails, before anything is written, if a key is of another type or is not this user's to use.
+local are_keys_usable
+local function check_result_keys()
+  are_keys_usable = are_keys_usable or redis.call('XLEN', RESULTS) and redis.call('ZCARD', RESULT_INDEX)
+end
+
 -- `bytes` includes the job's files and live output, which last as long as its result.
 local function keep_result(id, subject, result, metadata, bytes)
   local seq = count('resultSeq', 1)
-  local stream_id = redis.call('XADD', RESULTS, digits(seq) .. '-0', 'v', 1, 'time', iso_now(), 'subject', subject, 'result', result)
+  local stream_id = redis.call('XADD', RESULTS, digits(seq) .. '-0', 'v', '1', 'time', iso_now(), 'subject', subject, 'result', result)
   index_result({seq = seq, at = now, subject = subject, id = id, bytes = bytes, metadata = metadata})
   return stream_id
 end
@@ -105,7 +111,7 @@ local function keep_record(id, key_digest)
   local until_ms = now + bound('retentionMs')
   redis.call('PEXPIREAT', job_key(id), digits(until_ms))
   if key_digest then redis.call('PEXPIREAT', prefix .. 'key:' .. key_digest, digits(until_ms)) end
-  add_later(KEPT, digits(math.ceil(until_ms / MINUTE_MS)))
+  add_to(KEPT, digits(math.ceil(until_ms / MINUTE_MS)), 1)
   count('records', 1)
 end
 
