@@ -25,7 +25,8 @@ static struct network {
   char *subject;
   int64_t used_at;
   int namespace, counters[COUNTER_COUNT];
-  char *when_new; /* What the counters said. */
+  char *when_new;  /* What the counters said. */
+  bool is_checked; /* It has been found untouched since its last job, and so nothing is left that could touch it. */
 } networks[MAX_NETWORKS], *current;
 
 static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
@@ -105,7 +106,7 @@ static struct network *enter_kept(const char *subject) {
   struct network *oldest = networks;
   for (struct network *network = networks; network < networks + MAX_NETWORKS; network++) {
     if (network->subject && strcmp(network->subject, subject) == 0) {
-      if (is_untouched(network)) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
+      if (network->is_checked || is_untouched(network)) must(setns(network->namespace, CLONE_NEWNET), "enter a network namespace");
       else renew(network, subject);
       return network;
     }
@@ -120,6 +121,7 @@ void network_enter(const struct plan *plan) {
   current = subject ? enter_kept(subject->args[0]) : NULL;
   if (current) {
     current->used_at = now_us();
+    current->is_checked = false;
     return;
   }
   enter_new();
@@ -127,9 +129,11 @@ void network_enter(const struct plan *plan) {
   if (plan_find(plan, OP_BECOME_ROOT)) open_low_ports();
 }
 
-/* This only saves the next job time. Sockets are no reason, since the worker may be about to close the job's listeners. */
-void network_renew_if_used(void) {
-  if (current && current->subject && has_carried_packets(current)) renew(current, current->subject);
+/* Sockets are no reason to renew it yet, since the worker may be about to close the job's listeners. */
+void network_check_ahead(void) {
+  if (!current || !current->subject) return;
+  current->is_checked = is_untouched(current);
+  if (!current->is_checked && has_carried_packets(current)) renew(current, current->subject);
 }
 
 void network_forget_unused(int64_t since_us) {

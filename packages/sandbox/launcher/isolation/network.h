@@ -8,8 +8,8 @@
 /* Moves the launcher to the namespace that the plan's sandbox is to have. Without a subject, that is a new one. */
 void network_enter(const struct plan *plan);
 
-/* Replaces the last sandbox's namespace if it was used, which its subject's next job would otherwise wait for. */
-void network_renew_if_used(void);
+/* Checks the last sandbox's namespace and replaces it if it was used, so that its subject's next job waits for neither. */
+void network_check_ahead(void);
 
 void network_forget_unused(int64_t since_us);
 void network_forget_all(void);

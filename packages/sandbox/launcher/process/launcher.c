@@ -121,7 +121,7 @@ static void run_sandbox(const struct message *prepare) {
 }
 
 static void work_ahead(void) {
-  network_renew_if_used();
+  network_check_ahead();
   /* A root that is not a template's may be in a workspace, which must be left alone between its jobs. */
   if (plan_find(&base, OP_END_TEMPLATE)) start_init();
 }
