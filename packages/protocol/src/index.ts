@@ -14,6 +14,7 @@ export * from './auth/plan.ts';
 export * from './auth/request-rules.ts';
 export * from './defaults.ts';
 export * from './encoding/canonical.ts';
+export * from './encoding/compiled.ts';
 export * from './encoding/format-version.ts';
 export * from './encoding/objects.ts';
 export * from './encoding/quantities.ts';
