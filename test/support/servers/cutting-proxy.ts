@@ -3,9 +3,10 @@ import { listening } from './servers.ts';
 
 /** An HTTP proxy that cuts every response after a set time. It answers 504 if the headers have not come by then, and adds none of its own. */
 export async function cuttingProxy(target: string) {
-  const proxy = { url: '', cutMs: 1500, cuts: [] as string[], isDown: false };
+  const proxy = { url: '', cutMs: 1500, cuts: [] as string[], requests: [] as string[], isDown: false };
   const server = createServer((incoming, response) => {
     if (proxy.isDown) return void response.writeHead(502).end();
+    proxy.requests.push(incoming.method);
     const upstream = request(
       target + incoming.url,
       { method: incoming.method, headers: incoming.headers },

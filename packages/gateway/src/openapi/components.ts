@@ -1,6 +1,7 @@
 // The named schemas of the OpenAPI document, to which routes refer.
 import { execCallSchema, executeRequestSchema, shellCallSchema } from '@execfleet/dialects';
 import {
+  acceptedSchema,
   activitySchema,
   askedLimitsSchema,
   batchAnswerSchema,
@@ -97,7 +98,7 @@ const SCHEMAS = {
   Missing: missingSchema,
   Snapshots: snapshotsSchema,
   DrainStatus: drainStatusSchema,
-  Accepted: z.object({ id: z.string() }),
+  Accepted: acceptedSchema,
   Result: resultSchema,
   JobStatus: jobStatusSchema,
   BatchRequest: z.strictObject({ jobs: z.array(writtenJobSchema).max(JOBS_PER_REQUEST) }),

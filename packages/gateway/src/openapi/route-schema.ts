@@ -7,7 +7,7 @@ import { type ComponentName, componentUri } from './components.ts';
 // because each route authenticates its caller first and then reads its own body within a memory budget.
 declare module 'fastify' {
   interface FastifySchema {
-    request?: { path?: z.ZodObject; query?: z.ZodObject; body?: ComponentName };
+    request?: { path?: z.ZodObject; query?: z.ZodObject; headers?: z.ZodObject; body?: ComponentName };
     /** By the status of each success. Without this, the route answers 200 with JSON. */
     responses?: { 200?: ResponseBody; 202?: ResponseBody };
     errors?: (keyof typeof ERRORS)[];
@@ -31,7 +31,7 @@ const ERRORS = {
 };
 
 export function toSwaggerSchema({
-  request: { path, query, body } = {},
+  request: { path, query, headers, body } = {},
   responses = { 200: { mediaType: 'application/json' } },
   errors = [],
   ...rest
@@ -40,6 +40,7 @@ export function toSwaggerSchema({
     ...rest,
     params: path && z.toJSONSchema(path, { io: 'input' }),
     querystring: query && z.toJSONSchema(query, { io: 'input' }),
+    headers: headers && z.toJSONSchema(headers, { io: 'input' }),
     body: body && { $ref: componentUri(body) },
     response: Object.fromEntries([
       ...Object.entries(responses).map(([status, content]) => [status, responseOf(SUCCESSES[status], content)]),

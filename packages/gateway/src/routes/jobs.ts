@@ -1,5 +1,5 @@
 import { checkAgainstToken } from '@execfleet/policy';
-import { parseBounded, parseJobWithContents, parseOrThrow, type Revocation } from '@execfleet/protocol';
+import { hasAllContents, parseBounded, parseJobWithContents, parseOrThrow, type Revocation } from '@execfleet/protocol';
 import type { Peek } from '@execfleet/store';
 import type { FastifyInstance, FastifyReply, FastifySchema } from 'fastify';
 import { withBody } from '../bodies/receive-body.ts';
@@ -20,6 +20,7 @@ import {
   jobQuerySchema,
   revocationRequestSchema,
   subjectsQuerySchema,
+  submitHeadersSchema,
   submitQuerySchema,
 } from './queries.ts';
 import { awaitRun, submitRun } from './run.ts';
@@ -34,7 +35,7 @@ const SCHEMAS = {
   submitJob: {
     operationId: 'submitJob',
     summary: 'Submit a job',
-    request: { query: submitQuerySchema, body: 'Job' },
+    request: { query: submitQuerySchema, headers: submitHeadersSchema, body: 'Job' },
     responses: { 202: 'Accepted' },
     errors: [400, 401, 403, 409, 413, 429, 503],
   },
@@ -94,16 +95,26 @@ export function addJobRoutes(app: FastifyInstance, context: GatewayContext): voi
   app.post('/jobs', { schema: SCHEMAS.submitJob }, async (request, reply) => {
     const caller = callerOf(request);
     const { waitForRoom, live } = parseOrThrow(submitQuerySchema, request.query, 'the query');
-    const id = await withBody(context, reply, { hasInputs: true }, (body) => {
+    const { prefer: waitS } = parseOrThrow(submitHeadersSchema, request.headers, 'the headers');
+    const { signal } = abortOnClose(reply, drain.draining);
+    const { id, shortResult } = await withBody(context, reply, { hasInputs: true }, async (body) => {
       const parsedJob = parseJobWithContents(body);
       checkAgainstToken(parsedJob.job, caller.claims);
-      const { signal } = abortOnClose(reply, drain.draining);
-      return store.admit(
-        { ...parsedJob, ...caller },
-        { waitForRoomMs: holdMs(reply, waitForRoom), live, signal, trace: traceOf(request) },
-      );
+      const submission = { ...parsedJob, ...caller };
+      const options = { waitForRoomMs: holdMs(reply, waitForRoom), live, signal, trace: traceOf(request) };
+      if (waitS > 0) return store.admitAwaited(submission, options);
+      return { id: await store.admit(submission, options), shortResult: undefined };
     });
-    return reply.code(202).header('location', `/v1/jobs/${id}`).send({ id });
+    reply.code(202).header('location', `/v1/jobs/${id}`).header('x-job-id', id);
+    if (!shortResult) return reply.send({ id });
+    // The job has been accepted whatever becomes of this, and its own route says what is wrong with a result.
+    const coming = shortResult(holdMs(reply, waitS), signal).catch(() => undefined);
+    return respondWithJson(context, reply, async ({ beginWithin }) => {
+      // So that the caller has the id even if the connection is lost.
+      beginWithin(0);
+      const result = await coming;
+      return { id, result: result && hasAllContents(result) ? result : undefined };
+    });
   });
 
   app.post('/run', { schema: SCHEMAS.runJob }, async (request, reply) => {

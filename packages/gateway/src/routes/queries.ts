@@ -25,6 +25,14 @@ export const submitQuerySchema = z.strictObject({
   waitForRoom: seconds.describe('Seconds to wait if the queue is full'),
   live: flag.describe('Keep its output chunk by chunk, even if it ends before anyone reads'),
 });
+/** A header and not a parameter, so that a gateway that does not know it ignores it. See RFC 7240. */
+export const submitHeadersSchema = z.object({
+  prefer: z
+    .string()
+    .default('')
+    .transform((text) => Math.min(Number(/(?:^|,)\s*wait=(\d+)/i.exec(text)?.[1] ?? 0), MAX_WAIT_S))
+    .describe('With wait=SECONDS, the body has the result if that is short and comes in time'),
+});
 export const jobQuerySchema = z.strictObject({ wait: seconds.describe('Seconds to wait for the job to end') });
 export const lookupQuerySchema = z.strictObject({
   wait: seconds.describe('Seconds to wait for one of the jobs to end'),

@@ -3,6 +3,9 @@ import { z } from 'zod';
 import { isolationSchema, type Result, resultSchema, type StoredResult } from '../result/result.ts';
 import { offeredLanguagesSchema } from './languages.ts';
 
+/** The answer to a submission. It has a result only if the request would rather wait for one. */
+export const acceptedSchema = z.object({ id: z.string(), result: resultSchema.optional() });
+
 export const jobStatusSchema = z.discriminatedUnion('state', [
   z.object({ id: z.string(), state: z.enum(['waiting', 'running']), subject: z.string() }),
   z.object({ id: z.string(), state: z.literal('finished'), subject: z.string(), result: resultSchema }),

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { json, text } from 'node:stream/consumers';
 import type { Bytes } from '@execfleet/blobs';
 import {
+  compiledIfHot,
   type ErrorDetails,
   ExecfleetError,
   errnoOf,
@@ -37,7 +38,9 @@ export interface RequestOptions {
   /** Makes it a PUT. */
   upload?: { bytes: number; source: Bytes };
   method?: 'DELETE';
-  trace?: TraceHeaders;
+  headers?: TraceHeaders & { prefer?: string };
+  /** Is called with the headers of a success, before its body has come. */
+  onHeaders?: (headers: Headers) => void;
   /** How long the gateway may hold the request before it answers. */
   heldMs?: number;
   signal?: AbortSignal;
@@ -83,7 +86,7 @@ export class GatewayClient {
       const response = await this.#fetch(path, call, pending);
       pending.allowFor(Number(response.headers.get('content-length')));
       const answer = JSON.parse(await text(response.body).catch(() => Promise.reject(this.#cutShort('its answer'))));
-      if (!schema.safeParse(answer).success) throw new Error(UNEXPECTED_RESPONSE);
+      if (!compiledIfHot(schema).safeParse(answer).success) throw new Error(UNEXPECTED_RESPONSE);
       // Return the raw answer, because a result's signature covers fields that this version's schema may not know.
       return answer as z.output<Schema>;
     } catch (error) {
@@ -152,7 +155,7 @@ export class GatewayClient {
 
   async #fetch(
     path: string,
-    { token, body, upload, method, trace }: RequestOptions,
+    { token, body, upload, method, headers: given, onHeaders }: RequestOptions,
     pending: PendingRequest,
   ): Promise<Answer> {
     // Check the token here, because fetch would quote an invalid header value in its error message.
@@ -163,7 +166,7 @@ export class GatewayClient {
       );
     }
     const headers = {
-      ...trace,
+      ...given,
       ...(token && { authorization: `Bearer ${token}` }),
       ...(body && { 'content-type': 'application/json' }),
       ...(upload && { 'content-type': 'application/octet-stream', 'content-length': String(upload.bytes) }),
@@ -182,7 +185,10 @@ export class GatewayClient {
     });
     // With those options, fetch stops following the signal at the next garbage collection, and a quiet body would never end.
     const answer = { headers: response.headers, body: bodyUntilAborted(response, pending.signal) };
-    if (response.ok) return answer;
+    if (response.ok) {
+      onHeaders?.(response.headers);
+      return answer;
+    }
     const refusal = errorInBody(await json(answer.body).catch(() => undefined));
     if (refusal || response.status !== 413) throw refusal ?? new Error(`it answered ${response.status}`);
     throw new ExecfleetError(

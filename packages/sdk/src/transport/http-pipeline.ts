@@ -103,7 +103,7 @@ export function httpPipeline(gateway: GatewayClient, single: SingleRequests, lon
         if (failure) return reject(failure.error);
         const bytes = Buffer.byteLength(JSON.stringify(parsedJob.job)) + (inputBytesOf(parsedJob.job) * 4) / 3;
         queue.push({ parsedJob, bytes, resolve, reject });
-        if (!isSending) void sendAll({ ...options, waitForRoom: true });
+        if (!isSending) void sendAll({ token: options.token, signal: options.signal, waitForRoom: true });
       }),
     // Room for one batch on its way, and for the next.
     hasRoom: () => queue.length < 2 * BATCH.jobs && queue.reduce((sum, { bytes }) => sum + bytes, 0) < 2 * BATCH.bytes,

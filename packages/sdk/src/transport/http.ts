@@ -1,4 +1,5 @@
 import {
+  acceptedSchema,
   drainStatusSchema,
   fleetStatusSchema,
   hasAllContents,
@@ -12,7 +13,7 @@ import {
   workspaceStatusSchema,
   writeInputs,
 } from '@execfleet/protocol';
-import { isTransient, throughOutages } from '@execfleet/runtime';
+import { isTransient, throughOutages, unlessAborted } from '@execfleet/runtime';
 import { headersOf, inSpan, SpanKind, startSpan } from '@execfleet/telemetry';
 import { z } from 'zod';
 import { requireToken } from '../settings/settings.ts';
@@ -31,7 +32,6 @@ const LONG_POLL_S = 25;
 /** Short, because an abort has to wait for the request: breaking it off could lose the id of an accepted job. */
 const SUBMIT_POLL_S = 1;
 
-const acceptedSchema = z.object({ id: z.string() });
 const workspacesSchema = z.object({ workspaces: z.array(workspaceStatusSchema) });
 
 export async function openHttpTransport(url: string, ownToken: string | undefined): Promise<Transport> {
@@ -94,17 +94,38 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
     return inSpan(startSpan(`POST ${path}`, posting), ({ context }) =>
       gateway.json(`${path}?waitForRoom=${waitS}&live=${live}`, schema, {
         ...call,
-        heldMs: waitS * 1000,
-        trace: headersOf(context),
+        heldMs: waitS * 1000 + (call.heldMs ?? 0),
+        headers: { ...call.headers, ...headersOf(context) },
       }),
     );
   }
 
-  const submit: Transport['submit'] = async ({ job, contents }, { token, waitForRoom = false, live, signal }) => {
+  /** The id comes at once, in a header. A quick job's result follows in the body, which saves a second request. */
+  async function submitAwaited(token: string, body: object, waitForRoom: boolean): Promise<Accepted> {
+    let onHeaders: RequestOptions['onHeaders'];
+    const idInHeader = new Promise<string | null>((resolve) => {
+      onHeaders = (headers) => resolve(headers.get('x-job-id'));
+    });
+    const call = { token, body, onHeaders, headers: { prefer: `wait=${SUBMIT_POLL_S}` }, heldMs: SUBMIT_POLL_S * 1000 };
+    const answer = post('/v1/jobs', acceptedSchema, call, { waitForRoom });
+    const id = (await Promise.race([idInHeader, answer.then(() => null)])) ?? (await answer).id;
+    const early = answer.catch(() => undefined);
+    return {
+      ...accepted(id, token),
+      async result(signal) {
+        const given = (await (signal ? unlessAborted(early, signal) : early))?.result;
+        return given && hasAllContents(given) ? given : result(id, { token, signal });
+      },
+    };
+  }
+
+  const submit: Transport['submit'] = async ({ job, contents }, options) => {
+    const { token, waitForRoom = false, live, isAwaited, signal } = options;
     const body = { ...job, ...writeInputs(job, contents) };
     for (;;) {
       signal?.throwIfAborted();
       try {
+        if (isAwaited && !live) return await submitAwaited(token, body, waitForRoom);
         return accepted((await post('/v1/jobs', acceptedSchema, { token, body }, { waitForRoom, live })).id, token);
       } catch (error) {
         if (!waitForRoom || !isTransient(error, 'queue_full')) throw error;

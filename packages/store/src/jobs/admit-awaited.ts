@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import type { Result } from '@execfleet/protocol';
+import { type Result, readResult, type StoredResult } from '@execfleet/protocol';
 import type { StoreContext } from '../context.ts';
 import { awaitResult } from '../results/results.ts';
 import { type AdmitOptions, admit, type Submission } from './admit.ts';
 
+/** The caller must call one of the two. */
 export interface AwaitedJob {
   id: string;
-  /** The caller must call this. */
   result(signal?: AbortSignal): Promise<Result>;
+  /** Reads nothing from Redis. Undefined if the result is long, was missed, or has not come by then. */
+  shortResult(mostMs: number, signal: AbortSignal): Promise<StoredResult | undefined>;
 }
 
 /** For a caller that will wait for the result. A short job then takes it one call to Redis, and not three. */
@@ -22,7 +24,16 @@ export async function admitAwaited(
     const id = await admit(context, { ...submission, id: ownId }, { ...options, replyTo: context.inbox.address });
     // Its idempotency key is an earlier job's.
     if (id !== ownId) expected.needsLookUp = true;
-    return { id, result: (signal) => awaitResult(context, id, { subject, signal }, expected).finally(expected.forget) };
+    return {
+      id,
+      result: (signal) => awaitResult(context, id, { subject, signal }, expected).finally(expected.forget),
+      async shortResult(mostMs, signal) {
+        if (!expected.needsLookUp && !signal.aborted)
+          await context.pubsub.whileListening({ channels: [], topics: [id], signal }, (wait) => wait(mostMs));
+        expected.forget();
+        return expected.json === undefined ? undefined : readResult(expected.json, `the result of job ${id}`);
+      },
+    };
   } catch (error) {
     expected.forget();
     throw error;
