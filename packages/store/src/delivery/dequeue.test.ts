@@ -37,9 +37,12 @@ test('a reader whose first connection was refused gets another, and waits on tha
   expect(taken).toEqual(['a']);
 });
 
-test('a reader that cannot wait for jobs still finds them', async () => {
+test.each([
+  ['may not wait', ['ACL', 'SETUSER', 'execfleet-admin', '-bzpopmin']],
+  ['gets no connection to wait on', ['CONFIG', 'SET', 'maxclients', 1]],
+])('a reader that %s still finds its jobs', async (_, command) => {
   const { admin, add, taken, fetch } = await openReader();
-  await admin.acl('SETUSER', await admin.acl('WHOAMI'), '-bzpopmin');
+  await admin.call(...command);
   await fetch();
   await fetch();
   await add('a');

@@ -47,7 +47,7 @@ export function openPoolReader(connection: Connection, pool: string, { take, onE
     opening ??= open();
     const worker = await opening;
     // If its blocking connection fails to open, BullMQ never tries again, and only this call says so.
-    await worker.waitUntilReady();
+    if (width === 0) await worker.waitUntilReady();
     const entry = await worker.getNextJob(token, { block: width === 0 });
     if (!entry?.id) return false;
     if (!take(entry.id.replace(ID_PREFIX, ''))) return entry.moveToWait(token).then(() => true);
@@ -80,6 +80,7 @@ export function openPoolReader(connection: Connection, pool: string, { take, onE
     } catch (error) {
       // BullMQ does not always recover by itself.
       close();
+      width = 1;
       if (error instanceof SyntaxError) await acknowledgeAll();
       throw error;
     }
