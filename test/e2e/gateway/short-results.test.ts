@@ -59,7 +59,7 @@ test("a quick job takes the SDK one request, and one with an earlier job's key g
 
 test('the SDK gets the result of a job whose submission was cut after its headers', async () => {
   const { fleet, proxy, client } = await listeningFleet({ concurrency: 0 });
-  proxy.cutMs = 800;
+  Object.assign(proxy, { cutMs: 800, waitsForBody: true });
   const running = client.run(job);
   await eventually(() => expect(proxy.cuts[0]).toMatch(/^\/v1\/jobs\?/));
   await commandLine(fleet.dir).worker();

@@ -3,7 +3,14 @@ import { listening } from './servers.ts';
 
 /** An HTTP proxy that cuts every response after a set time. It answers 504 if the headers have not come by then, and adds none of its own. */
 export async function cuttingProxy(target: string) {
-  const proxy = { url: '', cutMs: 1500, cuts: [] as string[], requests: [] as string[], isDown: false };
+  const proxy = {
+    url: '',
+    cutMs: 1500,
+    cuts: [] as string[],
+    requests: [] as string[],
+    isDown: false,
+    waitsForBody: false,
+  };
   const server = createServer((incoming, response) => {
     if (proxy.isDown) return void response.writeHead(502).end();
     proxy.requests.push(incoming.method);
@@ -12,7 +19,8 @@ export async function cuttingProxy(target: string) {
       { method: incoming.method, headers: incoming.headers },
       (answer) => {
         if (response.headersSent) return;
-        response.writeHead(answer.statusCode, answer.headers).flushHeaders();
+        response.writeHead(answer.statusCode, answer.headers);
+        if (!proxy.waitsForBody) response.flushHeaders();
         answer.on('error', () => response.destroy()).pipe(response);
       },
     );

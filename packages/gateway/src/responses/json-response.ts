@@ -37,7 +37,8 @@ export function respondWithJson(
     const writer = new ResponseWriter(context, reply, share);
     let early: NodeJS.Timeout | undefined;
     function beginEarly(): void {
-      writer.beginUnbuffered(JSON_TYPE);
+      // Some proxies pass the headers on only with the first byte of the body.
+      writer.beginUnbuffered(JSON_TYPE, ' ');
       writer.keepAlive(' ', context.heartbeatMs);
     }
     function beginWithin(ms: number): void {

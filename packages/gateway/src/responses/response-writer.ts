@@ -38,11 +38,12 @@ export class ResponseWriter {
     this.#reply.hijack().raw.writeHead(this.#reply.statusCode, all);
   }
 
-  /** For a response that may be quiet for long. The headers go out at once. */
-  beginUnbuffered(contentType: string): void {
+  /** For a response that may be quiet for long. The headers go out at once, with any `filler`. */
+  beginUnbuffered(contentType: string, filler = ''): void {
     // nginx would hold the response back until its buffer is full.
     this.begin({ 'content-type': contentType, 'x-accel-buffering': 'no' });
-    this.#raw.flushHeaders();
+    if (filler) this.#raw.write(filler);
+    else this.#raw.flushHeaders();
   }
 
   /** Sends `filler` at intervals until the next write, so that a proxy does not close the connection as idle. */

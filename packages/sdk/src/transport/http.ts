@@ -14,7 +14,7 @@ import {
   writeInputs,
 } from '@execfleet/protocol';
 import { isTransient, throughOutages, unlessAborted } from '@execfleet/runtime';
-import { headersOf, inSpan, SpanKind, startSpan } from '@execfleet/telemetry';
+import { headersOf, inSpan, SpanKind, startSpan, type TraceHeaders } from '@execfleet/telemetry';
 import { z } from 'zod';
 import { requireToken } from '../settings/settings.ts';
 import { GatewayClient, pathSegment, type RequestOptions, TruncatedResponseError } from './gateway-client.ts';
@@ -84,32 +84,36 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
     };
   }
 
-  function post<Schema extends z.ZodType>(
+  /** Gives `send` the target and the options of a request that submits, and traces it. */
+  function submitting<Value>(
     path: string,
-    schema: Schema,
-    call: RequestOptions,
-    { waitForRoom = true, live = false } = {},
-  ): Promise<z.output<Schema>> {
+    { waitForRoom = true, live = false },
+    send: (target: string, call: { heldMs: number; headers: TraceHeaders }) => Promise<Value>,
+  ): Promise<Value> {
     const waitS = waitForRoom ? SUBMIT_POLL_S : 0;
     return inSpan(startSpan(`POST ${path}`, posting), ({ context }) =>
-      gateway.json(`${path}?waitForRoom=${waitS}&live=${live}`, schema, {
-        ...call,
-        heldMs: waitS * 1000 + (call.heldMs ?? 0),
-        headers: { ...call.headers, ...headersOf(context) },
-      }),
+      send(`${path}?waitForRoom=${waitS}&live=${live}`, { heldMs: waitS * 1000, headers: headersOf(context) }),
     );
+  }
+
+  function post<Schema extends z.ZodType>(path: string, schema: Schema, call: RequestOptions, options = {}) {
+    return submitting(path, options, (target, common) => gateway.json(target, schema, { ...call, ...common }));
   }
 
   /** The id comes at once, in a header. A quick job's result follows in the body, which saves a second request. */
   async function submitAwaited(token: string, body: object, waitForRoom: boolean): Promise<Accepted> {
-    let onHeaders: RequestOptions['onHeaders'];
-    const idInHeader = new Promise<string | null>((resolve) => {
-      onHeaders = (headers) => resolve(headers.get('x-job-id'));
+    const { id, early } = await submitting('/v1/jobs', { waitForRoom }, async (target, { heldMs, headers }) => {
+      let onHeaders: RequestOptions['onHeaders'];
+      const idInHeader = new Promise<string | null>((resolve) => {
+        onHeaders = (given) => resolve(given.get('x-job-id'));
+      });
+      const answer = gateway.json(target, acceptedSchema, {
+        ...{ token, body, onHeaders, heldMs: heldMs + SUBMIT_POLL_S * 1000 },
+        headers: { ...headers, prefer: `wait=${SUBMIT_POLL_S}` },
+      });
+      const id = (await Promise.race([idInHeader, answer.then(() => null)])) ?? (await answer).id;
+      return { id, early: answer.catch(() => undefined) };
     });
-    const call = { token, body, onHeaders, headers: { prefer: `wait=${SUBMIT_POLL_S}` }, heldMs: SUBMIT_POLL_S * 1000 };
-    const answer = post('/v1/jobs', acceptedSchema, call, { waitForRoom });
-    const id = (await Promise.race([idInHeader, answer.then(() => null)])) ?? (await answer).id;
-    const early = answer.catch(() => undefined);
     return {
       ...accepted(id, token),
       async result(signal) {
@@ -122,10 +126,11 @@ export async function openHttpTransport(url: string, ownToken: string | undefine
   const submit: Transport['submit'] = async ({ job, contents }, options) => {
     const { token, waitForRoom = false, live, isAwaited, signal } = options;
     const body = { ...job, ...writeInputs(job, contents) };
+    const mayBeShort = isAwaited && !live && !job.collect && !job.operation;
     for (;;) {
       signal?.throwIfAborted();
       try {
-        if (isAwaited && !live) return await submitAwaited(token, body, waitForRoom);
+        if (mayBeShort) return await submitAwaited(token, body, waitForRoom);
         return accepted((await post('/v1/jobs', acceptedSchema, { token, body }, { waitForRoom, live })).id, token);
       } catch (error) {
         if (!waitForRoom || !isTransient(error, 'queue_full')) throw error;
