@@ -58,7 +58,8 @@ export function formatDestination({ host, port }: Destination): string {
 
 /** True if a canonical host is an IP address. */
 export function isAddress(host: string): boolean {
-  return host.includes(':') || ipaddr.IPv4.isValidFourPartDecimal(host);
+  // The library throws and catches an error for each name, which every job would pay for each of the policy's hosts.
+  return host.includes(':') || (/^[\d.]+$/.test(host) && ipaddr.IPv4.isValidFourPartDecimal(host));
 }
 
 export function isLoopback(host: string): boolean {
