@@ -53,9 +53,9 @@ static bool is_untouched(const struct network *network) {
   return strcmp(text, network->when_new) == 0;
 }
 
-static bool has_carried_packets(const struct network *network) {
+static bool has_changed(const struct network *network, int counter) {
   char text[MAX_COUNTERS_BYTES];
-  read_counters(network, DEVICES, DEVICES, text);
+  read_counters(network, counter, counter, text);
   return !strstr(network->when_new, text);
 }
 
@@ -132,8 +132,8 @@ void network_enter(const struct plan *plan) {
 /* Sockets are no reason to renew it yet, since the worker may be about to close the job's listeners. */
 void network_check_ahead(void) {
   if (!current || !current->subject) return;
-  current->is_checked = is_untouched(current);
-  if (!current->is_checked && has_carried_packets(current)) renew(current, current->subject);
+  current->is_checked = !has_changed(current, SOCKSTAT) && is_untouched(current);
+  if (!current->is_checked && has_changed(current, DEVICES)) renew(current, current->subject);
 }
 
 void network_forget_unused(int64_t since_us) {
