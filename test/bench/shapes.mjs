@@ -6,6 +6,9 @@ import { TRUE } from './support.mjs';
 
 const SUBJECTS = 8;
 
+/** Only the first is inspected, so a job that may reach it needs the public authorities too. */
+const HOSTS = Array.from({ length: 40 }, (_, at) => `host-${at}.invalid`);
+
 const FEATURES = {
   'eight subjects, differing limits': {
     subjects: SUBJECTS,
@@ -30,7 +33,7 @@ export const SHAPES = {
 export async function fleetForShapes({ execfleet, root }) {
   const mount = `${root}/tools`;
   mkdirSync(mount, { recursive: true });
-  const fleet = await execfleet({ mounts: [{ path: mount }], hosts: ['allowed.invalid'] });
+  const fleet = await execfleet({ mounts: [{ path: mount }], hosts: HOSTS, inspect_tls: HOSTS.slice(0, 1) });
 
   async function runnerFor(features) {
     const { subjects = 1, hasMount, hasNetwork } = Object.assign({}, ...features);

@@ -12,10 +12,9 @@
 
 enum { MAX_TEMPLATES = 16 };
 
-/* One without `steps` is unused. */
+/* One without a `name` is unused. */
 static struct entry {
-  char *steps;
-  size_t length;
+  char *name;
   int64_t used_at;
   struct mounts mounts;
 } entries[MAX_TEMPLATES];
@@ -50,29 +49,27 @@ static struct mounts build(const struct plan *steps) {
 }
 
 static void forget(struct entry *entry) {
-  if (entry->steps) mounts_close(entry->mounts);
-  free(entry->steps);
+  if (entry->name) mounts_close(entry->mounts);
+  free(entry->name);
   *entry = (struct entry){0};
 }
 
-static struct entry *entry_for(const char *steps, size_t length, const struct plan *plan) {
+static struct entry *entry_for(const char *name, const struct plan *plan) {
   struct entry *oldest = entries;
   for (struct entry *entry = entries; entry < entries + MAX_TEMPLATES; entry++) {
-    if (entry->steps && entry->length == length && memcmp(entry->steps, steps, length) == 0) return entry;
+    if (entry->name && strcmp(entry->name, name) == 0) return entry;
     if (entry->used_at < oldest->used_at) oldest = entry;
   }
   forget(oldest);
-  *oldest = (struct entry){.steps = memcpy(must_allocate(length), steps, length), .length = length, .mounts = build(plan)};
+  *oldest = (struct entry){.name = strcpy(must_allocate(strlen(name) + 1), name), .mounts = build(plan)};
   return oldest;
 }
 
-const struct template *templates_find(const struct message *message, const struct plan *base) {
+const struct template *templates_find(const struct plan *base) {
   const struct step *end = plan_find(base, OP_END_TEMPLATE);
   if (!end) return NULL;
   if (found.host.namespace < 0) found.host = build(NULL);
-  /* The step's one argument, the version of the host's files, is the last of the bytes that name the template. */
-  size_t length = (size_t)(strchr(end->args[0], '\0') - message->body);
-  struct entry *entry = entry_for(message->body, length, &(struct plan){base->steps, (size_t)(end - base->steps)});
+  struct entry *entry = entry_for(end->args[0], &(struct plan){base->steps, (size_t)(end - base->steps)});
   entry->used_at = now_us();
   found.mounts = entry->mounts;
   return &found;
@@ -82,7 +79,7 @@ void templates_forget_unused(int64_t since_us) {
   bool is_any_left = false;
   for (struct entry *entry = entries; entry < entries + MAX_TEMPLATES; entry++) {
     if (entry->used_at < since_us) forget(entry);
-    is_any_left |= entry->steps != NULL;
+    is_any_left |= entry->name != NULL;
   }
   if (is_any_left || found.host.namespace < 0) return;
   mounts_close(found.host);

@@ -40,7 +40,7 @@ static int to_init = -1;
 static void start_init(void) {
   id_maps_enter_namespace(&base);
   privileges_empty_bounding_set();
-  const struct template *template = templates_find(&base_message, &base);
+  const struct template *template = templates_find(&base);
 
   int ends[2], launcher = must(syscall(NR_pidfd_open, getpid(), 0), "open the launcher's own process");
   must(pipe2(ends, O_CLOEXEC), "create a pipe to init");

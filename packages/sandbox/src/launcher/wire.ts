@@ -66,7 +66,7 @@ export type Step =
   | [op: 'bind', path: string, hostPath: string, mode: 'r' | 'rw' | 'device']
   | [op: 'mount', path: string, type: 'tmpfs' | 'devpts', options: string]
   | [op: 'proc', hidepid: 'ptraceable' | '']
-  | [op: 'end-template', hostVersion: string]
+  | [op: 'end-template', name: string]
   | [op: 'subject', name: string]
   | [op: 'hide', directory: string, name: string, device: bigint, inode: bigint]
   | [op: 'mask' | 'seal' | 'removable' | 'scratch', path: string]

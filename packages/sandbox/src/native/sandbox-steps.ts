@@ -6,12 +6,14 @@ import type { HostMap } from '../rootfs/host-map.ts';
 import { type Identity, identitySteps, idRangeSteps, processSteps } from '../steps/process.ts';
 import { commonRootSteps, kernelMountSteps, ownRootSteps } from '../steps/root.ts';
 import { canHaveTemplate, isSameTemplate, mountPointsFor, type Template, type Templates } from '../steps/template.ts';
+import { type TrustSteps, trustStepsFor } from '../steps/trust.ts';
 
 /** Encoded steps, without those for the cgroup, which is the slot's. */
 export interface Base {
   template: Template | undefined;
   /** What the job adds to the template, or else the whole root. */
   root: string;
+  trust: TrustSteps | undefined;
   rest: string;
   /** A launcher keeps the user namespace of its first sandbox. */
   mapsSubordinateIds: boolean;
@@ -23,7 +25,8 @@ export interface SandboxSteps {
 }
 
 export function isSameBase(one: Base | undefined, other: Base): boolean {
-  return one?.root === other.root && one.rest === other.rest && isSameTemplate(one.template, other.template);
+  const hasSameSteps = one?.root === other.root && one.trust === other.trust && one.rest === other.rest;
+  return hasSameSteps && isSameTemplate(one.template, other.template);
 }
 
 /** Also makes the directories on the host that the steps need. */
@@ -36,6 +39,7 @@ export function sandboxSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     base: {
       template,
       root: encodeSteps(template ? mountPointsFor(mounts) : commonRootSteps(plan, map, identity)),
+      trust: trustStepsFor(plan),
       rest: encodeSteps([...identitySteps(identity), ...range, ...kernelMountSteps(plan)]),
       mapsSubordinateIds: range.some(([op]) => op === 'map-range'),
     },

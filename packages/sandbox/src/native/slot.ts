@@ -1,4 +1,4 @@
-import type { SandboxPlan } from '@execfleet/protocol';
+import { type SandboxPlan, sha256 } from '@execfleet/protocol';
 import type { CgroupParent } from '../cgroup/parent.ts';
 import type { Placement } from '../cgroup/placement.ts';
 import { removeCgroup } from '../cgroup/remove.ts';
@@ -67,13 +67,14 @@ export class Slot {
   }
 
   #sendBase(base: Base): void {
-    const { template, root, rest } = base;
+    const { template, root, trust, rest } = base;
     const cgroup = this.cgroupParent.baseSteps(this.#cgroupName);
     const shared = root + encodeSteps(this.cgroupParent.templateSteps);
-    const first = template
-      ? template.encoded + shared + encodeSteps([...mountPointsFor(cgroup), ['end-template', template.hostVersion]])
-      : shared;
-    this.#launcher.send(CONTROL.base, Buffer.from(first + rest + encodeSteps(cgroup)));
+    const first = template ? template.encoded + shared + encodeSteps(mountPointsFor(cgroup)) : shared;
+    const end = template
+      ? encodeSteps([['end-template', sha256(`${first}${trust?.sha256} ${template.hostVersion}`)]])
+      : '';
+    this.#launcher.send(CONTROL.base, Buffer.from(first + (trust?.encoded ?? '') + end + rest + encodeSteps(cgroup)));
     this.base = base;
   }
 

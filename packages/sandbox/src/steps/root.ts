@@ -1,5 +1,4 @@
-import { hasWorkspace, type Mount, type SandboxPlan, TMP, TRUST_DIRECTORY, WORKSPACE } from '@execfleet/protocol';
-import { trustFilesFor } from '../egress/inspection/trust-files.ts';
+import { hasWorkspace, type Mount, type SandboxPlan, TMP, WORKSPACE } from '@execfleet/protocol';
 import type { Step } from '../launcher/wire.ts';
 import { hasChanges } from '../rootfs/changes.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
@@ -77,22 +76,11 @@ export function ownRootSteps(plan: SandboxPlan, map: HostMap, identity: Identity
     ...(allFiles ? [['all-files'] satisfies Step] : []),
     ...(stdinFile ? [['stdin-file', stdinFile] satisfies Step] : []),
     ...scratch('/dev/shm'),
-    ...trustSteps(plan),
     // The alias comes before any mount below /tmp, which root's leave to remove files in /var must not reach.
     ...mounts.flatMap((mount) => [...mountSteps(mount), ...(mount.path === TMP ? varTmpSteps(plan) : [])]),
     ...hideSteps(mounts, map),
     ...(home ? [['alias', home, WORKSPACE] satisfies Step] : []),
     ...(quotaBytes === undefined ? [] : quotaSteps(mounts, [changes, map.temporaryLayer], quotaBytes)),
-  ];
-}
-
-function trustSteps({ egress }: SandboxPlan): Step[] {
-  const files = trustFilesFor(egress);
-  if (!files) return [];
-  return [
-    ['mount', TRUST_DIRECTORY, 'tmpfs', 'mode=755,size=4m,nr_inodes=16'],
-    ...[...files].map(([path, content]): Step => ['binary-file', path, content.toString('hex')]),
-    ['seal', TRUST_DIRECTORY],
   ];
 }
 

@@ -118,6 +118,22 @@ assert os.sched_getscheduler(0) == os.SCHED_OTHER`;
 );
 
 conforms(
+  'jobs that take turns in a launcher each get the certificates that their own rules call for, and cannot change them',
+  (shared) =>
+    alone(shared, async (harness) => {
+      const shell = 'rm -f /dev/egress/*; touch /dev/egress/bundle.pem; grep -c BEGIN /dev/egress/bundle.pem; :';
+      const hosts = ['one.invalid', 'other.invalid'];
+      const countWith = async (inspect_tls?: true | string[]) =>
+        Number(await harness.output(`{ ${shell}; } 2>/dev/null`, { policy: { hosts, inspect_tls } }));
+      for (let round = 0; round < 2; round++) {
+        const [some, all, none] = [await countWith(hosts.slice(1)), await countWith(true), await countWith()];
+        assert.deepEqual([some > 1, all, none], [true, 1, 0]);
+      }
+    }),
+  'native',
+);
+
+conforms(
   'a job sees a system file that the host has replaced since its template was built',
   async ({ base, open, planFor }) => {
     const file = join(base, 'settings', 'file');
