@@ -1,11 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { z } from 'zod';
 import { emptyResult, resultSchema } from '../index.ts';
 import { compiledIfHot } from './compiled.ts';
 
 test('a schema in much use is compiled, and then accepts and refuses the same results in the same words', () => {
-  const copies = Array.from({ length: 500 }, () => compiledIfHot(resultSchema));
-  expect([copies[0] === resultSchema, copies.at(-1) === resultSchema]).toEqual([true, false]);
+  // Other test files share this process, its count of uses and zod's settings.
+  const [schema, { jitless }] = [resultSchema.clone(), z.config()];
+  z.config({ jitless: false });
+  const copies = Array.from({ length: 500 }, () => compiledIfHot(schema));
+  z.config({ jitless });
+  expect([copies[0] === schema, copies.at(-1) === schema]).toEqual([true, false]);
 
   const sound = emptyResult('a', 'exited', null, {});
   const changed = (object: object) =>
