@@ -35,3 +35,5 @@ void *must_allocate(unsigned long bytes) {
   if (!memory) die("cannot allocate %lu bytes", bytes);
   return memory;
 }
+
+char *must_copy(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }

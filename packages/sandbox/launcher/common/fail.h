@@ -10,3 +10,4 @@ noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)))
 long must(long result, const char *action_format, ...) __attribute__((format(printf, 2, 3)));
 
 void *must_allocate(unsigned long bytes);
+char *must_copy(const char *text);

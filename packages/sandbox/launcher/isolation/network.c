@@ -29,8 +29,6 @@ static struct network {
   bool is_checked; /* It has been found untouched since its last job, and so nothing is left that could touch it. */
 } networks[MAX_NETWORKS], *current;
 
-static char *copy_of(const char *text) { return strcpy(must_allocate(strlen(text) + 1), text); }
-
 /* Reads those from `first` to `last`. */
 static void read_counters(const struct network *network, int first, int last, char text[MAX_COUNTERS_BYTES]) {
   char *end = text;
@@ -87,7 +85,7 @@ static void forget(struct network *network) {
 }
 
 static void renew(struct network *network, const char *subject) {
-  char *name = copy_of(subject), text[MAX_COUNTERS_BYTES];
+  char *name = must_copy(subject), text[MAX_COUNTERS_BYTES];
   forget(network);
   enter_new();
   network->subject = name;
@@ -99,7 +97,7 @@ static void renew(struct network *network, const char *subject) {
     must(network->counters[counter], "open %s", COUNTERS[counter]);
   }
   read_counters(network, 0, COUNTER_COUNT - 1, text);
-  network->when_new = copy_of(text);
+  network->when_new = must_copy(text);
 }
 
 static struct network *enter_kept(const char *subject) {

@@ -61,7 +61,7 @@ static struct entry *entry_for(const char *name, const struct plan *plan) {
     if (entry->used_at < oldest->used_at) oldest = entry;
   }
   forget(oldest);
-  *oldest = (struct entry){.name = strcpy(must_allocate(strlen(name) + 1), name), .mounts = build(plan)};
+  *oldest = (struct entry){.name = must_copy(name), .mounts = build(plan)};
   return oldest;
 }
 

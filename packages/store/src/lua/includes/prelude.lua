@@ -62,10 +62,17 @@ local function field_in(key, field)
   return known[field]
 end
 
+-- A new table each time, so a change to it counts only once it is saved.
+local function json_in(key, field)
+  local json = field_in(key, field)
+  return json and cjson.decode(json) or nil
+end
+
 -- With no value, this deletes the field.
-local function set_field(key, field, value)
-  if value then redis.call('HSET', key, field, value) else redis.call('HDEL', key, field) end
-  table_in(known_fields, key)[field] = value or false
+local function save_json(key, field, value)
+  local json = value and cjson.encode(value) or false
+  if json then redis.call('HSET', key, field, json) else redis.call('HDEL', key, field) end
+  table_in(known_fields, key)[field] = json
 end
 
 local function delete_hash(key)

@@ -14,7 +14,7 @@ local function forget_idle_subjects()
     local totals = cjson.decode(json)
     local has_quota_in_use = (totals.periodEnd or 0) > now
     if now - totals.usedAt > (is_crowded and bound('retentionMs') or KEPT_MS) and not has_quota_in_use then
-      set_field(USAGE, subject)
+      save_json(USAGE, subject)
       redis.call('HDEL', TURNS_TAKEN, subject)
       count('trackedBytes', -USAGE_BYTES)
       forget_unread_secret(subject)

@@ -12,9 +12,10 @@ local function tell_worker(worker, what, id) return redis.call('PUBLISH', prefix
 
 local function with_record(id, worker) return id .. ' ' .. cjson.encode(describe(id, worker)) end
 
+local late_jobs
+
 -- A job that has been in the outbox for a while is waiting in BullMQ, or was given to a worker that has just frozen.
 -- It must not be overtaken again and again.
-local late_jobs
 local function has_late_job(worker)
   local LONGEST_OVERTAKEN_MS = 250
   -- The clock stands still during a run, so if none was late, none becomes so.

@@ -9,17 +9,14 @@ local TURNS, READY = prefix .. 'pool:turns', prefix .. 'pool:ready'
 -- MISSED has the positions of its jobs that have missed a turn. While there are any, one place is kept from later jobs.
 local CAPPED, MISSED = prefix .. 'pool:capped', prefix .. 'pool:missed'
 
-local function set_in(key, subject)
-  local json = field_in(key, subject)
-  return json and cjson.decode(json) or {}
-end
+local function set_in(key, subject) return json_in(key, subject) or {} end
 
 -- Adds a member, or with no value removes it. False if that changes nothing.
 local function update_set(key, subject, member, value)
   local set = set_in(key, subject)
   if set[member] == value then return false end
   set[member] = value
-  set_field(key, subject, next(set) and cjson.encode(set))
+  save_json(key, subject, next(set) and set)
   return true
 end
 
@@ -61,7 +58,7 @@ end
 
 local function resume_subject(subject)
   local pools = set_in(CAPPED, subject)
-  if next(pools) then set_field(CAPPED, subject) end
+  if next(pools) then save_json(CAPPED, subject) end
   for pool in pairs(pools) do
     if score_in(heads_key(subject), pool) then join_rotation(pool, subject) end
   end

@@ -7,10 +7,7 @@ local QUOTA_WAITS = prefix .. 'subject-quota-waits'
 
 local USAGE_BYTES = 500
 
-local function usage_of(subject)
-  local json = field_in(USAGE, subject)
-  return json and cjson.decode(json) or nil
-end
+local function usage_of(subject) return json_in(USAGE, subject) end
 
 -- The CPU time that the subject has used in this period, its quota, and when the period ends. Nothing if it has no quota.
 local function cpu_quota(subject, totals)
@@ -35,5 +32,5 @@ local function add_usage(subject, jobs, cpu_ms, wall_ms, memory_mib_ms)
   totals.periodEnd, totals.periodCpuMs, totals.usedAt = period_end, used and used + cpu_ms, now
   totals.jobs, totals.cpuMs = totals.jobs + jobs, totals.cpuMs + cpu_ms
   totals.wallMs, totals.memoryMibMs = totals.wallMs + wall_ms, totals.memoryMibMs + memory_mib_ms
-  set_field(USAGE, subject, cjson.encode(totals))
+  save_json(USAGE, subject, totals)
 end

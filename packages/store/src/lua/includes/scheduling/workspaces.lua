@@ -16,8 +16,7 @@ end
 -- made its directory; lost, with the reason; snapshot, its latest; isStored, while it has no node and is only that;
 -- and bytes, its size when a job last measured that.
 local function workspace_of(entry)
-  local json = entry.workspace and field_in(prefix .. 'workspaces:' .. entry.subject, entry.workspace)
-  return json and cjson.decode(json) or nil
+  return entry.workspace and json_in(prefix .. 'workspaces:' .. entry.subject, entry.workspace) or nil
 end
 
 -- What a gateway has noted of a workspace's sessions. The field 'subject' says whose they are.
@@ -31,7 +30,7 @@ local function save_workspace(entry, workspace)
   if not workspace or workspace.lost == 'expired' then drop_notes(entry) end
   local function weight(each) return each and not each.lost and 1 or 0 end
   local before = workspace_of(entry)
-  set_field(prefix .. 'workspaces:' .. entry.subject, entry.workspace, workspace and cjson.encode(workspace))
+  save_json(prefix .. 'workspaces:' .. entry.subject, entry.workspace, workspace)
   if before and before.isNew then redis.call('SREM', node_key('new', before.node), workspace_id(entry)) end
   if workspace and workspace.isNew then redis.call('SADD', node_key('new', workspace.node), workspace_id(entry)) end
   count('workspaces', (workspace and 1 or 0) - (before and 1 or 0))
