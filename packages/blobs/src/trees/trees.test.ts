@@ -8,7 +8,7 @@ import { expect, test } from 'vitest';
 import { blobsInMemory, describeTree, writeTree } from '../../../../test/support/fixtures/trees.ts';
 import { temporaryDirectory } from '../../../../test/support/host/temporary.ts';
 import { BlobWriter } from '../blob-writer.ts';
-import { TREE_BOUNDS } from './format.ts';
+import { DISK_BLOCK_BYTES, TREE_BOUNDS } from './format.ts';
 import { putDirectory } from './put-directory.ts';
 import { listingsOf, openTree } from './read-tree.ts';
 import { saveTree } from './save-tree.ts';
@@ -163,7 +163,9 @@ test('a plan names a blob once however many files have it, and reserves all that
   const files = ['a', 'b', 'é'].map((path) => ({ type: 'file', path, bytes: 1, sha256: sha256('x') }));
   const { blobs, directory, reserved } = await plan(await forged(files, { bytes: 3 }));
   expect(blobs).toEqual([{ ref: `sha256:${sha256('x')}`, bytes: 1 }]);
-  expect(reserved).toBe(readdirSync(directory).reduce((sum, name) => sum + lstatSync(join(directory, name)).size, 0));
+  const sizes = readdirSync(directory).map((name) => lstatSync(join(directory, name)).size);
+  // The cache itself counts the first file's last block.
+  expect(reserved).toBe(sizes.reduce((sum, bytes) => sum + DISK_BLOCK_BYTES + bytes));
 });
 
 test('a plan keeps a name with any kind of line break', async () => {

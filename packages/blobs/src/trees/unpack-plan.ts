@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { parseFileTime, toTimespec } from '@execfleet/protocol';
 import { forEachAtOnce } from '../at-once.ts';
 import { type BlobReader, readWhole } from '../blobs.ts';
-import type { TreeEntry } from './format.ts';
+import { DISK_BLOCK_BYTES, type TreeEntry } from './format.ts';
 import { bytesInPack, type FileGroup, type Listing, listingsOf, sizeCheck, type Tree } from './read-tree.ts';
 
 const RECORDS = 'records';
@@ -53,6 +53,8 @@ export async function writeUnpackPlan(
     if (!tree.workspace) await checkSmallFiles(reader, tree, listing);
     const { records, ...details } = planListing(listing);
     await append(RECORDS, records);
+    // A client's tree can have thousands of listings, and each file takes a block however short it is.
+    reserve(DISK_BLOCK_BYTES);
     await append(String(number++), JSON.stringify(details));
   }
 }
