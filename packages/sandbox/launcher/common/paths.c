@@ -11,10 +11,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int open_without_links(int root, const char *path) {
-  struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT};
+int open_without_links_as(int root, const char *path, int flags) {
+  struct open_how how = {.flags = (uint64_t)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_IN_ROOT};
   return (int)syscall(NR_openat2, root, path, &how, sizeof how);
 }
+
+int open_without_links(int root, const char *path) { return open_without_links_as(root, path, O_PATH); }
 
 int open_parent(const char *path, const char **name) {
   const char *slash = strrchr(path, '/');

@@ -4,6 +4,7 @@
 
 /* An O_PATH descriptor for `path`, taking `root` as "/", or -1. */
 int open_without_links(int root, const char *path);
+int open_without_links_as(int root, const char *path, int flags);
 
 /* Opens `path` in the new root, first creating it and its parents if need be. */
 int open_creating(const char *path, bool as_directory);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -13,6 +14,18 @@
 
 /* Node's child-process channel, the one way that it has to receive a descriptor. */
 enum { HANDLE_FD = 3, BACKLOG = 128, MAX_UNANSWERED = 4 };
+
+struct held {
+  int fd;
+  const char *type;
+  uint64_t id;
+};
+
+static struct queue held;
+static int unanswered;
+
+/* Readable once a connection or a datagram waits on any of them. -1 if there are none, or that has happened. */
+static int first_use = -1;
 
 static int listen_at(const void *address, socklen_t length, const char *name) {
   int fd = must(socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
@@ -44,24 +57,31 @@ static int open_udp(const char *address, uint16_t port) {
   return -1;
 }
 
-/* `type` is what Node is to make of it. Returns how many were sent. */
-static int send_socket(int fd, const char *type, const struct step *step) {
-  if (fd < 0) return 0;
+/* `type` is what Node is to make of it. */
+static void hold(int fd, const char *type, const struct step *step) {
+  if (fd < 0) return;
+  queue_add(&held, &(struct held){fd, type, step_number(step, 0)}, sizeof(struct held));
+  if (step->op == OP_UNBOUND_SOCKET) return;
+  if (first_use < 0) first_use = must(epoll_create1(EPOLL_CLOEXEC), "watch the listeners");
+  must(epoll_ctl(first_use, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}), "watch the listeners");
+}
+
+static void send_socket(const struct held *socket) {
   char line[128];
   int length = snprintf(line, sizeof line, "{\"cmd\":\"NODE_HANDLE\",\"type\":\"%s\",\"dgramType\":\"udp4\",\"msg\":%lu}\n",
-                        type, (unsigned long)step_number(step, 0));
+                        socket->type, (unsigned long)socket->id);
   union {
     struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof fd)];
+    char space[CMSG_SPACE(sizeof socket->fd)];
   } control;
   memset(&control, 0, sizeof control);
-  control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+  control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof socket->fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  memcpy(CMSG_DATA(&control.header), &socket->fd, sizeof socket->fd);
   struct iovec body = {line, (size_t)length};
   struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   must(sendmsg(HANDLE_FD, &message, 0), "send a socket to the worker");
-  close(fd);
-  return 1;
+  close(socket->fd);
+  unanswered++;
 }
 
 static void await_receipt(void) {
@@ -69,23 +89,35 @@ static void await_receipt(void) {
   char reply[sizeof TAKEN] = {0};
   must(recv(HANDLE_FD, reply, sizeof reply - 1, MSG_WAITALL), "hear from the worker");
   if (strcmp(reply, TAKEN) != 0) die("the worker did not take a socket; it may have too many files open");
+  unanswered--;
 }
 
-static int hand_over(const struct step *step) {
-  switch (step->op) {
-    case OP_LISTEN: return send_socket(listener_open(step->args[1], (uint16_t)step_number(step, 2)), "net.Server", step);
-    case OP_LISTEN_UDP: return send_socket(open_udp(step->args[1], (uint16_t)step_number(step, 2)), "dgram.Socket", step);
-    case OP_UNBOUND_SOCKET: return send_socket(must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket"), "net.Native", step);
-    default: return 0;
-  }
-}
-
-void listeners_hand_over(const struct plan *plan) {
-  int unanswered = 0;
+void listeners_open(const struct plan *plan) {
   each_step(step, plan) {
-    unanswered += hand_over(step);
-    /* Descriptors on their way count against a limit that all the user's processes share. */
-    for (; unanswered > MAX_UNANSWERED; unanswered--) await_receipt();
+    switch (step->op) {
+      case OP_LISTEN: hold(listener_open(step->args[1], (uint16_t)step_number(step, 2)), "net.Server", step); break;
+      case OP_LISTEN_UDP: hold(open_udp(step->args[1], (uint16_t)step_number(step, 2)), "dgram.Socket", step); break;
+      case OP_UNBOUND_SOCKET: hold(must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket"), "net.Native", step); break;
+      default: break;
+    }
   }
-  while (unanswered-- > 0) await_receipt();
+  /* A session would have much more to lose by a failure later on. */
+  if (first_use < 0 || !plan_find(plan, OP_SESSION)) return;
+  do listeners_hand_over();
+  while (unanswered > 0);
+}
+
+struct pollfd listeners_arm(void) { return (struct pollfd){.fd = unanswered > 0 ? HANDLE_FD : first_use, .events = POLLIN}; }
+
+void listeners_hand_over(void) {
+  if (unanswered > 0) await_receipt();
+  else close(first_use);
+  first_use = -1;
+  /* Descriptors on their way count against a limit that all the user's processes share. */
+  for (; held.sent < held.length && unanswered < MAX_UNANSWERED; held.sent += sizeof(struct held))
+    send_socket((const struct held *)(held.bytes + held.sent));
+}
+
+void listeners_finish(void) {
+  while (unanswered > 0) await_receipt();
 }

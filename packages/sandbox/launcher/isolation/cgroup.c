@@ -2,7 +2,6 @@
 
 #include "../common/fail.h"
 #include "../common/kernel.h"
-#include "../common/kernel_file.h"
 #include "../container/contained.h"
 #include "host.h"
 #include "privileges.h"
@@ -18,7 +17,10 @@
 
 enum { MAX_HIERARCHIES = 4, REMOVE_ATTEMPTS = 2000, REMOVE_PAUSE_US = 1000 };
 
-static int member_lists[MAX_HIERARCHIES];
+static struct group {
+  const char *path;
+  int directory, member_list;
+} groups[MAX_HIERARCHIES];
 static int hierarchies;
 
 /* A mount of the job's cgroup alone, so that no path leads from it to the host's files. */
@@ -34,17 +36,37 @@ static struct {
   bool is_optional;
 } meters[METER_COUNT];
 
+/* A file of the job's own cgroup is opened from that directory, since each name in a cgroup's path is slow to look up. */
+static int open_file(const char *path, int flags) {
+  for (const struct group *group = groups; group < groups + hierarchies; group++) {
+    size_t length = strlen(group->path);
+    if (strncmp(path, group->path, length) == 0 && path[length] == '/')
+      return openat(group->directory, path + length + 1, flags | O_CLOEXEC);
+  }
+  return openat(host_root, on_host(path), flags | O_CLOEXEC);
+}
+
 static void create_group(const char *directory, const char *member_list) {
   if (hierarchies == MAX_HIERARCHIES) die("the plan has too many cgroups");
   must(mkdirat(host_root, on_host(directory), 0755), "create the cgroup %s", directory);
-  member_lists[hierarchies++] = must(openat(host_root, on_host(member_list), O_WRONLY | O_CLOEXEC), "open %s", member_list);
+  groups[hierarchies] = (struct group){directory, must(open_file(directory, O_PATH), "open %s", directory), -1};
+  struct group *group = &groups[hierarchies++];
+  group->member_list = must(open_file(member_list, O_WRONLY), "open %s", member_list);
+}
+
+static void set(const struct step *step) {
+  const char *path = step->args[0], *value = step->args[1];
+  int fd = open_file(path, O_WRONLY);
+  if (fd < 0 && step->op == OP_SET_IF_PRESENT && errno == ENOENT) return;
+  must(write(must(fd, "open %s", path), value, strlen(value)), "write %s to %s", value, path);
+  close(fd);
 }
 
 static void open_meter(const struct step *step) {
   uint64_t meter = step_number(step, 0);
   if (meter >= METER_COUNT || step_number(step, 3) == 0) die("the plan has an invalid meter");
   bool is_optional = step->op == OP_METER_IF_PRESENT;
-  int fd = openat(host_root, on_host(step->args[1]), O_RDONLY | O_CLOEXEC);
+  int fd = open_file(step->args[1], O_RDONLY);
   /* A container's plan lists the meters of both cgroup versions, since the engine decides which one exists. */
   if (fd < 0 && (is_optional || (is_contained && access(step->args[1], F_OK) < 0))) return;
   meters[meter].fd = must(fd, "open %s", step->args[1]);
@@ -58,8 +80,14 @@ void cgroup_set_up(const struct plan *plan) {
     if (step->op == OP_CGROUP) create_group(step->args[0], step->args[1]);
     if (step->op == OP_FORK_INTO) fork_target = host_copy_mount(step->args[0], AT_RECURSIVE);
     if (step->op == OP_METER || step->op == OP_METER_IF_PRESENT) open_meter(step);
-    if (step->op == OP_SET || (step->op == OP_SET_IF_PRESENT && faccessat(host_root, on_host(step->args[0]), F_OK, 0) == 0))
-      write_kernel_file(host_root, on_host(step->args[0]), "%s", step->args[1]);
+    if (step->op == OP_SET || step->op == OP_SET_IF_PRESENT) set(step);
+  }
+}
+
+void cgroup_let_go(void) {
+  for (int i = 0; i < hierarchies; i++) {
+    close(groups[i].directory);
+    groups[i].directory = -1;
   }
 }
 
@@ -86,7 +114,7 @@ bool cgroup_stop_forking_into(void) {
 }
 
 void cgroup_join(void) {
-  for (int i = 0; i < hierarchies && !began_inside; i++) must(write(member_lists[i], "0", 1), "join the cgroup");
+  for (int i = 0; i < hierarchies && !began_inside; i++) must(write(groups[i].member_list, "0", 1), "join the cgroup");
   if (!is_contained) must(unshare(CLONE_NEWCGROUP), "create a cgroup namespace");
 }
 

@@ -13,6 +13,9 @@ enum meter {
 /* Called in init, while the host's files are in reach. Init itself stays out, so no limit can starve or kill it. */
 void cgroup_set_up(const struct plan *plan);
 
+/* Once everything is set up. It closes the cgroup's directories, from which a path leads to the host's files. */
+void cgroup_let_go(void);
+
 /* As fork, but the child begins in the job's cgroup if the plan and the kernel allow that. */
 pid_t cgroup_fork(void);
 

@@ -24,8 +24,15 @@ static void enter(struct mounts mounts) {
   must(chroot("."), "enter a namespace's root");
 }
 
-static void visit(struct mounts mounts) {
-  if (!host_is_attached()) enter(mounts);
+/* Visits nest, and only the outermost moves the process. */
+static int visits;
+
+void host_visit(void) {
+  if (visits++ == 0 && !host_is_attached()) enter(host_side);
+}
+
+void host_leave(void) {
+  if (--visits == 0 && !host_is_attached()) enter(sandbox_side);
 }
 
 static int open_root(void) { return must(open("/", O_PATH | O_CLOEXEC), "open the root"); }
@@ -53,22 +60,22 @@ int host_open(const char *path) { return must(open_without_links(host_root, path
 
 int host_copy_mount(const char *path, unsigned flags) {
   int source = host_open(path);
-  visit(host_side);
+  host_visit();
   int copy = must(syscall(NR_open_tree, source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | flags), "copy the mount for %s", path);
-  visit(sandbox_side);
+  host_leave();
   close(source);
   return copy;
 }
 
 /* An ordinary user may mount a /proc only in a namespace that has one already. */
 int host_new_proc(const char *hidepid) {
-  visit(host_side);
+  host_visit();
   int context = must(syscall(NR_fsopen, "proc", FSOPEN_CLOEXEC), "mount proc");
   must(syscall(NR_fsconfig, context, FSCONFIG_SET_STRING, "source", "proc", 0), "mount proc");
   if (*hidepid) must(syscall(NR_fsconfig, context, FSCONFIG_SET_STRING, "hidepid", hidepid, 0), "mount proc");
   must(syscall(NR_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0), "mount proc");
   int proc = must(syscall(NR_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC), "mount proc");
-  visit(sandbox_side);
+  host_leave();
   close(context);
   return proc;
 }

@@ -27,6 +27,10 @@ struct mounts host_current_mounts(void);
 /* An O_PATH descriptor for one of the host's paths, which must have no link in it. */
 int host_open(const char *path);
 
+/* The next two functions each go to the host's mounts and back, which is slow. Calls between these share one trip. */
+void host_visit(void);
+void host_leave(void);
+
 /* A detached copy of the mount at that path. `flags` is AT_RECURSIVE for the mounts below it too, or 0. */
 int host_copy_mount(const char *path, unsigned flags);
 

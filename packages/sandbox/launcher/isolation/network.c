@@ -18,7 +18,7 @@ static const char *const COUNTERS[] = {
     "/proc/self/net/sockstat", "/proc/self/net/dev",           "/proc/self/net/snmp",
     "/proc/self/net/snmp6",    "/proc/self/net/ip6_flowlabel", "/proc/self/net/rt6_stats",
 };
-enum { SOCKSTAT, DEVICES, COUNTER_COUNT = sizeof COUNTERS / sizeof *COUNTERS, MAX_COUNTERS_BYTES = 32 * 1024, MAX_NETWORKS = 16 };
+enum { SOCKSTAT, COUNTER_COUNT = sizeof COUNTERS / sizeof *COUNTERS, MAX_COUNTERS_BYTES = 32 * 1024, MAX_NETWORKS = 16 };
 
 /* One without a `subject` is unused. */
 static struct network {
@@ -29,10 +29,9 @@ static struct network {
   bool is_checked; /* It has been found untouched since its last job, and so nothing is left that could touch it. */
 } networks[MAX_NETWORKS], *current;
 
-/* Reads those from `first` to `last`. */
-static void read_counters(const struct network *network, int first, int last, char text[MAX_COUNTERS_BYTES]) {
+static void read_counters(const struct network *network, char text[MAX_COUNTERS_BYTES]) {
   char *end = text;
-  for (int counter = first; counter <= last; counter++) {
+  for (int counter = 0; counter < COUNTER_COUNT; counter++) {
     char *start = end;
     for (ssize_t count = 1; count > 0 && network->counters[counter] >= 0; end += count) {
       size_t room = (size_t)(text + MAX_COUNTERS_BYTES - 2 - end);
@@ -47,14 +46,8 @@ static void read_counters(const struct network *network, int first, int last, ch
 /* False if it has a socket or a flow label, or a packet has been sent or refused since it was new. */
 static bool is_untouched(const struct network *network) {
   char text[MAX_COUNTERS_BYTES];
-  read_counters(network, 0, COUNTER_COUNT - 1, text);
+  read_counters(network, text);
   return strcmp(text, network->when_new) == 0;
-}
-
-static bool has_changed(const struct network *network, int counter) {
-  char text[MAX_COUNTERS_BYTES];
-  read_counters(network, counter, counter, text);
-  return !strstr(network->when_new, text);
 }
 
 static void enter_new(void) {
@@ -96,7 +89,7 @@ static void renew(struct network *network, const char *subject) {
     if (network->counters[counter] < 0 && errno == ENOENT && strchr(COUNTERS[counter], '6')) continue;
     must(network->counters[counter], "open %s", COUNTERS[counter]);
   }
-  read_counters(network, 0, COUNTER_COUNT - 1, text);
+  read_counters(network, text);
   network->when_new = must_copy(text);
 }
 
@@ -127,11 +120,10 @@ void network_enter(const struct plan *plan) {
   if (plan_find(plan, OP_BECOME_ROOT)) open_low_ports();
 }
 
-/* Sockets are no reason to renew it yet, since the worker may be about to close the job's listeners. */
 void network_check_ahead(void) {
   if (!current || !current->subject) return;
-  current->is_checked = !has_changed(current, SOCKSTAT) && is_untouched(current);
-  if (!current->is_checked && has_changed(current, DEVICES)) renew(current, current->subject);
+  if (!is_untouched(current)) renew(current, current->subject);
+  current->is_checked = true;
 }
 
 void network_forget_unused(int64_t since_us) {

@@ -5,17 +5,20 @@
 #include "../common/paths.h"
 #include "host.h"
 #include "overlay.h"
+#include "root_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define STAGE "/tmp"
+
+/* Each step may hold a descriptor until its turn. */
+enum { STEPS_PER_VISIT = 64 };
 
 static const uint64_t WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 static const uint64_t READ_ONLY = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY;
@@ -52,15 +55,15 @@ int rootfs_open_read_only(const char *path) {
   return file;
 }
 
-static void bind_from_host(const char *path, const char *host_path, const char *mode) {
+static void attach_from_host(int copy, const char *path, const char *mode) {
   uint64_t attributes = strcmp(mode, "rw") == 0 ? WRITABLE : strcmp(mode, "device") == 0 ? DEVICE : READ_ONLY;
-  int copy = host_copy_mount(host_path, AT_RECURSIVE), target = open_creating(path, is_directory(copy));
+  int target = open_creating(path, is_directory(copy));
   attach_restricted(copy, target, attributes, path);
   close(target);
 }
 
-static void mount_proc(const char *hidepid) {
-  int proc = host_new_proc(hidepid), target = open_creating("/proc", true);
+static void attach_proc(int proc) {
+  int target = open_creating("/proc", true);
   attach(proc, target, "/proc");
   close(target);
 }
@@ -126,34 +129,6 @@ static void alias(const char *path, const char *same_as) {
   close(target);
 }
 
-static void write_file(const char *path, const char *content, size_t length) {
-  const char *name;
-  int parent = open_parent(path, &name);
-  int fd = must(openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "create %s", path);
-  must(write_all(fd, content, length) ? 0 : -1, "write %s", path);
-  close(fd);
-  close(parent);
-}
-
-static int value_of(char digit) { return digit <= '9' ? digit - '0' : digit - 'a' + 10; }
-
-/* A step's argument cannot hold a NUL. */
-static void write_from_hex(const char *path, const char *hex) {
-  size_t length = strlen(hex) / 2;
-  char *content = must_allocate(length + 1);
-  for (size_t at = 0; at < length; at++) content[at] = (char)(value_of(hex[2 * at]) * 16 + value_of(hex[2 * at + 1]));
-  write_file(path, content, length);
-  free(content);
-}
-
-static void make_link(const char *path, const char *destination) {
-  const char *name;
-  int parent = open_parent(path, &name);
-  /* It is there already if it lies in a directory that came from the host. */
-  if (symlinkat(destination, parent, name) < 0 && errno != EEXIST) must(-1, "create the link %s", path);
-  close(parent);
-}
-
 /* A root job may have given the directory away, or closed it. */
 static void own(const struct step *step) {
   const char *path = step->args[0];
@@ -161,25 +136,42 @@ static void own(const struct step *step) {
   must(chmod(path, (mode_t)step_number(step, 1)), "open %s to the job", path);
 }
 
+/* Returns the detached mount that the step attaches, or -1 if it needs none of the host's. */
+static int take_from_host(const struct step *step) {
+  if (step->op == OP_PROC) return host_new_proc(step->args[0]);
+  return step->op == OP_BIND ? host_copy_mount(step->args[1], AT_RECURSIVE) : -1;
+}
+
+static void add(const struct plan *plan, const struct step *step, int from_host) {
+  switch (step->op) {
+    case OP_DIRECTORY: close(open_creating(step->args[0], true)); break;
+    case OP_FILE_MOUNT_POINT: close(open_creating(step->args[0], false)); break;
+    case OP_FILE: root_file_write(step->args[0], step->args[1], strlen(step->args[1])); break;
+    case OP_BINARY_FILE: root_file_write_hex(step->args[0], step->args[1]); break;
+    case OP_COPY: root_file_copy(step->args[0], step->args[1]); break;
+    case OP_LINK: root_file_link(step->args[0], step->args[1]); break;
+    case OP_BIND: attach_from_host(from_host, step->args[0], step->args[2]); break;
+    case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
+    case OP_PROC: attach_proc(from_host); break;
+    case OP_LAYERED: overlay_mount_layers(plan, step); break;
+    case OP_OWN: own(step); break;
+    case OP_ALIAS: alias(step->args[0], step->args[1]); break;
+    case OP_HIDE: hide(step); break;
+    case OP_MASK: mask(step->args[0]); break;
+    case OP_SEAL: seal(step->args[0]); break;
+    default: break;
+  }
+}
+
 void rootfs_add(const struct plan *plan) {
-  each_step(step, plan) {
-    switch (step->op) {
-      case OP_DIRECTORY: close(open_creating(step->args[0], true)); break;
-      case OP_FILE_MOUNT_POINT: close(open_creating(step->args[0], false)); break;
-      case OP_FILE: write_file(step->args[0], step->args[1], strlen(step->args[1])); break;
-      case OP_BINARY_FILE: write_from_hex(step->args[0], step->args[1]); break;
-      case OP_LINK: make_link(step->args[0], step->args[1]); break;
-      case OP_BIND: bind_from_host(step->args[0], step->args[1], step->args[2]); break;
-      case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;
-      case OP_PROC: mount_proc(step->args[0]); break;
-      case OP_LAYERED: overlay_mount_layers(plan, step); break;
-      case OP_OWN: own(step); break;
-      case OP_ALIAS: alias(step->args[0], step->args[1]); break;
-      case OP_HIDE: hide(step); break;
-      case OP_MASK: mask(step->args[0]); break;
-      case OP_SEAL: seal(step->args[0]); break;
-      default: break;
+  for (const struct step *next = plan->steps, *end = next + plan->count; next < end;) {
+    int from_host[STEPS_PER_VISIT] = {-1}, count = 1;
+    if (next->op == OP_PROC || next->op == OP_BIND) {
+      host_visit();
+      for (count = 0; count < STEPS_PER_VISIT && next + count < end; count++) from_host[count] = take_from_host(next + count);
+      host_leave();
     }
+    for (int at = 0; at < count; at++) add(plan, next++, from_host[at]);
   }
 }
 
@@ -196,7 +188,7 @@ static void detach(int mounted, const char *what) {
 void rootfs_build(const struct plan *plan) {
   const struct step *overlay = plan_find(plan, OP_OVERLAY);
   int layer = overlay ? overlay_mount(overlay, STAGE) : -1;
-  if (!overlay) must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the new root");
+  if (!overlay) must(mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=16m"), "mount the new root");
   must(chdir(STAGE), "enter the new root");
   must(syscall(SYS_pivot_root, ".", "."), "pivot to the new root");
   if (layer >= 0) {

@@ -2,6 +2,7 @@
 
 #include "../common/clock.h"
 #include "../common/fail.h"
+#include "../io/listeners.h"
 #include "../protocol/events.h"
 #include "../session/jobs.h"
 #include "../session/pause.h"
@@ -15,7 +16,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { SLOT_CHILDREN, SLOT_CONTROL, SLOT_LIVENESS, SLOT_EVENTS, FIXED_SLOTS };
+enum { SLOT_CHILDREN, SLOT_CONTROL, SLOT_LIVENESS, SLOT_EVENTS, SLOT_LISTENERS, FIXED_SLOTS };
 enum { SLOT_COMMAND = RELAY_POLL_SLOTS, SLOTS_PER_JOB };
 
 /* A stream of orphans must not keep init from its deadlines. */
@@ -52,6 +53,7 @@ static const struct pollfd *wait_and_relay(struct job *whole, int children_fd, i
   slots[SLOT_CONTROL] = (struct pollfd){.fd = CONTROL_FD, .events = POLLIN};
   slots[SLOT_LIVENESS] = (struct pollfd){.fd = liveness_fd, .events = POLLIN};
   slots[SLOT_EVENTS] = (struct pollfd){.fd = events_are_waiting() ? EVENT_FD : -1, .events = POLLOUT};
+  slots[SLOT_LISTENERS] = listeners_arm();
   for (const struct job *job = whole; job; job = job->next, own += SLOTS_PER_JOB) {
     relay_arm(&job->relay, own, now);
     own[SLOT_COMMAND] = (struct pollfd){.fd = queue_is_empty(&job->unsent) ? -1 : job->command, .events = POLLOUT};
@@ -84,6 +86,7 @@ void watch_sandbox(struct job *whole, const struct plan *plan, const struct mess
     for (int reaped = 0; may_have_ended_children && reaped < REAPED_AT_ONCE && !whole_is_over(); reaped++)
       may_have_ended_children = reap_one(whole, WITHOUT_WAITING).pid > 0;
     if (whole_is_over()) break;
+    if (slots[SLOT_LISTENERS].revents) listeners_hand_over();
     /* A renewal of the lease must not wait behind the jobs' messages for many turns. */
     struct pollfd control = slots[SLOT_CONTROL];
     for (int reads = 0; control.revents && reads < READS_AT_ONCE; reads++) {

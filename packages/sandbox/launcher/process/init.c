@@ -74,8 +74,9 @@ void init_main(const struct plan *base, const struct template *template, int lau
   must(setns(launcher, CLONE_NEWNET), "enter the job's network namespace");
   close(launcher);
   cgroup_set_up(&own);
+  cgroup_let_go();
   rootfs_add(&own);
-  listeners_hand_over(plan);
+  listeners_open(plan);
   quota_open(plan);
   const struct step *stdin_file = plan_find(plan, OP_STDIN_FILE);
   int input = stdin_file ? rootfs_open_read_only(stdin_file->args[0]) : -1;
@@ -93,6 +94,7 @@ void init_serve(struct job *job, const struct plan *plan, int liveness_fd) {
     if (run.type != CONTROL_RUN) die("message %u arrived in place of a command", run.type);
     file_transfer_close();
     watch_sandbox(job, plan, &run, liveness_fd);
+    listeners_finish();
     struct plan command = plan_parse(&run);
     if (plan_find(&command, OP_LINGER)) linger(job, liveness_fd);
     /* The launcher reads on from where init stops. */

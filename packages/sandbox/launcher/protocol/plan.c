@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { USUAL_STEPS = 32 };
+
 /* src/launcher/wire.ts names each step's arguments. */
 static const struct {
   const char *name;
@@ -23,6 +25,7 @@ static const struct {
     [OP_DIRECTORY] = {"directory", 1},
     [OP_FILE] = {"file", 2},
     [OP_BINARY_FILE] = {"binary-file", 2},
+    [OP_COPY] = {"copy", 2},
     [OP_LINK] = {"link", 2},
     [OP_BIND] = {"bind", 3},
     [OP_MOUNT] = {"mount", 3},
@@ -116,13 +119,13 @@ static struct step take_step(char **cursor, const char *end) {
 
 struct plan plan_parse(const struct message *message) {
   const char *end = message->body + message->length;
-  struct plan plan = {0};
-  for (char *cursor = message->body; cursor < end; plan.count++) take_step(&cursor, end);
-
-  plan.steps = must_allocate((plan.count + 1) * sizeof *plan.steps);
-  char *cursor = message->body;
-  for (size_t i = 0; i < plan.count; i++) plan.steps[i] = take_step(&cursor, end);
-  return plan;
+  struct queue steps = {0};
+  queue_reserve(&steps, USUAL_STEPS * sizeof(struct step));
+  for (char *cursor = message->body; cursor < end;) {
+    struct step step = take_step(&cursor, end);
+    queue_add(&steps, &step, sizeof step);
+  }
+  return (struct plan){(struct step *)steps.bytes, steps.length / sizeof(struct step)};
 }
 
 void plan_free(struct plan *plan) { free(plan->steps); }

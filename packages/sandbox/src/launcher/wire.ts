@@ -62,6 +62,7 @@ export type Step =
   | [op: 'directory' | 'file-mount-point', path: string]
   | [op: 'file', path: string, content: string]
   | [op: 'binary-file', path: string, hex: string]
+  | [op: 'copy', path: string, hostPath: string]
   | [op: 'link', path: string, destination: string]
   | [op: 'bind', path: string, hostPath: string, mode: 'r' | 'rw' | 'device']
   | [op: 'mount', path: string, type: 'tmpfs' | 'devpts', options: string]

@@ -4,8 +4,9 @@ import { contains, type SandboxPlan } from '@execfleet/protocol';
 import { encodeSteps, type Step } from '../launcher/wire.ts';
 import { tryLstat } from '../rootfs/host-files.ts';
 import type { HostMap } from '../rootfs/host-map.ts';
-import { systemPathDirectories } from '../rootfs/system-paths.ts';
+import { builtInSystemPaths, systemPathDirectories } from '../rootfs/system-paths.ts';
 import { watchDirectories } from '../rootfs/watch-directories.ts';
+import { copySettings } from './copy-settings.ts';
 import { hostCpus } from './generated-files.ts';
 import type { Identity } from './process.ts';
 import { commonRootSteps } from './root.ts';
@@ -15,7 +16,7 @@ const MAX_KNOWN = 256;
 
 export interface Template {
   encoded: string;
-  /** Differs once the host has replaced a file that the steps mount, since a mount goes on showing the old one. */
+  /** Differs once the host has changed a file that the steps copy, or replaced one that they mount. */
   hostVersion: string;
   /** Taken for each job. A cover would come off a template when the host replaced the file beneath it. */
   hideSteps: Step[];
@@ -47,19 +48,20 @@ export class Templates {
 }
 
 function templateFor(plan: SandboxPlan, map: HostMap, identity: Identity): Template {
-  const steps = commonRootSteps(plan, map, identity);
+  const settings = map.rootfs ? [] : builtInSystemPaths('');
+  const { steps, sources: copied } = copySettings(commonRootSteps(plan, map, identity), settings);
   const sources = steps.flatMap((step) => (step[0] === 'bind' ? [step[2]] : []));
   // One that is missing now has no step yet.
   const granted = plan.mounts.flatMap(({ kind, path }) => (kind === 'system' ? [(map.rootfs ?? '') + path] : []));
   const directories = [...[...sources, ...granted].map(posix.dirname), ...(map.rootfs ? [] : systemPathDirectories())];
   return {
     encoded: encodeSteps(steps.filter(([op]) => op !== 'hide')),
-    hostVersion: sources
-      .map(tryLstat)
-      .map((source) => `${source?.dev}:${source?.ino}:${source?.birthtimeNs}`)
-      .join(),
+    hostVersion: [
+      ...sources.map(tryLstat).map((source) => `${source?.dev}:${source?.ino}:${source?.birthtimeNs}`),
+      ...copied.map(tryLstat).map((source) => `${source?.ino}:${source?.ctimeNs}:${source?.size}`),
+    ].join(),
     hideSteps: steps.filter(([op]) => op === 'hide'),
-    mayBeOutOfDate: watchDirectories([...new Set(directories)]),
+    mayBeOutOfDate: watchDirectories([...new Set(directories), ...copied]),
   };
 }
 

@@ -1,5 +1,6 @@
 // A launcher's jobs share its templates, and one subject's share a network namespace while none has used it.
 import assert from 'node:assert/strict';
+import { execSync } from 'node:child_process';
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Lease } from '@execfleet/sandbox';
@@ -155,4 +156,15 @@ conforms(
     }
   },
   'host',
+);
+
+conforms(
+  "a small setting of the host's costs a job no mount, and has the host's bytes and time",
+  async ({ output }) => {
+    const shell = 'sha256sum /etc/ld.so.conf; stat -c "%a %.9Y" /etc/ld.so.conf';
+    assert.equal(await output(shell), execSync(shell, { encoding: 'utf8' }));
+    assert.doesNotMatch(await output('cat /proc/self/mountinfo'), /ld\.so\.conf /);
+  },
+  'host',
+  'native',
 );
