@@ -17,7 +17,7 @@
  * A session is a sandbox whose RUN names no command. Each SPAWN then forks one more job's process in the same way, and
  * every message says which of the jobs it is about. A plain job is the case of one job, whose end ends the sandbox.
  *
- * A third socket carries any listening sockets that init opens for the worker's proxy.
+ * A third socket carries any listening sockets that init opens for the worker's proxy: see io/listeners.h.
  *
  * The docker back end runs the launcher inside each container instead: see container/. The worker also runs it by
  * itself to copy a snapshot's files: see io/unpack.h.

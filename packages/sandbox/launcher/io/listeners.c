@@ -84,12 +84,16 @@ static void send_socket(const struct held *socket) {
   unanswered++;
 }
 
-static void await_receipt(void) {
+/* False if the worker refused the socket, or has gone. */
+static bool await_receipt(void) {
   static const char TAKEN[] = "{\"cmd\":\"NODE_HANDLE_ACK\"}\n";
   char reply[sizeof TAKEN] = {0};
-  must(recv(HANDLE_FD, reply, sizeof reply - 1, MSG_WAITALL), "hear from the worker");
-  if (strcmp(reply, TAKEN) != 0) die("the worker did not take a socket; it may have too many files open");
   unanswered--;
+  if (recv(HANDLE_FD, reply, sizeof reply - 1, MSG_WAITALL) <= 0) return false;
+  if (strcmp(reply, TAKEN) == 0) return true;
+  /* A refusal says NACK, and so is one byte longer. */
+  recv(HANDLE_FD, reply, 1, MSG_DONTWAIT);
+  return false;
 }
 
 void listeners_open(const struct plan *plan) {
@@ -110,8 +114,8 @@ void listeners_open(const struct plan *plan) {
 struct pollfd listeners_arm(void) { return (struct pollfd){.fd = unanswered > 0 ? HANDLE_FD : first_use, .events = POLLIN}; }
 
 void listeners_hand_over(void) {
-  if (unanswered > 0) await_receipt();
-  else close(first_use);
+  if (unanswered == 0) close(first_use);
+  else if (!await_receipt()) die("the worker did not take a socket; it may have too many files open");
   first_use = -1;
   /* Descriptors on their way count against a limit that all the user's processes share. */
   for (; held.sent < held.length && unanswered < MAX_UNANSWERED; held.sent += sizeof(struct held))

@@ -1,6 +1,6 @@
 /*
- * Sockets that listen inside the sandbox, and that the worker serves. Giving them to the worker costs a fifth as much
- * as a whole small job, and most jobs never use them. So init holds a plain job's until the job does.
+ * Sockets that listen inside the sandbox, and that the worker serves. Giving them to the worker adds about a sixth
+ * to the cost of a small job, and most jobs never use them. So init holds a plain job's until the job does.
  */
 #pragma once
 #include "../protocol/plan.h"
@@ -13,7 +13,7 @@ void listeners_open(const struct plan *plan);
 struct pollfd listeners_arm(void);
 void listeners_hand_over(void);
 
-/* Reads the worker's last receipts, which the next sandbox would take for its own. */
+/* Reads the worker's last receipts, which the next sandbox would take for its own. A refusal no longer matters. */
 void listeners_finish(void);
 
 /* `address` is an IP address or, with no use for the port, a path. */

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static int create(const char *path, mode_t mode) {
@@ -37,17 +38,22 @@ void root_file_write_hex(const char *path, const char *hex) {
   free(content);
 }
 
-void root_file_copy(const char *path, const char *host_path) {
+bool root_file_copy(const char *path, const char *host_path) {
   int source = open_without_links_as(host_root, host_path, O_RDONLY | O_NONBLOCK);
-  if (source < 0 && errno == ENOENT) return;
+  if (source < 0) return false;
+  if (fgetxattr(source, "system.posix_acl_access", NULL, 0) >= 0) {
+    close(source);
+    return false;
+  }
   struct stat status;
-  must(fstat(must(source, "open the host's %s", host_path), &status), "inspect the host's %s", host_path);
+  must(fstat(source, &status), "inspect the host's %s", host_path);
   int copy = create(path, status.st_mode & 0644);
   while (must(sendfile(copy, source, NULL, (size_t)status.st_size), "copy the host's %s", host_path) > 0) continue;
   /* Caches such as Python's go by this time. */
   must(futimens(copy, (struct timespec[]){status.st_atim, status.st_mtim}), "set the time of %s", path);
   close(copy);
   close(source);
+  return true;
 }
 
 void root_file_link(const char *path, const char *destination) {

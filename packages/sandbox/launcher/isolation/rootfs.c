@@ -62,6 +62,10 @@ static void attach_from_host(int copy, const char *path, const char *mode) {
   close(target);
 }
 
+static void copy_or_bind(const char *path, const char *host_path) {
+  if (!root_file_copy(path, host_path)) attach_from_host(host_copy_mount(host_path, 0), path, "r");
+}
+
 static void attach_proc(int proc) {
   int target = open_creating("/proc", true);
   attach(proc, target, "/proc");
@@ -148,7 +152,7 @@ static void add(const struct plan *plan, const struct step *step, int from_host)
     case OP_FILE_MOUNT_POINT: close(open_creating(step->args[0], false)); break;
     case OP_FILE: root_file_write(step->args[0], step->args[1], strlen(step->args[1])); break;
     case OP_BINARY_FILE: root_file_write_hex(step->args[0], step->args[1]); break;
-    case OP_COPY: root_file_copy(step->args[0], step->args[1]); break;
+    case OP_COPY: copy_or_bind(step->args[0], step->args[1]); break;
     case OP_LINK: root_file_link(step->args[0], step->args[1]); break;
     case OP_BIND: attach_from_host(from_host, step->args[0], step->args[2]); break;
     case OP_MOUNT: mount_fresh(step->args[0], step->args[1], step->args[2]); break;

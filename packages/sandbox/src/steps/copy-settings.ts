@@ -1,58 +1,23 @@
-// The kernel copies and removes each of a template's mounts for every job, which a file in the template is spared.
-import { constants } from 'node:fs';
-import { contains, KIB, MIB } from '@execfleet/protocol';
+// The kernel copies and removes each of a template's mounts for every job. A file in the template itself costs a job nothing.
+import { KIB } from '@execfleet/protocol';
 import type { Step } from '../launcher/wire.ts';
-import { listDirectory, tryLstat } from '../rootfs/host-files.ts';
-import { showSteps } from './show.ts';
+import { tryLstat } from '../rootfs/host-files.ts';
 
-/** For one mount. More would take longer to copy than a template is likely to save. */
-const MOST_ENTRIES = 8;
-const MOST_FILE_BYTES = 128 * KIB;
+const MOST_BYTES = 128 * KIB;
 
-/** Well within the size of a root, which is in launcher/isolation/rootfs.c. */
-const MOST_BYTES = 4 * MIB;
+const [OTHERS_READ, ANYONE_EXECUTE] = [0o004n, 0o111n];
 
-const { S_IROTH, S_IXOTH } = constants;
-
-export interface Copy {
-  steps: Step[];
-  /** The host's files, links and directories that the copy follows. */
-  sources: string[];
-  bytes: number;
+/** Puts a copy in place of each bind of a small file at one of these paths. */
+export function copySettings(steps: Step[], paths: string[]): Step[] {
+  return steps.map((step) =>
+    step[0] === 'bind' && paths.includes(step[1]) && canBeCopied(step[2]) ? ['copy', step[1], step[2]] : step,
+  );
 }
 
-/** Puts copies in place of the binds at these paths, where they are small and hold nothing that is hidden. */
-export function copySettings(steps: Step[], paths: string[]): Copy {
-  const hidden = steps.flatMap((step) => (step[0] === 'hide' ? [step[1]] : []));
-  const whole: Copy = { steps: [], sources: [], bytes: 0 };
-  for (const step of steps) {
-    const mayCopy = step[0] === 'bind' && paths.includes(step[1]) && !hidden.some((path) => contains(step[1], path));
-    const copy: Copy = { steps: [], sources: [], bytes: whole.bytes };
-    if (mayCopy && addTo(copy, step[1], step[2]) && copy.bytes <= MOST_BYTES) {
-      whole.steps.push(...copy.steps);
-      whole.sources.push(...copy.sources);
-      whole.bytes = copy.bytes;
-    } else whole.steps.push(step);
-  }
-  return whole;
-}
-
-/** False for what a copy would not stand in for: anything that not everyone may read, and a program, which is known by its inode. */
-function addTo(copy: Copy, path: string, source: string): boolean {
-  const entry = tryLstat(source);
-  if (!entry || copy.sources.push(source) > MOST_ENTRIES) return false;
-  const [mode, bytes] = [Number(entry.mode), Number(entry.size)];
-  if (entry.isSymbolicLink()) {
-    copy.steps.push(...showSteps(path, source, false));
-    return true;
-  }
-  if (!(mode & S_IROTH)) return false;
-  if (entry.isDirectory()) {
-    copy.steps.push(['directory', path]);
-    const addEntry = (name: string): boolean => addTo(copy, `${path}/${name}`, `${source}/${name}`);
-    return (mode & S_IXOTH) !== 0 && listDirectory(source).every(addEntry);
-  }
-  copy.steps.push(['copy', path, source]);
-  copy.bytes += bytes;
-  return entry.isFile() && !(mode & 0o111) && bytes <= MOST_FILE_BYTES;
+/** A copy has another owner, and another inode, by which a program is known. */
+function canBeCopied(source: string): boolean {
+  const file = tryLstat(source);
+  return (
+    file?.isFile() === true && file.size <= MOST_BYTES && (file.mode & (OTHERS_READ | ANYONE_EXECUTE)) === OTHERS_READ
+  );
 }

@@ -48,8 +48,8 @@ export class Templates {
 }
 
 function templateFor(plan: SandboxPlan, map: HostMap, identity: Identity): Template {
-  const settings = map.rootfs ? [] : builtInSystemPaths('');
-  const { steps, sources: copied } = copySettings(commonRootSteps(plan, map, identity), settings);
+  const steps = copySettings(commonRootSteps(plan, map, identity), map.rootfs ? [] : builtInSystemPaths(''));
+  const copied = steps.flatMap((step) => (step[0] === 'copy' ? [step[2]] : []));
   const sources = steps.flatMap((step) => (step[0] === 'bind' ? [step[2]] : []));
   // One that is missing now has no step yet.
   const granted = plan.mounts.flatMap(({ kind, path }) => (kind === 'system' ? [(map.rootfs ?? '') + path] : []));
