@@ -125,7 +125,9 @@ async function prepare(
   });
   await write();
   const after = estimated(atMost, before, performance.now() - began);
-  return after.estimateForMs > 0 && atMost < quotaBytes / 2 ? after : measure();
+  // When an estimate is due to be replaced, a command's workspace is measured as the command ends.
+  const mayEstimate = after.estimateForMs > 0 || (plan.kind !== 'operation' && !transfer.reachesAnywhere);
+  return mayEstimate && atMost < quotaBytes / 2 ? after : measure();
 }
 
 async function runCommand(

@@ -185,3 +185,11 @@ for (const [clock, hours] of [
     'make',
   );
 }
+
+conforms("a small workspace's size is exact after a command whose files replace others", async (harness) => {
+  const workspace = harness.newWorkspace();
+  const job = { shell: 'true', files: { file: 'a'.repeat(65_536) }, workspace: 'w' };
+  const { diskUsage } = await harness.run(job, { workspace });
+  const again = await harness.run(job, { workspace, hooks: { diskUsage } });
+  assert.deepEqual([diskUsage?.bytes, again.diskUsage?.bytes], [65_536, 65_536]);
+});
