@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { Queue, QueueEvents } from 'bullmq';
 import { connect, createKeys, issueToken } from 'execfleet';
 import { Redis } from 'ioredis';
-import { startCommand, startProcess } from './support.mjs';
+import { CONCURRENCY, startCommand, startProcess } from './support.mjs';
 
 const POLICY = {
   commands: [{ name: '*', capabilities: [] }],
@@ -20,7 +20,7 @@ async function runOk(client, job, options) {
   if (!result.ok) throw new Error(`a job failed: ${JSON.stringify(result)}`);
 }
 
-export async function openStage() {
+export async function openStage({ measuresFloor = false } = {}) {
   const root = mkdtempSync(join(tmpdir(), 'execfleet-bench-'));
   const path = `${root}/redis.sock`;
   const settings = ['--port', '0', '--unixsocket', path, '--dir', root, '--save', '', '--appendonly', 'yes'];
@@ -62,6 +62,30 @@ export async function openStage() {
     };
   }
 
+  /** Takes the place of a fleet's producer and worker. Its notary stays. */
+  async function floor(morePolicy) {
+    const producer = await import('../../.cache/bench/floor-producer.mjs');
+    const fleet = await execfleet(morePolicy);
+    const { EXECFLEET_NAMESPACE: namespace, EXECFLEET_TOKEN: token } = fleet.env;
+    let [client, worker] = [];
+    async function startWorker(slots, ...flags) {
+      const command = [process.execPath, '.cache/bench/floor-worker.mjs', String(slots), ...flags];
+      worker = await startProcess(command, /worker ready/, fleet.env);
+      client = await producer.connect({ path, namespace, slots });
+      void worker.ended.then((log) => client.fail(new Error(`the floor's worker has ended: ${log}`)));
+      return worker;
+    }
+    return {
+      ...{ tokenFor: fleet.tokenFor, notary: fleet.notary },
+      worker: () => startWorker(CONCURRENCY),
+      workerWithoutSandbox: (slots) => startWorker(slots, 'stub'),
+      run: (job, options = { token }) => runOk(client, job, options),
+      // A notary that had stopped sealing would only improve the figures.
+      close: () =>
+        fleet.client.checkpoint().finally(() => Promise.all([client?.close(), worker?.stop(), fleet.close()])),
+    };
+  }
+
   async function bullmq(name) {
     const worker = await startProcess([process.execPath, 'test/bench/rivals.mjs', name, path], /worker ready/);
     const options = { connection: { path } };
@@ -86,7 +110,8 @@ export async function openStage() {
       (...args) =>
         open(...args).then((contender) => opened.push(contender) && contender);
     try {
-      return await use({ execfleet: kept(execfleet), bullmq: kept(bullmq), redis, redisPid: server.pid, root });
+      const ours = kept(measuresFloor ? floor : execfleet);
+      return await use({ execfleet: ours, bullmq: kept(bullmq), redis, redisPid: server.pid, root });
     } finally {
       await Promise.all(opened.map(({ close }) => close()));
       await redis.pipeline().flushall().config('SET', 'appendfsync', 'everysec').exec();

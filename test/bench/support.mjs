@@ -44,6 +44,7 @@ export async function startProcess([file, ...args], ready, env = {}) {
     log = readFileSync(`${directory}/log`, 'utf8').slice(-2000);
     hasEnded = true;
     rmSync(directory, { recursive: true });
+    return log;
   });
   for (; ready && !ready.test(log); await delay(20)) {
     if (hasEnded) throw new Error(`${args.join(' ')} has ended: ${log}`);

@@ -96,7 +96,9 @@ export const TRIALS = {
 
   async gateway({ execfleet }, { rounds, scale }) {
     const direct = await warmed(await execfleet());
-    const remote = await warmed(await direct.overHttp());
+    const remote = await direct.overHttp();
+    // Node takes thousands of requests to compile fetch and the gateway's routes.
+    for (const contender of [direct, remote]) await rateOf(contender, 15 * scale);
     return inTurns(rounds, {
       'straight to Redis': () => rateOf(direct, 10 * scale),
       'through the gateway': () => rateOf(remote, 10 * scale),
