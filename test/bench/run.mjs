@@ -18,7 +18,7 @@ program
   .option('--rounds <count>', 'how often each contender is measured', positive, 3)
   .option('--scale <share>', 'of the full length of each trial', positive, 1)
   .option('--humaneval <file>', 'HumanEval.jsonl.gz')
-  .option('--floor', `measure the least program in place of execfleet, in ${FLOOR_TRIALS.join(', ')}`)
+  .option('--floor', `measure a minimal program in place of execfleet, in ${FLOOR_TRIALS.join(', ')}`)
   .option('--json <file>', 'where to write every measurement, if not in .cache')
   .option('--chart <file>', 'where to draw the throughput, as SVG')
   .parse();
@@ -36,7 +36,7 @@ delete process.env.NODE_EXTRA_CA_CERTS;
 const stage = await openStage({ measuresFloor: options.floor });
 const machine = `${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Linux ${release()}, Node ${process.versions.node}, Redis ${stage.redisVersion}`;
 console.log(`${machine}\nEach figure is the median of its rounds, and then their range.\n`);
-if (options.floor) console.log('The least program stands in for execfleet.\n');
+if (options.floor) console.log('A minimal program stands in for execfleet.\n');
 
 const report = { machine, floor: options.floor, rounds: options.rounds, scale: options.scale, trials: {} };
 try {

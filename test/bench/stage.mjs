@@ -81,8 +81,8 @@ export async function openStage({ measuresFloor = false } = {}) {
       workerWithoutSandbox: (slots) => startWorker(slots, 'stub'),
       run: (job, options = { token }) => runOk(client, job, options),
       // A notary that had stopped sealing would only improve the figures.
-      close: () =>
-        fleet.client.checkpoint().finally(() => Promise.all([client?.close(), worker?.stop(), fleet.close()])),
+      check: () => fleet.client.checkpoint(),
+      close: () => Promise.all([client?.close(), worker?.stop(), fleet.close()]),
     };
   }
 
@@ -111,7 +111,9 @@ export async function openStage({ measuresFloor = false } = {}) {
         open(...args).then((contender) => opened.push(contender) && contender);
     try {
       const ours = kept(measuresFloor ? floor : execfleet);
-      return await use({ execfleet: ours, bullmq: kept(bullmq), redis, redisPid: server.pid, root });
+      const measured = await use({ execfleet: ours, bullmq: kept(bullmq), redis, redisPid: server.pid, root });
+      await Promise.all(opened.map(({ check }) => check?.()));
+      return measured;
     } finally {
       await Promise.all(opened.map(({ close }) => close()));
       await redis.pipeline().flushall().config('SET', 'appendfsync', 'everysec').exec();

@@ -35,9 +35,8 @@ function workspaceNamed(name: string) {
 
 async function processJob(json: string): Promise<void> {
   const record = { ...JSON.parse(json), attempts: 0 };
-  const { id, subject } = record;
+  const { id, subject, line } = record;
   const [job, claims] = [parseStoredJob(JSON.parse(record.job)), await tokens.verify(record.token)];
-  const line = job.workspace ? `${job.workspace}:${subject}` : '';
   const place = line ? workspaceNamed(line) : { sandbox: host };
   const { plan, error } = await authorize(job, claims, policy, place.sandbox);
   if (error) throw new Error(`a job was denied: ${error.message}`);
