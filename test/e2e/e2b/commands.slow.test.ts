@@ -111,8 +111,10 @@ describe.each(SDKS)('e2b %s', (_, { Sandbox, CommandExitError, InvalidArgumentEr
     const [screen, second] = [transcript(), transcript()];
     const type = (pid: number, text: string) => pty.sendInput(pid, Buffer.from(text));
     const terminal = await pty.create({ cols: 100, rows: 30, onData: screen.add, envs: { A: 'b' }, cwd: '/tmp' });
-    await type(terminal.pid, 'echo "$(stty size) $TERM $A $PWD"\n');
+    await type(terminal.pid, 'PS1=pro""mpted; echo "$(stty size) $TERM $A $PWD"\n');
     await screen.until('30 100 xterm-256color b /tmp');
+    // Before its prompt, readline could undo a change of size.
+    await screen.until('prompted');
     await pty.resize(terminal.pid, { cols: 50, rows: 10 });
     await terminal.disconnect();
     const joined = await pty.connect(terminal.pid, { onData: second.add });

@@ -38,6 +38,8 @@ describe.each(['Redis', 'HTTP'] as const)('over %s', (way) => {
     const sees = watching(repl);
     await sees(/>>> /);
     await repl.write('import os; x = 6\n');
+    // Before its prompt, readline could undo a change of size.
+    await sees(/>>> /);
     await repl.resize({ cols: 120, rows: 40 });
 
     await expect((await clientWith(['FilesystemRead'])).job(repl.id).write('1')).rejects.toThrow('lacks ShellExecute');

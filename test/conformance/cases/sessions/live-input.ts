@@ -45,12 +45,15 @@ conforms(
     await job.sees(/ready> /);
     await job.type('stty size; echo $TERM $(tty) > /dev/tty\r');
     await job.sees(/30 100\r\nxterm-256color \/dev\/pts\/\d/);
+    // Before its prompt, readline writes back the size that it has just read, and could undo the change.
+    await job.sees(/ready> /);
     job.resize({ cols: 50, rows: 10 });
     await job.type('stty size; sh -c "echo sleep""ing; exec sleep 900"\r');
     await job.sees(/10 50\r\nsleeping/);
     await job.type('\x1a');
     await job.sees(/Stopped.*ready> /s);
-    await job.type('kill -9 %1; wait; sh -c "echo ag""ain; exec sleep 900"\r');
+    // `wait` can return while bash still takes the job for stopped, and Ctrl-D is then refused.
+    await job.type('kill -9 %1; disown -a; sh -c "echo ag""ain; exec sleep 900"\r');
     await job.sees(/again/);
     await job.type('\x03');
     await job.sees(/ready> /);
