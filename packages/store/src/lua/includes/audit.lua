@@ -32,7 +32,7 @@ local function audit(kind, id, payload)
   local event = '{"jobId":' .. (id and cjson.encode(id) or 'null') .. ',"kind":"' .. kind .. '","payload":' .. payload
     .. ',"seq":' .. seq .. ',"time":"' .. iso_now() .. '","v":1}'
   redis.call('XADD', AUDIT, seq .. '-0', 'event', event)
-  set_state('auditSeq', seq)
+  count('auditSeq', 1)
   count('auditBytes', #event)
   return seq
 end

@@ -14,6 +14,7 @@ export { default as announce } from './scheduling/announce.lua';
 export { default as fleet } from './scheduling/fleet.lua';
 export { default as pools } from './scheduling/pools.lua';
 export { default as release } from './scheduling/release.lua';
+export { default as slots } from './scheduling/slots.lua';
 export { default as subjectBounds } from './scheduling/subject-bounds.lua';
 export { default as subjectQueues } from './scheduling/subject-queues.lua';
 export { default as usage } from './scheduling/usage.lua';

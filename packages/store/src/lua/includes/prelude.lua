@@ -33,7 +33,7 @@ end
 local function read_hash(key) return to_hash(redis.call('HGETALL', key)) end
 
 -- The state and the bounds are each read once. The state is written once, at the end, even if a call has failed.
-local known_state, known_bounds, changed = nil, nil, {}
+local known_state, known_bounds, changed, counters = nil, nil, {}, {}
 
 local function state_of(name)
   known_state = known_state or read_hash(STATE)
@@ -41,15 +41,23 @@ local function state_of(name)
 end
 
 local function set_state(name, value)
-  if state_of(name) ~= value then known_state[name], changed[name] = value, true end
+  if state_of(name) ~= value then known_state[name], changed[name], counters[name] = value, true, nil end
   return value
 end
 
-local function counter(name) return tonumber(state_of(name)) or 0 end
-local function count(name, change) return set_state(name, counter(name) + change) end
+local function counter(name)
+  if not counters[name] then counters[name] = tonumber(state_of(name)) or 0 end
+  return counters[name]
+end
+
+local function count(name, change)
+  local value = counter(name) + change
+  counters[name], known_state[name], changed[name] = value, value, true
+  return value
+end
 
 local function table_in(tables, key)
-  tables[key] = tables[key] or {}
+  if not tables[key] then tables[key] = {} end
   return tables[key]
 end
 
@@ -90,6 +98,10 @@ end
 
 local function total_in(key, field) return (tonumber(field_in(key, field)) or 0) + (table_in(additions, key)[field] or 0) end
 
+-- For other files that put off their writes.
+local savers = {}
+local function at_end(save) savers[#savers + 1] = save end
+
 local function save_state()
   for key, changes in pairs(additions) do
     for field, change in pairs(changes) do
@@ -104,6 +116,7 @@ local function save_state()
     fields[#fields + 1] = type(value) == 'number' and digits(value) or value
   end
   if #fields > 0 then redis.call('HSET', STATE, unpack(fields)) end
+  for _, save in ipairs(savers) do save() end
 end
 
 local known_revocations = {}
@@ -113,6 +126,9 @@ local function is_revoked(token_id)
 end
 
 local function bound(name)
-  known_bounds = known_bounds or read_hash(BOUNDS)
-  return tonumber(known_bounds[name]) or DEFAULT_BOUNDS[name] or math.huge
+  if not known_bounds then
+    known_bounds = read_hash(BOUNDS)
+    for each, value in pairs(known_bounds) do known_bounds[each] = tonumber(value) end
+  end
+  return known_bounds[name] or DEFAULT_BOUNDS[name] or math.huge
 end

@@ -36,17 +36,18 @@ for at, wanted in ipairs(options.blobs or {}) do
   held[wanted[1]] = wanted[2] == 'inline' and (held[wanted[1]] or 'inline') or options.transfers and 'transfer' or 'input'
 end
 
-local input, reservation = prefix .. 'input:' .. id, id .. ' ' .. digits(options.inputBytes)
-local is_reserved = options.chunks > 1 and score_in(STAGING, reservation)
+local input = options.chunks > 0 and prefix .. 'input:' .. id
+local reservation = options.chunks > 1 and id .. ' ' .. digits(options.inputBytes)
+local is_reserved = reservation and score_in(STAGING, reservation)
 local tracked_bytes = options.tracked and options.tracked.bytes or 0
 local total_bytes = tracked_bytes + #job + #token + #(options.needs or '') + #(options.grants or '') + #(options.traceparent or '') + #(options.tracestate or '') + RECORD_BYTES + options.inputBytes
 local bytes = total_bytes - (is_reserved and options.inputBytes or 0)
 -- Without the keys before jobSha256, since "code" must come first for the event to be canonical.
-local refusal = '{"code":"queue_full",' .. string.match(payload, '"jobSha256":.*')
+local function refusal() return '{"code":"queue_full",' .. string.match(payload, '"jobSha256":.*') end
 
 local quota_resets_at = over_quota_until(subject)
 if quota_resets_at then
-  audit_refusal(id, subject, id, refusal)
+  audit_refusal(id, subject, id, refusal())
   return {'full', 'cpuQuota', quota_resets_at, 1, 0}
 end
 
@@ -91,7 +92,7 @@ if scope then
   if unsealed > 0 and not out_of_storage(unsealed, own_inputs) then scope = 'notary' end
   -- One event a minute stands for them all, since events take the very room that is lacking.
   local nonce = string.find(scope, '^share') and 'share:' .. subject or 'storage'
-  if is_permanent or not options.willWait then audit_once(nonce, RATE_WINDOW_MS, 'job.refused', id, refusal) end
+  if is_permanent or not options.willWait then audit_once(nonce, RATE_WINDOW_MS, 'job.refused', id, refusal()) end
   return {'full', scope, limit, is_permanent and 1 or 0, unsealed}
 end
 
@@ -101,7 +102,7 @@ for _, depth in ipairs({{'perSubject', total_in(WAITING, subject)}, {'perNamespa
   -- A producer that can wait leaves a tenth of the room to those that cannot.
   if options.willWait and waiting >= math.ceil(most * 0.9) then return full(name, name) end
   if waiting >= most then
-    audit_refusal(id, subject, id, refusal)
+    audit_refusal(id, subject, id, refusal())
     return full(name, name)
   end
 end
@@ -113,16 +114,16 @@ local entry = {subject = subject, tokenId = token_id, keyDigest = options.keyDig
   discards = options.discards}
 local is_new_workspace = entry.workspace and not (options.deletes or options.reads or workspace_of(entry))
 if is_new_workspace and total_in(KEPT_WORKSPACES, subject) >= subject_bound(subject, 'workspacesPerSubject') then
-  audit_refusal(id, subject, id, refusal)
+  audit_refusal(id, subject, id, refusal())
   return full('workspaces', 'workspacesPerSubject', true)
 end
 
 if options.isSession and redis.call('SCARD', sessions_key(subject)) >= subject_bound(subject, 'sessionsPerSubject') then
-  audit_refusal(id, subject, id, refusal)
+  audit_refusal(id, subject, id, refusal())
   return full('sessions', 'sessionsPerSubject', true)
 end
 if options.session and find_session(options.session, subject) and not has_room_for_job(options.session) then
-  if not options.willWait then audit_refusal(id, subject, id, refusal) end
+  if not options.willWait then audit_refusal(id, subject, id, refusal()) end
   return {'full', 'session', JOBS_PER_SESSION, 0, 0}
 end
 
@@ -137,15 +138,13 @@ local seq = audit('job.submitted', id, payload)
 entry.position = digits(options.rank * RANK_SPAN + seq)
 if is_reserved then end_reservation(reservation, id) end
 if options.chunks == 1 then redis.call('HSET', input, 0, ARGV[9]) end
-redis.call('HSET', job_key(id), 'v', '1', 'state', 'waiting', 'subject', subject, 'job', job, 'token', token,
-  'submittedAt', NOW, 'retries', options.retries)
-if options.replyTo then redis.call('HSET', job_key(id), 'replyTo', options.replyTo) end
+local fields = {'v', '1', 'state', 'waiting', 'subject', subject, 'job', job, 'token', token, 'submittedAt', NOW, 'retries', digits(options.retries)}
+for _, name in ipairs({'replyTo', 'offloaded', 'readsStore', 'watched', 'grants', 'traceparent', 'tracestate'}) do
+  local value = options[name]
+  if value then fields[#fields + 1], fields[#fields + 2] = name, value == true and '1' or value end
+end
+redis.call('HSET', job_key(id), unpack(fields))
 if next(held) then hold_for_job(id, subject, held) end
-if options.offloaded then redis.call('HSET', job_key(id), 'offloaded', 1) end
-if options.readsStore then redis.call('HSET', job_key(id), 'readsStore', options.readsStore) end
-if options.watched then redis.call('HSET', job_key(id), 'watched', 1) end
-if options.grants then redis.call('HSET', job_key(id), 'grants', options.grants) end
-if options.traceparent then redis.call('HSET', job_key(id), 'traceparent', options.traceparent, 'tracestate', options.tracestate or '') end
 if entry.workspace then save_entry(id, entry) end
 count_inputs(subject, bytes - tracked_bytes)
 if options.tracked then begin_tracking(id, subject, seq, options.tracked) end
@@ -157,7 +156,7 @@ if options.isSession then redis.call('SADD', sessions_key(subject), id) end
 local session = options.session or session_to_run_beside(entry)
 local is_short = #job < SHORT_JOB_BYTES
 if session then return join_session(id, entry, session, options.hasTerminal, is_short and options.session) and {'accepted', id, {}} or {'lost', id} end
-if entry.workspace then join_workspace_queue(id, entry, seq) else enqueue(id, entry) end
+if entry.workspace then join_workspace_queue(id, entry, seq, release_at_once) else enqueue(id, entry, release_at_once) end
 local released = release()
-local is_handed_over = is_short and #released == 1 and released[1][1] == id and hand_over(id)
+local is_handed_over = is_short and #released == 1 and released[1][1] == id and hand_over(id, fields)
 return {'accepted', id, is_handed_over and {} or released}

@@ -47,7 +47,7 @@ local function remove_from_queues()
     if entry.pool then dequeue(id, entry.pool, entry.subject) end
     count_waiting(id, entry.subject, -1)
   end
-  deactivate(id, entry)
+  free_place(id, entry.subject)
   release_live_bytes(id, entry.subject, input_seq, held_input, held_output)
   if entry.session then leave_session(id, entry) end
   if entry.isSession then end_session(id, entry) end
@@ -73,6 +73,7 @@ if options.retry and not stop and not entry.session then
   redis.call('HSET', job_key(id), 'state', 'waiting')
   redis.call('ZADD', BACKOFF, now + options.retry.delayMs, id)
   count_waiting(id, entry.subject, 1)
+  pass_slot_on(id, entry.worker)
   return {'retrying', release()}
 end
 
@@ -113,6 +114,7 @@ if reply_to and #result <= SHORT_RESULT_BYTES then redis.call('PUBLISH', prefix 
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
 
 local worker = options.nextFor
+pass_slot_on(id, entry.worker)
 local released = release(worker)
 
 local function take_next_job()
@@ -120,7 +122,7 @@ local function take_next_job()
   for i, job in ipairs(released) do
     if entry_of(job[1]).worker == worker then
       table.remove(released, i)
-      return {job[1], describe(job[1], worker)}
+      return {job[1], describe(job[1], worker, true)}
     end
   end
 end

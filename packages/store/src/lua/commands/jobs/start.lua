@@ -3,7 +3,7 @@
 --      the worker's node, the workspace's generation as the worker last saw it, 1 if the job would make the workspace,
 --      and the snapshot that the worker has copied it from
 -- Out: {the time of the start, 1 if its output is wanted, released jobs}, or nil if the job is not this worker's to run
--- @include prelude audit ledger workspaces pools subject-queues release workspace-queues announce sessions tags
+-- @include prelude audit ledger workspaces pools subject-queues slots release workspace-queues announce sessions tags
 local id, attempt_id, number, worker, lease_ms, token_id, token_expires_at, payload, node, generation, makes, snapshot =
   unpack(ARGV)
 local state, holder, started_at, attempts, watched, live_seq, live_bytes, input_seq =

@@ -1,7 +1,7 @@
 -- Finds the jobs that were released a while ago and have not started. Whoever was passing them on may have died.
 -- In:  the worker that asks
 -- Out: {jobs to add to BullMQ again, the ids of those that this worker may take directly, and the same for its sessions}
--- @include prelude ledger pools release fleet
+-- @include prelude ledger pools slots release fleet
 local worker, LATE_MS, RESEND_EVERY_MS = ARGV[1], 2000, 1000
 
 -- An earlier version ends and requeues jobs without freeing their slots.

@@ -1,7 +1,7 @@
 -- A session is a job that gives its slot back when it starts. The jobs in it take none either: each can run on one
 -- worker only, which is told of it on a channel of its own.
 -- In the ledger, a session has isSession; a job in one has session; and both have host, the worker, once it has started.
--- @include prelude ledger workspaces subject-queues release workspace-queues announce
+-- @include prelude ledger describe workspaces subject-queues release workspace-queues announce
 local IN_SESSION = 'session'
 local RANK_SPAN = 2 ^ 48
 
@@ -15,7 +15,7 @@ local function send_to_host(id, entry, host, is_short)
   save_entry(id, entry)
   redis.call('ZADD', OUTBOX, NOW, id)
   redis.call('SADD', UNSLOTTED, id)
-  tell_worker(host, 'take', is_short and with_record(id, host) or id)
+  tell_worker(host, 'take', is_short and with_record(id, describe(id, host)) or id)
 end
 
 local function has_room_for_job(session_id) return redis.call('HLEN', session_jobs_key(session_id)) < JOBS_PER_SESSION end

@@ -10,7 +10,7 @@ local function listening_key(worker) return prefix .. 'pool:listening:' .. worke
 -- False if nobody has heard it.
 local function tell_worker(worker, what, id) return redis.call('PUBLISH', prefix .. 'worker:' .. worker, what .. ' ' .. id) > 0 end
 
-local function with_record(id, worker) return id .. ' ' .. cjson.encode(describe(id, worker)) end
+local function with_record(id, described) return id .. ' ' .. cjson.encode(described) end
 
 local late_jobs
 
@@ -26,9 +26,10 @@ local function has_late_job(worker)
   return false
 end
 
--- Gives a released job to the worker whose slot it has. False if it must go through BullMQ.
-local function hand_over(id)
-  local worker = entry_of(id).worker
+-- Gives a new job, with these fields in its record, to the worker whose slot it has. False if it must go through BullMQ.
+local function hand_over(id, fields)
+  local entry = entry_of(id)
+  local worker = entry.worker
   if redis.call('EXISTS', listening_key(worker)) == 0 or has_late_job(worker) then return false end
-  return tell_worker(worker, 'run', with_record(id, worker))
+  return tell_worker(worker, 'run', with_record(id, description(entry, 'waiting', entry.pool, false, fields)))
 end

@@ -1,5 +1,5 @@
 -- Keeps the pools right as workers come, go and change.
--- @include prelude audit ledger pools subject-queues release
+-- @include prelude audit ledger pools subject-queues slots release
 local WORKERS, PRESENCE = prefix .. 'workers', prefix .. 'presence'
 
 -- Each profile, by when its worker counts as gone; and pools that may be out of use, by since when.

@@ -119,15 +119,17 @@ local function pool_of(entry)
   local node = node_for(entry)
   -- Whether the job may put its workspace on the node that takes it.
   local placement = (node or not entry.workspace or entry.deletes) and '' or snapshot_for(entry) and 'restore' or 'new'
-  local needs = cjson.encode({node or '', entry.memory or 0, entry.needs or '', placement})
-  known_pools[needs] = known_pools[needs] or redis.call('HGET', POOL_CACHE, redis.sha1hex(needs))
-  if known_pools[needs] then return known_pools[needs] end
+  local known, memory = table_in(table_in(known_pools, placement .. ':' .. (node or '')), entry.needs or ''), entry.memory or 0
+  if known[memory] then return known[memory] end
+  local digest = redis.sha1hex(cjson.encode({node or '', memory, entry.needs or '', placement}))
+  known[memory] = redis.call('HGET', POOL_CACHE, digest)
+  if known[memory] then return known[memory] end
   local pool, workers = find_pool(entry, node, placement)
   -- Such a pool's name is a job's own text, which is not kept here.
   if #workers == 0 then return pool end
   register_pool(pool, workers)
   if redis.call('HLEN', POOL_CACHE) >= MOST_CACHED then redis.call('UNLINK', POOL_CACHE) end
-  redis.call('HSET', POOL_CACHE, redis.sha1hex(needs), pool)
+  redis.call('HSET', POOL_CACHE, digest, pool)
   return pool
 end
 

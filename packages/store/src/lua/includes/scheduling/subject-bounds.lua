@@ -5,10 +5,10 @@ local SUBJECT_BOUNDS = prefix .. 'subject-bounds'
 -- How many jobs each subject with a weight has started in its present turn.
 local TURNS_TAKEN = prefix .. 'subject-turns'
 
-local known_subjects = {}
+local known_subjects, NONE = {}, {}
 
 local function own_bounds(subject)
-  if bound('hasSubjects') ~= 1 then return {} end
+  if bound('hasSubjects') ~= 1 then return NONE end
   if not known_subjects[subject] then
     local named, others = unpack(redis.call('HMGET', SUBJECT_BOUNDS, subject, '*'))
     known_subjects[subject] = cjson.decode(named or others or '{}')

@@ -32,18 +32,35 @@ local function subjects_key(pool) return prefix .. 'pool:subjects:' .. digest_of
 -- A subject's pools, by the position of its first job in each.
 local function heads_key(subject) return prefix .. 'pool:heads:' .. subject end
 
-local function first_in(key) return unpack(redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')) end
+local function first_in(key) return redis.call('ZRANGE', key, '0', '0')[1] end
+local function least_score_in(key) return redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] end
 
+-- A release leaves no pool ready, unless the namespace's cap holds jobs back.
+local is_none_ready = false
+
+local function first_ready()
+  local pool = not is_none_ready and first_in(READY)
+  is_none_ready = not pool
+  return pool
+end
+
+local function mark_ready(...)
+  is_none_ready = false
+  return redis.call('ZADD', READY, ...)
+end
+
+-- Returns the pool's turn.
 local function update_turn(pool)
-  local _, turn = first_in(subjects_key(pool))
-  for _, key in ipairs({TURNS, READY}) do
-    if turn then redis.call('ZADD', key, turn, pool) else redis.call('ZREM', key, pool) end
-  end
+  local turn = least_score_in(subjects_key(pool))
+  if turn then redis.call('ZADD', TURNS, turn, pool) else redis.call('ZREM', TURNS, pool) end
+  if is_none_ready then return turn end
+  if turn then redis.call('ZADD', READY, 'XX', turn, pool) else redis.call('ZREM', READY, pool) end
+  return turn
 end
 
 -- A subject that had no turn goes ahead of the one that has just had its own.
 local function join_rotation(pool, subject)
-  if redis.call('ZADD', subjects_key(pool), 'NX', counter('turn') - 0.5, subject) == 1 then update_turn(pool) end
+  if redis.call('ZADD', subjects_key(pool), 'NX', counter('turn') - 0.5, subject) == 1 then mark_ready(update_turn(pool), pool) end
 end
 
 local function leave_rotation(pool, subject)
@@ -57,8 +74,9 @@ local function pause_subject(pool, subject)
 end
 
 local function resume_subject(subject)
-  local pools = set_in(CAPPED, subject)
-  if next(pools) then save_json(CAPPED, subject) end
+  local pools = json_in(CAPPED, subject)
+  if not pools then return end
+  save_json(CAPPED, subject)
   for pool in pairs(pools) do
     if score_in(heads_key(subject), pool) then join_rotation(pool, subject) end
   end
@@ -71,24 +89,31 @@ end
 
 local function is_delayed(entry) return (entry.notBefore or 0) > now end
 
-local function enqueue(id, entry)
+-- A job with none of its subject's ahead of it is first offered to `skip_queue`, if that is given.
+local function enqueue(id, entry, skip_queue)
   if is_delayed(entry) then
     entry.pool, entry.worker = nil, nil
     save_entry(id, entry)
-    return redis.call('ZADD', BACKOFF, digits(entry.notBefore), id)
+    redis.call('ZADD', BACKOFF, digits(entry.notBefore), id)
+    return
   end
   entry.pool, entry.worker = pool_of(entry), nil
+  local heads = heads_key(entry.subject)
+  local head = score_in(heads, entry.pool)
+  if not head and skip_queue and skip_queue(id, entry) then return end
   save_entry(id, entry)
   if redis.call('ZADD', queue_key(entry.pool, entry.subject), entry.position, id) == 1 then add_to(DEPTHS, entry.pool, 1) end
-  redis.call('ZADD', heads_key(entry.subject), 'LT', entry.position, entry.pool)
+  if head and head < tonumber(entry.position) then return end
+  redis.call('ZADD', heads, entry.position, entry.pool)
   join_rotation(entry.pool, entry.subject)
 end
 
 -- False if the job was not in that queue.
 local function dequeue(id, pool, subject)
-  if redis.call('ZREM', queue_key(pool, subject), id) == 0 then return false end
+  local queue = queue_key(pool, subject)
+  if redis.call('ZREM', queue, id) == 0 then return false end
   add_to(DEPTHS, pool, -1)
-  local _, position = first_in(queue_key(pool, subject))
+  local position = least_score_in(queue)
   if position then
     redis.call('ZADD', heads_key(subject), position, pool)
   else

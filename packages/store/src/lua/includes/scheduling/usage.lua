@@ -7,7 +7,10 @@ local QUOTA_WAITS = prefix .. 'subject-quota-waits'
 
 local USAGE_BYTES = 500
 
-local function usage_of(subject) return json_in(USAGE, subject) end
+local unsaved = {}
+at_end(function() for subject, totals in pairs(unsaved) do save_json(USAGE, subject, totals) end end)
+
+local function usage_of(subject) return unsaved[subject] or json_in(USAGE, subject) end
 
 -- The CPU time that the subject has used in this period, its quota, and when the period ends. Nothing if it has no quota.
 local function cpu_quota(subject, totals)
@@ -32,5 +35,5 @@ local function add_usage(subject, jobs, cpu_ms, wall_ms, memory_mib_ms)
   totals.periodEnd, totals.periodCpuMs, totals.usedAt = period_end, used and used + cpu_ms, now
   totals.jobs, totals.cpuMs = totals.jobs + jobs, totals.cpuMs + cpu_ms
   totals.wallMs, totals.memoryMibMs = totals.wallMs + wall_ms, totals.memoryMibMs + memory_mib_ms
-  save_json(USAGE, subject, totals)
+  unsaved[subject] = totals
 end

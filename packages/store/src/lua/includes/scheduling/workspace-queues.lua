@@ -33,13 +33,13 @@ local function recover_workspace(entry, workspace)
   save_workspace(entry, workspace)
 end
 
-local function become_first(id)
+local function become_first(id, skip_queue)
   local entry = entry_of(id)
   local workspace = workspace_of(entry) or {usedAt = now}
   if workspace.lost == 'node_away' and is_present(workspace.node) then recover_workspace(entry, workspace) end
   if workspace.lost and not may_run_though_lost(entry) then return fail_waiting_job(id, entry, workspace.lost) end
   if workspace.node then record_first_job(id, workspace.node) end
-  enqueue(id, entry)
+  enqueue(id, entry, skip_queue)
 end
 
 local function expire_if_idle(entry)
@@ -48,11 +48,11 @@ local function expire_if_idle(entry)
   if workspace then lose_workspace(entry, workspace, 'expired') else redis.call('ZREM', IDLE, workspace_id(entry)) end
 end
 
-local function join_workspace_queue(id, entry, seq)
+local function join_workspace_queue(id, entry, seq, skip_queue)
   expire_if_idle(entry)
   redis.call('ZREM', IDLE, workspace_id(entry))
   redis.call('ZADD', workspace_queue(entry), seq, id)
-  if redis.call('ZCARD', workspace_queue(entry)) == 1 then become_first(id) end
+  if redis.call('ZCARD', workspace_queue(entry)) == 1 then become_first(id, skip_queue) end
 end
 
 -- That its files are 'deleted' or 'replaced'. The node may be away, and must then learn of it when it is back.

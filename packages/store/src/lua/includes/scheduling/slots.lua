@@ -1,0 +1,64 @@
+-- Counts each worker's free slots. A released job is counted against one worker of its pool.
+-- If another one starts the job, the count moves there.
+-- @include prelude ledger pools subject-queues
+local FREE_SLOTS = prefix .. 'pool:free-slots'
+
+-- A worker's jobs that are in the outbox or running.
+local function assigned_key(worker) return prefix .. 'pool:assigned:' .. worker end
+
+-- The pools that were full until this worker freed a slot, and are therefore full again once it has none.
+local woken = nil
+local function forget_woken() woken = nil end
+
+-- Calls `send` with each batch, and adds up its replies. Lua's unpack fails past about 8,000 values.
+local function in_batches(values, send)
+  local sum = 0
+  for i = 1, #values, 1000 do sum = sum + send(unpack(values, i, math.min(i + 999, #values))) end
+  return sum
+end
+
+-- The worker's pools that have jobs, by turn.
+local function busy_pools(worker, ...) return redis.call('ZINTER', '2', TURNS, pools_key(worker), 'WEIGHTS', '1', '0', ...) end
+
+local function mark_pools_ready(worker)
+  local pools, members, was_full = busy_pools(worker, 'WITHSCORES'), {}, {}
+  for i = 1, #pools, 2 do members[i], members[i + 1], was_full[#was_full + 1] = pools[i + 1], pools[i], pools[i] end
+  local added = in_batches(members, mark_ready)
+  woken = added > 0 and added == #was_full and not woken and {[worker] = was_full} or {}
+end
+
+-- Returns how many it has now, or nothing if the worker has gone.
+local function add_free_slots(worker, change) return tonumber(redis.call('ZADD', FREE_SLOTS, 'XX', 'INCR', change, worker)) end
+
+local function assign(id, entry, worker)
+  entry.worker = worker
+  save_entry(id, entry)
+  redis.call('SADD', assigned_key(worker), id)
+end
+
+-- False if the job had no slot.
+local function unassign(id, worker) return worker and redis.call('SREM', assigned_key(worker), id) == 1 end
+
+local function take_slot(id, entry, worker)
+  assign(id, entry, worker)
+  if add_free_slots(worker, '-1') == 0 and woken and woken[worker] then
+    in_batches(woken[worker], function(...) return redis.call('ZREM', READY, ...) end)
+  end
+end
+
+local function free_slot(id, worker)
+  if not unassign(id, worker) then return end
+  add_free_slots(worker, '1')
+  mark_pools_ready(worker)
+end
+
+-- The pool's worker with the most free slots, unless `preferred` has one.
+local function free_worker(pool, preferred)
+  if preferred and may_take(preferred, {pool = pool}) and (score_in(FREE_SLOTS, preferred) or 0) > 0 then return preferred end
+  if pool == ANY_WORKER then return redis.call('ZRANGE', FREE_SLOTS, '+inf', '(0', 'BYSCORE', 'REV', 'LIMIT', '0', '1')[1] end
+  local workers, best, most = cjson.decode(redis.call('HGET', POOLS, pool) or '[]'), nil, 0
+  for i, free in ipairs(workers[1] and redis.call('ZMSCORE', FREE_SLOTS, unpack(workers)) or {}) do
+    if (tonumber(free) or 0) > most then best, most = workers[i], tonumber(free) end
+  end
+  return best
+end
