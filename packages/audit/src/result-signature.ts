@@ -1,7 +1,6 @@
-import { createHash, type KeyObject, sign, verify } from 'node:crypto';
+import { createHash, type KeyObject, randomUUID, sign, verify } from 'node:crypto';
 import {
   alteredFileIn,
-  canonicalAround,
   canonicalJson,
   canonicalPieces,
   ExecfleetError,
@@ -26,7 +25,10 @@ export function resultSigner(privateKey: KeyObject): ResultSigner {
     canonicalJson({ key, value: sign(null, statementOn(digest), privateKey).toString('base64') });
   return async (result) => {
     if (isLarge(result)) return signInPieces(result, signatureOn);
-    const [before, after] = canonicalAround(result, ['provenance', 'signature']);
+    // It marks the signature's place, so that one pass will do. Nothing in a job can be made to look like it.
+    const marker = randomUUID();
+    const marked = canonicalJson({ ...result, provenance: { ...result.provenance, signature: marker } });
+    const [before, after] = marked.split(`"${marker}"`);
     const json = before + signatureOn(sha256(`${before}null${after}`)) + after;
     return { json, digest: sha256(json) };
   };

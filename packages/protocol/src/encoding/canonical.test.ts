@@ -1,7 +1,7 @@
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { canonicalAround, canonicalJson, canonicalPieces } from './canonical.ts';
+import { canonicalJson, canonicalPieces } from './canonical.ts';
 
 const objects = fc.dictionary(fc.string({ unit: 'binary', maxLength: 3 }), fc.jsonValue({ stringUnit: 'binary' }));
 
@@ -25,16 +25,6 @@ test('the pieces of any JSON add up to its canonical form', () => {
   );
   const value = { b: undefined, a: [undefined, -0, new Date(0)], long: `"${'😀'.repeat(70_000)}` };
   expect(joinedPieces(value)).toBe(canonicalJson(value));
-});
-
-test('a value can be put into its place afterwards', () => {
-  fc.assert(
-    fc.property(objects, objects, (outer, inner) => {
-      const value = { ...outer, m: { ...inner, n: 'it' } };
-      expect(canonicalAround(value, ['m', 'n']).join('"it"')).toBe(canonicalJson(value));
-    }),
-    { seed: 1 },
-  );
 });
 
 test.each([Number.NaN, Infinity, '\ud800', '\\\udfff', { '\udc00': 1 }, 1n])('%s has no canonical form', (value) => {

@@ -15,15 +15,6 @@ export function canonicalJson(value: unknown): string {
   return json;
 }
 
-/** The canonical JSON before and after the value at a path, so that a signature can go there without a second pass. */
-export function canonicalAround(value: object, [name = '', ...rest]: string[]): [before: string, after: string] {
-  const members = (isWanted: (other: string) => boolean): string =>
-    canonicalJson(Object.fromEntries(Object.entries(value).filter(([other]) => isWanted(other)))).slice(1, -1);
-  const [earlier, later] = [members((other) => other < name), members((other) => other > name)];
-  const [before, after] = rest.length > 0 ? canonicalAround(Reflect.get(value, name), rest) : ['', ''];
-  return [`{${earlier}${earlier && ','}${canonicalJson(name)}:${before}`, `${after}${later && ','}${later}}`];
-}
-
 export function sha256(content: string | Uint8Array): string {
   return hash('sha256', content, 'hex');
 }

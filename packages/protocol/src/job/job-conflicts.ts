@@ -44,6 +44,8 @@ const FIELD_KINDS = {
   language: [...COMMANDS, 'steps'],
 } as const;
 
+const FIELDS_WITH_KINDS = Object.entries(FIELD_KINDS);
+
 const SESSIONS_FIELDS = ['image', 'workspace', 'persist', 'restoreLost', 'secrets', 'requires', 'language'] as const;
 
 type Conflicts = Generator<[path: (string | number)[], message: string], void>;
@@ -54,7 +56,7 @@ export function* conflictsIn(job: JobFields): Conflicts {
     const offered = KINDS.filter((kind) => !ADVANCED_KINDS.includes(kind) || given.includes(kind));
     return yield [[], `must have exactly one of ${offered.join(', ')}, but has ${given.join(' and ') || 'none'}`];
   }
-  for (const [field, kinds] of Object.entries(FIELD_KINDS)) {
+  for (const [field, kinds] of FIELDS_WITH_KINDS) {
     if (job[field as keyof typeof FIELD_KINDS] === undefined || kinds.some((kind) => given.includes(kind))) continue;
     const named = kinds.filter((kind) => kind !== 'openSession' && kind !== 'steps');
     yield [[field === 'openStdin' ? 'stdin' : field], `is only for ${named.join(', ')} jobs`];
@@ -84,7 +86,8 @@ function* fileConflicts(job: JobFields): Conflicts {
   if (fault) yield [['files', fault.path], fault.problem];
 }
 
-function* conflictsOutsideSession({ operation, workspace, persist, restoreLost, ...job }: JobFields): Conflicts {
+function* conflictsOutsideSession(job: JobFields): Conflicts {
+  const { operation, workspace, persist, restoreLost } = job;
   if (SESSION_OPERATIONS.some((kind) => kind === operation?.kind))
     yield [['session'], `is required for the ${operation?.kind} operation`];
   else if (operation && workspace === undefined) yield [['workspace'], 'is required for an operation'];

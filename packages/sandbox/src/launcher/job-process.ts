@@ -1,4 +1,4 @@
-import type { OutputStream } from '@execfleet/protocol';
+import { compiledIfHot, type OutputStream } from '@execfleet/protocol';
 import type { Launcher } from './process.ts';
 import { type Report, reportSchema } from './report.ts';
 import { CONTROL, EVENT, frameReader, type Header, type Step, WHOLE_SANDBOX } from './wire.ts';
@@ -70,7 +70,7 @@ export class JobProcess {
     else if (type === EVENT.stderr) this.#output?.stderr(body);
     else if (type === EVENT.stdoutEnd) this.#output?.stdoutEnd?.();
     else if (type === EVENT.fault) this.#fault = new Error(String(body).trim());
-    else this.end(this.#fault ?? reportSchema.parse(JSON.parse(String(body))));
+    else this.end(this.#fault ?? compiledIfHot(reportSchema).parse(JSON.parse(String(body))));
   }
 
   end(how: Report | Error): void {

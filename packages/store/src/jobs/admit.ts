@@ -4,6 +4,7 @@ import {
   CHUNK_BYTES,
   type Claims,
   canonicalJson,
+  compiledIfHot,
   contentsOf,
   digestOf,
   ExecfleetError,
@@ -160,7 +161,7 @@ async function send(
   try {
     for (const deadline = performance.now() + waitForRoomMs; ; ) {
       signal?.throwIfAborted();
-      const reply = replySchema.parse(await context.replicated('admit', ...args, Number(hasReported)));
+      const reply = compiledIfHot(replySchema).parse(await context.replicated('admit', ...args, Number(hasReported)));
       hasReported = reply[0] === 'report';
       switch (reply[0]) {
         case 'report':

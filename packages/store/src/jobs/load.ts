@@ -1,10 +1,11 @@
-import { newerFormat } from '@execfleet/protocol';
+import { compiledIfHot, newerFormat } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { Connection } from '../redis/connection.ts';
 import { fromPairs } from '../redis/hashes.ts';
 
-const timeSchema = z.coerce.number().int().min(0).max(8e15).nullable().catch(null);
-const countSchema = z.coerce.number().int().min(0).catch(0);
+// The defaults spare a missing field the cost of an error.
+const timeSchema = z.coerce.number().int().min(0).max(8e15).nullable().catch(null).default(null);
+const countSchema = z.coerce.number().int().min(0).catch(0).default(0);
 
 // Anyone who can write to Redis can write a record. What is missing reads as empty, and is then refused.
 const fieldsSchema = z.object({
@@ -96,7 +97,7 @@ export function readAnnouncedRecord(id: string, json: string): JobRecord | undef
 
 /** Reads what describe.lua returns. */
 export function readRecord(id: string, described: unknown): JobRecord | 'newer' | undefined {
-  const reply = replySchema.parse(described);
+  const reply = compiledIfHot(replySchema).parse(described);
   if (!reply) return undefined;
   const [state, subject, pool, overdue, fields, place] = reply;
   if (state === 'newer') return state;
@@ -107,7 +108,7 @@ export function readRecord(id: string, described: unknown): JobRecord | 'newer' 
       }
     : undefined;
   return {
-    ...fieldsSchema.parse(fromPairs(fields)),
+    ...compiledIfHot(fieldsSchema).parse(fromPairs(fields)),
     id,
     state,
     subject,

@@ -1,4 +1,4 @@
-import { type Claims, canonicalJson } from '@execfleet/protocol';
+import { type Claims, canonicalJson, compiledIfHot } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
@@ -33,7 +33,7 @@ export async function start(
   const attempt = [jobId, attemptId, number, worker, leaseMs, claims.jti, claims.exp * 1000, canonicalJson(audit)];
   const { node = '', generation = '', makesWorkspace = false, restoreFrom = '' } = place;
   const workspace = [node, generation, Number(makesWorkspace), restoreFrom];
-  const reply = startReplySchema.parse(await context.replicated('start', ...attempt, ...workspace));
+  const reply = compiledIfHot(startReplySchema).parse(await context.replicated('start', ...attempt, ...workspace));
   if (!reply) {
     // A job that was stopped on its way here would keep its slot until a sweep came to it.
     await finishIfOverdue(context, jobId);
