@@ -12,8 +12,8 @@ import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
 import type { Attempt } from '../jobs/attempts.ts';
 import type { Connection } from '../redis/connection.ts';
-import { scanHash } from '../redis/hashes.ts';
 import { runOnce } from '../redis/run-once.ts';
+import { scanHash } from '../redis/scan-hash.ts';
 
 const recordedSchema = z.union([z.tuple([z.literal('ok'), releasedSchema]), z.tuple([z.enum(['stale', 'missing'])])]);
 

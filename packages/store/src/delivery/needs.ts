@@ -35,7 +35,7 @@ export interface WorkerResources {
 export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<Claims>, isOffloaded = false): string {
   const seesMounts = caps.includes('FilesystemRead') && !job.http && !job.operation;
   const grants = seesMounts ? fs.map(({ prefix }) => prefix).filter(canReachMounts) : [];
-  return JSON.stringify({
+  const lists = {
     labels: listLabels(job.requires),
     features: listFeatures(
       Object.values(job.secrets ?? {}),
@@ -51,11 +51,13 @@ export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<
         [`language ${job.language}`]: job.language,
       },
     ),
-    preferred: job.openSession && [ROOM_FOR_A_SESSION],
-    image: job.http || job.operation ? NO_IMAGE : job.image,
+    preferred: job.openSession ? [ROOM_FOR_A_SESSION] : [],
     grantsNamed: grants.filter((prefix) => json.includes(prefix)),
     grants,
-  });
+  };
+  // Each script that moves the job reads and writes this text, so it has no empty lists.
+  const given = Object.entries(lists).filter(([, list]) => list.length > 0);
+  return JSON.stringify({ ...Object.fromEntries(given), image: job.http || job.operation ? NO_IMAGE : job.image });
 }
 
 export function profileOf(status: WorkerStatus, resources?: WorkerResources): string {

@@ -1,6 +1,6 @@
 // Redis keeps most things by subject, so a list for the whole fleet goes through the subjects in turn.
 import type { Connection } from '../redis/connection.ts';
-import { scanHash } from '../redis/hashes.ts';
+import { scanHash } from '../redis/scan-hash.ts';
 
 /** The hashes whose fields name the subjects that have used something. */
 const SUBJECT_HASHES = ['subject-usage', 'subject-inputs', 'blob:bytes', 'workspace-counts'];

@@ -7,7 +7,7 @@ import {
 import { z } from 'zod';
 import { listSnapshots } from '../blobs/snapshots.ts';
 import type { Connection } from '../redis/connection.ts';
-import { scanHash } from '../redis/hashes.ts';
+import { scanHash } from '../redis/scan-hash.ts';
 import { pageBySubject, type SubjectSelection } from './subjects.ts';
 
 const AT_ONCE = 200;

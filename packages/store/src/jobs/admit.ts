@@ -24,6 +24,7 @@ import { releasedSchema } from '../delivery/enqueue.ts';
 import { needsOf } from '../delivery/needs.ts';
 import { abandonInputs, uploadInputs } from '../payloads/chunks.ts';
 import { isOffloaded, offloadInputs } from '../payloads/offload.ts';
+import { toPairs } from '../redis/hashes.ts';
 import { finishedChannel } from '../redis/pubsub.ts';
 import { reportServer } from '../redis/server-report.ts';
 import { finishIfOverdue, tokenRevoked } from './overdue.ts';
@@ -112,12 +113,20 @@ async function send(
     ...offloaded.map((ref) => [ref, 'inline']),
   ];
   const chunks = Math.ceil(inputBytes / CHUNK_BYTES);
+  const flags = {
+    offloaded: hasOffloaded ? 1 : undefined,
+    readsStore: job.collect || job.operation ? context.backend?.id : undefined,
+    watched: live || takesInput(job) ? 1 : undefined,
+  };
+  const texts = {
+    grants: takesInput(job) ? JSON.stringify({ ...grantsOf(claims), hasTerminal: job.pty && true }) : undefined,
+    ...headersOf(trace),
+  };
   const options = JSON.stringify({
     keyDigest,
     rank: RANKS[priority],
     memory: memoryAskedBy(job),
     needs: needsOf(job, json, claims, hasOffloaded),
-    retries,
     expiresInMs,
     delayMs,
     tokenExpiresAt: delayMs && claims.exp && claims.exp * 1000,
@@ -128,8 +137,6 @@ async function send(
     restoresLost: job.restoreLost || undefined,
     blobs: blobs.length > 0 ? blobs : undefined,
     transfers: job.operation?.kind === 'write' || undefined,
-    offloaded: hasOffloaded || undefined,
-    readsStore: job.collect || job.operation ? context.backend?.id : undefined,
     reads: READING_OPERATIONS.includes(job.operation?.kind ?? '') || undefined,
     isSession: job.openSession && true,
     discards: job.openSession?.keepWorkspace === 'if-closed' || undefined,
@@ -137,13 +144,11 @@ async function send(
     runsBeside:
       (job.workspace !== undefined && !delayMs && BESIDE_A_SESSION.includes(job.operation?.kind ?? '')) || undefined,
     hasTerminal: job.pty && true,
-    grants: takesInput(job) ? JSON.stringify({ ...grantsOf(claims), hasTerminal: job.pty && true }) : undefined,
-    watched: live || takesInput(job) || undefined,
     inputBytes,
     chunks,
     willWait: waitForRoomMs > 0,
-    replyTo,
-    ...headersOf(trace),
+    fields: toPairs({ retries, replyTo, ...flags, ...texts }),
+    fieldBytes: Buffer.byteLength(Object.values(texts).join('')),
   });
   const args = [
     id,

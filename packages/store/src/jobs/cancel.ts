@@ -2,7 +2,7 @@
 import { canonicalJson, type JobStatus, type StoredResult } from '@execfleet/protocol';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
-import { scanHash } from '../redis/hashes.ts';
+import { scanHash } from '../redis/scan-hash.ts';
 import { inspect } from '../results/results.ts';
 import { finishIfOverdue } from './overdue.ts';
 

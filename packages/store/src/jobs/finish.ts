@@ -1,4 +1,12 @@
-import { bytesOf, canonicalJson, compiledIfHot, type JobRequest, MIB, type StoredResult, sha256 } from '@execfleet/protocol';
+import {
+  bytesOf,
+  canonicalJson,
+  compiledIfHot,
+  type JobRequest,
+  MIB,
+  type StoredResult,
+  sha256,
+} from '@execfleet/protocol';
 import { contextFrom, traceIdOf } from '@execfleet/telemetry';
 import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
@@ -103,7 +111,9 @@ export async function finish(
   });
   const metadata = Object.keys(result.metadata).length > 0 ? canonicalJson(result.metadata) : '';
 
-  const reply = compiledIfHot(replySchema).parse(await replicated('finish', id, json, metadata, finished, JSON.stringify(options)));
+  const reply = compiledIfHot(replySchema).parse(
+    await replicated('finish', id, json, metadata, finished, JSON.stringify(options)),
+  );
   if (!reply) return 'refused';
   const [effect, released, extra] = reply;
   if (effect === 'too_large') throw resultTooLarge('output and files', extra);

@@ -1,7 +1,5 @@
-import type { Connection } from './connection.ts';
-
 /** Redis gives a hash or a stream's entry as one list of names and values. */
-function entriesOf(list: string[]): [name: string, value: string][] {
+export function entriesOf(list: string[]): [name: string, value: string][] {
   return Array.from({ length: list.length / 2 }, (_, at) => [list[2 * at] ?? '', list[2 * at + 1] ?? '']);
 }
 
@@ -9,12 +7,9 @@ export function fromPairs(list: string[]): Record<string, string | undefined> {
   return Object.fromEntries(entriesOf(list));
 }
 
-/** Yields a large hash in pages. A field may come more than once. */
-export async function* scanHash({ call, prefix }: Connection, key: string) {
-  let cursor = '0';
-  do {
-    const [next, pairs] = await call((client) => client.hscan(prefix + key, cursor, 'COUNT', 200));
-    yield entriesOf(pairs);
-    cursor = next;
-  } while (cursor !== '0');
+/** Names and values in turn, as HSET takes them. A field without a value is left out. */
+export function toPairs(hash: Record<string, string | number | null | undefined>): string[] {
+  const pairs: string[] = [];
+  for (const name in hash) if (hash[name] !== null && hash[name] !== undefined) pairs.push(name, String(hash[name]));
+  return pairs;
 }

@@ -1,6 +1,7 @@
 // What is kept of a result, for when the result itself has been evicted.
 import { emptyResult, evictedError, OUTCOMES, type Result, type StoredResult } from '@execfleet/protocol';
 import { z } from 'zod';
+import { toPairs } from '../redis/hashes.ts';
 
 const amount = z.coerce.number().catch(0);
 
@@ -37,11 +38,7 @@ export function summaryOf(result: StoredResult): string[] {
   const { attempt: attempts, exitCode, signal, error, provenance, stdoutBytes, stderrBytes, usage } = result;
   const ending = { attempts, exitCode, signal, errorCode: error?.code, finishedAt: provenance.finishedAt };
   const extras = { limitsHit: result.limitsHit?.join(), backgroundKilled: result.backgroundKilled };
-  const fields: string[] = [];
-  for (const [name, value] of Object.entries({ stdoutBytes, stderrBytes, ...ending, ...usage, ...extras })) {
-    if (value !== null && value !== undefined) fields.push(name, String(value));
-  }
-  return fields;
+  return toPairs({ stdoutBytes, stderrBytes, ...ending, ...usage, ...extras });
 }
 
 export function evictedResult({ id, subject, metadata, summary }: Evicted): Result {

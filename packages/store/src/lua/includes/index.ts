@@ -7,6 +7,7 @@ export { default as blobs } from './blobs/blobs.lua';
 export { default as epilogue } from './epilogue.lua';
 export { default as describe } from './jobs/describe.lua';
 export { default as ledger } from './jobs/ledger.lua';
+export { default as room } from './jobs/room.lua';
 export { default as sessions } from './jobs/sessions.lua';
 export { default as stopping } from './jobs/stopping.lua';
 export { default as prelude } from './prelude.lua';

@@ -8,7 +8,17 @@ local AUDIT, RESULTS, REVOKED = prefix .. 'audit', prefix .. 'results', prefix .
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
-local function job_key(id) return prefix .. 'job:' .. id end
+-- Returns a function that names keys. Each name is kept, since joining it takes longer than finding it.
+local function keys_under(start)
+  local keys = {}
+  return function(name)
+    local key = keys[name] or prefix .. start .. name
+    keys[name] = key
+    return key
+  end
+end
+
+local job_key = keys_under('job:')
 local function number_in(key, field) return tonumber(redis.call('HGET', key, field)) end
 local function score_in(key, member) return tonumber(redis.call('ZSCORE', key, member)) end
 

@@ -122,7 +122,7 @@ local function take_next_job()
   for i, job in ipairs(released) do
     if entry_of(job[1]).worker == worker then
       table.remove(released, i)
-      return {job[1], describe(job[1], worker, true)}
+      return {job[1], describe_released(job[1], worker)}
     end
   end
 end

@@ -43,7 +43,7 @@ end
 
 -- Inputs have been counted since their reservation, and a resent chunk adds nothing.
 local maxmemory = counter('maxmemory')
-if maxmemory > 0 and used_memory() + added > maxmemory * MAXMEMORY_SHARE then return 'full' end
+if maxmemory > 0 and used_memory(stored_bytes()) + added > maxmemory * MAXMEMORY_SHARE then return 'full' end
 redis.call('HSET', prefix .. kind .. ':' .. id, number, chunk)
 if added > 0 then
   count('collectedBytes', added)

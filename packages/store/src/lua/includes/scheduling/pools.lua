@@ -7,7 +7,7 @@ local ANY_WORKER = 'any'
 local PROFILES, POOLS = prefix .. 'pool:profiles', prefix .. 'pools'
 local POOL_CACHE, MOST_CACHED = prefix .. 'pool:cache', 10000
 
-local function pools_key(worker) return prefix .. 'pool:of-worker:' .. worker end
+local pools_key = keys_under('pool:of-worker:')
 
 -- The last is for each worker, and has only the pools that it has been found to be in.
 local known_profiles, known_pools, known_memberships = nil, {}, {}

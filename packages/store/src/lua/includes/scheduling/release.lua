@@ -5,7 +5,7 @@
 local UNSLOTTED = prefix .. 'pool:unslotted'
 
 -- A subject's jobs that are in the outbox or running.
-local function active_key(subject) return prefix .. 'active:' .. subject end
+local active_key = keys_under('active:')
 
 -- Frees the job's place under its subject's cap.
 local function free_place(id, subject)
@@ -53,13 +53,15 @@ local function room_in_namespace()
   return cap - redis.call('ZCARD', OUTBOX) - redis.call('ZCARD', LEASES) + redis.call('SCARD', UNSLOTTED)
 end
 
--- What the next call of `release` returns, and how many jobs this script has released.
-local unreported, releases = {}, 0
+-- What the next call of `release` returns.
+local unreported = {}
+
+-- As a fraction of a millisecond, this keeps the order of jobs that are released together.
+local releases = 0
 
 -- Returns the turn that the job has taken, unless its subject keeps that for another job.
 local function add_to_outbox(id, entry)
-  -- The fraction keeps the order of jobs that are released together.
-  redis.call('ZADD', OUTBOX, releases == 0 and NOW or string.format('%s.%03d', NOW, math.min(releases, 999)), id)
+  redis.call('ZADD', OUTBOX, releases == 0 and NOW or now + releases / 1000, id)
   redis.call('SADD', active_key(entry.subject), id)
   unreported[#unreported + 1], releases = {id, entry.pool}, releases + 1
   local turn = count('turn', 1)
@@ -139,6 +141,8 @@ local function pass_slot_on(id, worker)
   if not unassign(id, worker) then return end
   local pools = busy_pools(worker)
   if pools[1] and not first_ready() and score_in(FREE_SLOTS, worker) == 0 and room_in_namespace() > 0 then
+    -- This job competes with no other for its worker, and Redis is quicker with a whole number.
+    releases = 0
     local subject = first_in(subjects_key(pools[1])) or ''
     local own = pools[2] and redis.call('ZINTER', '3', heads_key(subject), TURNS, pools_key(worker), 'WEIGHTS', '1', '0', '0')
     local next_id = take_turn(subject, pools[1], own or pools, function() return worker end)

@@ -4,7 +4,7 @@
 local FREE_SLOTS = prefix .. 'pool:free-slots'
 
 -- A worker's jobs that are in the outbox or running.
-local function assigned_key(worker) return prefix .. 'pool:assigned:' .. worker end
+local assigned_key = keys_under('pool:assigned:')
 
 -- The pools that were full until this worker freed a slot, and are therefore full again once it has none.
 local woken = nil

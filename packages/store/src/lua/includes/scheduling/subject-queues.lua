@@ -20,17 +20,20 @@ local function update_set(key, subject, member, value)
   return true
 end
 
-local known_digests = {}
-local function digest_of(pool)
-  known_digests[pool] = known_digests[pool] or redis.sha1hex(pool)
-  return known_digests[pool]
+local known_keys = {}
+local function keys_of(pool)
+  if not known_keys[pool] then
+    local digest = redis.sha1hex(pool)
+    known_keys[pool] = {queue = keys_under('pool:queue:' .. digest .. ':'), subjects = prefix .. 'pool:subjects:' .. digest}
+  end
+  return known_keys[pool]
 end
 
-local function queue_key(pool, subject) return prefix .. 'pool:queue:' .. digest_of(pool) .. ':' .. subject end
+local function queue_key(pool, subject) return keys_of(pool).queue(subject) end
 -- A pool's subjects, by turn.
-local function subjects_key(pool) return prefix .. 'pool:subjects:' .. digest_of(pool) end
+local function subjects_key(pool) return keys_of(pool).subjects end
 -- A subject's pools, by the position of its first job in each.
-local function heads_key(subject) return prefix .. 'pool:heads:' .. subject end
+local heads_key = keys_under('pool:heads:')
 
 local function first_in(key) return redis.call('ZRANGE', key, '0', '0')[1] end
 local function least_score_in(key) return redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] end
@@ -120,7 +123,7 @@ local function dequeue(id, pool, subject)
     redis.call('ZREM', heads_key(subject), pool)
     leave_rotation(pool, subject)
   end
-  if update_set(MISSED, subject, id) then resume_subject(subject) end
+  if field_in(MISSED, subject) and update_set(MISSED, subject, id) then resume_subject(subject) end
   return true
 end
 

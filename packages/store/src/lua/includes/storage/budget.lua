@@ -34,7 +34,7 @@ end
 
 -- Redis's memory at the last reading (see report-server.lua), and what has been stored or freed since.
 -- 'collectedBytes' is for the files of running jobs, which enter the budget only with their results.
-local function used_memory() return stored_bytes() + counter('collectedBytes') + counter('uncountedBytes') end
+local function used_memory(stored) return stored + counter('collectedBytes') + counter('uncountedBytes') end
 
 -- On a Redis with a small maxmemory, results must not take the room that new jobs need.
 local function result_bound()

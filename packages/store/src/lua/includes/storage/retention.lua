@@ -6,7 +6,7 @@
 local HOLDERS, KEPT = prefix .. 'result-holders', prefix .. 'kept'
 local MINUTE_MS, MOST_AT_ONCE, MOST_SPARED = 60000, 1000, 16
 
-local function seqs_of(subject) return prefix .. 'result-seqs:' .. subject end
+local seqs_of = keys_under('result-seqs:')
 
 local function save_index_entry(entry)
   local json = cjson.encode({entry.seq, entry.at, entry.subject, entry.id, entry.bytes, entry.summary})
