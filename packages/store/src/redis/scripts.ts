@@ -1,4 +1,4 @@
-// Puts each Lua script together from its own file and the files that it includes.
+// The Lua scripts, with their flags and the constants that they share with this code.
 import {
   CHUNK_BYTES,
   DEFAULT_QUEUE_BOUNDS,
@@ -8,9 +8,9 @@ import {
   SUBJECT_SHARE,
 } from '@execfleet/protocol';
 import * as commands from '../lua/commands/index.ts';
-import * as includes from '../lua/includes/index.ts';
 import { SUMMARY_FIELDS } from '../results/summary.ts';
 import { TAG_GROUPS } from '../tags/groups.ts';
+import { assemble } from './assemble.ts';
 
 /** What a record is taken to cost beyond its job and token, with its idempotency key and its places in the indexes. */
 export const RECORD_BYTES = 800;
@@ -50,48 +50,10 @@ const READ_ONLY = [
   'peekMany',
 ];
 
-const INCLUDES = new Map(
-  Object.entries(includes).map(([name, lua]) => [name.replace(/[A-Z]/g, '-$&').toLowerCase(), lua]),
-);
-
-/** The files that `source` includes, each once and after its own includes. */
-function includedBy(source: string, found = new Set<string>()): Set<string> {
-  for (const name of /^-- @include (.+)$/m.exec(source)?.[1]?.split(' ') ?? []) {
-    const included = INCLUDES.get(name);
-    if (!included) throw new Error(`there is no Lua include named ${name}`);
-    if (!found.has(included)) includedBy(included, found).add(included);
-  }
-  return found;
-}
-
-const WORDS = new Map(
-  [...Object.values(includes), ...Object.values(commands)].map((lua) => [lua, new Set(lua.match(/\w+/g))]),
-);
-
-const DECLARED = new Map(
-  Object.values(includes).map((lua) => [
-    lua,
-    [...lua.matchAll(/^local (?:function )?([\w, ]+)/gm)].flatMap(([, names = '']) => names.match(/\w+/g) ?? []),
-  ]),
-);
-
-/**
- * Lua allows a function 200 local names. So each include is a function of its own, which returns only the names that
- * later files use. Those files get copies, and cannot assign to them.
- */
-function scoped(included: string, later: string[]): string {
-  const used = DECLARED.get(included)?.filter((name) => later.some((lua) => WORDS.get(lua)?.has(name))) ?? [];
-  return `local ${used.join(', ') || '_'} = (function() ${included}return ${used.join(', ')} end)() `;
-}
-
-function assemble(name: string, source: string): string {
+export const SCRIPTS = Object.entries(commands).map(([name, source]) => ({
+  name,
   // A full Redis must still drain. The scripts that can add much have bounds of their own.
-  const header = `#!lua flags=${READ_ONLY.includes(name) ? 'no-writes' : 'allow-oom'}\n${constants}`;
-  const files = [...includedBy(source)];
-  const scopes = files.map((included, at) => scoped(included, [...files.slice(at + 1), source, includes.epilogue]));
-  return `${header}${scopes.join('')}local function step(ARGV)\n${source}end\n${includes.epilogue}`;
-}
-
-export const SCRIPTS = Object.entries(commands).map(([name, source]) => ({ name, lua: assemble(name, source) }));
+  lua: `#!lua flags=${READ_ONLY.includes(name) ? 'no-writes' : 'allow-oom'}\n${constants}${assemble(source)}`,
+}));
 
 export type ScriptArgs = (string | number | Buffer)[];

@@ -4,11 +4,9 @@
 -- Out: for each call, {1, its reply} or {0, its error}
 local replies, at = {}, 1
 while at <= #ARGV do
-  local last = at + ARGV[at]
-  -- Lua's unpack is quicker than a loop, but fails past about 8,000 values.
-  local args = {unpack(ARGV, at + 1, math.min(last, at + 100))}
-  for i = at + 101, last do args[i - at] = ARGV[i] end
-  at = last + 1
+  local args = {}
+  for i = 1, tonumber(ARGV[at]) do args[i] = ARGV[at + i] end
+  at = at + #args + 1
   local ok, reply = pcall(step, args)
   replies[#replies + 1] = ok and {1, reply or false} or {0, type(reply) == 'table' and reply.err or tostring(reply)}
 end

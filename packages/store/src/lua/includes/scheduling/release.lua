@@ -141,8 +141,6 @@ local function pass_slot_on(id, worker)
   if not unassign(id, worker) then return end
   local pools = busy_pools(worker)
   if pools[1] and not first_ready() and score_in(FREE_SLOTS, worker) == 0 and room_in_namespace() > 0 then
-    -- This job competes with no other for its worker, and Redis is quicker with a whole number.
-    releases = 0
     local subject = first_in(subjects_key(pools[1])) or ''
     local own = pools[2] and redis.call('ZINTER', '3', heads_key(subject), TURNS, pools_key(worker), 'WEIGHTS', '1', '0', '0')
     local next_id = take_turn(subject, pools[1], own or pools, function() return worker end)
