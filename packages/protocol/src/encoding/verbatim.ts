@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { ExecfleetError } from '../errors/errors.ts';
 import { describeIssue, tryParse } from '../errors/issues.ts';
 import { resultSchema, type StoredResult } from '../result/result.ts';
+import { compiledIfHot } from './compiled.ts';
 import { isNewerFormat, newerFormat } from './format-version.ts';
 
 export function readResult(json: string, what: string): StoredResult {
@@ -17,7 +18,7 @@ export function readVerbatim<Schema extends z.ZodType>(schema: Schema, json: str
   } catch {
     throw malformed(what, json.trim() ? 'it is not one JSON value' : 'it is empty');
   }
-  const parsed = tryParse(schema, value);
+  const parsed = tryParse(compiledIfHot(schema), value);
   if ('issues' in parsed && isNewerFormat(value)) throw newerFormat(what);
   if ('issues' in parsed)
     throw malformed(

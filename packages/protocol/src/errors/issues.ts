@@ -1,5 +1,4 @@
 import type { z } from 'zod';
-import { compiledIfHot } from '../encoding/compiled.ts';
 import { quote } from '../encoding/text.ts';
 import { type ErrorCode, ExecfleetError } from './errors.ts';
 
@@ -39,7 +38,7 @@ export function tryParse<Schema extends z.ZodType>(
   value: unknown,
 ): { value: z.output<Schema> } | { issues: Issue[] } {
   // Zod is much faster without options, so the custom messages are applied only in a second parse of an invalid value.
-  const quick = compiledIfHot(schema).safeParse(value);
+  const quick = schema.safeParse(value);
   const parsed = quick.success ? quick : schema.safeParse(value, { error: describe });
   if (parsed.success) return { value: parsed.data };
   // A misspelt field comes first, as it is often why another is missing.
