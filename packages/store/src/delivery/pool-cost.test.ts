@@ -35,22 +35,31 @@ test('a job costs Redis as many commands with 1,000 subjects, pools and waiting 
   expect(many / few).toBeCloseTo(1, 1);
 });
 
-test('a job costs Redis as many commands beside 31 busy pools of its worker as beside one', async () => {
-  const names = [...'vwxyz'];
-  async function commandsWith(pools: number): Promise<number> {
-    const { store, join, released, run } = await freshPools(redis);
-    await join('idle', 1);
-    for (const lacking of names) await join(lacking, 0, { labels: labelsOf(names.filter((name) => name !== lacking)) });
-    for (let at = 0; at < 62; at++) {
-      const requires = labelsOf(names.filter((_, bit) => (((at % pools) + 1) >> bit) & 1));
-      await store.admit(submission(`s${at % 31}`, undefined, { requires }));
-    }
-    await join('all', 1, { labels: labelsOf(names) });
-    expect((await store.status()).pools).toHaveLength(pools + 1);
+// A pool that is ready when a job ends keeps its slot from being passed straight on.
+test.each([false, true])(
+  'a job costs as many commands beside 31 busy pools as beside one (some ready: %s)',
+  async (isReady) => {
+    const names = [...'vwxyz'];
+    async function commandsWith(pools: number): Promise<number> {
+      const { store, key, join, released, run } = await freshPools(redis);
+      await join('idle', 1);
+      for (const lacking of names)
+        await join(lacking, 0, { labels: labelsOf(names.filter((name) => name !== lacking)) });
+      for (let at = 0; at < 62; at++) {
+        const requires = labelsOf(names.filter((_, bit) => (((at % pools) + 1) >> bit) & 1));
+        await store.admit(submission(`s${at % 31}`, undefined, { requires }));
+      }
+      await join('all', 1, { labels: labelsOf(names) });
+      expect((await store.status()).pools).toHaveLength(pools + 1);
 
-    const before = await commandsProcessed();
-    for (let at = 0; at < 20; at++) await run('all', (await released())[0]);
-    return (await commandsProcessed()) - before;
-  }
-  expect((await commandsWith(31)) / (await commandsWith(1))).toBeCloseTo(1, 1);
-});
+      const before = await commandsProcessed();
+      for (let at = 0; at < 20; at++) {
+        const [pool, turn] = await redis.client.zrange(key('pool:turns'), -1, -1, 'WITHSCORES');
+        if (isReady) await redis.client.zadd(key('pool:ready'), turn, pool);
+        await run('all', (await released())[0]);
+      }
+      return (await commandsProcessed()) - before;
+    }
+    expect((await commandsWith(31)) / (await commandsWith(1))).toBeCloseTo(1, 1);
+  },
+);

@@ -139,7 +139,7 @@ end
 -- In place of `free_slot`, on a busy fleet: the slot goes to the next job, and is never counted as free.
 local function pass_slot_on(id, worker)
   if not unassign(id, worker) then return end
-  local pools = busy_pools(worker)
+  local pools = pools_in(TURNS, worker)
   if pools[1] and not first_ready() and score_in(FREE_SLOTS, worker) == 0 and room_in_namespace() > 0 then
     local subject = first_in(subjects_key(pools[1])) or ''
     local own = pools[2] and redis.call('ZINTER', '3', heads_key(subject), TURNS, pools_key(worker), 'WEIGHTS', '1', '0', '0')

@@ -10,21 +10,23 @@ local assigned_key = keys_under('pool:assigned:')
 local woken = nil
 local function forget_woken() woken = nil end
 
--- Calls `send` with each batch, and adds up its replies. Lua's unpack fails past about 8,000 values.
+-- Lua's unpack fails past about 8,000 values.
 local function in_batches(values, send)
-  local sum = 0
-  for i = 1, #values, 1000 do sum = sum + send(unpack(values, i, math.min(i + 999, #values))) end
-  return sum
+  for i = 1, #values, 1000 do send(unpack(values, i, math.min(i + 999, #values))) end
 end
 
--- The worker's pools that have jobs, by turn.
-local function busy_pools(worker, ...) return redis.call('ZINTER', '2', TURNS, pools_key(worker), 'WEIGHTS', '1', '0', ...) end
+-- The worker's pools that are in TURNS or in READY, by turn.
+local function pools_in(key, worker, ...) return redis.call('ZINTER', '2', key, pools_key(worker), 'WEIGHTS', '1', '0', ...) end
 
 local function mark_pools_ready(worker)
-  local pools, members, was_full = busy_pools(worker, 'WITHSCORES'), {}, {}
-  for i = 1, #pools, 2 do members[i], members[i + 1], was_full[#was_full + 1] = pools[i + 1], pools[i], pools[i] end
-  local added = in_batches(members, mark_ready)
-  woken = added > 0 and added == #was_full and not woken and {[worker] = was_full} or {}
+  local pools, was_ready, members, was_full = pools_in(TURNS, worker, 'WITHSCORES'), {}, {}, {}
+  for _, pool in ipairs(pools[1] and first_ready() and pools_in(READY, worker) or {}) do was_ready[pool] = true end
+  for i = 1, #pools, 2 do
+    members[i], members[i + 1] = pools[i + 1], pools[i]
+    if not was_ready[pools[i]] then was_full[#was_full + 1] = pools[i] end
+  end
+  in_batches(members, mark_ready)
+  woken = not woken and {[worker] = was_full} or {}
 end
 
 -- Returns how many it has now, or nothing if the worker has gone.

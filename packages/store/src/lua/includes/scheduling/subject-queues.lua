@@ -49,7 +49,7 @@ end
 
 local function mark_ready(...)
   is_none_ready = false
-  return redis.call('ZADD', READY, ...)
+  redis.call('ZADD', READY, ...)
 end
 
 -- Returns the pool's turn.
