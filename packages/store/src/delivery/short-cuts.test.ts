@@ -19,7 +19,7 @@ const jobs = fc.record(
 const worker = fc.constantFrom(...Object.keys(WORKERS));
 const steps = fc.array(
   fc.oneof(
-    { weight: 6, arbitrary: fc.record({ do: fc.constant('add'), subject: fc.constantFrom(...'abc'), job: jobs }) },
+    { weight: 9, arbitrary: fc.record({ do: fc.constant('add'), subject: fc.constantFrom(...'abc'), job: jobs }) },
     { weight: 6, arbitrary: fc.record({ do: fc.constant('run'), at: fc.nat() }) },
     { weight: 1, arbitrary: fc.record({ do: fc.constant('cancel'), at: fc.nat() }) },
     { weight: 1, arbitrary: fc.record({ do: fc.constant('resize'), worker, slots: fc.nat(2) }) },
@@ -74,4 +74,31 @@ test('releasing a job at once, and passing a slot on, give each worker the jobs 
     expect(await play(script, caps, true)).toEqual(await play(script, caps, false));
   });
   await fc.assert(property, { seed: 1, numRuns: 20 });
+});
+
+test.each([
+  ['the worker has fewer slots now', ({ join }) => join('w', 1)],
+  ["the namespace's cap is lower now", ({ store }) => store.setBounds({ runningPerNamespace: 1 })],
+])('a slot is not passed on if %s', async (_, shrink) => {
+  const fleet = await freshPools(redis);
+  const { store, join, add, released } = fleet;
+  await join('w', 2);
+  for (const id of ['a1', 'a2', 'a3']) await add(id);
+  for (const id of ['a1', 'a2']) await start(store, id);
+  await shrink(fleet);
+  await finish(store, 'a1');
+  expect(await released()).toEqual([]);
+  await finish(store, 'a2');
+  expect(await released()).toEqual(['a3']);
+});
+
+test("a new job does not overtake its subject's jobs that are still held back", async () => {
+  const { store, key, join, add, released } = await freshPools(redis);
+  await join('w', 3);
+  await store.setBounds({ runningPerSubject: 1 });
+  for (const id of ['a1', 'a2']) await add(id);
+  // As when a quota's period has ended, and no sweep has come yet.
+  await redis.client.hset(key('bounds'), 'runningPerSubject', 3);
+  await add('a3');
+  expect(await released()).not.toContain('a3');
 });
