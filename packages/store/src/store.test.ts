@@ -93,6 +93,8 @@ describe('queues', () => {
     expect(settled.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
     await store.admit(submission('a'));
     expect((await store.status()).auditEvents).toBe((await kinds()).length);
+    // Or sweeps would take the job that failed for one that an earlier version has ended.
+    expect(await redis.client.hlen(key('ledger'))).toBe(await redis.client.zcard(key('arrivals')));
   });
 
   test('nothing is released without a worker, and no more than it has slots', async () => {

@@ -113,6 +113,7 @@ async function send(
     ...offloaded.map((ref) => [ref, 'inline']),
   ];
   const chunks = Math.ceil(inputBytes / CHUNK_BYTES);
+  // These go into the job's record as they are.
   const flags = {
     offloaded: hasOffloaded ? 1 : undefined,
     readsStore: job.collect || job.operation ? context.backend?.id : undefined,

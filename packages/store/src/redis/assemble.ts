@@ -42,7 +42,8 @@ const STATEMENTS = new Map(Object.values(includes).map((lua) => [lua, statements
  * Lua allows a function 200 local names. So each include is a function of its own, which returns only the names that
  * later files use. Those files get copies, and cannot assign to them.
  *
- * Redis makes every function anew for each run, so what no later code mentions is left out. This adds to `mentioned`.
+ * Redis makes every function anew for each run, so a declaration that no later code mentions is left out, along with
+ * any effect that it has. This adds to `mentioned`.
  */
 function scoped(included: string, mentioned: Set<string>): string {
   const statements = STATEMENTS.get(included) ?? [];

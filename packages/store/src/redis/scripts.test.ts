@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expect, test } from 'vitest';
+import { SCRIPTS } from './scripts.ts';
 
 const read = (folder: string) =>
   readdirSync(new URL(`../lua/${folder}`, import.meta.url), { recursive: true })
@@ -35,4 +36,16 @@ test.each([...includes, ...read('commands')])('$path assigns to no name of anoth
   const theirs = includes.flatMap((each) => declared(each.code, /^local (?:function )?([\w, ]+)/gm));
   const assigned = declared(code, /(?:^|then|else|do|\)) +([\w, ]+) = /gm);
   expect(assigned.filter((name) => theirs.includes(name) && !own.includes(name))).toEqual([]);
+});
+
+test.each(SCRIPTS)('$name is put together with each name that it uses', ({ lua }) => {
+  const code = lua.replace(/--.*|'.*?'|\.\./g, ' ');
+  const theirs = includes.flatMap((each) => declared(each.code, /^local (?:function )?([\w, ]+)/gm));
+  const own = declared(code, /local (?:function )?([\w, ]+)/g);
+  expect(code.match(/(?<![\w.])\w+/g).filter((name) => theirs.includes(name) && !own.includes(name))).toEqual([]);
+});
+
+test('a script leaves out the functions that it does not use', () => {
+  const textOf = (wanted: string) => SCRIPTS.find(({ name }) => name === wanted).lua;
+  expect(['admit', 'finish'].map((name) => textOf(name).includes('function keep_result'))).toEqual([false, true]);
 });

@@ -1,10 +1,10 @@
 -- Accepts a job, if it is new and there is room for it.
 -- In:  id, subject, token id, job, the digest that its key compares, token, audit payload, JSON with
---      keyDigest, rank, memory, needs, retries, expiresInMs, workspace, deletes, restores, restoresLost, reads, watched,
---      inputBytes, chunks, blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, offloaded, readsStore,
---      isSession, discards, session, runsBeside, hasTerminal, grants (those of the token, for a job with live input),
---      delayMs, tokenExpiresAt, tracked (see tracked.lua), replyTo (the inbox that is to get its result),
---      traceparent, tracestate and willWait (the producer will wait for room); the inputs, if they are one chunk;
+--      keyDigest, rank, memory, needs, expiresInMs, workspace, deletes, restores, restoresLost, reads, inputBytes, chunks,
+--      blobs (each {its reference, 'blob', 'tree' or 'inline'}), transfers, isSession, discards, session, runsBeside,
+--      hasTerminal, delayMs, tokenExpiresAt, tracked (see tracked.lua), willWait (the producer will wait for room),
+--      fields (more names and values for its record) and fieldBytes (the size of those that can be long);
+--      the inputs, if they are one chunk;
 --      and 1 if the producer has just reported on the server
 -- Out: {'accepted', the job's id, released jobs}, {'lost', the job's id} if it was accepted for a session that has ended,
 --      {'conflict', the other job's id}, {'revoked'}, {'outlasts'} if its token would expire during its delay,
@@ -29,9 +29,8 @@ end
 
 if options.delayMs and now + options.delayMs >= (options.tokenExpiresAt or math.huge) then return {'outlasts'} end
 
-local held = options.blobs and {}
-for at = 1, held and #options.blobs or 0 do
-  local wanted = options.blobs[at]
+local held = {}
+for at, wanted in ipairs(options.blobs or {}) do
   local blob = blob_of(subject, wanted[1])
   if not blob or (wanted[2] == 'tree' and not blob.isTree) then return {'missing', at} end
   held[wanted[1]] = wanted[2] == 'inline' and (held[wanted[1]] or 'inline') or options.transfers and 'transfer' or 'input'
@@ -87,7 +86,7 @@ if is_reserved then end_reservation(reservation, id) end
 if options.chunks == 1 then redis.call('HSET', input, 0, ARGV[9]) end
 local fields = {'v', '1', 'state', 'waiting', 'subject', subject, 'job', job, 'token', token, 'submittedAt', NOW, unpack(options.fields)}
 redis.call('HSET', job_key(id), unpack(fields))
-if held then hold_for_job(id, subject, held) end
+if next(held) then hold_for_job(id, subject, held) end
 if entry.workspace then save_entry(id, entry) end
 count_inputs(subject, bytes - tracked_bytes)
 if options.tracked then begin_tracking(id, subject, seq, options.tracked) end

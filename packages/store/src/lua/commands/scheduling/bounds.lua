@@ -8,6 +8,5 @@ redis.call('HSET', BOUNDS, unpack(ARGV, 3))
 local subjects = cjson.decode(ARGV[2])
 for subject, json in pairs(subjects) do redis.call('HSET', SUBJECT_BOUNDS, subject, json) end
 if next(subjects) then redis.call('HSET', BOUNDS, 'hasSubjects', 1) end
-known_bounds = nil
 -- A cap may have been raised.
 resume_all_subjects()

@@ -125,18 +125,19 @@ local function release(preferred)
   return released
 end
 
--- The next two make the choice that `release` would make, in the two usual cases, with half of its commands.
+-- Two short cuts make the choice that `release` would make, with far fewer commands. A call of `release` must follow each.
 
 -- For `enqueue`, on a fleet with slots to spare: the job need not pass through its queue. False if it has to.
 local function release_at_once(id, entry)
-  local worker = not first_ready() and room_in_namespace() > 0 and free_worker(entry.pool)
+  local is_alone = not first_ready() and not score_in(TURNS, entry.pool)
+  local worker = is_alone and room_in_namespace() > 0 and free_worker(entry.pool)
   if not worker or is_capped(id, entry.subject, entry.position) then return false end
   add_to_outbox(id, entry)
   take_slot(id, entry, worker)
   return true
 end
 
--- In place of `free_slot`, on a busy fleet: the slot goes to the next job, and is never counted as free.
+-- In place of `free_slot`. On a busy fleet the slot goes straight to the next job, without being counted as free.
 local function pass_slot_on(id, worker)
   if not unassign(id, worker) then return end
   local pools = pools_in(TURNS, worker)

@@ -38,7 +38,7 @@ local heads_key = keys_under('pool:heads:')
 local function first_in(key) return redis.call('ZRANGE', key, '0', '0')[1] end
 local function least_score_in(key) return redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] end
 
--- A release leaves no pool ready, unless the namespace's cap holds jobs back.
+-- READY is usually empty, which is worth remembering. So only `mark_ready` may add to it.
 local is_none_ready = false
 
 local function first_ready()
@@ -101,11 +101,12 @@ local function enqueue(id, entry, skip_queue)
     return
   end
   entry.pool, entry.worker = pool_of(entry), nil
+  save_entry(id, entry)
   local heads = heads_key(entry.subject)
   local head = score_in(heads, entry.pool)
   if not head and skip_queue and skip_queue(id, entry) then return end
-  save_entry(id, entry)
   if redis.call('ZADD', queue_key(entry.pool, entry.subject), entry.position, id) == 1 then add_to(DEPTHS, entry.pool, 1) end
+  -- Its subject is then in the rotation already, or waits to be resumed.
   if head and head < tonumber(entry.position) then return end
   redis.call('ZADD', heads, entry.position, entry.pool)
   join_rotation(entry.pool, entry.subject)
