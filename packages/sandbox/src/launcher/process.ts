@@ -50,6 +50,8 @@ export interface Launcher {
   ended: Promise<string>;
   setHandlers(handlers: LauncherHandlers | undefined): void;
   send(type: number, body?: readonly Step[] | Buffer, process?: number, request?: number): void;
+  /** Writes what has been sent now, and not at the end of this turn. */
+  flush(): void;
   close(): void;
   kill(): void;
 }
@@ -121,6 +123,7 @@ export async function startLauncher({ file, args, env, isContained }: LauncherCo
       }
       stdin.write(frame);
     },
+    flush: () => subprocess.stdin.uncork(),
     close: () => subprocess.stdin.end(),
     kill: () => subprocess.kill('SIGKILL'),
   };

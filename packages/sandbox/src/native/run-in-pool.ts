@@ -1,5 +1,5 @@
 import { type Isolation, type Plan, persistsAll, type SandboxPlan } from '@execfleet/protocol';
-import { type Listeners, listenersFor } from '../egress/listeners.ts';
+import { listenersFor } from '../egress/listeners.ts';
 import type { PreparedSandbox } from '../launcher/client.ts';
 import type { OutputHandlers } from '../launcher/job-process.ts';
 import type { Lease } from '../lease.ts';
@@ -10,7 +10,7 @@ import type { PreparedRun, Run, RunHooks } from '../sandbox.ts';
 import { runSession } from '../session/run-session.ts';
 import type { Identity } from '../steps/process.ts';
 import type { SandboxSteps } from './sandbox-steps.ts';
-import type { Slot } from './slot.ts';
+import type { Slot, SlotJob } from './slot.ts';
 import type { SlotPool } from './slot-pool.ts';
 
 export const NAMESPACES = ['pid', 'mount', 'ipc', 'uts', 'network', 'cgroup'];
@@ -24,7 +24,7 @@ export interface PoolRunner {
 /** Carries out a plan in one of the pool's slots. */
 export function runInPool(runner: PoolRunner, plan: Plan, lease: Lease, hooks: RunHooks): Promise<Run> {
   const runInSlot: RunInSandbox = (request, io) =>
-    withSandbox(runner, request.plan, io.listeners, (...built) => carryOut(...built, request, io));
+    withSandbox(runner, request.plan, { listeners: io.listeners }, (...built) => carryOut(...built, request, io));
   return runPlan(runInSlot, plan, lease, hooks);
 }
 
@@ -42,7 +42,7 @@ export function prepareInPool(runner: PoolRunner, plan: SandboxPlan): PreparedRu
   const decided = new Promise<Parameters<RunInSandbox> | undefined>((resolve) => {
     decide = resolve;
   });
-  const ended = withSandbox(runner, plan, listeners, async (...built) => {
+  const ended = withSandbox(runner, plan, { listeners, isAhead: true }, async (...built) => {
     const job = await decided;
     return job && carryOut(...built, ...job);
   });
@@ -65,13 +65,13 @@ export function prepareInPool(runner: PoolRunner, plan: SandboxPlan): PreparedRu
 async function withSandbox<Value>(
   { pool, identity, stepsFor }: PoolRunner,
   plan: SandboxPlan,
-  listeners: Listeners,
+  job: Omit<SlotJob, 'steps'>,
   use: (sandbox: PreparedSandbox, isolation: Isolation) => Promise<Value>,
 ): Promise<Value> {
   const steps = stepsFor(plan);
   const slot = await pool.take(plan, steps.base);
   try {
-    const value = await slot.withSandbox(plan, { listeners, steps }, (sandbox) =>
+    const value = await slot.withSandbox(plan, { ...job, steps }, (sandbox) =>
       use(sandbox, isolationOf(slot, identity, plan)),
     );
     if (plan.isSession) await slot.close();

@@ -13,6 +13,8 @@ import { type Base, isSameBase, type SandboxSteps } from './sandbox-steps.ts';
 export interface SlotJob {
   steps: SandboxSteps;
   listeners: Listeners;
+  /** Its command comes only later, so the launcher is to begin without it. */
+  isAhead?: boolean;
 }
 
 /** One launcher, which runs one job or session at a time, each in a sandbox that is used once. */
@@ -63,6 +65,7 @@ export class Slot {
       ...steps.own(cgroupParent.controllers),
       ...listeners.steps,
     ]);
+    if (job.isAhead) this.#launcher.flush();
     return this.#client.withSandbox(listeners.take, use);
   }
 

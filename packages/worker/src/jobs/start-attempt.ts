@@ -18,6 +18,7 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
   const { id: worker, store, leaseMs, running, workspaces } = context;
   const { record, plan, claims, rules, copy, located } = job;
   if (!(await reserveRoom(context, job))) return undefined;
+  const prepared = prepareSandbox(context, job);
   const brought = 'program' in plan ? inputAt(plan.program.realPath, plan) : undefined;
   const programSha256 =
     brought?.sha256 ??
@@ -25,7 +26,6 @@ export async function startAttempt(context: WorkerContext, job: AllowedJob): Pro
     (plan.kind === 'steps' ? null : await rules.sandbox.digestProgram(plan));
   const steps = plan.kind === 'steps' ? await digestPrograms(rules.sandbox, plan) : undefined;
 
-  const prepared = prepareSandbox(context, job);
   const attempt = { jobId: record.id, attemptId: copy?.workspace.generation ?? randomUUID() };
   const stop = new AbortController();
   const streams = openLiveStreams(context, job, attempt, stop);
