@@ -103,12 +103,13 @@ test("a new job does not overtake its subject's jobs that are still held back", 
   expect(await released()).not.toContain('a3');
 });
 
-test('a new job does not overtake others in a pool whose free slots have not been noticed yet', async () => {
+test('a new job waits for its turn in a pool whose free slots have not been noticed yet', async () => {
   const { key, join, add, released } = await freshPools(redis);
   await join('w', 0);
-  await add('a1');
+  await add('z1');
+  await redis.client.hincrby(key('state'), 'turn', 1);
   // As when the pool is worked out again only after its new worker's heartbeat.
   await redis.client.zadd(key('pool:free-slots'), 1, 'w');
-  await add('b1');
-  expect(await released()).toEqual(['a1']);
+  await add('a1');
+  expect(await released()).toEqual(['z1']);
 });
