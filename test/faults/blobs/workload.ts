@@ -27,6 +27,27 @@ export async function startWorkload(fleet: Fleet, patienceMs: number, keptMs = I
 
   const settled = () => Promise.all([...lanes, fleet.store.isBack()]);
 
+  /** The store stays away until one job that must fetch and one that must store have ended, so it is always missed. */
+  async function stopStore() {
+    const [tenant] = tenants;
+    const prepared = [TRANSFERS.tree, TRANSFERS.outputs, TRANSFERS.inline];
+    const jobs = await Promise.all(prepared.map((prepare) => persistently(() => prepare(tenant.client))));
+    let hasExpired = false;
+    async function runUntilMissed({ job, wanted }: (typeof jobs)[number]) {
+      const finish = await tenant.submit(job, wanted).catch((error) => {
+        // The tree has expired while Redis was away, and cannot be stored again until the store is back.
+        if (error.code !== 'not_found') throw error;
+        hasExpired = true;
+      });
+      if (!finish) return;
+      const result = await finish();
+      // Another fault of the round got to it first.
+      if (isFaultOfTheFleet(result) && !/blob store/.test(result.error?.message)) await runUntilMissed({ job, wanted });
+    }
+    await fleet.store.stopFor(() => Promise.all(jobs.map(runUntilMissed)));
+    if (hasExpired) await fleet.store.isBack().then(stopStore);
+  }
+
   return {
     startRound(round: number) {
       for (const [at, tenant] of tenants.entries()) {
@@ -39,19 +60,7 @@ export async function startWorkload(fleet: Fleet, patienceMs: number, keptMs = I
         });
       }
     },
-    /** The store stays away until one job that must fetch and one that must store have ended, so it is always missed. */
-    async stopStore() {
-      const [tenant] = tenants;
-      const prepared = [TRANSFERS.tree, TRANSFERS.outputs, TRANSFERS.inline];
-      const jobs = await Promise.all(prepared.map((prepare) => persistently(() => prepare(tenant.client))));
-      async function runUntilMissed({ job, wanted }: (typeof jobs)[number]) {
-        const result = await tenant.run(job, wanted);
-        // Another fault of the round got to it first.
-        if (isFaultOfTheFleet(result) && !/blob store/.test(result.error?.message))
-          await runUntilMissed({ job, wanted });
-      }
-      await fleet.store.stopFor(() => Promise.all(jobs.map(runUntilMissed)));
-    },
+    stopStore,
     settled,
     /** Leaves only what results keep. */
     async finish() {
