@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { StoreContext } from '../context.ts';
 import { releasedSchema } from '../delivery/enqueue.ts';
 import { profileOf, type WorkerResources } from '../delivery/needs.ts';
+import { toPairs } from '../redis/hashes.ts';
 
 const replySchema = z.tuple([releasedSchema, z.array(z.string())]);
 
@@ -39,7 +40,6 @@ export async function setBounds(
   { subjects = [], ...bounds }: Partial<QueueBounds>,
   { ifMissing = false } = {},
 ): Promise<void> {
-  const fields = Object.entries(bounds).flatMap(([name, value]) => (value === undefined ? [] : [name, value]));
   const own = Object.fromEntries(subjects.map(([subject, each]) => [subject, JSON.stringify(each)]));
-  await script('bounds', Number(ifMissing), JSON.stringify(own), ...fields);
+  await script('bounds', Number(ifMissing), JSON.stringify(own), ...toPairs(bounds));
 }
