@@ -18,6 +18,8 @@ import { startReceiver } from './receiver.ts';
 import type { FleetRedis } from './redis.ts';
 import { startSite } from './site.ts';
 
+export const BLOB_EXPIRY_MS = 2000;
+
 export const CAPS = { fleet: 8, subject: 3, slots: 4 };
 export const PRODUCERS = 3;
 /** One for each worker. */
@@ -59,7 +61,7 @@ export async function startFleet(options: FleetOptions) {
     ...options.policy,
     images: { small: { source: image.source, root: true } },
     callbacks: { hosts: [receiver.entry], timeout: '2s' },
-    blobs: { expiry: '2s' },
+    blobs: { expiry: `${BLOB_EXPIRY_MS}ms` },
     workspaces: { snapshot_when_idle: '1s' },
     tools: { exec: { profile: 'destructive' } },
   });

@@ -1,5 +1,5 @@
 // The part of a fault run that uses the blob store: one tenant that has its own way to it, and one behind a gateway.
-import type { Fleet } from '../fleet.ts';
+import { BLOB_EXPIRY_MS, type Fleet } from '../fleet.ts';
 import { persistently } from '../jobs.mjs';
 import { expireLeases } from './expiry.ts';
 import { readBack } from './read-back.ts';
@@ -28,15 +28,16 @@ export async function startWorkload(fleet: Fleet, patienceMs: number, keptMs = I
   const settled = () => Promise.all([...lanes, fleet.store.isBack()]);
 
   /** The store stays away until one job that must fetch and one that must store have ended, so it is always missed. */
-  async function stopStore() {
-    const [tenant] = tenants;
+  async function stopStore(triesLeft = 3) {
+    const [[tenant], began] = [tenants, Date.now()];
     const prepared = [TRANSFERS.tree, TRANSFERS.outputs, TRANSFERS.inline];
     const jobs = await Promise.all(prepared.map((prepare) => persistently(() => prepare(tenant.client))));
     let hasExpired = false;
     async function runUntilMissed({ job, wanted }: (typeof jobs)[number]) {
       const finish = await tenant.submit(job, wanted).catch((error) => {
         // The tree has expired while Redis was away, and cannot be stored again until the store is back.
-        if (error.code !== 'not_found') throw error;
+        const isTreeGone = error.code === 'not_found' && error.details?.field === 'files["t"]';
+        if (!isTreeGone || Date.now() - began < BLOB_EXPIRY_MS || triesLeft === 0) throw error;
         hasExpired = true;
       });
       if (!finish) return;
@@ -45,7 +46,7 @@ export async function startWorkload(fleet: Fleet, patienceMs: number, keptMs = I
       if (isFaultOfTheFleet(result) && !/blob store/.test(result.error?.message)) await runUntilMissed({ job, wanted });
     }
     await fleet.store.stopFor(() => Promise.all(jobs.map(runUntilMissed)));
-    if (hasExpired) await fleet.store.isBack().then(stopStore);
+    if (hasExpired) await fleet.store.isBack().then(() => stopStore(triesLeft - 1));
   }
 
   return {
