@@ -1,3 +1,4 @@
+import { emptyResult } from '@execfleet/protocol';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { freshPools } from '../../../../test/support/redis/pools.ts';
@@ -36,13 +37,13 @@ const bounds = fc.record(
 );
 
 /** Resolves to the jobs that each worker has been given, after each step. */
-async function play(script, caps, hasShortCuts: boolean) {
+async function play(script, caps, hasShortCuts: boolean, slots = { x: 1, y: 1, both: 1 }) {
   const { store, key, join, add } = await freshPools(redis);
   const resize = (id: string, slots: number) => join(id, slots, { node: id, labels: WORKERS[id] });
   // Neither short cut is taken while a pool is ready. This one has no worker, and is dropped after all the others.
   const block = () => hasShortCuts || redis.client.zadd(key('pool:ready'), '+inf', 'none');
   await store.setBounds(caps);
-  for (const id of Object.keys(WORKERS)) await resize(id, 1);
+  for (const [id, count] of Object.entries(slots)) await resize(id, count);
 
   const history: string[][][] = [[]];
   for (const [index, step] of script.entries()) {
@@ -56,9 +57,10 @@ async function play(script, caps, hasShortCuts: boolean) {
       if (unfinished[0]) await store.cancel(unfinished[step.at % unfinished.length], null);
     }
     if (step.do === 'run' && given[0]) {
-      const [worker, id] = given[step.at % given.length];
-      expect(await start(store, id, { worker, node: worker, makesWorkspace: false })).toBeTypeOf('number');
-      await finish(store, id);
+      const ending = given.slice(step.at % given.length).slice(0, step.together ?? 1);
+      for (const [worker, id] of ending)
+        expect(await start(store, id, { worker, node: worker, makesWorkspace: false })).toBeTypeOf('number');
+      await Promise.all(ending.map(([, id]) => finish(store, id)));
     }
     const lists = Object.keys(WORKERS).map(async (each) =>
       (await redis.client.smembers(key(`pool:assigned:${each}`))).sort().map((id) => [each, id]),
@@ -74,6 +76,85 @@ test('releasing a job at once, and passing a slot on, give each worker the jobs 
     expect(await play(script, caps, true)).toEqual(await play(script, caps, false));
   });
   await fc.assert(property, { seed: 1, numRuns: 20 });
+});
+
+const usualAdds = fc.record({
+  do: fc.constant('add'),
+  subject: fc.constantFrom(...'aaabbc'),
+  job: fc.oneof({ weight: 15, arbitrary: fc.constant({}) }, { weight: 1, arbitrary: jobs }),
+});
+const busyRuns = fc.record({ do: fc.constant('run'), at: fc.nat(3), together: fc.constantFrom(1, 5, 7, 9, 12) });
+const busySteps = fc
+  .tuple(fc.array(usualAdds, { minLength: 60, maxLength: 60 }), fc.array(busyRuns, { minLength: 7, maxLength: 7 }))
+  .map((lists) => lists.flat());
+const busyBounds = fc.record({
+  runningPerSubject: fc.constantFrom(5, 7, 100),
+  runningPerNamespace: fc.constantFrom(9, 100, 100),
+  subjects: fc.constantFrom([], [], [['c', { weight: 2 }]]),
+});
+
+test('the slots of jobs that end together go to the jobs that the long way gives them to', async () => {
+  const slots = { x: 0, both: 12 };
+  const property = fc.asyncProperty(busySteps, busyBounds, async (script, caps) => {
+    expect(await play(script, caps, true, slots)).toEqual(await play(script, caps, false, slots));
+  });
+  await fc.assert(property, { seed: 1, numRuns: 20, endOnFailure: true });
+});
+
+/** A worker whose six jobs are running, with `waiting` behind them. */
+async function busyWorker(waiting: string) {
+  const fleet = await freshPools(redis);
+  const running = [...'123456'].map((number) => `z${number}`);
+  await fleet.join('w', running.length);
+  for (const id of [...running, ...waiting.split(' ')]) await fleet.add(id);
+  for (const id of running) await start(fleet.store, id);
+
+  /** Ends all six in one call to Redis, and gives the job that each reply brought. */
+  async function endAll() {
+    const taken: string[] = [];
+    const next = { worker: 'w', take: (id: string, record) => taken.push(`${id} ${record.state}`) };
+    const options = { how: 'ran', attemptId: 'one', next };
+    const resultOf = (id: string) => ({ ...emptyResult(id, 'exited', null, {}), attempt: 1 });
+    await Promise.all(running.map((id) => fleet.store.finish({ subject: 'z', retries: 0 }, resultOf(id), options)));
+    return taken.sort().join(', ').replaceAll(' waiting', '');
+  }
+  return { ...fleet, endAll };
+}
+
+test.each([
+  ['equally', 'a1 a2 a3 a4 a5 b1 b2 b3 b4', {}, 'a1, a2, a3, b1, b2, b3'],
+  ['with what one cannot use going to another', 'a1 b1 b2 b3 b4 b5 b6', {}, 'a1, b1, b2, b3, b4, b5'],
+  ['within their caps', 'a1 a2 a3 b1 b2 b3', { runningPerSubject: 2 }, 'a1, a2, b1, b2'],
+  ["within the namespace's cap", 'a1 a2 a3 b1 b2 b3', { runningPerNamespace: 4 }, 'a1, a2, b1, b2'],
+  ['by weight', 'a1 a2 a3 a4 a5 b1 b2 b3', { subjects: [['a', { weight: 2 }]] }, 'a1, a2, a3, a4, b1, b2'],
+])('subjects share the slots of jobs that end together %s', async (_, waiting, caps, expected) => {
+  const { store, key, endAll, released } = await busyWorker(waiting);
+  await store.setBounds({ runningPerSubject: 100, ...caps });
+  expect(await endAll()).toBe(expected);
+  expect((await released()).sort().join(', ')).toBe(expected);
+  expect(Number(await redis.client.zscore(key('pool:free-slots'), 'w'))).toBe(6 - expected.split(' ').length);
+});
+
+test('a subject that is over its quota gets none of the slots of jobs that end together', async () => {
+  const { store, key, endAll } = await busyWorker('a1 a2 a3 b1 b2 b3 b4');
+  const quota = { cpuQuotaMs: 1, quotaPeriodMs: 1e14 };
+  await store.setBounds({ runningPerSubject: 100, subjects: [['a', quota]] });
+  await redis.client.hset(key('subject-usage'), 'a', JSON.stringify({ periodEnd: 1e14, periodCpuMs: 1 }));
+  expect(await endAll()).toBe('b1, b2, b3, b4');
+});
+
+test('a job that an earlier version has ended gets none of the slots of jobs that end together', async () => {
+  const { key, endAll } = await busyWorker('a1 a2 a3 a4 a5 a6 a7');
+  await redis.client.hdel(key('ledger'), 'a3');
+  expect(await endAll()).toBe('a1, a2, a4, a5, a6, a7');
+});
+
+test('if slots cannot be passed on, the caller is told, and the results and their events still count', async () => {
+  const { store, key, endAll } = await busyWorker('a1');
+  await redis.client.set(key('pool:turns'), 'damaged');
+  await expect(endAll()).rejects.toThrow('WRONGTYPE');
+  expect((await store.inspect('z6')).state).toBe('finished');
+  expect(Number(await redis.client.hget(key('state'), 'auditSeq'))).toBe(await redis.client.xlen(key('audit')));
 });
 
 test.each([

@@ -2,13 +2,15 @@
 -- one run of the script, and with it one reading and one writing of the counters.
 -- In:  for each call, how many arguments it has, and then those
 -- Out: for each call, {1, its reply} or {0, its error}
+local function message_of(failure) return type(failure) == 'table' and failure.err or tostring(failure) end
 local replies, at = {}, 1
 while at <= #ARGV do
   local args = {}
   for i = 1, tonumber(ARGV[at]) do args[i] = ARGV[at + i] end
   at = at + #args + 1
   local ok, reply = pcall(step, args)
-  replies[#replies + 1] = ok and {1, reply or false} or {0, type(reply) == 'table' and reply.err or tostring(reply)}
+  replies[#replies + 1] = ok and {1, reply or false} or {0, message_of(reply)}
 end
+local ok, failure = pcall(do_put_off)
 save_state()
-return replies
+return ok and replies or redis.error_reply(message_of(failure))

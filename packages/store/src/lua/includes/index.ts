@@ -13,6 +13,7 @@ export { default as stopping } from './jobs/stopping.lua';
 export { default as prelude } from './prelude.lua';
 export { default as announce } from './scheduling/announce.lua';
 export { default as fleet } from './scheduling/fleet.lua';
+export { default as nextJobs } from './scheduling/next-jobs.lua';
 export { default as pools } from './scheduling/pools.lua';
 export { default as release } from './scheduling/release.lua';
 export { default as slots } from './scheduling/slots.lua';

@@ -108,9 +108,10 @@ end
 
 local function total_in(key, field) return (tonumber(field_in(key, field)) or 0) + (table_in(additions, key)[field] or 0) end
 
--- For other files that put off their writes.
-local savers = {}
-local function at_end(save) savers[#savers + 1] = save end
+-- For other files that put work off until every call of this run has been made.
+local put_off = {}
+local function at_end(work) put_off[#put_off + 1] = work end
+local function do_put_off() for _, work in ipairs(put_off) do work() end end
 
 local function save_state()
   for key, changes in pairs(additions) do
@@ -126,7 +127,6 @@ local function save_state()
     fields[#fields + 1] = type(value) == 'number' and digits(value) or value
   end
   if #fields > 0 then redis.call('HSET', STATE, unpack(fields)) end
-  for _, save in ipairs(savers) do save() end
 end
 
 local known_revocations = {}

@@ -16,7 +16,7 @@
 -- Out: {'finished' or 'retrying', released jobs, and perhaps {the id, the description} of the worker's next job};
 --      {'watched', {}} if that output must be sent first; {'too_large', {}, the most that a result may take};
 --      or nil if the job is not the caller's to finish
--- @include prelude audit ledger pools describe subject-queues release workspace-queues budget retention blobs announce sessions live-bytes usage tracking
+-- @include prelude audit ledger pools subject-queues release next-jobs workspace-queues budget retention blobs sessions live-bytes usage tracking
 local id, result, metadata, payload = unpack(ARGV, 1, 4)
 local options = cjson.decode(ARGV[5])
 -- Redis drops a subscriber that falls far behind.
@@ -73,8 +73,7 @@ if options.retry and not stop and not entry.session then
   redis.call('HSET', job_key(id), 'state', 'waiting')
   redis.call('ZADD', BACKOFF, now + options.retry.delayMs, id)
   count_waiting(id, entry.subject, 1)
-  pass_slot_on(id, entry.worker)
-  return {'retrying', release()}
+  return pass_slot_on(id, entry.worker, {'retrying', {}})
 end
 
 local bytes = #result + #metadata + options.fileBytes
@@ -112,21 +111,5 @@ remove_from_queues()
 if entry.workspace then leave_workspace_queue(id, entry, deletes and 'deleted' or options.workspaceOutcome, options.workspaceBytes) end
 if reply_to and #result <= SHORT_RESULT_BYTES then redis.call('PUBLISH', prefix .. 'finished:to:' .. reply_to, id .. ' ' .. result) end
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
-
-local worker = options.nextFor
-pass_slot_on(id, entry.worker)
-local released = release(worker)
-
-local function take_next_job()
-  if not (worker and released[1]) or has_late_job(worker) then return nil end
-  for i, job in ipairs(released) do
-    if entry_of(job[1]).worker == worker then
-      table.remove(released, i)
-      return {job[1], describe_released(job[1], worker)}
-    end
-  end
-end
-
-local next_job = take_next_job()
-if entry.isTracked then end_tracking(id, options.outcome, options.ok, released) end
-return {'finished', released, next_job}
+local callbacks = entry.isTracked and end_tracking(id, options.outcome, options.ok, {}) or {}
+return pass_slot_on(id, entry.worker, {'finished', callbacks}, options.nextFor)

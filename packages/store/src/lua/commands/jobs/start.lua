@@ -59,5 +59,5 @@ end
 if entry.worker == worker or entry.isMissing or entry.session then return {now, watched and 1 or 0, {}} end
 -- The job was counted against another worker of its pool, which can now have another.
 free_slot(id, entry.worker)
-take_slot(id, entry, worker)
+take_slot(id, worker)
 return {now, watched and 1 or 0, release()}

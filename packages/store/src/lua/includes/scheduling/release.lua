@@ -56,16 +56,26 @@ end
 -- What the next call of `release` returns.
 local unreported = {}
 
--- As a fraction of a millisecond, this keeps the order of jobs that are released together.
+local function add_to_outbox(subject, pool, ids, time)
+  local members = {}
+  for i, id in ipairs(ids) do members[2 * i - 1], members[2 * i], unreported[#unreported + 1] = time, id, {id, pool} end
+  redis.call('ZADD', OUTBOX, unpack(members))
+  redis.call('SADD', active_key(subject), unpack(ids))
+  return count('turn', #ids)
+end
+
+-- As a fraction of a millisecond, this keeps the order of jobs that are released one after another.
 local releases = 0
 
 -- Returns the turn that the job has taken, unless its subject keeps that for another job.
-local function add_to_outbox(id, entry)
-  redis.call('ZADD', OUTBOX, releases == 0 and NOW or now + releases / 1000, id)
-  redis.call('SADD', active_key(entry.subject), id)
-  unreported[#unreported + 1], releases = {id, entry.pool}, releases + 1
-  local turn = count('turn', 1)
+local function release_job(id, entry)
+  local turn = add_to_outbox(entry.subject, entry.pool, {id}, releases == 0 and NOW or now + releases / 1000)
+  releases = releases + 1
   return not keeps_turn(entry.subject, heads_key(entry.subject)) and digits(turn)
+end
+
+local function set_turn(pool, subject, turn)
+  if redis.call('ZADD', subjects_key(pool), 'XX', 'CH', turn, subject) == 1 then update_turn(pool) end
 end
 
 -- Gives the subject its turn in `turn_pool`. That releases its first job in those of `pools` where `worker_in` finds
@@ -81,11 +91,9 @@ local function take_turn(subject, turn_pool, pools, worker_in)
       -- An earlier version, which does not know these queues, has ended the job.
       if entry.isMissing then return count_waiting(id, subject, -1) end
       if pool_of(entry) ~= pool or is_delayed(entry) then return enqueue(id, entry) end
-      local turn = add_to_outbox(id, entry)
+      local turn = release_job(id, entry)
       -- The turn counts in the subject's other ready pools too, so that using many pools gains it nothing.
-      for j = i, turn and #pools or 0 do
-        if redis.call('ZADD', subjects_key(pools[j]), 'XX', 'CH', turn, subject) == 1 then update_turn(pools[j]) end
-      end
+      for j = i, turn and #pools or 0 do set_turn(pools[j], subject, turn) end
       return id, worker
     end
   end
@@ -106,7 +114,7 @@ local function serve_pool(pool, preferred)
   local subject = first_in(subjects_key(pool)) or ''
   local pools = redis.call('ZINTER', '2', heads_key(subject), READY, 'WEIGHTS', '1', '0')
   local id, chosen = take_turn(subject, pool, pools, function(each) return each == pool and worker or ready_worker(each, preferred) end)
-  if id then take_slot(id, entry_of(id), chosen) end
+  if id then take_slot(id, chosen) end
   return id ~= nil
 end
 
@@ -125,28 +133,13 @@ local function release(preferred)
   return released
 end
 
--- Two short cuts make the choice that `release` would make, with far fewer commands. A call of `release` must follow each.
-
 -- For `enqueue`, on a fleet with slots to spare: the job need not pass through its queue. False if it has to.
+-- This makes the choice that `release` would make, with far fewer commands. A call of `release` must follow.
 local function release_at_once(id, entry)
   local is_alone = not first_ready() and not score_in(TURNS, entry.pool)
   local worker = is_alone and room_in_namespace() > 0 and free_worker(entry.pool)
   if not worker or is_capped(id, entry.subject, entry.position) then return false end
-  add_to_outbox(id, entry)
-  take_slot(id, entry, worker)
+  release_job(id, entry)
+  take_slot(id, worker)
   return true
-end
-
--- In place of `free_slot`. On a busy fleet the slot goes straight to the next job, without being counted as free.
-local function pass_slot_on(id, worker)
-  if not unassign(id, worker) then return end
-  local pools = pools_in(TURNS, worker)
-  if pools[1] and not first_ready() and score_in(FREE_SLOTS, worker) == 0 and room_in_namespace() > 0 then
-    local subject = first_in(subjects_key(pools[1])) or ''
-    local own = pools[2] and redis.call('ZINTER', '3', heads_key(subject), TURNS, pools_key(worker), 'WEIGHTS', '1', '0', '0')
-    local next_id = take_turn(subject, pools[1], own or pools, function() return worker end)
-    if next_id then return assign(next_id, entry_of(next_id), worker) end
-  end
-  add_free_slots(worker, '1')
-  if pools[1] then mark_pools_ready(worker) end
 end

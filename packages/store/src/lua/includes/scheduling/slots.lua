@@ -32,24 +32,24 @@ end
 -- Returns how many it has now, or nothing if the worker has gone.
 local function add_free_slots(worker, change) return tonumber(redis.call('ZADD', FREE_SLOTS, 'XX', 'INCR', change, worker)) end
 
-local function assign(id, entry, worker)
-  entry.worker = worker
-  save_entry(id, entry)
-  redis.call('SADD', assigned_key(worker), id)
+local function assign(ids, worker)
+  for _, id in ipairs(ids) do
+    local entry = entry_of(id)
+    entry.worker = worker
+    save_entry(id, entry)
+  end
+  redis.call('SADD', assigned_key(worker), unpack(ids))
 end
 
--- False if the job had no slot.
-local function unassign(id, worker) return worker and redis.call('SREM', assigned_key(worker), id) == 1 end
-
-local function take_slot(id, entry, worker)
-  assign(id, entry, worker)
+local function take_slot(id, worker)
+  assign({id}, worker)
   if add_free_slots(worker, '-1') == 0 and woken and woken[worker] then
     in_batches(woken[worker], function(...) return redis.call('ZREM', READY, ...) end)
   end
 end
 
 local function free_slot(id, worker)
-  if not unassign(id, worker) then return end
+  if not worker or redis.call('SREM', assigned_key(worker), id) == 0 then return end
   add_free_slots(worker, '1')
   mark_pools_ready(worker)
 end

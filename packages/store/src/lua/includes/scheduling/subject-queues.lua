@@ -112,11 +112,12 @@ local function enqueue(id, entry, skip_queue)
   join_rotation(entry.pool, entry.subject)
 end
 
--- False if the job was not in that queue.
-local function dequeue(id, pool, subject)
+-- Takes these jobs out of a queue. False if none was in it.
+local function remove_from_queue(pool, subject, ...)
   local queue = queue_key(pool, subject)
-  if redis.call('ZREM', queue, id) == 0 then return false end
-  add_to(DEPTHS, pool, -1)
+  local removed = redis.call('ZREM', queue, ...)
+  if removed == 0 then return false end
+  add_to(DEPTHS, pool, -removed)
   local position = least_score_in(queue)
   if position then
     redis.call('ZADD', heads_key(subject), position, pool)
@@ -124,6 +125,12 @@ local function dequeue(id, pool, subject)
     redis.call('ZREM', heads_key(subject), pool)
     leave_rotation(pool, subject)
   end
+  return true
+end
+
+-- False if the job was not in that queue.
+local function dequeue(id, pool, subject)
+  if not remove_from_queue(pool, subject, id) then return false end
   if field_in(MISSED, subject) and update_set(MISSED, subject, id) then resume_subject(subject) end
   return true
 end

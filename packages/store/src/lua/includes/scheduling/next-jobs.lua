@@ -1,0 +1,90 @@
+-- On a busy fleet, the slot of a job that ends goes straight to the next job, without being counted as free. That makes the
+-- choice that `release` would make, with far fewer commands. The slots of all the jobs that end in one run are filled together.
+-- @include prelude ledger pools describe subject-queues slots subject-bounds usage release announce
+
+-- How many of the subject's turns in a row are sure to be of one job each.
+local function plain_turns_of(subject)
+  if (own_bounds(subject).weight or 1) ~= 1 or over_quota_until(subject) or field_in(MISSED, subject) then return 0 end
+  local cap = subject_bound(subject, 'runningPerSubject')
+  return cap == math.huge and cap or cap - redis.call('SCARD', active_key(subject))
+end
+
+-- It stops at a job that does not belong in this queue, which is for `take_turn` to deal with.
+local function first_jobs(pool, subject, most)
+  local ids = {}
+  for i, id in ipairs(redis.call('ZRANGE', queue_key(pool, subject), '0', digits(most - 1))) do
+    local entry = entry_of(id)
+    if entry.isMissing or pool_of(entry) ~= pool or is_delayed(entry) then break end
+    ids[i] = id
+  end
+  return ids
+end
+
+-- If there are slots for several rounds of turns, each subject takes all of its turns at once. Returns how many jobs that releases.
+local function take_rounds(pool, worker, slots)
+  local subjects, taken = redis.call('ZRANGE', subjects_key(pool), '0', digits(slots / 2)), 0
+  local rounds = math.floor(slots / #subjects)
+  for _, subject in ipairs(subjects) do rounds = rounds > 1 and math.min(rounds, plain_turns_of(subject)) or 0 end
+  for _, subject in ipairs(rounds > 1 and subjects or {}) do
+    local ids = first_jobs(pool, subject, rounds)
+    if ids[1] then
+      remove_from_queue(pool, subject, unpack(ids))
+      set_turn(pool, subject, digits(add_to_outbox(subject, pool, ids, NOW)))
+      assign(ids, worker)
+      taken = taken + #ids
+    end
+  end
+  return taken
+end
+
+-- `pools` are the worker's that have jobs, by turn. Returns how many jobs it has released.
+local function take_turns(pools, worker, slots)
+  local taken = slots > 1 and not pools[2] and take_rounds(pools[1], worker, slots) or 0
+  if taken > 0 then return taken end
+  local subject = first_in(subjects_key(pools[1])) or ''
+  local own = pools[2] and redis.call('ZINTER', '3', heads_key(subject), TURNS, pools_key(worker), 'WEIGHTS', '1', '0', '0')
+  local id = take_turn(subject, pools[1], own or pools, function() return worker end)
+  if id then assign({id}, worker) end
+  return id and 1 or 0
+end
+
+local function pass_slots_on(worker, slots)
+  local pools = pools_in(TURNS, worker)
+  local room = pools[1] and score_in(FREE_SLOTS, worker) == 0 and room_in_namespace() or 0
+  while room > 0 and pools[1] and not first_ready() do
+    local taken = take_turns(pools, worker, math.min(slots, room))
+    if taken == slots then return end
+    slots, room, pools = slots - taken, taken > 0 and room - taken or 0, pools_in(TURNS, worker)
+  end
+  add_free_slots(worker, digits(slots))
+  if pools[1] then mark_pools_ready(worker) end
+end
+
+-- The jobs that have ended, by the worker whose slots they had; the replies that may bring a next job, by the worker
+-- that wants it; and the last reply of all, which brings the released jobs that are left.
+local ended_on, wanting, last_reply = {}, {}, nil
+
+-- `reply` is that of finish.lua, and is completed at the end of the run.
+local function pass_slot_on(id, worker, reply, next_for)
+  if worker then table.insert(table_in(ended_on, worker), id) end
+  if next_for then table.insert(table_in(wanting, next_for), reply) end
+  last_reply = reply
+  return reply
+end
+
+at_end(function()
+  if not last_reply then return end
+  for worker, ids in pairs(ended_on) do
+    local slots = redis.call('SREM', assigned_key(worker), unpack(ids))
+    if slots > 0 then pass_slots_on(worker, slots) end
+  end
+  local released = release((next(wanting)))
+  for worker in pairs(released[1] and wanting or {}) do
+    if has_late_job(worker) then wanting[worker] = nil end
+  end
+  for _, job in ipairs(released) do
+    local worker = entry_of(job[1]).worker
+    local reply = wanting[worker] and table.remove(wanting[worker], 1)
+    if reply then reply[3] = {job[1], describe_released(job[1], worker)} else table.insert(last_reply[2], job) end
+  end
+end)
