@@ -135,6 +135,24 @@ test.each([
   expect(Number(await redis.client.zscore(key('pool:free-slots'), 'w'))).toBe(6 - expected.split(' ').length);
 });
 
+test('the turns that subjects take together count, so a new subject goes ahead of the last of them', async () => {
+  const { store, add, endAll, released } = await busyWorker('a1 a2 a3 a4 b1 b2 b3 b4');
+  await endAll();
+  await add('c1');
+  for (const id of ['a1', 'a2']) {
+    await start(store, id);
+    await finish(store, id);
+  }
+  expect((await released()).sort().join(' ')).toBe('a3 a4 b1 b2 b3 c1');
+});
+
+test("the place that is kept for a job that has missed its turn is not shared out to the subject's later jobs", async () => {
+  const { store, key, endAll } = await busyWorker('a1 a2 a3 a4');
+  await store.setBounds({ runningPerSubject: 4 });
+  await redis.client.hset(key('pool:missed'), 'a', JSON.stringify({ a0: '0' }));
+  expect(await endAll()).toBe('a1, a2, a3');
+});
+
 test('a subject that is over its quota gets none of the slots of jobs that end together', async () => {
   const { store, key, endAll } = await busyWorker('a1 a2 a3 b1 b2 b3 b4');
   const quota = { cpuQuotaMs: 1, quotaPeriodMs: 1e14 };
