@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Result, readResult, type StoredResult } from '@execfleet/protocol';
 import type { StoreContext } from '../context.ts';
-import { awaitResult } from '../results/results.ts';
+import { awaitExpected } from '../results/results.ts';
 import { type AdmitOptions, admit, type Submission } from './admit.ts';
 
 /** The caller must call one of the two. */
@@ -23,15 +23,15 @@ export async function admitAwaited(
   try {
     const id = await admit(context, { ...submission, id: ownId }, { ...options, replyTo: context.inbox.address });
     // Its idempotency key is an earlier job's.
-    if (id !== ownId) expected.needsLookUp = true;
+    if (id !== ownId) expected.wake();
     return {
       id,
-      result: (signal) => awaitResult(context, id, { subject, signal }, expected).finally(expected.forget),
+      result: (signal) => awaitExpected(context, id, { subject, signal }, expected),
       async shortResult(mostMs, signal) {
-        if (!expected.needsLookUp && !signal.aborted)
-          await context.pubsub.whileListening({ channels: [], topics: [id], signal }, (wait) => wait(mostMs));
+        await expected.wait(mostMs, signal);
+        const { json } = expected;
         expected.forget();
-        return expected.json === undefined ? undefined : readResult(expected.json, `the result of job ${id}`);
+        return json === undefined ? undefined : readResult(json, `the result of job ${id}`);
       },
     };
   } catch (error) {

@@ -30,6 +30,9 @@ export function outputChannel(subject: string): string {
   return `output:${subject}`;
 }
 
+/** A longer message has a record or a result in it, and looking it up would mean hashing all of that. */
+const LONGEST_TOPIC = 128;
+
 export type PubSub = ReturnType<typeof createPubSub>;
 
 /** A message can be missed, so it is only a reason to look at Redis again. A topic is a channel or a job's id. */
@@ -39,7 +42,7 @@ export function createPubSub({ call, dedicated, prefix, closed }: Connection) {
   const confirmed = new WeakSet<Promise<unknown>>();
   const subscriber = dedicated((redis) =>
     redis.on('end', startOver).on('message', (channel: string, id: string) => {
-      wake(id, id);
+      if (id.length <= LONGEST_TOPIC) wake(id, id);
       wake(channel.slice(prefix.length), id);
     }),
   );

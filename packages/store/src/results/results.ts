@@ -70,13 +70,20 @@ export function awaitResult(
   });
 }
 
-/** Undefined if Redis has to be asked, as it has at any look but the first unless the result has come. */
+/** For a job whose result may come to the inbox. Redis is not asked until there is a reason to. */
+export async function awaitExpected(
+  context: StoreContext,
+  id: string,
+  options: WaitOptions,
+  expected: Expected,
+): Promise<Result> {
+  await expected.wait(FIRST_LOOK_MS, options.signal);
+  return awaitResult(context, id, options, expected).finally(expected.forget);
+}
+
 function recall(id: string, { subject }: WaitOptions, expected?: Expected): JobLookup | undefined {
-  if (!expected || subject === undefined) return undefined;
-  if (expected.json !== undefined) return finished(id, subject, readResult(expected.json, `the result of job ${id}`));
-  if (expected.needsLookUp) return undefined;
-  expected.needsLookUp = true;
-  return { status: { id, state: 'waiting', subject }, overdueInMs: FIRST_LOOK_MS };
+  if (expected?.json === undefined || subject === undefined) return undefined;
+  return finished(id, subject, readResult(expected.json, `the result of job ${id}`));
 }
 
 function finished(id: string, subject: string, result: StoredResult): JobLookup {
