@@ -35,29 +35,29 @@ export interface WorkerResources {
 export function needsOf(job: Job, json: string, { caps = [], fs = [] }: Partial<Claims>, isOffloaded = false): string {
   const seesMounts = caps.includes('FilesystemRead') && !job.http && !job.operation;
   const grants = seesMounts ? fs.map(({ prefix }) => prefix).filter(canReachMounts) : [];
-  const lists = {
-    labels: listLabels(job.requires),
-    features: listFeatures(
-      Object.values(job.secrets ?? {}),
-      job.image ? [job.image] : [],
-      job.workspace && (job.persist ?? 'workspace'),
-      {
-        'blob store': isOffloaded || usesBlobs(job),
-        sessions: job.openSession,
-        'live input': takesInput(job),
-        steps: job.steps,
-        [ORCHESTRATION]: (job.tags ?? job.delayMs ?? job.callback) !== undefined,
-        'output limits': job.output?.onLimit,
-        [`language ${job.language}`]: job.language,
-      },
-    ),
-    preferred: job.openSession ? [ROOM_FOR_A_SESSION] : [],
-    grantsNamed: grants.filter((prefix) => json.includes(prefix)),
-    grants,
-  };
+  const features = listFeatures(
+    Object.values(job.secrets ?? {}),
+    job.image ? [job.image] : [],
+    job.workspace && (job.persist ?? 'workspace'),
+    {
+      'blob store': isOffloaded || usesBlobs(job),
+      sessions: job.openSession,
+      'live input': takesInput(job),
+      steps: job.steps,
+      [ORCHESTRATION]: (job.tags ?? job.delayMs ?? job.callback) !== undefined,
+      'output limits': job.output?.onLimit,
+    },
+  );
   // Each script that moves the job reads and writes this text, so it has no empty lists.
-  const given = Object.entries(lists).filter(([, list]) => list.length > 0);
-  return JSON.stringify({ ...Object.fromEntries(given), image: job.http || job.operation ? NO_IMAGE : job.image });
+  const unlessEmpty = (list: string[]): string[] | undefined => (list.length > 0 ? list : undefined);
+  return JSON.stringify({
+    labels: job.requires && unlessEmpty(listLabels(job.requires)),
+    features: unlessEmpty(job.language ? [...features, `language ${job.language}`] : features),
+    preferred: job.openSession && [ROOM_FOR_A_SESSION],
+    grantsNamed: unlessEmpty(grants.filter((prefix) => json.includes(prefix))),
+    grants: unlessEmpty(grants),
+    image: job.http || job.operation ? NO_IMAGE : job.image,
+  });
 }
 
 export function profileOf(status: WorkerStatus, resources?: WorkerResources): string {

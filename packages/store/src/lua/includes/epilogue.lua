@@ -5,9 +5,11 @@
 local function message_of(failure) return type(failure) == 'table' and failure.err or tostring(failure) end
 local replies, at = {}, 1
 while at <= #ARGV do
-  local args = {}
-  for i = 1, tonumber(ARGV[at]) do args[i] = ARGV[at + i] end
-  at = at + #args + 1
+  -- `unpack` is faster than the loop, but fails past about 8,000 values.
+  local length = tonumber(ARGV[at])
+  local args = {unpack(ARGV, at + 1, at + math.min(length, 1000))}
+  for i = 1001, length do args[i] = ARGV[at + i] end
+  at = at + length + 1
   local ok, reply = pcall(step, args)
   replies[#replies + 1] = ok and {1, reply or false} or {0, message_of(reply)}
 end
