@@ -1,7 +1,7 @@
-// Validates a job as the SDK does. It takes the result as it comes, and survives no fault.
+// Validates a job and its result as the SDK does, and survives no fault.
 import { randomUUID } from 'node:crypto';
 import { checkAgainstToken, readUnverifiedClaims } from '@execfleet/policy/tokens';
-import { canonicalJson, parseJobWithContents, type StoredResult, sha256 } from '@execfleet/protocol';
+import { canonicalJson, parseJobWithContents, readResult, type StoredResult, sha256 } from '@execfleet/protocol';
 import { ttlCache } from '@execfleet/runtime';
 import { type Address, openQueue } from './queue.ts';
 
@@ -11,7 +11,10 @@ export async function connect(address: Address) {
   const claimsOf = ttlCache(readUnverifiedClaims);
   const waiting = new Map<string, { resolve(result: StoredResult): void; reject(error: unknown): void }>();
   let failure: Error | undefined;
-  await queue.listen(replyTo, (message) => waiting.get(message.slice(0, 36))?.resolve(JSON.parse(message.slice(36))));
+  await queue.listen(replyTo, (message) => {
+    const result = readResult(message, 'a result');
+    waiting.get(result.id)?.resolve(result);
+  });
 
   async function run(written: unknown, { token }: { token: string }): Promise<StoredResult> {
     if (failure) throw failure;
@@ -21,11 +24,10 @@ export async function connect(address: Address) {
     const [id, json, { sub: subject, jti: tokenId }] = [randomUUID(), canonicalJson(job), claims];
     const line = job.workspace ? `${job.workspace}:${subject}` : '';
     const inputs = Buffer.concat(contents).toString('base64');
-    const record = JSON.stringify({ id, subject, line, job: json, token, replyTo, inputs, submittedAt: Date.now() });
     const payload = canonicalJson({ jobSha256: sha256(json), subject, tokenId });
     return new Promise<StoredResult>((resolve, reject) => {
       waiting.set(id, { resolve, reject });
-      queue.call('admit', id, subject, line, payload, tokenId, record).catch(reject);
+      queue.call('admit', id, subject, line, payload, tokenId, json, token, inputs, replyTo).catch(reject);
     }).finally(() => waiting.delete(id));
   }
 

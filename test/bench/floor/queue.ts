@@ -22,10 +22,10 @@ export async function openQueue({ path, namespace, slots }: Address, onRecord: (
 
   return {
     prefix,
-    call(...call: [name: string, string, string, string, string, string, string]): Promise<void> {
+    call(...call: [name: string, ...string[]]): Promise<void> {
       const args: string[] = [];
       batch ??= { args, sent: new Promise(setImmediate).then(() => send(args)) };
-      batch.args.push(...call);
+      batch.args.push(String(call.length), ...call);
       return batch.sent;
     },
     listen: (channel: string, onMessage: (message: string) => void) =>

@@ -1,6 +1,6 @@
 // Usage: node floor-worker.mjs SLOTS [stub]     from the usual settings
-// Authorises, audits, runs and signs each job with the product's own parts, and does nothing else. So it has no cancels,
-// live output, memory budget, small heap, log, tracing or recovery. Any error ends it.
+// Authorises, audits, runs, signs and logs each job with the product's own parts, and does nothing else. So it has no
+// cancels, live output, memory budget, small heap, tracing or recovery. Any error ends it.
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { chownSync, mkdtempSync } from 'node:fs';
 import { resolve } from 'node:path';
@@ -9,6 +9,7 @@ import { authorize, createTokenVerifier, loadPolicy, loadPublicKeys } from '@exe
 import { canonicalJson, digestOf, parseStoredJob } from '@execfleet/protocol';
 import { Lease, openNativeSandbox, runWithoutSandbox } from '@execfleet/sandbox';
 import { loadSettings } from '@execfleet/sdk/settings';
+import { createLogger } from '@execfleet/telemetry/log';
 import { ROOT_CONTEXT } from '@opentelemetry/api';
 import { summaryOf } from '../../../packages/store/src/results/summary.ts';
 import { dispatchAudit, runResult } from '../../../packages/worker/src/jobs/build-result.ts';
@@ -21,6 +22,7 @@ const tokens = createTokenVerifier({ publicKeys: loadPublicKeys(publicKeys) }, n
 const sign = resultSigner(generateKeyPairSync('ed25519').privateKey);
 const launcherPath = resolve('dist/execfleet-launcher');
 const host = await openNativeSandbox({ mounts: policy.mounts, hidden: [], launcherPath });
+const log = createLogger('info');
 const workspaces = new Map();
 let running = 0;
 
@@ -33,10 +35,11 @@ function workspaceNamed(name: string) {
   return workspaces.get(name);
 }
 
-async function processJob(json: string): Promise<void> {
-  const record = { ...JSON.parse(json), attempts: 0 };
-  const { id, subject, line } = record;
-  const [job, claims] = [parseStoredJob(JSON.parse(record.job)), await tokens.verify(record.token)];
+async function processJob(lines: string): Promise<void> {
+  const [id = '', subject = '', json = '', token = '', submittedAt, replyTo = '', base64 = ''] = lines.split('\n');
+  const record = { id, subject, submittedAt: Number(submittedAt), attempts: 0 };
+  const [job, claims] = [parseStoredJob(JSON.parse(json)), await tokens.verify(token)];
+  const line = job.workspace ? `${job.workspace}:${subject}` : '';
   const place = line ? workspaceNamed(line) : { sandbox: host };
   const { plan, error } = await authorize(job, claims, policy, place.sandbox);
   if (error) throw new Error(`a job was denied: ${error.message}`);
@@ -48,9 +51,9 @@ async function processJob(json: string): Promise<void> {
 
   const prepared = running++ < host.host.cpus && !isStub ? place.sandbox.prepare(plan) : undefined;
   const attempt = randomUUID();
-  await queue.call('start', id, subject, attempt, canonicalJson(dispatchAudit(allowed, programSha256)), claims.jti, '');
+  await queue.call('start', id, subject, attempt, canonicalJson(dispatchAudit(allowed, programSha256)), claims.jti);
   const startedAt = Date.now();
-  const inputs = [Buffer.from(record.inputs, 'base64')].values();
+  const inputs = [Buffer.from(base64, 'base64')].values();
   const run = isStub
     ? { ...runWithoutSandbox(null), isolation: host.isolation }
     : await place.sandbox.run(plan, new Lease(15_000), { audit() {}, prepared, inputs, diskUsage: place.diskUsage });
@@ -65,8 +68,9 @@ async function processJob(json: string): Promise<void> {
     ...{ attempt: 1, outcome, errorCode: null, exitCode, signal, usage, worker, subject, tokenId, capabilities },
     ...{ program, jobSha256: sha256.job, policySha256: sha256.policy, resultSha256 },
   });
-  const rest = JSON.stringify([line, record.replyTo, usage.cpuMs, summaryOf(result).join()]);
-  await queue.call('finish', id, subject, attempt, event, signed, rest);
+  const rest = [line, replyTo, String(usage.cpuMs), ...summaryOf(result)];
+  await queue.call('finish', id, subject, attempt, event, signed, ...rest);
+  log.info({ jobId: id, attempt: 1, outcome, exitCode, wallMs: usage.wallMs }, 'job finished');
 }
 
 const queue = await openQueue({ path: new URL(redisUrl).pathname, namespace, slots }, processJob);
