@@ -1,6 +1,6 @@
 -- What each subject's blobs take, in the store and in Redis, and how a blob stops being needed and is removed.
 -- TRASH has the keys to delete from the store, by when. A new key is in it from the start, in case its write never ends.
--- @include prelude blobs
+-- @include prelude budget blobs
 local TRASH, WRITES = prefix .. 'blob:trash', prefix .. 'blob:writes'
 local BLOB_BYTES, INDEX_BYTES = prefix .. 'blob:bytes', prefix .. 'blob:index-bytes'
 local ENTRY_BYTES, BLOCK_BYTES = 400, 4096
@@ -24,8 +24,7 @@ end
 
 -- The index may take a quarter of Redis's budget, and one subject half of what the others leave of that.
 local function index_has_room(subject, bytes)
-  local own, maxmemory = total_in(INDEX_BYTES, subject), counter('maxmemory')
-  local budget = math.min(bound('bytes'), maxmemory > 0 and maxmemory * 0.7 or math.huge) / 4
+  local own, budget = total_in(INDEX_BYTES, subject), math.min(bound('bytes'), usable_memory()) / 4
   return own + bytes <= (budget - counter('blobIndexBytes') + own) / 2
 end
 

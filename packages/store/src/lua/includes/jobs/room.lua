@@ -2,9 +2,6 @@
 -- A request has id, subject, the payload of its job.submitted event, and willWait if its producer will wait for room.
 -- @include prelude audit budget retention subject-bounds subject-queues
 
--- The rest of maxmemory is for the results of the jobs that have been accepted.
-local SHARE_FOR_NEW_JOBS = 0.7
-
 -- Without the keys before jobSha256, since "code" must come first for the event to be canonical.
 local function refusal_of(request) return '{"code":"queue_full",' .. string.match(request.payload, '"jobSha256":.*') end
 
@@ -18,11 +15,10 @@ end
 -- What `bytes` more would not fit in, and its bound, if `freed` bytes were freed and the subject held `own`.
 -- Without `own`, its share is not looked at. `also_freed` is for memory that the budget does not count.
 local function out_of_storage(bytes, own, freed, also_freed)
-  local maxmemory, stored = counter('maxmemory'), stored_bytes()
-  local usable = maxmemory > 0 and maxmemory * SHARE_FOR_NEW_JOBS or math.huge
+  local usable, stored = usable_memory(), stored_bytes()
   local free_budget, free_memory = bound('bytes') - stored + freed, usable - used_memory(stored) + freed + (also_freed or 0)
   if bytes > free_budget then return 'bytes', bound('bytes') end
-  if bytes > free_memory then return 'maxmemory', maxmemory end
+  if bytes > free_memory then return 'maxmemory', counter('maxmemory') end
   if not own then return nil end
   -- Results will grow to their bound, so no share includes that room, unless the operator has given them over half.
   local budget = math.min(bound('bytes'), usable)

@@ -36,6 +36,12 @@ end
 -- 'collectedBytes' is for the files of running jobs, which enter the budget only with their results.
 local function used_memory(stored) return stored + counter('collectedBytes') + counter('uncountedBytes') end
 
+-- The rest of maxmemory is for the results of the jobs that have been accepted.
+local function usable_memory()
+  local SHARE_FOR_NEW_JOBS, maxmemory = 0.7, counter('maxmemory')
+  return maxmemory > 0 and maxmemory * SHARE_FOR_NEW_JOBS or math.huge
+end
+
 -- On a Redis with a small maxmemory, results must not take the room that new jobs need.
 local function result_bound()
   local maxmemory = counter('maxmemory')
