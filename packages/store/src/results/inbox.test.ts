@@ -61,3 +61,17 @@ test('a job that is waited for is not overtaken by one that is only submitted', 
   const [{ id }] = await Promise.all([store.admitAwaited(submission()), store.admit(submission('a', 'second'))]);
   expect((await events()).map(({ jobId }) => jobId)).toEqual([id, 'second']);
 });
+
+test.each(['before', 'during'])(
+  'a signal that aborts %s the wait ends it, and the result can still be had',
+  async (when) => {
+    const { result, run } = await awaited();
+    const waiting = new AbortController();
+    if (when === 'before') waiting.abort(new Error('no longer wanted'));
+    const first = result(waiting.signal);
+    waiting.abort(new Error('no longer wanted'));
+    await expect(first).rejects.toThrow('no longer wanted');
+    await run('short');
+    expect([(await result()).stdout, (await result()).stdout]).toEqual(['short', 'short']);
+  },
+);
