@@ -231,3 +231,20 @@ describe('audit events', () => {
     expect(found).toEqual(times.map((ms) => new Date(ms).toISOString()));
   });
 });
+
+test('a job whose pool cannot be found is not stored or audited', async () => {
+  const { store, key, kinds } = await freshNamespace(redis);
+  await redis.client.set(key('pool:cache'), 'of the wrong type');
+  await expect(store.admit(submission('a', 'first'))).rejects.toThrow('WRONGTYPE');
+  expect([await redis.client.exists(key('job:first')), await kinds()]).toEqual([0, []]);
+});
+
+test('a call can have more arguments than Lua can unpack', async () => {
+  const { store } = await freshNamespace(redis);
+  await offerSlots(store, 1);
+  await store.admit(submission('a', 'last'));
+  await start(store, 'last');
+  const gone = Array.from({ length: 4500 }, (_, at) => ({ jobId: `gone-${at}`, attemptId: 'one' }));
+  const states = await store.renew([...gone, { jobId: 'last', attemptId: 'one' }], 60_000);
+  expect(states).toEqual([...gone.map(() => 'lost'), 'held']);
+});

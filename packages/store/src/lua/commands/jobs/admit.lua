@@ -13,7 +13,7 @@
 --      {'report'} if report-server.lua is to be run before asking again,
 --      or {'full', what is full, its bound, 1 if finishing and sealing what is there would not make room,
 --      the size of the audit events that no notary is sealing, and perhaps 1 if the bound is the subject's own}
--- @include prelude audit ledger workspaces subject-queues release workspace-queues budget room blobs announce sessions subject-bounds usage tracking
+-- @include prelude audit ledger workspaces pools subject-queues release workspace-queues budget room blobs announce sessions subject-bounds usage tracking
 local id, subject, token_id, job, job_digest, token, payload = unpack(ARGV, 1, 7)
 local options = cjson.decode(ARGV[8])
 
@@ -79,6 +79,9 @@ if options.chunks > 1 and not (is_reserved and redis.call('HLEN', input) == opti
   redis.call('ZADD', STAGING, now + STAGED_FOR_MS, reservation)
   return {'upload'}
 end
+
+-- If this fails, it must do so before the job is stored. The other jobs enter the ledger without a pool.
+if not (entry.workspace or options.session or entry.notBefore) then pool_of(entry) end
 
 local seq = audit('job.submitted', id, payload)
 entry.position = digits(options.rank * RANK_SPAN + seq)
