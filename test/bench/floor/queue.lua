@@ -1,6 +1,6 @@
 -- About the least that Redis must do for a job that goes well, so that the promises could hold if it did not: counts for the
 -- bounds and caps, turns, a line for each workspace, the outbox, leases, the audit trail, results and CPU time.
--- A job's record and indexes are those that every version of execfleet reads, since versions share a fleet during an upgrade.
+-- A job's record, and its places in the ledger, the outbox and the leases, are stored as earlier versions of execfleet expect them.
 -- Nothing acts on those: a bound, a cancel or a resent call is an error, no lease is renewed, and no result is evicted.
 -- There is one pool, with one worker.
 -- In:  the worker's slots, the time in ISO 8601, and for each call how many arguments follow, its name and those
@@ -45,7 +45,8 @@ local function enqueue(id, subject)
   if call('RPUSH', prefix .. 'queue:' .. subject, id) == 1 then call('RPUSH', TURNS, subject) end
 end
 
--- All of a run's additions to a key go in one command, and so do all its removals.
+-- All of a run's additions to a key go in one command, and so do all its removals. Their order does not matter, since no
+-- run both adds and removes one job.
 local merged = {ZADD = {}, ZREM = {}, SADD = {}, SREM = {}, HSET = {}, HDEL = {}, RPUSH = {}}
 
 local function later(command, key, first, second)
@@ -54,7 +55,7 @@ local function later(command, key, first, second)
   values[#values + 1] = second
 end
 
-local steps = {}
+local steps, admitted = {}, {}
 
 function steps.admit(id, subject, workspace, payload, token_id, job, token, inputs, reply_to)
   local key, bytes = prefix .. 'job:' .. id, #job + #token + #inputs
@@ -64,6 +65,7 @@ function steps.admit(id, subject, workspace, payload, token_id, job, token, inpu
   local seq = audit('job.submitted', id, payload)
   call('HSET', key, 'v', '1', 'state', 'waiting', 'subject', subject, 'job', job, 'token', token, 'submittedAt', NOW, 'replyTo', reply_to)
   if inputs ~= '' then call('HSET', key, 'inputs', inputs) end
+  admitted[id] = {job, token, NOW, reply_to, inputs}
   later('HSET', LEDGER, id, format('{"subject":"%s","tokenId":"%s","bytes":%d,"position":"%s"}', subject, token_id, bytes, seq))
   later('ZADD', ARRIVALS, NOW, id)
   count(subject, WAITING, 1)
@@ -118,18 +120,24 @@ while at < #ARGV do
 end
 
 local released = {}
-while totals[RUNNING] < slots do
-  local subject = call('LPOP', TURNS)
-  if not subject then break end
+
+local function release(id, subject)
   assert(totals_of(subject)[RUNNING] < MOST_RUNNING)
-  local id = call('LPOP', prefix .. 'queue:' .. subject)
-  if call('EXISTS', prefix .. 'queue:' .. subject) == 1 then call('RPUSH', TURNS, subject) end
   later('ZADD', OUTBOX, NOW, id)
   later('SADD', prefix .. 'active:' .. subject, id)
   count(subject, RUNNING, 1)
-  local job, token, submitted_at, reply_to, inputs = unpack(call('HMGET', prefix .. 'job:' .. id, 'job', 'token', 'submittedAt', 'replyTo', 'inputs'))
-  local record = table.concat({id, subject, job, token, submitted_at, reply_to, inputs or ''}, '\n')
+  local fields = admitted[id] or call('HMGET', prefix .. 'job:' .. id, 'job', 'token', 'submittedAt', 'replyTo', 'inputs')
+  local record = table.concat({id, subject, fields[1], fields[2], fields[3], fields[4], fields[5] or ''}, '\n')
   if ARGV[4] == 'admit' then call('PUBLISH', prefix .. 'worker', record) else released[#released + 1] = record end
+end
+
+-- A subject takes its share of the free slots in one turn.
+while totals[RUNNING] < slots do
+  local subject, free = call('LPOP', TURNS), slots - totals[RUNNING]
+  if not subject then break end
+  local queue, share = prefix .. 'queue:' .. subject, free > 1 and math.ceil(free / (call('LLEN', TURNS) + 1)) or 1
+  for _, id in ipairs(call('LPOP', queue, format('%d', share))) do release(id, subject) end
+  if call('EXISTS', queue) == 1 then call('RPUSH', TURNS, subject) end
 end
 
 for command, keys in pairs(merged) do
