@@ -29,9 +29,8 @@ export async function admitAwaited(
       result: (signal) => awaitExpected(context, id, { subject, signal }, expected),
       async shortResult(mostMs, signal) {
         await expected.wait(mostMs, signal);
-        const { json } = expected;
         expected.forget();
-        return json === undefined ? undefined : readResult(json, `the result of job ${id}`);
+        return expected.json === undefined ? undefined : readResult(expected.json, `the result of job ${id}`);
       },
     };
   } catch (error) {

@@ -75,3 +75,13 @@ test.each(['before', 'during'])(
     expect([(await result()).stdout, (await result()).stdout]).toEqual(['short', 'short']);
   },
 );
+
+test.each(['before', 'during'])('a signal that aborts %s a long wait for a short result ends it', async (when) => {
+  const { producer } = await awaited();
+  const { shortResult } = await producer.admitAwaited(submission());
+  const waiting = new AbortController();
+  if (when === 'before') waiting.abort();
+  const coming = shortResult(3_600_000, waiting.signal);
+  waiting.abort();
+  expect(await coming).toBeUndefined();
+});

@@ -45,7 +45,6 @@ export function createInbox({ listen, isSubscribed }: PubSub) {
       },
       forget() {
         wake();
-        expected.json = undefined;
         if (expecting.delete(id)) stopListening();
       },
     };
