@@ -101,6 +101,12 @@ test('the slots of jobs that end together go to the jobs that the long way gives
   await fc.assert(property, { seed: 1, numRuns: 20, endOnFailure: true });
 });
 
+/** Finishes a job as a worker does that wants its next one. */
+function end(store, id: string, worker: string, take) {
+  const result = { ...emptyResult(id, 'exited', null, {}), attempt: 1 };
+  return store.finish({ subject: id[0], retries: 0 }, result, { how: 'ran', attemptId: 'one', next: { worker, take } });
+}
+
 /** A worker whose six jobs are running, with `waiting` behind them. */
 async function busyWorker(waiting: string) {
   const fleet = await freshPools(redis);
@@ -112,10 +118,8 @@ async function busyWorker(waiting: string) {
   /** Ends all six in one call to Redis, and gives the job that each reply brought. */
   async function endAll() {
     const taken: string[] = [];
-    const next = { worker: 'w', take: (id: string, record) => taken.push(`${id} ${record.state}`) };
-    const options = { how: 'ran', attemptId: 'one', next };
-    const resultOf = (id: string) => ({ ...emptyResult(id, 'exited', null, {}), attempt: 1 });
-    await Promise.all(running.map((id) => fleet.store.finish({ subject: 'z', retries: 0 }, resultOf(id), options)));
+    const take = (id: string, record) => taken.push(`${id} ${record.state}`);
+    await Promise.all(running.map((id) => end(fleet.store, id, 'w', take)));
     return taken.sort().join(', ').replaceAll(' waiting', '');
   }
   return { ...fleet, endAll };
@@ -162,9 +166,43 @@ test('a subject that is over its quota gets none of the slots of jobs that end t
 });
 
 test('a job that an earlier version has ended gets none of the slots of jobs that end together', async () => {
-  const { key, endAll } = await busyWorker('a1 a2 a3 a4 a5 a6 a7');
-  await redis.client.hdel(key('ledger'), 'a3');
-  expect(await endAll()).toBe('a1, a2, a4, a5, a6, a7');
+  const { key, endAll } = await busyWorker('a1 a2 a3 a4 a5 b1 b2 b3 b4 b5');
+  await redis.client.hdel(key('ledger'), 'a2');
+  expect(await endAll()).toBe('a1, a3, a4, b1, b2, b3');
+});
+
+test("a worker that shrinks gives back each subject's last jobs, of those that it was given together", async () => {
+  const { add, join, endAll, released } = await busyWorker('a3 a2 b3 b2 b1');
+  await add('a4', { priority: 'high' });
+  await endAll();
+  await join('w', 2);
+  expect((await released()).sort()).toEqual(['a4', 'b3']);
+});
+
+test('when jobs of two workers end together, each worker is given a job that is counted against it', async () => {
+  const { store, key, join, add } = await freshPools(redis);
+  for (const worker of ['v', 'w']) {
+    await join(worker, 1);
+    await add(`${worker}1`);
+    await start(store, `${worker}1`, { worker });
+  }
+  for (const id of ['a1', 'a2', 'a3']) await add(id);
+  const taken = { v: [], w: [] };
+  await Promise.all(['v', 'w'].map((worker) => end(store, `${worker}1`, worker, (id) => taken[worker].push(id))));
+  for (const worker of ['v', 'w'])
+    expect(await redis.client.smembers(key(`pool:assigned:${worker}`))).toEqual(taken[worker]);
+  expect([...taken.v, ...taken.w].sort()).toEqual(['a1', 'a2']);
+});
+
+test("a job's slot is passed on even if its tags cannot be updated", async () => {
+  const { store, key, join, add } = await freshPools(redis);
+  await join('w', 1);
+  await add('a1', { tags: { run: '1' } });
+  await add('a2');
+  await start(store, 'a1');
+  await redis.client.set(key('subject-tracked-until'), 'damaged');
+  await expect(finish(store, 'a1')).rejects.toThrow('WRONGTYPE');
+  expect(await redis.client.smembers(key('pool:assigned:w'))).toEqual(['a2']);
 });
 
 test('if slots cannot be passed on, the caller is told, and the results and their events still count', async () => {

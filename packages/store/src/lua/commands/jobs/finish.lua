@@ -73,7 +73,8 @@ if options.retry and not stop and not entry.session then
   redis.call('HSET', job_key(id), 'state', 'waiting')
   redis.call('ZADD', BACKOFF, now + options.retry.delayMs, id)
   count_waiting(id, entry.subject, 1)
-  return pass_slot_on(id, entry.worker, {'retrying', {}})
+  pass_slot_on(id, entry.worker)
+  return with_next_jobs({'retrying', {}})
 end
 
 local bytes = #result + #metadata + options.fileBytes
@@ -111,5 +112,7 @@ remove_from_queues()
 if entry.workspace then leave_workspace_queue(id, entry, deletes and 'deleted' or options.workspaceOutcome, options.workspaceBytes) end
 if reply_to and #result <= SHORT_RESULT_BYTES then redis.call('PUBLISH', prefix .. 'finished:to:' .. reply_to, id .. ' ' .. result) end
 redis.call('PUBLISH', prefix .. 'finished:' .. entry.subject, id)
+
+pass_slot_on(id, entry.worker)
 local callbacks = entry.isTracked and end_tracking(id, options.outcome, options.ok, {}) or {}
-return pass_slot_on(id, entry.worker, {'finished', callbacks}, options.nextFor)
+return with_next_jobs({'finished', callbacks}, options.nextFor)

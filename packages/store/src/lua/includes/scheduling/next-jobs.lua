@@ -9,30 +9,30 @@ local function plain_turns_of(subject)
   return cap == math.huge and cap or cap - redis.call('SCARD', active_key(subject))
 end
 
--- It stops at a job that does not belong in this queue, which is for `take_turn` to deal with.
+-- Nil if one of them does not belong in this queue, which is for `take_turn` to deal with.
 local function first_jobs(pool, subject, most)
-  local ids = {}
-  for i, id in ipairs(redis.call('ZRANGE', queue_key(pool, subject), '0', digits(most - 1))) do
+  local ids = redis.call('ZRANGE', queue_key(pool, subject), '0', digits(most - 1))
+  for _, id in ipairs(ids) do
     local entry = entry_of(id)
-    if entry.isMissing or pool_of(entry) ~= pool or is_delayed(entry) then break end
-    ids[i] = id
+    if entry.isMissing or pool_of(entry) ~= pool or is_delayed(entry) then return nil end
   end
-  return ids
+  return ids[1] and ids
 end
 
 -- If there are slots for several rounds of turns, each subject takes all of its turns at once. Returns how many jobs that releases.
 local function take_rounds(pool, worker, slots)
-  local subjects, taken = redis.call('ZRANGE', subjects_key(pool), '0', digits(slots / 2)), 0
+  local subjects, shares, taken = redis.call('ZRANGE', subjects_key(pool), '0', digits(slots / 2)), {}, 0
   local rounds = math.floor(slots / #subjects)
   for _, subject in ipairs(subjects) do rounds = rounds > 1 and math.min(rounds, plain_turns_of(subject)) or 0 end
-  for _, subject in ipairs(rounds > 1 and subjects or {}) do
-    local ids = first_jobs(pool, subject, rounds)
-    if ids[1] then
-      remove_from_queue(pool, subject, unpack(ids))
-      set_turn(pool, subject, digits(add_to_outbox(subject, pool, ids, NOW)))
-      assign(ids, worker)
-      taken = taken + #ids
-    end
+  for i, subject in ipairs(subjects) do
+    shares[i] = rounds > 1 and first_jobs(pool, subject, rounds)
+    if not shares[i] then return 0 end
+  end
+  for i, ids in ipairs(shares) do
+    remove_from_queue(pool, subjects[i], unpack(ids))
+    set_turn(pool, subjects[i], digits(add_to_outbox(subjects[i], pool, ids, NOW)))
+    assign(ids, worker)
+    taken = taken + #ids
   end
   return taken
 end
@@ -60,24 +60,29 @@ local function pass_slots_on(worker, slots)
   if pools[1] then mark_pools_ready(worker) end
 end
 
--- The jobs that have ended, by the worker whose slots they had; the replies that may bring a next job, by the worker
--- that wants it; and the last reply of all, which brings the released jobs that are left.
-local ended_on, wanting, last_reply = {}, {}, nil
+-- The jobs that have ended, by the worker whose slots they had.
+local ended_on = {}
+
+local function pass_slot_on(id, worker)
+  if worker then table.insert(table_in(ended_on, worker), id) end
+end
+
+-- The replies that may bring a next job, by the worker that wants it. The last reply of all brings the other released jobs.
+local wanting, last_reply = {}, nil
 
 -- `reply` is that of finish.lua, and is completed at the end of the run.
-local function pass_slot_on(id, worker, reply, next_for)
-  if worker then table.insert(table_in(ended_on, worker), id) end
-  if next_for then table.insert(table_in(wanting, next_for), reply) end
+local function with_next_jobs(reply, worker)
+  if worker then table.insert(table_in(wanting, worker), reply) end
   last_reply = reply
   return reply
 end
 
 at_end(function()
-  if not last_reply then return end
   for worker, ids in pairs(ended_on) do
     local slots = redis.call('SREM', assigned_key(worker), unpack(ids))
     if slots > 0 then pass_slots_on(worker, slots) end
   end
+  if not last_reply then return end
   local released = release((next(wanting)))
   for worker in pairs(released[1] and wanting or {}) do
     if has_late_job(worker) then wanting[worker] = nil end

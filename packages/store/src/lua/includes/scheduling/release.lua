@@ -56,9 +56,14 @@ end
 -- What the next call of `release` returns.
 local unreported = {}
 
+-- The last job gets `time`, and those before it are dated back a millisecond each, since Redis is slow to compare fractions.
+-- Returns the turn that the subject has reached.
 local function add_to_outbox(subject, pool, ids, time)
   local members = {}
-  for i, id in ipairs(ids) do members[2 * i - 1], members[2 * i], unreported[#unreported + 1] = time, id, {id, pool} end
+  for i, id in ipairs(ids) do
+    members[2 * i - 1], members[2 * i] = i == #ids and time or digits(now - #ids + i), id
+    unreported[#unreported + 1] = {id, pool}
+  end
   redis.call('ZADD', OUTBOX, unpack(members))
   redis.call('SADD', active_key(subject), unpack(ids))
   return count('turn', #ids)
