@@ -171,12 +171,16 @@ test('a job that an earlier version has ended gets none of the slots of jobs tha
   expect(await endAll()).toBe('a1, a3, a4, b1, b2, b3');
 });
 
-test("a worker that shrinks gives back each subject's last jobs, of those that it was given together", async () => {
-  const { add, join, endAll, released } = await busyWorker('a3 a2 b3 b2 b1');
-  await add('a4', { priority: 'high' });
+test.each([
+  ['b6 b5 b4 b3 b2', 2, 'b1 b6'],
+  ['a1 b6 b5 b4 b3 b2', 4, 'a1 b1 b5 b6'],
+  ['a1 b6 b5 b4 b3 b2', 5, 'a1 b1 b4 b5 b6'],
+])('of %s and an urgent job, given together, a worker that shrinks to %i keeps %s', async (waiting, slots, kept) => {
+  const { add, join, endAll, released } = await busyWorker(waiting);
+  await add('b1', { priority: 'high' });
   await endAll();
-  await join('w', 2);
-  expect((await released()).sort()).toEqual(['a4', 'b3']);
+  await join('w', slots);
+  expect((await released()).sort().join(' ')).toBe(kept);
 });
 
 test('when jobs of two workers end together, each worker is given a job that is counted against it', async () => {

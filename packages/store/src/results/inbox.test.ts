@@ -26,7 +26,7 @@ test('a short result comes to its producer as it is stored, and need not be read
   // The answer comes after the result, on the same connection.
   await producer.subscribeAsWorker('nobody');
   await redis.client.del(key('results'), key(`job:${id}`));
-  expect(await result()).toEqual(stored);
+  expect([await result(), await result()]).toEqual([stored, stored]);
 });
 
 test.each(['before', 'after'])('a long result is read, if the wait for it begins %s the job ends', async (when) => {
@@ -72,7 +72,7 @@ test.each(['before', 'during'])(
     waiting.abort(new Error('no longer wanted'));
     await expect(first).rejects.toThrow('no longer wanted');
     await run('short');
-    expect([(await result()).stdout, (await result()).stdout]).toEqual(['short', 'short']);
+    expect((await result()).stdout).toBe('short');
   },
 );
 

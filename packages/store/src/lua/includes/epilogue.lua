@@ -1,7 +1,8 @@
 -- Put after every script, whose body has been made the function `step`. Calls that a process makes together share
 -- one run of the script, and with it one reading and one writing of the counters.
 -- In:  for each call, how many arguments it has, and then those
--- Out: for each call, {1, its reply} or {0, its error}; or one error for them all, if work that was put off has failed
+-- Out: for each call, {1, its reply} or {0, its error}.
+--      If work that was put off fails, there is only that error, though the calls' writes stand.
 local function message_of(failure) return type(failure) == 'table' and failure.err or tostring(failure) end
 local replies, at = {}, 1
 while at <= #ARGV do

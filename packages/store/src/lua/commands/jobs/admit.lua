@@ -80,7 +80,7 @@ if options.chunks > 1 and not (is_reserved and redis.call('HLEN', input) == opti
   return {'upload'}
 end
 
--- If this fails, it must do so before the job is stored. The other jobs enter the ledger without a pool.
+-- If this fails, it must do so before the job is stored. A job with a workspace, session or delay enters the ledger without a pool.
 if not (entry.workspace or options.session or entry.notBefore) then pool_of(entry) end
 
 local seq = audit('job.submitted', id, payload)

@@ -39,12 +39,23 @@ local function reset_pools(change_profiles)
   regroup()
 end
 
+-- In the order of their release. Jobs that were released together are in order of priority, and then of arrival.
+local function unstarted_jobs_of(worker)
+  local ids, times = redis.call('ZINTER', 2, OUTBOX, assigned_key(worker)), {}
+  for _, id in ipairs(ids) do times[id] = score_in(OUTBOX, id) end
+  table.sort(ids, function(one, other)
+    if times[one] ~= times[other] then return times[one] < times[other] end
+    return tonumber(entry_of(one).position) < tonumber(entry_of(other).position)
+  end)
+  return ids
+end
+
 -- If the worker now has fewer slots, the jobs that were last released for it go back to their queues.
 local function set_slots(worker, slots)
   local free = slots - redis.call('SCARD', assigned_key(worker))
   redis.call('ZADD', FREE_SLOTS, free, worker)
   if free >= 0 then return mark_pools_ready(worker) end
-  local unstarted = redis.call('ZINTER', 2, OUTBOX, assigned_key(worker))
+  local unstarted = unstarted_jobs_of(worker)
   for i = #unstarted, math.max(#unstarted + free + 1, 1), -1 do requeue(unstarted[i]) end
 end
 

@@ -28,9 +28,11 @@ local function take_rounds(pool, worker, slots)
     shares[i] = rounds > 1 and first_jobs(pool, subject, rounds)
     if not shares[i] then return 0 end
   end
+  -- They all get one time, since Redis is slow to compare fractions.
+  local time = next_release_time()
   for i, ids in ipairs(shares) do
     remove_from_queue(pool, subjects[i], unpack(ids))
-    set_turn(pool, subjects[i], digits(add_to_outbox(subjects[i], pool, ids, NOW)))
+    set_turn(pool, subjects[i], digits(add_to_outbox(subjects[i], pool, ids, time)))
     assign(ids, worker)
     taken = taken + #ids
   end
@@ -82,6 +84,7 @@ at_end(function()
     local slots = redis.call('SREM', assigned_key(worker), unpack(ids))
     if slots > 0 then pass_slots_on(worker, slots) end
   end
+  -- If every call has failed, any job that has got a slot is delivered when the outbox is next repaired.
   if not last_reply then return end
   local released = release((next(wanting)))
   for worker in pairs(released[1] and wanting or {}) do

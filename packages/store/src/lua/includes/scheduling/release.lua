@@ -56,26 +56,26 @@ end
 -- What the next call of `release` returns.
 local unreported = {}
 
--- The last job gets `time`, and those before it are dated back a millisecond each, since Redis is slow to compare fractions.
+-- As a fraction of a millisecond, this keeps the order of releases within a run.
+local releases = 0
+
+local function next_release_time()
+  releases = releases + 1
+  return releases == 1 and NOW or now + (releases - 1) / 1000
+end
+
 -- Returns the turn that the subject has reached.
 local function add_to_outbox(subject, pool, ids, time)
   local members = {}
-  for i, id in ipairs(ids) do
-    members[2 * i - 1], members[2 * i] = i == #ids and time or digits(now - #ids + i), id
-    unreported[#unreported + 1] = {id, pool}
-  end
+  for i, id in ipairs(ids) do members[2 * i - 1], members[2 * i], unreported[#unreported + 1] = time, id, {id, pool} end
   redis.call('ZADD', OUTBOX, unpack(members))
   redis.call('SADD', active_key(subject), unpack(ids))
   return count('turn', #ids)
 end
 
--- As a fraction of a millisecond, this keeps the order of jobs that are released one after another.
-local releases = 0
-
 -- Returns the turn that the job has taken, unless its subject keeps that for another job.
 local function release_job(id, entry)
-  local turn = add_to_outbox(entry.subject, entry.pool, {id}, releases == 0 and NOW or now + releases / 1000)
-  releases = releases + 1
+  local turn = add_to_outbox(entry.subject, entry.pool, {id}, next_release_time())
   return not keeps_turn(entry.subject, heads_key(entry.subject)) and digits(turn)
 end
 
